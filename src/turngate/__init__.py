@@ -1,0 +1,36 @@
+"""A validating reverse proxy for LLM APIs, and the same checks as a library.
+
+Only the names here and in `turngate.testing` are public. They load on first use, because pytest imports this package
+in every run, for its plugin.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from turngate.client.guarding import guard
+    from turngate.core.findings import Finding, Report, RequestRejected
+    from turngate.core.library import check, project, repair
+    from turngate.core.repairing import Edit, Repaired
+
+__version__ = "0.1.0"
+__all__ = ["Edit", "Finding", "Repaired", "Report", "RequestRejected", "check", "guard", "project", "repair"]
+
+_HOMES = {
+    **dict.fromkeys(("Finding", "Report", "RequestRejected"), "core.findings"),
+    **dict.fromkeys(("check", "project", "repair"), "core.library"),
+    **dict.fromkeys(("Edit", "Repaired"), "core.repairing"),
+    "guard": "client.guarding",
+}
+
+if not TYPE_CHECKING:  # Type checkers would take any misspelt name for one that this provides.
+
+    def __getattr__(name: str) -> object:
+        if name == "testing":
+            return import_module("turngate.testing")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'turngate' has no attribute {name!r}")
+        return getattr(import_module(f"turngate.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__all__]

@@ -1,0 +1,61 @@
+"""The history without its tool protocol: what the user and the assistant could see, in order."""
+
+from turngate.core.decoding import as_list, as_object, as_text
+from turngate.core.findings import Json
+from turngate.core.readers.messages import is_directive
+from turngate.core.readers.responses import is_tool_item
+from turngate.core.view import View
+
+_TOOL_FIELDS = frozenset(
+    ("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call", "max_tool_calls", "mcp_servers")
+)
+_HIDDEN_MESSAGE_FIELDS = frozenset(
+    ("tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content", "reasoning_details")
+) | {"thinking_blocks", "extra_content"}
+_HIDDEN_TYPES = ("thinking", "redacted_thinking", "reasoning", "additional_tools", "program")
+_RESULT_CITATIONS = ("web_search_result_location", "search_result_location")
+
+
+def project(view: View) -> Json:
+    """The projected body: `view.body` itself if there is nothing to take out. The view is not changed."""
+    body = {key: value for key, value in view.body.items() if key not in _TOOL_FIELDS}
+    if view.items:
+        body[view.key] = [shown for item in view.items if (shown := _visible(item, view.api == "responses"))]
+    return view.body if body == view.body else body
+
+
+def _visible(item: Json, is_responses: bool) -> Json | None:
+    if is_directive(item):
+        return item
+    if is_responses and (is_tool_item(item) or item.get("type") in _HIDDEN_TYPES):
+        return None
+    if is_responses and (item.get("type") not in (None, "message") or item.get("role") is None):
+        return item
+    if item.get("role") in ("tool", "function") or item.get("tool_call_id"):
+        return None
+    shown = {key: value for key, value in item.items() if key not in _HIDDEN_MESSAGE_FIELDS}
+    if is_responses:
+        shown.pop("id", None)  # OpenAI refuses a stored message whose reasoning item is gone.
+    if type(item.get("content")) is list:
+        shown["content"] = _visible_parts(item["content"])
+    return shown if shown.get("content") or shown.get("refusal") or shown.get("audio") else None
+
+
+def _visible_parts(parts: list[object]) -> list[object]:
+    kept = [_without_result_citations(part) for part in parts if not _is_hidden(as_object(part))]
+    texts = [as_object(part).get("text") for part in kept]
+    return [] if all(type(text) is str and text.isspace() for text in texts) else kept
+
+
+def _is_hidden(part: Json) -> bool:
+    kind = as_text(part.get("type"))
+    is_tool = kind.startswith("tool_") or kind.endswith(("_tool_use", "_tool_result"))
+    return is_tool or kind in _HIDDEN_TYPES or (kind.endswith("text") and part.get("text") == "")
+
+
+def _without_result_citations(part: object) -> object:
+    """A citation of a search result would point at a block that is gone."""
+    block = as_object(part)
+    if any(as_object(citation).get("type") in _RESULT_CITATIONS for citation in as_list(block.get("citations"))):
+        return {key: value for key, value in block.items() if key != "citations"}
+    return part

@@ -1,0 +1,42 @@
+"""Which API a request path speaks. Servers differ in what they take for one route, so every spelling counts."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from turngate.core.findings import Api
+
+# The last two are common words: /threads/ID/messages, for one, is another API.
+_OWNER = r"(?:^|/(?:v\d[^/]*|openai|anthropic|api|codex|deployments/[^/]+))"
+_ROUTES: tuple[tuple[Api, re.Pattern[str]], ...] = (
+    ("chat", re.compile(r"/chat/completions\Z")),
+    ("responses", re.compile(_OWNER + r"/responses\Z")),
+    ("messages", re.compile(_OWNER + r"/messages\Z")),
+)
+_DEPLOYMENT = re.compile(r"/(?:deployments|engines)/(.+?)/(?:chat/completions|responses|messages)\Z", re.IGNORECASE)
+
+
+class Route(NamedTuple):
+    api: Api | None
+    deployment: str | None = None
+
+
+def segments(path: str) -> list[str]:
+    """The path as the most lenient server would read it: decoded again and again, without parameters or padding."""
+    for _ in range(4):
+        if "%" not in path:
+            break
+        path = unquote(path)
+    path = re.split(r"[?#\x00]", path, maxsplit=1)[0]
+    parts = (part.partition(";")[0].strip() for part in path.replace("\\", "/").split("/"))
+    return [part for part in parts if part]
+
+
+def route(path: str) -> Route:
+    plain = "/" + "/".join(part for part in segments(path) if part != ".")
+    folded = plain.casefold()
+    for api, pattern in _ROUTES:
+        if pattern.search(folded):
+            named = _DEPLOYMENT.search(plain[-1024:])
+            return Route(api, named[1] if named else None)
+    return Route(None)

@@ -1,0 +1,61 @@
+"""Finds the JSON Schemas of a request, and visits their nodes without mistaking data for a schema."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from turngate.core.decoding import as_list, as_object
+from turngate.core.findings import Json, Path
+from turngate.core.view import View
+
+_MAPS = frozenset({"properties", "$defs", "definitions"})
+_LISTS = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
+_BRANCHES = _MAPS | _LISTS | {"items"}
+
+
+class Schema(NamedTuple):
+    path: Path
+    root: Any
+    strict: bool
+    is_output: bool
+
+
+def has_type(node: Json, name: str) -> bool:
+    kind = node.get("type")
+    return kind == name or (type(kind) is list and name in kind)
+
+
+def tool_schemas(view: View) -> Iterator[Schema]:
+    for path, _, spec, key in view.tools:
+        if key and spec.get(key) is not None:
+            yield Schema((*path, key), spec[key], spec.get("strict") is True, False)
+
+
+def output_schemas(view: View) -> Iterator[Schema]:
+    places: dict[str, tuple[tuple[str, ...], ...]] = {
+        "chat": (("response_format", "json_schema"),),
+        "responses": (("text", "format"),),
+        "messages": (("output_config", "format"), ("output_format",)),
+    }
+    for place in places[view.api]:
+        holder = view.body
+        for key in place:
+            holder = as_object(holder.get(key))
+        if holder.get("schema") is not None:
+            strict = view.api == "messages" or holder.get("strict") is True  # Anthropic's are always strict.
+            yield Schema((*place, "schema"), holder["schema"], strict, True)
+
+
+def nodes(schema: Schema) -> list[tuple[Path, Json]]:
+    """The root and every schema below it, outermost first."""
+    found = [(schema.path, schema.root)] if type(schema.root) is dict else []
+    for path, node in found:  # The list grows as it is read.
+        if _BRANCHES.isdisjoint(node):
+            continue
+        for key, value in node.items():
+            if key in _MAPS:
+                found += [((*path, key, n), child) for n, child in as_object(value).items() if type(child) is dict]
+            elif key in _LISTS:
+                found += [((*path, key, n), child) for n, child in enumerate(as_list(value)) if type(child) is dict]
+            elif key == "items" and type(value) is dict:
+                found.append(((*path, key), value))
+    return found

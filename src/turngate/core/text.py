@@ -1,0 +1,42 @@
+"""Callers' strings on their way into a message, a log or a terminal: cut to length and made inert."""
+
+import difflib
+from collections.abc import Iterable
+from itertools import islice
+
+MAX_SHOWN = 80
+
+
+def inert(text: str, limit: int = MAX_SHOWN) -> str:
+    """Cut `text`, and spell out control characters, direction overrides and lone surrogates."""
+    cut = text[:limit]
+    if not cut.isprintable():
+        cut = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in cut)
+    return cut if len(cut) <= limit and len(text) <= limit else cut[: limit - 3] + "..."
+
+
+def quote(text: str | None) -> str:
+    return f'"{inert(text or "")}"'
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def kind_of(value: object) -> str:
+    """The JSON type of a value, which a message can name without showing the value."""
+    names = {type(None): "null", bool: "a boolean", str: "a string", list: "a list", dict: "an object"}
+    return names.get(type(value), "a number")
+
+
+def nearest(word: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The candidate most like `word`. Both sides may be a caller's, so the work is bounded."""
+    known = {name[:MAX_SHOWN].casefold(): name for name in islice(candidates, 256)}
+    matches = difflib.get_close_matches(word[:MAX_SHOWN].casefold(), known, n=1, cutoff=cutoff)
+    return known[matches[0]] if matches else None
+
+
+def unknown(what: str, word: str, candidates: Iterable[str]) -> str:
+    """The complaint about a name that an operator mistyped."""
+    match = nearest(word, candidates, cutoff=0)
+    return f"unknown {what} {quote(word)}" + (f"; the nearest is {quote(match)}" if match else "")
