@@ -1,0 +1,125 @@
+"""One connection to SQLite or PostgreSQL, behind one small interface. Drivers' errors are translated here."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from platformdirs import user_state_path
+
+from turngate.core.text import inert
+
+Row = tuple[Any, ...]
+_WRITE_LOCK = 0x7475726E67617465  # "turngate"
+_BUSY_SECONDS = 15
+
+
+class StoreError(Exception):
+    """One line that says what is wrong with the store, and holds no password."""
+
+
+class StoreUnavailable(StoreError):
+    """The store cannot be reached or written now, and may be later."""
+
+
+def default_location() -> str:
+    return str(user_state_path("turngate", appauthor=False) / "turngate.db")
+
+
+def is_postgres(location: str) -> bool:
+    return location.startswith(("postgresql://", "postgres://"))
+
+
+def shown(location: str) -> str:
+    if "://" not in location:
+        return location
+    scheme, _, rest = location.partition("://")
+    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+
+
+class Database:
+    """Queries are written with ? for their parameters. A connection belongs to one thread at a time."""
+
+    def __init__(self, location: str) -> None:
+        self.location, self.postgres = location, is_postgres(location)
+        self._errors: tuple[type[Exception], ...] = (sqlite3.Error, OSError)
+        self._connection: Any = None
+        if "://" in location and not self.postgres:
+            raise StoreError(f'store must be a file, a postgresql:// URL or "none", not {inert(shown(location))}')
+        if self.postgres:
+            try:
+                import psycopg
+            except ImportError:
+                raise StoreError("a PostgreSQL store needs the postgres extra: pip install '.[postgres]'") from None
+            self._errors = (psycopg.Error,)
+        with self._translating():
+            if self.postgres:
+                # Prepared statements would not survive a pooler such as PgBouncer.
+                self._connection = psycopg.connect(
+                    location, autocommit=True, connect_timeout=3, tcp_user_timeout=10_000, prepare_threshold=None
+                )
+            else:
+                path = location and Path(location).expanduser().absolute()
+                self._connection = sqlite3.connect(
+                    path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                )
+
+    @contextlib.contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except self._errors as error:
+            name = getattr(error, "sqlite_errorname", "")
+            if name.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
+                raise StoreError(f"{self.location} is corrupt, or is no turngate store: {error}") from None
+            if self.postgres and self._connection is None and type(error).__name__ == "ProgrammingError":
+                raise StoreError("store is not a valid postgresql:// URL") from None  # The driver would quote it.
+            text = str(error).partition("\n")[0]
+            with contextlib.suppress(ValueError):
+                if password := urlsplit(self.location).password:
+                    text = text.replace(password, "***")
+            raise StoreUnavailable(f"cannot use the store {shown(self.location)}: {inert(text, 300)}") from None
+
+    def _sql(self, sql: str) -> str:
+        return sql.replace("?", "%s") if self.postgres else sql
+
+    def run(self, sql: str, *parameters: object) -> list[Row]:
+        with self._translating():
+            cursor = self._connection.execute(self._sql(sql), parameters or ())
+            return list(cursor.fetchall()) if cursor.description else []
+
+    def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        with self._translating(), contextlib.closing(self._connection.cursor()) as cursor:
+            cursor.executemany(self._sql(sql), rows)
+
+    @contextlib.contextmanager
+    def transaction(self, lock: int = _WRITE_LOCK) -> Iterator[None]:
+        """Writers with the same `lock` take turns. In SQLite all writers do."""
+        self.run("BEGIN" if self.postgres else "BEGIN IMMEDIATE")
+        with self._ending():
+            if self.postgres:
+                self.run("SELECT pg_advisory_xact_lock(?)", lock)
+            yield
+
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Reads that all see the same moment."""
+        self.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if self.postgres else "BEGIN")
+        with self._ending():
+            yield
+
+    @contextlib.contextmanager
+    def _ending(self) -> Iterator[None]:
+        try:
+            yield
+            self.run("COMMIT")
+        except BaseException:
+            with contextlib.suppress(StoreError):
+                self.run("ROLLBACK")
+            raise
+
+    def close(self) -> None:
+        with contextlib.suppress(*self._errors):
+            self._connection.close()

@@ -1,0 +1,52 @@
+"""A record as a person reads it on a terminal."""
+
+from datetime import datetime
+from typing import Any
+
+import click
+
+from turngate.core.drawing import draw
+from turngate.core.findings import Json
+from turngate.core.readers import transcript_key
+from turngate.core.text import inert
+
+_TONES: dict[str, dict[str, Any]] = {
+    "reject": {"fg": "red", "bold": True},
+    "warn": {"fg": "yellow", "bold": True},
+    "good": {"fg": "green", "bold": True},
+    "dim": {"dim": True},
+}
+EVENT_TONES = {"rejected": "reject", "upstream_rejected": "reject", "internal_error": "reject", "repaired": "good"}
+
+
+def paint(text: str, tone: str) -> str:
+    return click.style(text, **_TONES[tone])
+
+
+def local_time(timestamp: str) -> str:
+    return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def headline(record: Json, *keys: str) -> str:
+    event = inert(record["event"])
+    facts = (f"{paint(key + '=', 'dim')}{inert(str(record[key]), 300)}" for key in keys if record.get(key) is not None)
+    return " ".join(
+        (paint(local_time(record["timestamp"]), "dim"), paint(event, EVENT_TONES.get(event, "warn")), *facts)
+    )
+
+
+def describe(record: Json) -> str:
+    """A decision with its findings and the transcript around them, or any other event on one line."""
+    if "findings" not in record:
+        return headline(record, *(key for key in record if key not in ("event", "timestamp", "level")))
+    lines = [headline(record, "request_id", "api", "upstream", "model", "client", "trace_id", "session")]
+    if record["event"] == "upstream_rejected":
+        said = ", ".join(f"{key} {inert(str(record.get(f'upstream_{key}')))}" for key in ("status", "code", "param"))
+        lines.append(f"The request passed every rule, and the upstream refused it: {said}.")
+    key = transcript_key(record["api"])
+    lines.append(draw(record["findings"], record["shape"], key, record["transcript_length"], paint))
+    for edit in record.get("edits") or ():
+        lines.append(f"{paint('edit', 'good')} at {inert(edit['param'])}: {inert(edit['message'], 400)}")
+    if record.get("session_change"):
+        lines.append(inert(record["session_change"], 2000))
+    return "\n".join(lines) + "\n"
