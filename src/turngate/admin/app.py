@@ -1,0 +1,70 @@
+"""Puts the admin listener's application together."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.staticfiles import StaticFiles
+
+from turngate import __version__
+from turngate.admin import playground, record_routes, session_routes
+from turngate.admin.access import AdminAccess
+from turngate.admin.replies import RawBody, json_reply
+from turngate.core.checking import Checker
+from turngate.core.findings import Api, RequestRejected
+from turngate.core.providers import PROFILES
+from turngate.records.database import StoreError
+from turngate.records.recorder import Recorder
+from turngate.records.sessions import AmbiguousSession, NoSuchSession
+from turngate.serving.listener import App
+from turngate.settings import Settings, Upstream
+
+_STATUSES = {NoSuchSession: 404, AmbiguousSession: 409, RequestRejected: 400, StoreError: 503}
+
+
+def create(
+    settings: Settings,
+    upstreams: Mapping[str, Upstream],
+    base_urls: Mapping[str, str],
+    recorder: Recorder,
+    is_ready: Callable[[], bool],
+) -> App:
+    app = FastAPI(openapi_url=None)  # Its documentation pages would load scripts from a CDN.
+    for kind, status in _STATUSES.items():
+        app.add_exception_handler(kind, _answering(status))
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        return Response(recorder.metrics.render(), media_type="text/plain; version=0.0.4; charset=utf-8")
+
+    @app.get("/healthz")
+    @app.get("/readyz")
+    async def probe(request: Request) -> Response:
+        ready = is_ready() or request.scope["path"] == "/healthz"
+        return json_reply({"status": "ok" if ready else "draining"}, 200 if ready else 503)
+
+    @app.get("/api/status")
+    async def status_of_proxy() -> Response:
+        described = [
+            {"name": name, "base_url": base_urls[name], "mode": upstream.mode, "profile": upstream.checker.profile}
+            for name, upstream in upstreams.items()
+        ]
+        features = {"store": recorder.pool is not None, "sessions": settings.sessions, "capture": settings.capture}
+        return json_reply({"version": __version__, "upstreams": described, "profiles": list(PROFILES), **features})
+
+    @app.post("/api/check")
+    def check(body: RawBody, api: Api | None = None, profile: str = "generic") -> Response:
+        try:
+            checker = Checker(profile, rules=settings.rules)
+        except ValueError as error:
+            raise HTTPException(400, str(error)) from None
+        return json_reply(playground.examine(body, api, checker, settings.repair_unanswered))
+
+    app.include_router(record_routes.router(recorder.pool))
+    app.include_router(session_routes.router(recorder.pool))
+    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    return AdminAccess(app, settings)
+
+
+def _answering(status: int) -> Callable[[Request, Exception], Response]:
+    return lambda request, error: json_reply({"detail": str(error)}, status)

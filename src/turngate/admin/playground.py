@@ -1,0 +1,58 @@
+"""Checks a pasted request and previews its repair. Nothing is forwarded, logged or stored."""
+
+from dataclasses import asdict
+
+from turngate.core import outline
+from turngate.core.checking import Checked, Checker
+from turngate.core.decoding import Unreadable, decode, encode
+from turngate.core.findings import Api, Json, finding_json
+from turngate.core.readers import as_request
+from turngate.core.repairing import Unanswered, repair
+from turngate.core.rules import RULES
+from turngate.core.text import inert
+
+_WHOLE_UP_TO = 60  # Entries. A longer transcript is shown around its faults.
+
+
+def _shape(checked: Checked) -> Json:
+    view = checked.view
+    length = len(view.items) if view else 0
+    if view is not None and length <= _WHOLE_UP_TO:
+        return {"shape": outline.entries(view, range(length)), "transcript_length": length}
+    return {"shape": outline.shape(view, checked.report.findings), "transcript_length": length}
+
+
+def examine(data: bytes, api: Api | None, checker: Checker, unanswered: Unanswered) -> Json:
+    try:
+        document = decode(data, exact=True)
+    except Unreadable as error:
+        return _verdict(checker.unreadable(str(error), api))
+    if type(document.value) is list:
+        body, api = as_request(document.value, api)
+        document = document._replace(value=body)
+    checked = checker.check_document(document, api)
+    verdict = _verdict(checked)
+    if checked.pairing is not None:
+        waiting = [*checked.pairing.unanswered, *checked.pairing.pending][:_WHOLE_UP_TO]
+        verdict["open_calls"] = [{"id": call.id, "name": inert(call.name), "index": call.index} for call in waiting]
+    repaired = repair(checker, document, checked, unanswered)
+    if repaired.edits:
+        verdict["repair"] = {
+            "edits": list(map(asdict, repaired.edits)),
+            "body": encode(repaired.body).decode(),  # As text: a browser's JSON.parse would round big numbers.
+            **_shape(checker.check(encode(repaired.body), checked.api)),
+        }
+    return verdict
+
+
+def _verdict(checked: Checked) -> Json:
+    findings = checked.report.findings
+    return {
+        "ok": checked.report.ok,
+        "api": checked.api,
+        "findings": list(map(finding_json, findings)),
+        "explanations": {finding.rule: RULES[finding.rule].explanation for finding in findings},
+        "open_calls": [],
+        "repair": None,
+        **_shape(checked),
+    }

@@ -1,0 +1,68 @@
+"""The API for the session journal."""
+
+from dataclasses import asdict
+from typing import Literal
+
+from fastapi import APIRouter, HTTPException, Response
+
+from turngate.admin import conversation
+from turngate.admin.replies import RawBody, in_store, json_reply
+from turngate.core import readers
+from turngate.core.decoding import Unreadable, decode
+from turngate.core.findings import Api, History, Json
+from turngate.records import sessions
+from turngate.records.database import Database
+from turngate.records.pool import Pool
+
+
+def router(pool: Pool | None) -> APIRouter:
+    routes = APIRouter(prefix="/api/sessions")
+
+    @routes.get("")
+    def index(owner: str | None = None, upstream: str | None = None) -> Response:
+        found = in_store(pool, lambda database: sessions.find(database, None, owner, upstream))
+        return json_reply([session.as_json() for session in found])
+
+    @routes.get("/{id:path}")
+    def show(
+        id: str, owner: str | None = None, upstream: str | None = None, view: Literal["replay", "export"] = "replay"
+    ) -> Response:
+        def work(database: Database) -> Json:
+            session = sessions.one(database, id, owner, upstream)
+            body, _ = sessions.export(database, session)
+            if view == "export":
+                return body
+            return {**session.as_json(), "rows": conversation.rows(readers.read(body, session.api))}
+
+        return json_reply(in_store(pool, work))
+
+    @routes.put("/{id:path}")
+    def put(
+        id: str,
+        body: RawBody,
+        owner: str | None = None,
+        upstream: str | None = None,
+        api: Api | None = None,
+        history: History | None = None,
+    ) -> Response:
+        try:
+            value = decode(body, exact=True).value
+        except Unreadable as error:
+            raise HTTPException(400, str(error)) from None
+
+        def work(database: Database) -> Json:
+            key = sessions.key_for_import(database, id, owner, upstream)
+            edits = sessions.put(database, key, value, api, history)
+            return {
+                **sessions.one(database, key.id, key.owner, key.upstream).as_json(),
+                "edits": list(map(asdict, edits)),
+            }
+
+        return json_reply(in_store(pool, work))
+
+    @routes.delete("/{id:path}")
+    def delete(id: str, owner: str | None = None, upstream: str | None = None) -> Response:
+        in_store(pool, lambda database: sessions.delete(database, sessions.one(database, id, owner, upstream)))
+        return Response(status_code=204)
+
+    return routes

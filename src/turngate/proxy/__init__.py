@@ -1,0 +1,1 @@
+"""A request's way through the proxy: target, body, decision, upstream, relay."""

@@ -1,0 +1,100 @@
+"""Reading a request's body: whole and within bounds for a checked route, or piece by piece for any other."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+import httpx
+
+from turngate.core.compression import ENCODINGS, Inflater, UnknownEncoding
+from turngate.proxy import refusal
+from turngate.proxy.refusal import Refusal
+from turngate.serving.connection import Connection
+from turngate.serving.listener import Receive
+
+
+class ClientGone(Exception):
+    """The client hung up before its body was complete."""
+
+
+@dataclass(slots=True)
+class Budget:
+    """The bytes that one worker may still hold."""
+
+    free: int
+
+
+@dataclass(slots=True)
+class Share:
+    """One request's part of the budget."""
+
+    budget: Budget
+    held: int = 0
+
+    def require(self, size: int) -> None:
+        if size > self.budget.free:
+            raise refusal.overloaded("max_buffered_bytes")
+
+    def take(self, size: int) -> None:
+        self.require(size)
+        self.budget.free -= size
+        self.held += size
+
+    def release(self) -> None:
+        self.budget.free += self.held
+        self.held = 0
+
+
+async def _next_chunk(receive: Receive, timeout: float) -> tuple[bytes, bool]:
+    try:
+        async with asyncio.timeout(timeout):
+            message = await receive()
+    except TimeoutError:
+        raise refusal.stalled() from None
+    if message["type"] != "http.request":
+        raise ClientGone
+    return message["body"], message["more_body"]
+
+
+async def read(receive: Receive, declared: int, limit: int, share: Share, timeout: float) -> bytes:
+    """Bytes count against the budget as they arrive, so a client cannot use it up by only announcing them."""
+    if declared > limit:
+        raise refusal.too_large(limit)
+    share.require(declared)
+    chunks, size, more = [], 0, True
+    while more:
+        chunk, more = await _next_chunk(receive, timeout)
+        size += len(chunk)
+        if size > limit:
+            raise refusal.too_large(limit)
+        share.take(len(chunk))
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def inflater_for(content_encoding: bytes) -> Inflater:
+    try:
+        return Inflater(content_encoding)
+    except UnknownEncoding:
+        text = f"the proxy cannot read this Content-Encoding. Use {', '.join(ENCODINGS)} or none."
+        raise Refusal(415, "unsupported_content_encoding", text) from None
+
+
+class Upload(httpx.AsyncByteStream):
+    """An unchecked body on its way through. `failure` says whether it was the client that broke it off."""
+
+    def __init__(self, receive: Receive, timeout: float, connection: Connection) -> None:
+        self._receive, self._timeout, self._connection = receive, timeout, connection
+        self.failure: Refusal | ClientGone | None = None
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        more = True
+        while more:
+            try:
+                chunk, more = await _next_chunk(self._receive, self._timeout)
+            except (Refusal, ClientGone) as failure:
+                self.failure = failure
+                raise
+            if chunk:
+                yield chunk
+        self._connection.keep_reading()

@@ -1,0 +1,62 @@
+"""Which headers cross the proxy, and how a credential is read and replaced."""
+
+from turngate.core.findings import Api
+from turngate.serving.listener import Headers
+
+_HOP_BY_HOP = frozenset(
+    (
+        *(b"connection", b"keep-alive", b"proxy-connection", b"proxy-authenticate", b"proxy-authorization"),
+        *(b"te", b"trailer", b"transfer-encoding", b"upgrade"),
+    )
+)
+_OURS_TO_SET = _HOP_BY_HOP | {b"host", b"content-length", b"expect"}
+_NOT_RETURNED = _HOP_BY_HOP | {b"x-turngate-request-id"}
+CREDENTIALS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
+ABOUT_THE_BYTES = (b"content-encoding", b"content-md5", b"content-digest", b"repr-digest", b"digest")
+
+
+def _dropped(headers: Headers, always: frozenset[bytes]) -> frozenset[bytes]:
+    named = [token.strip() for name, value in headers if name == b"connection" for token in value.lower().split(b",")]
+    # Framing and encoding describe the bytes that we pass on, whatever Connection says of them.
+    return always.union(set(named) - {b"content-length", b"content-encoding"}) if named else always
+
+
+def for_upstream(headers: Headers) -> Headers:
+    dropped = _dropped(headers, _OURS_TO_SET)
+    return [header for header in headers if header[0] not in dropped and not header[0].startswith(b"x-turngate-")]
+
+
+def for_client(headers: Headers) -> Headers:
+    headers = [(name.lower(), value) for name, value in headers]
+    dropped = _dropped(headers, _NOT_RETURNED)
+    return [header for header in headers if header[0] not in dropped]
+
+
+def without(headers: Headers, *names: bytes) -> Headers:
+    return [header for header in headers if header[0] not in names]
+
+
+def joined(headers: Headers, name: bytes) -> bytes:
+    """All the values of a header that may be repeated."""
+    return b",".join([value for key, value in headers if key == name])
+
+
+def credentials(headers: Headers) -> list[bytes]:
+    """The caller's keys, in whichever headers they came."""
+    return [
+        value[7:].strip() if name == b"authorization" and value[:7].lower() == b"bearer " else value
+        for name, value in headers
+        if name in CREDENTIALS and value
+    ]
+
+
+def with_key(headers: Headers, key: bytes, dialect: Api, profile: str) -> Headers:
+    """Put the operator's key in place of the caller's, in the header that the provider reads."""
+    sent = {name for name, _ in headers}
+    if b"x-api-key" in sent or (dialect == "messages" and (profile == "anthropic" or b"authorization" not in sent)):
+        header = (b"x-api-key", key)
+    elif b"api-key" in sent or profile == "azure":
+        header = (b"api-key", key)
+    else:
+        header = (b"authorization", b"Bearer " + key)
+    return [*without(headers, *CREDENTIALS), header]

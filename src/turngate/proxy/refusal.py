@@ -1,0 +1,28 @@
+"""The errors that the proxy answers with itself, other than a rule's rejection."""
+
+
+class Refusal(Exception):
+    """`outcome` is how the request counts in the metrics, unless it has been counted already."""
+
+    def __init__(self, status: int, code: str, text: str, outcome: str = "refused") -> None:
+        super().__init__(text)
+        self.status, self.code, self.text, self.outcome = status, code, text, outcome
+
+    @property
+    def kind(self) -> str:
+        """Clients retry a `server_error`, and would not retry a failure of ours that was typed as their own."""
+        if self.status == 401:
+            return "authentication_error"
+        return "server_error" if self.status >= 500 else "invalid_request_error"
+
+
+def overloaded(setting: str) -> Refusal:
+    return Refusal(503, "overloaded", f"the proxy is at its {setting} limit. Try again shortly.", "overloaded")
+
+
+def too_large(limit: int) -> Refusal:
+    return Refusal(413, "request_too_large", f"the body is over {limit:,} bytes, the proxy's max_body_bytes.")
+
+
+def stalled() -> Refusal:
+    return Refusal(408, "request_timeout", "the body stopped arriving for longer than the proxy's client_timeout.")

@@ -1,0 +1,71 @@
+"""From a request's path to its upstream, its API and its path there. No path can leave the upstream's base."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from turngate.core import routes
+from turngate.core.findings import Api
+from turngate.core.text import quote
+from turngate.proxy.refusal import Refusal
+from turngate.settings import DEFAULT_UPSTREAM, Upstream
+
+
+class Target(NamedTuple):
+    upstream: Upstream
+    local_path: str  # Without /u/NAME.
+    upstream_path: bytes
+    api: Api | None  # Whose body a POST here carries.
+    dialect: Api  # Whose error envelope its callers expect.
+    deployment: str | None
+
+
+class Targets:
+    def __init__(self, upstreams: Mapping[str, Upstream]) -> None:
+        self._upstreams = upstreams
+        self._bases = {name: urlsplit(upstream.url).path.rstrip("/") for name, upstream in upstreams.items()}
+        prefixes = ["" if name == DEFAULT_UPSTREAM else f"/u/{name}" for name in upstreams]
+        usual = [f"{prefix}/v1/{end}" for prefix in prefixes for end in ("chat/completions", "responses", "messages")]
+        self._usual = {path.encode(): self._resolve(path) for path in usual}
+
+    def resolve(self, raw_path: bytes) -> Target:
+        return self._usual.get(raw_path) or self._resolve(raw_path.decode("latin-1"))
+
+    def _resolve(self, raw_path: str) -> Target:
+        parts = _without_dot_segments(raw_path)
+        name = DEFAULT_UPSTREAM
+        if len(parts) > 1 and unquote(parts[0]) == "u":
+            name, parts = unquote(parts[1]), parts[2:]
+        upstream = self._upstreams.get(name)
+        if upstream is None:
+            raise Refusal(
+                404, "unknown_upstream", f"no upstream is called {quote(name)}. Use /u/NAME/v1 with a known one."
+            )
+        path = "/" + "/".join(parts) + ("/" if parts and raw_path.endswith("/") else "")
+        plain = [segment.casefold() for segment in routes.segments(path)]
+        is_messages = plain[:2] == ["v1", "messages"]
+        base, rest = self._bases[name], path
+        # Anthropic's SDK adds /v1 to its base URL, and OpenAI's expects the base URL to have it.
+        if base and parts[:1] == ["v1"] and (base.endswith("/v1") or not is_messages):
+            rest = path[3:]
+        full = base + rest
+        # The base may hold the start of the route, or Azure's deployment.
+        here, there = routes.route(path), routes.route(full)
+        api = here.api or there.api
+        dialect = api or ("messages" if is_messages else "chat")
+        return Target(upstream, path, full.encode("latin-1"), api, dialect, there.deployment or here.deployment)
+
+
+def _without_dot_segments(raw_path: str) -> list[str]:
+    """The segments as they were spelt, less empty ones and those that `.` and `..` take away."""
+    kept: list[str] = []
+    for raw in raw_path.split("/"):
+        meant = unquote(raw)
+        if meant == "..":
+            del kept[-1:]
+        elif meant not in ("", "."):
+            # Whether "..%2f" or "..;" climbs depends on the server, so it cannot be resolved here.
+            if ".." in routes.segments(raw) or "%25252525" in raw:
+                raise Refusal(400, "invalid_path", "the path hides a dot segment. Send a plain path.")
+            kept.append(raw)
+    return kept

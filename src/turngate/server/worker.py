@@ -1,0 +1,105 @@
+"""One process that serves both listeners until it is told to stop, and then drains."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import signal
+import time
+
+from turngate import __version__
+from turngate.admin import app as admin
+from turngate.core.checking import Checker
+from turngate.proxy.app import Proxy
+from turngate.proxy.upstream import Link
+from turngate.records.journal import Journal
+from turngate.records.log import LibraryErrors, Log
+from turngate.records.pool import Pool
+from turngate.records.recorder import Recorder
+from turngate.server.startup import Plan
+from turngate.serving import listener
+from turngate.serving.listener import Listener
+from turngate.settings import MOCK, Upstream
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def run(plan: Plan, number: int = 0, supervisor: int | None = None) -> None:
+    settings = plan.settings
+    plan.metrics.use_row(number)
+    log = Log(plan.metrics, shared=supervisor is not None)
+    logging.getLogger().handlers = [LibraryErrors(log)]
+    pool = Pool(plan.store) if plan.store else None
+    limits = {"max_records": settings.max_records, "max_sessions": settings.max_sessions}
+    recorder = Recorder(log, plan.metrics, pool, days=settings.retention_days, **limits)
+    journal = Journal(recorder, pool, settings.max_depth) if settings.sessions and pool else None
+    try:
+        listener.run(_serve(plan, recorder, journal, number == 0, supervisor))
+    finally:
+        if journal is not None:
+            journal.close()
+        recorder.close()
+
+
+async def _serve(plan: Plan, recorder: Recorder, journal: Journal | None, first: bool, supervisor: int | None) -> None:
+    settings = plan.settings
+    signals: list[int] = []
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda received, frame: signals.append(received))
+    if supervisor is not None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends it to all, and the supervisor passes it on.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+    async with contextlib.AsyncExitStack() as stack:
+        upstreams, links = dict(plan.upstreams), dict(plan.links)
+        for name, upstream in plan.upstreams.items():
+            if upstream.url == MOCK:
+                upstreams[name] = await _start_mock(upstream, stack)
+                links[name] = Link(upstreams[name], settings, embedded=True)
+            links[name].open()
+            await stack.enter_async_context(links[name].transport)
+        proxy = Proxy(settings, upstreams, links, recorder, journal)
+        page = admin.create(settings, upstreams, plan.base_urls, recorder, lambda: not proxy.draining)
+        front = Listener(
+            proxy,
+            plan.proxy_socket,
+            head_timeout=settings.client_timeout,
+            write_timeout=settings.upstream_timeout,
+            keep_alive=settings.keep_alive_timeout,
+            max_frame_bytes=settings.max_body_bytes,
+        )
+        await stack.enter_async_context(
+            Listener(page, plan.admin_socket, head_timeout=settings.client_timeout).running()
+        )
+        await stack.enter_async_context(front.running())
+        _tune_garbage_collector()
+        if first and not recorder.log.on_terminal:
+            admin_url = listener.url_of(plan.admin_socket)
+            recorder.log.emit("info", "started", version=__version__, base_urls=plan.base_urls, admin_url=admin_url)
+
+        while not signals and supervisor in (None, os.getppid()):
+            await asyncio.sleep(0.05)
+        proxy.draining = True
+        deadline = time.monotonic() + settings.drain_timeout
+        while (proxy.in_flight or front.has_unsent_bytes()) and time.monotonic() < deadline and len(signals) < 2:
+            await asyncio.sleep(0.02)
+        if proxy.in_flight:
+            recorder.log.emit("warning", "drain_cut_short", open_requests=proxy.in_flight)
+
+
+async def _start_mock(upstream: Upstream, stack: contextlib.AsyncExitStack) -> Upstream:
+    """On a socket of its own, so that trying turngate tries the real relay."""
+    from turngate.testing.app import ProviderApp
+
+    listening = listener.bind("127.0.0.1", 0)
+    checker = Checker(upstream.checker.profile, rules=upstream.checker.overrides, max_depth=upstream.checker.max_depth)
+    await stack.enter_async_context(Listener(ProviderApp(checker), listening).running())
+    return upstream.model_copy(update={"url": listener.url_of(listening)})
+
+
+def _tune_garbage_collector() -> None:
+    """A parsed body is thousands of objects that die by reference count. Scanning them, or our modules, is waste."""
+    gc.freeze()
+    gc.set_threshold(50_000, 5, 5)
+    gc.enable()

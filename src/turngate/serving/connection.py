@@ -1,0 +1,136 @@
+"""One client connection: uvicorn's httptools protocol, with the deadlines and hooks that a proxy needs.
+
+This is the only module that depends on uvicorn's internals. `scripts/check-install` runs the tests on the lowest
+declared uvicorn, and CI on the newest.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import httptools
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+_KEY = "turngate.connection"
+_MAX_HEAD_BYTES = 128 * 1024
+
+
+class Connection(HttpToolsProtocol):
+    """Deadlines are plain numbers that the listener sweeps, which costs a request no timer."""
+
+    head_started: float = math.inf  # When we began to wait for a request's headers.
+    write_paused: float = math.inf  # When the client stopped reading.
+    lost = False
+    _head_bytes = 0
+    _watcher: object = None
+    _on_lost: Callable[[], object] | None = None
+    _declined_upgrade = False
+
+    @staticmethod
+    def of(scope: Mapping[str, Any]) -> "Connection":
+        connection: Connection = scope[_KEY]
+        return connection
+
+    def watch(self, request: object, on_lost: Callable[[], object]) -> None:
+        """Call `on_lost` if the client hangs up. It saves the task that waiting on `receive` would take."""
+        self._watcher, self._on_lost = request, on_lost
+        if self.lost:
+            on_lost()
+
+    def unwatch(self, request: object) -> None:
+        if self._watcher is request:  # The connection's next request may have begun.
+            self._watcher = self._on_lost = None
+
+    def keep_reading(self) -> None:
+        """uvicorn stops reading after a large body, and would then not notice a hang-up."""
+        if not self.pipeline:
+            self.flow.resume_reading()
+
+    def abort(self) -> None:
+        """Send what is buffered and close, without the mark that ends a reply: the client must see a failure."""
+        self._on_lost = None
+        self.cycle.disconnected = True
+        self.transport.close()
+
+    def expire(self, now: float, head_timeout: float, write_timeout: float) -> None:
+        if now - self.write_paused > write_timeout:
+            self.transport.abort()
+        elif now - self.head_started > head_timeout and (self.cycle is None or self.cycle.response_complete):
+            self._refuse(b"408 Request Timeout")
+
+    def _refuse(self, status: bytes) -> None:
+        self.head_started = math.inf
+        if not self.transport.is_closing():
+            if self._head_bytes:  # A connection that never spoke is only closed.
+                self.transport.write(b"HTTP/1.1 %b\r\ncontent-length: 0\r\nconnection: close\r\n\r\n" % status)
+            self.transport.close()
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.head_started = time.monotonic()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self.lost = True
+        if self._on_lost is not None:
+            self._on_lost()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self.write_paused = time.monotonic()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self.write_paused = math.inf
+
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserError:
+            self.send_400_response("Invalid HTTP request received.")
+        except httptools.HttpParserUpgrade as upgrade:
+            if self._declined_upgrade:
+                self._replay_without_upgrade(data[upgrade.args[0] :])
+            else:
+                self.handle_websocket_upgrade()
+        else:
+            if self.head_started < math.inf:
+                self._head_bytes += len(data)
+                if self._head_bytes > _MAX_HEAD_BYTES and len(data) < self._head_bytes:
+                    self._refuse(b"431 Request Header Fields Too Large")
+            elif self.cycle is not None and self.cycle.response_complete and not self.transport.is_closing():
+                # The rest of a body that was refused early. uvicorn would wait for more without a deadline.
+                self.timeout_keep_alive_task = self.loop.call_later(
+                    self.timeout_keep_alive, self.timeout_keep_alive_handler
+                )
+
+    def _replay_without_upgrade(self, rest: bytes) -> None:
+        """Java's HttpClient offers h2c on every plain request, and httptools then drops the body."""
+        self._declined_upgrade = False
+        method = self.parser.get_method()
+        if method == b"CONNECT":
+            self.send_400_response("This is a reverse proxy: use it as the base URL.")
+            return
+        head = [b"%b %b HTTP/1.1" % (method, self.url)]
+        head += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        self.data_received(b"\r\n".join(head) + b"\r\n\r\n" + rest)
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self.scope[_KEY] = self  # type: ignore[literal-required]
+        self.head_started = time.monotonic()
+
+    def on_headers_complete(self) -> None:
+        self.head_started, self._head_bytes = math.inf, 0
+        self._declined_upgrade = self.parser.should_upgrade() and not self._should_upgrade()
+        if not self._declined_upgrade:
+            self.headers = list(self.headers)  # The parser would add a chunked body's trailers to the scope's list.
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self._declined_upgrade:
+            super().on_message_complete()
