@@ -1,0 +1,35 @@
+"""The command line, one module a command. A command's module is imported only when it runs."""
+
+import io
+import sys
+from importlib import import_module
+
+import click
+
+from turngate import __version__
+
+_COMMANDS = ("serve", "check", "repair", "project", "rules", "explain", "logs", "sessions", "mock")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"turngate.cli.{cmd_name}"), cmd_name)
+        return command
+
+
+@click.group(
+    "turngate", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
+)
+@click.version_option(__version__, prog_name="turngate", message="%(prog)s %(version)s")
+def main() -> None:
+    """A validating reverse proxy for LLM APIs.
+
+    Exit codes: 0 clean, 1 a request would be rejected, 2 the command could not do its job.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,0 +1,73 @@
+"""What the commands share: how they fail, how they print, and the options that choose the rules."""
+
+import json
+import os
+from collections.abc import Callable, Iterable
+from typing import IO, Any, TypeVar
+
+import click
+
+from turngate.core.checking import Checker
+from turngate.core.findings import APIS, HISTORIES, Level
+from turngate.core.providers import PROFILES
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Failure(click.ClickException):
+    """The command could not do its job."""
+
+    exit_code = 2
+
+    def show(self, file: IO[Any] | None = None) -> None:
+        warn(self.message, label="error")
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    """Colour goes only to a terminal."""
+    click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def warn(text: str, label: str = "warning") -> None:
+    say(f"turngate: {click.style(label, fg='red' if label == 'error' else 'yellow', bold=True)}: {text}", err=True)
+
+
+def say_json(value: object) -> None:
+    """One line of ASCII, so that callers' strings are inert in a terminal."""
+    click.echo(json.dumps(value, separators=(",", ":")))
+
+
+def table(rows: Iterable[Iterable[object]]) -> str:
+    cells = [list(map(str, row)) for row in rows]
+    widths = [max(len(click.unstyle(cell)) for cell in column) for column in zip(*cells, strict=True)]
+    padded = (
+        [cell + " " * (w - len(click.unstyle(cell))) for cell, w in zip(row, widths, strict=True)] for row in cells
+    )
+    return "\n".join("  ".join(row).rstrip() for row in padded)
+
+
+def parse_rules(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if any("=" not in pair for pair in pairs):
+        raise Failure("--rule takes RULE=SEVERITY, as in --rule reused_tool_call_id=warn")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+api_option = click.option("--api", type=click.Choice(APIS), help="By default the request's own form says.")
+profile_option = click.option("--profile", metavar="NAME", help=f"Whose provider rules apply: {', '.join(PROFILES)}.")
+history_option = click.option("--history", type=click.Choice(HISTORIES), default="direct", help="As in the settings.")
+rule_option = click.option(
+    "--rule",
+    "rules",
+    multiple=True,
+    metavar="RULE=SEVERITY",
+    callback=parse_rules,
+    help="reject, warn or off. Repeatable.",
+)
+format_option = click.option("--format", "output", type=click.Choice(("text", "json")), default="text")
+
+
+def checker_for(profile: str | None, history: Any = "direct", rules: dict[str, Level] | None = None) -> Checker:
+    try:
+        return Checker(profile or "generic", history, rules)
+    except ValueError as error:
+        raise Failure(str(error)) from None

@@ -1,0 +1,79 @@
+"""`turngate mock`."""
+
+import asyncio
+import signal
+from typing import TYPE_CHECKING, BinaryIO
+
+import click
+
+from turngate.cli import common, json_files, text_files
+from turngate.cli.common import Failure, say
+from turngate.core.decoding import encode
+from turngate.core.findings import History, Level
+from turngate.core.text import inert
+from turngate.testing import script
+
+if TYPE_CHECKING:
+    from turngate.testing.app import Received
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=8486, show_default=True)
+@common.profile_option
+@common.history_option
+@common.rule_option
+@click.option("--script", "script_file", metavar="FILE", help="Replies to give in order: a JSON list, or JSON Lines.")
+@click.option("--record", type=click.File("ab", lazy=False), help="Append each request, in a form that `check` reads.")
+def mock(
+    host: str,
+    port: int,
+    profile: str | None,
+    history: History,
+    rules: dict[str, Level],
+    script_file: str | None,
+    record: BinaryIO | None,
+) -> None:
+    """Run the strict provider alone. It needs no key and no network."""
+    from turngate.serving import listener
+    from turngate.testing.app import ProviderApp
+
+    def on_request(received: "Received") -> None:
+        say(f"{'accepted' if received.report.ok else 'refused'} {inert(received.path, 200)}")
+        if received.report.findings:
+            say(received._drawing + "\n")
+        if record is not None and received.body is not None:
+            record.write(encode({"url": received.path, "body": received.body}) + b"\n")
+            record.flush()
+
+    app = ProviderApp(common.checker_for(profile, history, rules), on_request)
+    app.replies.extend(_replies(script_file) if script_file else ())
+    try:
+        listening = listener.bind(host, port)
+    except listener.ListenError as error:
+        raise Failure(str(error)) from None
+    stops: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, frame: stops.append(received))
+    say(f"turngate mock: base_url {listener.url_of(listening)}/v1, profile {app.checker.profile}", err=True)
+
+    async def serve() -> None:
+        async with listener.Listener(app, listening).running():
+            while not stops:
+                await asyncio.sleep(0.05)
+
+    listener.run(serve())
+
+
+def _replies(path: str) -> list[script.Reply]:
+    replies = []
+    try:
+        for line, _, document, _ in json_files.values(text_files.lines(path)):
+            if isinstance(document, str):
+                raise ValueError(f"line {line}: {document.replace('the body', 'it')}")
+            replies += document.value if isinstance(document.value, list) else [document.value]
+        return script.parse(replies)
+    except text_files.UnreadableFile as error:
+        raise Failure(str(error)) from None
+    except ValueError as error:
+        raise Failure(f"{text_files.name_of(path)}: {error}") from None

@@ -1,0 +1,32 @@
+"""`turngate project`."""
+
+import click
+
+from turngate.cli import common
+from turngate.cli.rewriting import rewrite_file
+from turngate.cli.saved import Saved
+from turngate.core import projection
+from turngate.core.checking import Checked
+from turngate.core.decoding import Document, as_list
+from turngate.core.findings import Api, Json, Report
+from turngate.core.text import count
+
+
+@click.command()
+@click.argument("file")
+@common.api_option
+def project(file: str, api: Api | None) -> None:
+    """Print the request without its tool protocol on stdout, and what went on stderr."""
+    rewrite_file(file, api, common.checker_for(None), _rewrite)
+
+
+def _rewrite(request: Saved, document: Document, checked: Checked) -> tuple[Json, list[str]] | Report:
+    view = checked.view
+    if view is None or view.shape_faults or document.repeated_keys:
+        return checked.report
+    body = projection.project(view)
+    if body is view.body:
+        return body, []
+    kept = f"took the tool protocol out: {len(as_list(body.get(view.key)))} of {count(len(view.items), 'message')} left"
+    fields = ", ".join(key for key in view.body if key not in body)
+    return body, [f"{kept}; removed {fields}." if fields else f"{kept}."]

@@ -1,0 +1,44 @@
+"""`turngate repair`."""
+
+import click
+
+from turngate.cli import common
+from turngate.cli.rewriting import rewrite_file
+from turngate.cli.saved import Saved
+from turngate.core import repairing
+from turngate.core.checking import Checked
+from turngate.core.decoding import Document
+from turngate.core.findings import Api, History, Json, Level, Report
+
+
+@click.command()
+@click.argument("file")
+@common.api_option
+@common.profile_option
+@common.history_option
+@common.rule_option
+@click.option(
+    "--repair-unanswered",
+    type=click.Choice(("answer", "drop")),
+    default="answer",
+    help="Answer a call that has no result, or drop its group.",
+)
+def repair(
+    file: str,
+    api: Api | None,
+    profile: str | None,
+    history: History,
+    rules: dict[str, Level],
+    repair_unanswered: repairing.Unanswered,
+) -> None:
+    """Print the repaired request on stdout, and the edits on stderr.
+
+    A request that cannot be mended without a guess gives exit code 1.
+    """
+    checker = common.checker_for(profile, history, rules)
+
+    def rewrite(request: Saved, document: Document, checked: Checked) -> tuple[Json, list[str]] | Report:
+        repaired = repairing.repair(checker, document, checked, repair_unanswered, request.facts)
+        return (repaired.body, list(map(str, repaired.edits))) if repaired.report.ok else repaired.report
+
+    rewrite_file(file, api, checker, rewrite)

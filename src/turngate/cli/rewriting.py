@@ -1,0 +1,61 @@
+"""What `repair` and `project` share: each request of a file goes to stdout, edited, in the form that it came in."""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
+
+import click
+
+from turngate.cli import json_files, saved, text_files
+from turngate.cli.common import Failure, say
+from turngate.core.checking import Checked, Checker
+from turngate.core.decoding import Document, encode
+from turngate.core.drawing import draw_checked
+from turngate.core.findings import Api, Json, Report
+from turngate.records.display import paint
+
+# Returns the edited body and what was done, or the findings that stand in the way.
+Rewrite = Callable[[saved.Saved, Document, Checked], tuple[Json, list[str]] | Report]
+
+
+def rewrite_file(path: str, api: Api | None, checker: Checker, rewrite: Rewrite) -> None:
+    source, refused = text_files.name_of(path), False
+    try:
+        requests = _requests(path, api)
+        first = list(islice(requests, 2))
+        if not first:
+            raise Failure(f"{source} holds no request")
+        for request in chain(first, requests):
+            if isinstance(request, bytes):
+                click.echo(request)
+                continue
+            checked = request.check(checker)
+            document = request.document
+            outcome = checked.report if isinstance(document, str) else rewrite(request, document, checked)
+            if isinstance(outcome, Report):
+                refused = True
+                drawing = draw_checked(replace(checked, report=outcome), paint)
+                say(f"{request.place(source)}: left as it is\n{drawing}\n", err=True)
+                if len(first) > 1 and not isinstance(document, str):  # No line of a longer file goes missing.
+                    click.echo(request.data or encode(request.rewrap(document.value)))
+                elif len(first) > 1 and request.data:
+                    click.echo(request.data)
+                continue
+            body, notes = outcome
+            for note in notes:
+                say(f"{request.place(source)}: {note}", err=True)
+            click.echo(request.data if request.data and not notes else encode(request.rewrap(body)))
+    except text_files.UnreadableFile as error:
+        raise Failure(str(error)) from None
+    sys.exit(1 if refused else 0)
+
+
+def _requests(path: str, api: Api | None) -> Iterator[saved.Saved | bytes]:
+    """Bytes are a line for another API, which goes through as it is."""
+    values = json_files.values(text_files.lines(path), exact=True)
+    for request in saved.requests(values, api, may_be_training=not path.lower().endswith(".json")):
+        if not isinstance(request, saved.Skipped):
+            yield request
+        elif request.data:
+            yield request.data

@@ -1,0 +1,31 @@
+"""`turngate rules`."""
+
+import click
+
+from turngate.cli import common
+from turngate.core.findings import APIS, Api
+from turngate.core.rules import RULES
+from turngate.records.display import paint
+
+
+@click.command()
+@common.profile_option
+@click.option("--api", type=click.Choice(APIS), help="Only this API's rules.")
+@click.option("--all", "everything", is_flag=True, help="Also the rules that are off in this profile.")
+@common.format_option
+def rules(profile: str | None, api: Api | None, everything: bool, output: str) -> None:
+    """List the rules of a profile, with their severity on each API."""
+    checker, apis = common.checker_for(profile), [api] if api else list(APIS)
+    levels = {rule_id: [checker.level(rule_id, one) for one in apis] for rule_id in RULES}
+    listed = {rule_id: found for rule_id, found in levels.items() if everything or set(found) != {"off"}}
+    if output == "json":
+        for rule_id, found in listed.items():
+            texts = {"explanation": RULES[rule_id].explanation, "remedy": RULES[rule_id].remedy}
+            common.say_json({"rule": rule_id, "severity": dict(zip(apis, found, strict=True)), **texts})
+        return
+    rows = [
+        (rule_id, *("-" if one == "off" else paint(one, one) for one in found)) for rule_id, found in listed.items()
+    ]
+    common.say(common.table([("RULE", *(one.upper() for one in apis)), *rows]))
+    hint = "" if profile else " --profile adds a provider's rules."
+    common.say(f"\nProfile {checker.profile}.{hint} `turngate explain RULE` shows one.")

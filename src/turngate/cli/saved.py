@@ -1,0 +1,148 @@
+"""Finds the requests in what people have at hand: bodies, lists of messages, batch and fine-tuning files, HAR."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from turngate.cli.json_files import Value
+from turngate.core import routes
+from turngate.core.checking import NO_FACTS, Checked, Checker, Facts
+from turngate.core.decoding import Document, Unreadable, as_list, as_object, as_text, decode, wire_bytes
+from turngate.core.findings import Api, Json, Path
+from turngate.core.providers import profile_of
+from turngate.core.readers import as_request, transcript_key
+from turngate.core.text import inert
+
+_STORED = Facts(stored=True)
+_REQUEST_KEYS = frozenset({"messages", "input", "model"})
+_WRAPPER_KEYS = ("body", "params")  # A line of OpenAI's batch file, and of Anthropic's.
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    line: int
+    document: Document | str  # Or why it cannot be read.
+    api: Api | None
+    label: str | None = None  # Which one, where a line or a file holds several.
+    facts: Facts = NO_FACTS
+    profile: str | None = None
+    data: bytes | None = None  # What the file has for it, where that is a value of its own.
+    rewrap: Callable[[Json], object] = lambda body: body  # Puts an edited body back into the form that it came in.
+
+    def check(self, checker: Checker) -> Checked:
+        if isinstance(self.document, str):
+            return checker.unreadable(self.document, self.api)
+        return checker.check_document(self.document, self.api, self.facts)
+
+    def place(self, source: str) -> str:
+        return f"{source}:{self.line}" + (f" ({inert(self.label)})" if self.label else "")
+
+
+class Skipped(NamedTuple):
+    """An entry for some other API, such as an embeddings line of a batch."""
+
+    data: bytes | None = None
+
+
+def requests(values: Iterable[Value], api: Api | None, *, may_be_training: bool) -> Iterator[Saved | Skipped]:
+    for is_message, group in groupby(values, _is_lone_message):
+        if is_message:  # One conversation, a message to a line.
+            members = list(group)
+            items = [value.document.value for value in members if not isinstance(value.document, str)]
+            yield _conversation(Saved(members[0].line, Document(items), api), Document(items))
+            continue
+        for line, data, document, one_line in group:
+            saved = Saved(line, document, api, data=data)
+            yield from (saved,) if isinstance(document, str) else _within(saved, document, may_be_training and one_line)
+
+
+def _is_lone_message(value: Value) -> bool:
+    return not isinstance(value.document, str) and _is_message(value.document.value)
+
+
+def _is_message(value: object) -> bool:
+    item = as_object(value)
+    is_item = "role" in item or "call_id" in item or item.get("type") == "reasoning"
+    return is_item and "messages" not in item and "model" not in item
+
+
+def _part(document: Document, *path: str | int) -> Document:
+    value = document.value
+    for key in path:
+        value = value[key]
+    inside: tuple[Path, ...] = tuple(key[len(path) :] for key in document.repeated_keys if key[: len(path)] == path)
+    return Document(value, tuple(filter(None, inside)))
+
+
+def _holds_request(value: object) -> bool:
+    entry = as_object(value)
+    return not _is_message(entry) and not entry.keys().isdisjoint((*_REQUEST_KEYS, *_WRAPPER_KEYS))
+
+
+def _within(saved: Saved, document: Document, may_be_training: bool) -> Iterator[Saved | Skipped]:
+    value = document.value
+    outer = as_object(value)
+    if type(value) is list and not (value and all(_holds_request(one) or type(one) is list for one in value)):
+        yield _conversation(saved, document)
+    elif type(value) is list or type(outer.get("requests")) is list:
+        entries = document if type(value) is list else _part(document, "requests")
+        for position in range(len(entries.value)):
+            entry = _part(entries, position)
+            yield from _within(Saved(saved.line, entry, saved.api, f"entry {position + 1}"), entry, False)
+    elif type(as_object(outer.get("log")).get("entries")) is list:
+        for position, exchange in enumerate(outer["log"]["entries"], 1):
+            yield _from_har(saved, position, as_object(as_object(exchange).get("request")))
+    elif _REQUEST_KEYS.isdisjoint(outer) and (key := next((key for key in _WRAPPER_KEYS if key in outer), None)):
+        yield _from_batch(saved, document, key)
+    elif "messages" in as_object(outer.get("input")):  # Preference fine-tuning.
+        yield replace(saved, document=_part(document, "input"), facts=_STORED, rewrap=lambda b: {**outer, "input": b})
+    elif may_be_training and "messages" in outer and "model" not in outer:
+        yield replace(saved, facts=_STORED)
+    else:
+        yield saved
+
+
+def _conversation(saved: Saved, document: Document) -> Saved:
+    body, api = as_request(document.value, saved.api)
+    key = transcript_key(api)
+    repeated = tuple((key, *path) for path in document.repeated_keys)
+    return replace(saved, document=Document(body, repeated), api=api, facts=_STORED, rewrap=lambda edited: edited[key])
+
+
+def _from_batch(saved: Saved, document: Document, key: str) -> Saved | Skipped:
+    outer = document.value
+    url = as_text(outer.get("url"))
+    api = routes.route(url).api if url else "messages" if key == "params" else None
+    if url and api is None:
+        return Skipped(saved.data)
+    inner = _parsed(outer[key]) if type(outer[key]) is str else _part(document, key)
+    label = as_text(outer.get("custom_id")) or saved.label
+    return replace(saved, document=inner, api=saved.api or api, label=label, rewrap=lambda body: {**outer, key: body})
+
+
+def _from_har(saved: Saved, position: int, request: Json) -> Saved | Skipped:
+    try:
+        url = urlsplit(as_text(request.get("url")))
+        route, profile = routes.route(url.path), profile_of(url.hostname or "", url.port)
+    except ValueError:
+        return Skipped()
+    if as_text(request.get("method")).upper() != "POST" or route.api is None:
+        return Skipped()
+    text = as_object(request.get("postData")).get("text")
+    if type(text) is not str:
+        return Skipped()  # The export left the body out.
+    headers = map(as_object, as_list(request.get("headers")))
+    beta = ",".join(
+        as_text(one.get("value")) for one in headers if as_text(one.get("name")).lower() == "anthropic-beta"
+    )
+    facts = Facts(route.deployment, beta)
+    return Saved(saved.line, _parsed(text), saved.api or route.api, f"entry {position}", facts, profile)
+
+
+def _parsed(text: str) -> Document | str:
+    try:
+        return decode(wire_bytes(text), exact=True)
+    except Unreadable as error:
+        return str(error)

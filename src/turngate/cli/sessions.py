@@ -1,0 +1,156 @@
+"""`turngate sessions`."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from turngate.cli import common, json_files, saved, text_files
+from turngate.cli.common import Command, Failure, say, say_json, table, warn
+from turngate.cli.store_options import opened, store_options
+from turngate.core import outline, readers
+from turngate.core.decoding import Document, encode
+from turngate.core.drawing import draw
+from turngate.core.findings import HISTORIES, Api, History, RequestRejected, finding_json
+from turngate.core.text import count, inert
+from turngate.records import sessions as journal
+from turngate.records.database import Database
+from turngate.records.display import local_time, paint
+
+
+@click.group()
+def sessions() -> None:
+    """Read and manage the session journal. ID is the value of x-turngate-session."""
+
+
+def _choosing(command: Command) -> Command:
+    command = click.option("--upstream", help="The upstream's name, where several sessions share an id.")(command)
+    return store_options(click.option("--owner", help="The owner, as `sessions list` shows it.")(command))
+
+
+@contextlib.contextmanager
+def _journal(store: str | None, config: Path | None, *, create: bool = False) -> Iterator[Database]:
+    try:
+        with opened(store, config, create=create) as database:
+            yield database
+    except (journal.NoSuchSession, journal.AmbiguousSession) as error:
+        raise Failure(str(error)) from None
+    except RequestRejected as error:
+        drawing = draw(list(map(finding_json, error.report.findings)), [], "", 0, paint)
+        say(f"This history cannot be made valid without a guess.\n{drawing}", err=True)
+        sys.exit(1)
+
+
+@sessions.command("list")
+@_choosing
+@common.format_option
+def list_(owner: str | None, upstream: str | None, store: str | None, config: Path | None, output: str) -> None:
+    """List the sessions, the most recently used first."""
+    with _journal(store, config) as database:
+        found = [session.as_json() for session in journal.find(database, None, owner, upstream, limit=10**9)]
+    keys = ("id", "owner", "upstream", "api", "history", "length")
+    if output == "json":
+        for session in found:
+            say_json(session)
+    elif found:
+        rows = ((*(inert(str(one[key]), 256) for key in keys), local_time(one["updated"])) for one in found)
+        say(table([(*map(str.upper, keys), "UPDATED"), *rows]))
+    else:
+        say("No sessions. Serve with --sessions, and send the x-turngate-session header.")
+
+
+@sessions.command()
+@click.argument("id")
+@_choosing
+@common.format_option
+def show(id: str, owner: str | None, upstream: str | None, store: str | None, config: Path | None, output: str) -> None:
+    """Show a session's settings and the outline of its transcript."""
+    with _journal(store, config) as database:
+        session = journal.one(database, id, owner, upstream)
+        view = readers.read(journal.export(database, session)[0], session.api)
+    entries = outline.entries(view, range(len(view.items)))
+    if output == "json":
+        say_json({**session.as_json(), "shape": entries})
+    else:
+        say(table((key, inert(str(value), 256)) for key, value in session.as_json().items()))
+        say(draw([], entries, view.key, len(entries), paint))
+
+
+@sessions.command()
+@click.argument("id")
+@_choosing
+def export(id: str, owner: str | None, upstream: str | None, store: str | None, config: Path | None) -> None:
+    """Print a session as a request body that is valid to send."""
+    with _journal(store, config) as database:
+        body, edits = journal.export(database, journal.one(database, id, owner, upstream))
+    for edit in edits:
+        say(str(edit), err=True)
+    click.echo(encode(body))
+
+
+@sessions.command("import")
+@click.argument("id")
+@click.argument("file")
+@_choosing
+@click.option("--key-env", metavar="NAME", help="A variable that holds the API key of the caller who is to own it.")
+@common.api_option
+@click.option("--history", type=click.Choice(HISTORIES), help="The mode to pin it to.  [default: direct]")
+def import_(
+    id: str,
+    file: str,
+    owner: str | None,
+    upstream: str | None,
+    key_env: str | None,
+    api: Api | None,
+    history: History | None,
+    store: str | None,
+    config: Path | None,
+) -> None:
+    """Store a request body or a list of messages as a session, in place of any with that id.
+
+    Incomplete groups and orphan results are dropped, and reported.
+    """
+    if key_env is not None and (owner is not None or not os.environ.get(key_env)):
+        raise Failure("--key-env must name a variable that is set, and does not go with --owner")
+    document, api = _one_conversation(file, api)
+    with _journal(store, config, create=True) as database:
+        if key_env is not None:
+            owner = journal.owner_of(database, os.fsencode(os.environ[key_env].strip()))
+        key = journal.key_for_import(database, id, owner, upstream)
+        edits = journal.put(database, key, document.value, api, history)
+        length = journal.one(database, key.id, key.owner, key.upstream).length
+    for edit in edits:
+        say(str(edit), err=True)
+    whose = f"owner {inert(key.owner)}, upstream {inert(key.upstream)}"
+    say(f"Imported {count(length, 'message')} as {inert(key.id)} ({whose}).")
+    if owner is None and key.owner == journal.SHARED:
+        warn('callers reach this session only with session_scope = "shared"; --key-env gives it to one caller')
+
+
+def _one_conversation(file: str, api: Api | None) -> tuple[Document, Api | None]:
+    try:
+        values = json_files.values(text_files.lines(file), exact=True)
+        found = [one for one in saved.requests(values, api, may_be_training=False) if isinstance(one, saved.Saved)]
+    except text_files.UnreadableFile as error:
+        raise Failure(str(error)) from None
+    source = text_files.name_of(file)
+    for one in found:
+        if isinstance(one.document, str) or one.document.repeated_keys:
+            cause = one.document if isinstance(one.document, str) else "a key occurs twice in one object."
+            raise Failure(f"{one.place(source)}: {cause}")
+    if len(found) != 1 or isinstance(found[0].document, str):
+        raise Failure(f"{source} must hold one conversation, and holds {len(found)}")
+    return found[0].document, found[0].api
+
+
+@sessions.command()
+@click.argument("id")
+@_choosing
+def delete(id: str, owner: str | None, upstream: str | None, store: str | None, config: Path | None) -> None:
+    """Delete a session and its messages."""
+    with _journal(store, config) as database:
+        journal.delete(database, journal.one(database, id, owner, upstream))
+    say(f"Deleted {inert(id)}.")

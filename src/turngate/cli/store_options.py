@@ -1,0 +1,37 @@
+"""How the commands that read the store find it: as `turngate serve` would."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from turngate import settings
+from turngate.cli.common import Command, Failure
+from turngate.records.database import Database, StoreError, default_location
+from turngate.records.schema import open_store
+
+config_option = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    envvar="TURNGATE_CONFIG",
+    metavar="FILE",
+    help="A TOML file of settings.",
+)
+
+
+def store_options(command: Command) -> Command:
+    return config_option(click.option("--store", help="A file or a postgresql:// URL, as in the settings.")(command))
+
+
+@contextlib.contextmanager
+def opened(store: str | None, config: Path | None, *, create: bool = False) -> Iterator[Database]:
+    try:
+        location = settings.load({"store": store}, os.environ, config)[0].store or default_location()
+        if location == "none":
+            raise Failure('store is "none", so there is nothing to read. `turngate logs --from FILE` reads a saved log')
+        with contextlib.closing(open_store(location, create=create)) as database:
+            yield database
+    except (settings.SettingsError, StoreError) as error:
+        raise Failure(str(error)) from None

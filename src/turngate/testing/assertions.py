@@ -1,0 +1,23 @@
+"""The check as an assertion."""
+
+from collections.abc import Mapping
+
+from turngate.core.checking import Checker
+from turngate.core.drawing import draw_checked
+from turngate.core.findings import Api, History, Level
+from turngate.core.library import Body
+
+
+def assert_valid(
+    body: Body,
+    api: Api | None = None,
+    *,
+    profile: str = "generic",
+    history: History = "direct",
+    rules: Mapping[str, Level] | None = None,
+) -> None:
+    """Raise AssertionError, with the transcript drawn around the fault, if the request would be rejected."""
+    __tracebackhide__ = True
+    checked = Checker(profile, history, rules).check(body, api)
+    if not checked.report.ok:
+        raise AssertionError(f"turngate would reject this request:\n\n{draw_checked(checked)}")

@@ -1,0 +1,122 @@
+"""The pytest plugin. pytest loads it in every run, so it imports the rest of turngate only when a test needs it."""
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from turngate.testing.provider import StrictProvider
+
+_PROVIDER = pytest.StashKey["StrictProvider"]()
+_MAX_DRAWN = 3
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("turngate")
+    group.addoption(
+        "--strict-provider",
+        action="store_true",
+        help="point the OpenAI and Anthropic base URL variables at turngate's strict provider for the whole run",
+    )
+    parser.addini("turngate_profile", "whose rules the strict provider applies", default="generic")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "allow_invalid_requests: this test sends a broken request on purpose")
+    config.addinivalue_line("markers", "turngate(profile, history, rules): the strict provider's rules for this test")
+    if config.getoption("strict_provider"):
+        _redirect_sdks(config)  # Now, because some suites make their clients on import.
+
+
+def _redirect_sdks(config: pytest.Config) -> None:
+    import os
+
+    provider, patch = _provider(config), pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE"):
+        patch.setenv(name, provider.base_url)
+    for name in ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"):
+        patch.setenv(name, provider.url)
+    if os.environ.get("AZURE_OPENAI_ENDPOINT"):  # Only then: some frameworks switch to Azure when they see it.
+        patch.setenv("AZURE_OPENAI_ENDPOINT", provider.url)
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        patch.setenv(name, os.environ.get(name) or "turngate-mock")
+
+
+def _provider(config: pytest.Config) -> "StrictProvider":
+    """One server for each process, which under xdist is one for each worker."""
+    if _PROVIDER not in config.stash:
+        from turngate.testing.provider import StrictProvider
+
+        try:
+            provider = StrictProvider(profile=config.getini("turngate_profile"))
+        except ValueError as error:
+            raise pytest.UsageError(f"turngate_profile: {error}") from None
+        config.stash[_PROVIDER] = provider.__enter__()
+        config.add_cleanup(provider.__exit__)
+    return config.stash[_PROVIDER]
+
+
+@pytest.fixture
+def strict_provider(request: pytest.FixtureRequest) -> "StrictProvider":
+    """A provider on a loopback port, at `.base_url`. Any invalid request to it fails the test."""
+    return _provider(request.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
+    marks = list(item.iter_markers("turngate"))
+    if _PROVIDER in item.config.stash or marks or "strict_provider" in getattr(item, "fixturenames", ()):
+        from turngate.core.checking import Checker
+
+        options = {"profile": item.config.getini("turngate_profile")}
+        for mark in reversed(marks):
+            options.update(mark.kwargs)
+        provider = _provider(item.config)
+        provider._reset(Checker(**options))
+        provider._invalid.clear()
+    return (yield)
+
+
+def _failing_on_invalid_requests(item: pytest.Item) -> Generator[None, None, None]:
+    """The verdict comes from the provider's own record: the code under test may retry, fall back or swallow a 400."""
+    __tracebackhide__ = True
+    try:
+        yield
+    except (Exception, pytest.fail.Exception) as error:
+        if complaint := _complaint(item):
+            raise pytest.fail.Exception(f"{complaint}\n\nThe test then raised {type(error).__name__}.", False) from None
+        raise
+    if complaint := _complaint(item):
+        pytest.fail(complaint, pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
+    return (yield from _failing_on_invalid_requests(item))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    """Only for requests that a fixture makes after the test's own verdict is in."""
+    __tracebackhide__ = True
+    return (yield from _failing_on_invalid_requests(item))
+
+
+def _complaint(item: pytest.Item) -> str | None:
+    provider = item.config.stash.get(_PROVIDER, None)
+    if provider is None:
+        return None
+    invalid, provider._invalid = provider._invalid, []
+    if not invalid or item.get_closest_marker("allow_invalid_requests"):
+        return None
+    drawings = list(dict.fromkeys(f"POST {received.path}\n{received._drawing}" for received in invalid))
+    return "\n\n".join(
+        (
+            f"The strict provider refused {len(invalid)} of this test's requests.",
+            *drawings[:_MAX_DRAWN],
+            "If that is on purpose, mark the test with @pytest.mark.allow_invalid_requests.",
+        )
+    )

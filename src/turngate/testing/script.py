@@ -1,0 +1,46 @@
+"""Scripted replies. Python and a file use the same form: a string for text, or an object."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+
+from turngate.core.text import inert
+
+
+class Call(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    arguments: dict[str, JsonValue] | str | None = None  # Made up from the tool's schema if left out.
+    id: str | None = None
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    text: str | None = None
+    calls: list[Call] = []
+    status: int | None = Field(default=None, ge=400, le=599)
+    error: str | None = None
+    cut: bool = False  # Stop halfway, with no sign of completion.
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if (self.status or self.error) and (self.text or self.calls or self.cut):
+            raise ValueError("an error cannot also have text, calls or cut")
+        return self
+
+
+def parse(replies: Iterable[str | Mapping[str, Any]]) -> list[Reply]:
+    parsed = []
+    for number, reply in enumerate(replies, 1):
+        try:
+            parsed.append(Reply(text=reply) if isinstance(reply, str) else Reply.model_validate(reply))
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = inert(".".join(map(str, first["loc"])))
+            fields = ", ".join(Reply.model_fields)
+            complaint = f"{place}: {first['msg']}" if place else first["msg"]
+            raise ValueError(f"reply {number}: {complaint}. A reply is a string, or an object with {fields}") from None
+    return parsed
