@@ -67,6 +67,8 @@ def repair(
     if final.report.ok and mended[checked.view.key]:
         return Repaired(mended, edits, final.report)
     left = {finding.rule for finding in final.report.findings if finding.severity == "reject"}
+    if "duplicate_tool_call_id" in left:  # It stops repair before anything else is tried.
+        left = {"duplicate_tool_call_id"}
     return Repaired(body, [], Report(sorted(checked.report.findings, key=lambda finding: finding.rule not in left)))
 
 

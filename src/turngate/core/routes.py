@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from turngate.core.findings import Api
 
+_DECODINGS = 4
 # The last two are common words: /threads/ID/messages, for one, is another API.
 _OWNER = r"(?:^|/(?:v\d[^/]*|openai|anthropic|api|codex|deployments/[^/]+))"
 _ROUTES: tuple[tuple[Api, re.Pattern[str]], ...] = (
@@ -21,13 +22,21 @@ class Route(NamedTuple):
     deployment: str | None = None
 
 
+def _decoded(path: str) -> str:
+    for _ in range(_DECODINGS):
+        path = unquote(path)
+    return path
+
+
+def could_climb(segment: str) -> bool:
+    """Whether some server could find a `..` in a segment, such as "..%2f" or "..;"."""
+    decoded = _decoded(segment)
+    return unquote(decoded) != decoded or ".." in map(str.strip, re.split(r"[/\\;?#\x00]", decoded))
+
+
 def segments(path: str) -> list[str]:
     """The path as the most lenient server would read it: decoded again and again, without parameters or padding."""
-    for _ in range(4):
-        if "%" not in path:
-            break
-        path = unquote(path)
-    path = re.split(r"[?#\x00]", path, maxsplit=1)[0]
+    path = re.split(r"[?#\x00]", _decoded(path), maxsplit=1)[0]
     parts = (part.partition(";")[0].strip() for part in path.replace("\\", "/").split("/"))
     return [part for part in parts if part]
 

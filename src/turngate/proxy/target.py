@@ -64,8 +64,7 @@ def _without_dot_segments(raw_path: str) -> list[str]:
         if meant == "..":
             del kept[-1:]
         elif meant not in ("", "."):
-            # Whether "..%2f" or "..;" climbs depends on the server, so it cannot be resolved here.
-            if ".." in routes.segments(raw) or "%25252525" in raw:
+            if routes.could_climb(raw):  # Whether it does depends on the server, so it cannot be resolved here.
                 raise Refusal(400, "invalid_path", "the path hides a dot segment. Send a plain path.")
             kept.append(raw)
     return kept

@@ -1,0 +1,55 @@
+"""The verdicts of ../shared/cases. `scripts/accuracy` prints the same figures for the manual."""
+
+import re
+
+import turngate
+from tests.support import cases
+
+pytestmark = cases.needs_cases
+
+
+def element(param):
+    return re.match(r"[^.\[]*(\[\d+\])?", param or "")[0]
+
+
+def check(case, body=None):
+    return turngate.check(body or case["body"], case["api"], profile=case["profile"])
+
+
+def accepted():
+    return [case for case in cases.recorded() if case["status"] == 200]
+
+
+def test_every_labelled_case_gets_its_verdict():
+    def is_right(case):
+        report = check(case)
+        if case["expect"] == "reject":
+            first = report.findings[0]
+            return not report.ok and (first.rule, element(first.param)) == (case["rule"], element(case["param"]))
+        return report.ok and (case["expect"] == "forward" or case["rule"] in {f.rule for f in report.findings})
+
+    assert cases.labelled()
+    assert [case["id"] for case in cases.labelled() if not is_right(case)] == []
+
+
+def test_no_accepted_request_is_refused():
+    assert {case["id"] for case in accepted() if not check(case).ok} == cases.LENIENTLY_ACCEPTED
+
+
+def test_breaking_real_transcripts_is_caught_and_repaired():
+    kinds = set()
+    for case in accepted():
+        for kind, rule, body in () if case["id"] in cases.LENIENTLY_ACCEPTED else cases.broken(case):
+            kinds.add(kind)
+            assert check(case, body).findings[0].rule == rule, (case["id"], kind)
+            fixed = turngate.repair(body, case["api"], profile=case["profile"])
+            nothing_left = [message["role"] for message in body.get("messages", ())] == ["tool"]
+            refused = kind in ("misspell a forced tool", "repeat an id in a turn") or nothing_left
+            assert fixed.report.ok is not refused, (case["id"], kind)
+            assert check(case, fixed.body).ok is not refused
+    assert len(kinds) == 6
+
+
+def test_real_transcripts_project_to_valid_ones():
+    for case in accepted():
+        assert turngate.check(turngate.project(case["body"], case["api"]), case["api"], history="public").ok, case["id"]

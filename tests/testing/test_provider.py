@@ -1,0 +1,148 @@
+import json
+import re
+import subprocess
+
+import httpx
+import jsonschema
+import openai
+import pydantic
+import pytest
+from hypothesis import given
+
+from tests.support.bodies import APIS, BAD, GOOD, PATHS, forcing, request, tool
+from tests.support.loops import FINISHED, client_for, resource, tool_loop
+from tests.support.processes import COMMAND, run
+from tests.support.strategies import any_json
+from turngate.core.providers import PROFILES
+from turngate.core.replies import reply_items
+from turngate.testing import StrictProvider, assert_valid
+from turngate.testing.made_up import value_for
+
+
+@pytest.fixture
+def ask(strict_provider):
+    def ask(api, body):
+        reply = client.post(strict_provider.url + PATHS[api], json=body)
+        items = reply_items(api, reply.content, streamed=body.get("stream", False))
+        return re.sub(r'"(msg|fc)_\w+"', '"ID"', json.dumps(items, sort_keys=True))
+
+    with httpx.Client() as client:
+        yield ask
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_streamed_and_unstreamed_replies_are_the_same(strict_provider, ask, api):
+    calls = [
+        {"name": "weather", "id": "one", "arguments": {"city": 'Troms\u00f8 "N"'}},
+        {"name": "weather", "id": "two"},
+    ]
+    strict_provider.script(*[{"text": "Let me look that up.", "calls": calls}] * 2)
+    whole, streamed = (ask(api, request(api, tools=[tool(api)], stream=stream)) for stream in (False, True))
+    assert whole == streamed
+    assert all(part in whole for part in ("Let me look that up.", '"one"', '"two"', "example"))
+    assert [(received.api, received.body["stream"]) for received in strict_provider.requests] == [
+        (api, False),
+        (api, True),
+    ]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_sdks_own_models_accept_the_replies(strict_provider, api):
+    strict_provider.script({"text": "Hm.", "calls": [{"name": "weather"}]})
+    with client_for(api, strict_provider.url, _strict_response_validation=True) as client:
+        assert resource(client, api).create(**request(api)).id
+        assert len(list(resource(client, api).create(**request(api, tools=[tool(api)]), stream=True))) > 3
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_unscripted_it_honours_tool_choice(ask, api):
+    tools = [tool(api), tool(api, "clock")]
+    assert '"clock"' in ask(api, request(api, "u c:a r:a", tools=tools, tool_choice=forcing(api, "clock")))
+    assert '"weather"' not in ask(
+        api, request(api, tools=tools, tool_choice={"type": "none"} if api == "messages" else "none")
+    )
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_its_own_replies_are_valid_under_every_profile(profile):
+    with StrictProvider(profile=profile) as provider, client_for("chat", provider.url) as client:
+        assert tool_loop(client, "chat", False) == FINISHED
+    assert [found for received in provider.requests for found in received.report.findings] == []
+
+
+def test_scripted_errors_and_cuts(strict_provider):
+    strict_provider.script(
+        {"status": 429, "error": "Slow down."}, {"text": "Paris is the capital.", "cut": True}, {"cut": True}
+    )
+    with client_for("chat", strict_provider.url) as client:
+        with pytest.raises(openai.RateLimitError, match="Slow down"):
+            client.chat.completions.create(**GOOD)
+        assert {chunk.choices[0].finish_reason for chunk in client.chat.completions.create(**GOOD, stream=True)} == {
+            None
+        }
+        with pytest.raises(openai.APIConnectionError):
+            client.chat.completions.create(**GOOD)
+    with pytest.raises(ValueError, match="reply 2: txt"):
+        strict_provider.script("fine", {"txt": "x"})
+
+
+class Node(pydantic.BaseModel):
+    label: str = pydantic.Field(min_length=12)
+    weight: float = pydantic.Field(gt=0.2, lt=0.3)
+    children: list["Node"]
+    parent: "Node | None"
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        Node.model_json_schema(),
+        {"type": "integer", "exclusiveMinimum": 10, "multipleOf": 7},
+        {"type": "integer", "maximum": -3},
+        {"type": "array", "items": {"enum": [1, 2, 3]}, "minItems": 3, "uniqueItems": True},
+        {"type": "array", "prefixItems": [{"type": "boolean"}, {"const": None}]},
+        {"type": ["null", "string"], "maxLength": 2},
+        {"allOf": [{"properties": {"a": {"type": "number"}}, "required": ["a"]}, {"required": ["b"]}]},
+    ],
+)
+def test_made_up_values_fit(schema):
+    jsonschema.validate(value_for(schema), schema)
+
+
+@given(any_json)
+def test_any_schema_gets_some_value(schema):
+    assert json.dumps(value_for({"properties": {"a": schema, "b": {"$ref": "#"}}, "required": ["b"]})).startswith("{")
+
+
+def test_assert_valid():
+    assert_valid(GOOD)
+    assert_valid(BAD, rules={"interrupted_tool_group": "warn"})
+    with pytest.raises(AssertionError, match=r"\^\^\^\^ interrupted_tool_group"):
+        assert_valid(BAD)
+
+
+def test_the_mock_command(tmp_path):
+    (tmp_path / "script").write_text('["First.", {"status": 503}]')
+    options = [
+        "--port",
+        "0",
+        "--profile",
+        "openai",
+        "--script",
+        tmp_path / "script",
+        "--record",
+        tmp_path / "seen.jsonl",
+    ]
+    with subprocess.Popen(
+        [*COMMAND, "mock", *options], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
+    ) as mock:
+        url = re.search(r"http\S+/v1", mock.stderr.readline())[0]
+        replies = [
+            httpx.post(f"{url}/chat/completions", json=body) for body in (request(temperature=9), GOOD, GOOD, BAD)
+        ]
+        mock.terminate()
+    assert ([reply.status_code for reply in replies], mock.returncode) == ([400, 200, 503, 400], 0)
+    assert "First." in replies[1].text
+    assert "Checked 4 requests: 1 would be rejected." in run("check", tmp_path / "seen.jsonl").stdout
+    (tmp_path / "script").write_text("[5]")
+    assert run("mock", *options).returncode == 2
