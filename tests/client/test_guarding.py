@@ -84,9 +84,7 @@ def test_generators_and_files_are_not_used_up(strict_provider, tmp_path):
         (tmp_path / "sky.png").open("rb") as file,
     ):
         image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": file}}
-        client.messages.create(
-            model="m", max_tokens=9, messages=iter([{"role": "user", "content": iter([image])}])
-        )
+        client.messages.create(model="m", max_tokens=9, messages=iter([{"role": "user", "content": iter([image])}]))
     assert strict_provider.requests[0].body["messages"][0]["content"][0]["source"]["data"] == "cG5n"
 
 

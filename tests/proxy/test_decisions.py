@@ -41,8 +41,8 @@ def test_a_rejection_and_its_log_line(proxy):
     assert line.pop("timestamp").endswith("Z")
     assert line.pop("fingerprint") and line.pop("request_id")
     assert line == {
-        **{"event": "rejected", "level": "warning", "api": "chat", "upstream": "default", "profile": "generic"},
-        **{"model": "m", "client": "planner", "trace_id": trace, "rule": finding["rule"], "param": "messages[2]"},
+        "event": "rejected", "level": "warning", "api": "chat", "upstream": "default", "profile": "generic",
+        "model": "m", "client": "planner", "trace_id": trace, "rule": finding["rule"], "param": "messages[2]",
         "findings": [finding],
         "transcript_length": 4,
         "shape": [

@@ -1,22 +1,14 @@
 """Finds the JSON Schemas of a request, and visits their nodes without mistaking data for a schema."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 from turngate.core.decoding import as_list, as_object
 from turngate.core.findings import Json, Path
-from turngate.core.view import View
+from turngate.core.view import Schema, View
 
 _MAPS = frozenset({"properties", "$defs", "definitions"})
 _LISTS = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
 _BRANCHES = _MAPS | _LISTS | {"items"}
-
-
-class Schema(NamedTuple):
-    path: Path
-    root: Any
-    strict: bool
-    is_output: bool
 
 
 def has_type(node: Json, name: str) -> bool:
@@ -24,10 +16,14 @@ def has_type(node: Json, name: str) -> bool:
     return kind == name or (type(kind) is list and name in kind)
 
 
-def tool_schemas(view: View) -> Iterator[Schema]:
-    for path, _, spec, key in view.tools:
-        if key and spec.get(key) is not None:
-            yield Schema((*path, key), spec[key], spec.get("strict") is True, False)
+def tool_schemas(view: View) -> list[Schema]:
+    if view.schemas is None:
+        view.schemas = [
+            Schema((*path, key), spec[key], spec.get("strict") is True)
+            for path, _, spec, key in view.tools
+            if key and spec.get(key) is not None
+        ]
+    return view.schemas
 
 
 def output_schemas(view: View) -> Iterator[Schema]:
@@ -42,7 +38,7 @@ def output_schemas(view: View) -> Iterator[Schema]:
             holder = as_object(holder.get(key))
         if holder.get("schema") is not None:
             strict = view.api == "messages" or holder.get("strict") is True  # Anthropic's are always strict.
-            yield Schema((*place, "schema"), holder["schema"], strict, True)
+            yield Schema((*place, "schema"), holder["schema"], strict)
 
 
 def nodes(schema: Schema) -> list[tuple[Path, Json]]:

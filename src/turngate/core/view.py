@@ -40,6 +40,12 @@ class Tool(NamedTuple):
     schema_key: str | None  # Set for a function of the caller's own.
 
 
+class Schema(NamedTuple):
+    path: Path
+    root: Any
+    strict: bool
+
+
 @dataclass(slots=True)
 class Choice:
     """What `tool_choice`, or the legacy `function_call`, asks for."""
@@ -60,10 +66,11 @@ class View:
     steps: list[Step] = field(default_factory=list)
     calls: list[Step] = field(default_factory=list)
     unpaired: list[Step] = field(default_factory=list)  # Legacy and server-side calls and results.
-    structured: list[int] = field(default_factory=list)  # Messages whose content is no plain string.
-    item_keys: set[str] = field(default_factory=set)  # Every key of every message.
+    structured: list[int] = field(default_factory=list)  # Content that is no string (on Chat: nor null beside calls).
+    item_keys: set[str] = field(default_factory=set)  # Every message key, unless it is in its usual place.
     inner_keys: set[str] = field(default_factory=set)  # Every key of every call or block.
     tools: list[Tool] = field(default_factory=list)
+    schemas: list[Schema] | None = None  # Those of the tools, once a rule has asked for them.
     choices: list[Choice] = field(default_factory=list)
     shape_faults: list[Fault] = field(default_factory=list)
     misplaced: list[Fault] = field(default_factory=list)

@@ -32,7 +32,8 @@ class Gate:
     def __init__(self, settings: Settings, relay: Relay, recorder: Recorder, sessions: Journal | None) -> None:
         self._settings, self._relay, self._recorder, self._journal = settings, relay, recorder, sessions
         self._metrics = recorder.metrics
-        self._helpers = asyncio.Semaphore(_HELPERS)
+        self._heavy_work = asyncio.Semaphore(_HELPERS)
+        self._helpers = offload.Helpers()
 
     async def handle(self, exchange: Exchange, target: Target, api: Api) -> None:
         sent, job = await self._read(exchange, target, api)
@@ -78,7 +79,7 @@ class Gate:
         unreadable = None
         if inflater is not None and not inflater.is_identity:
             try:
-                async with self._helpers:
+                async with self._heavy_work:
                     inflated = await asyncio.to_thread(inflater.whole, sent, limit)
                 if inflated is None:
                     raise refusal.too_large(limit)
@@ -98,8 +99,8 @@ class Gate:
     async def _run(self, job: Job) -> Decision:
         if not offload.is_heavy(job.data):
             return decide(job)
-        async with self._helpers:
-            return await offload.decide_apart(job)
+        async with self._heavy_work:
+            return await self._helpers.decide(job)
 
     async def _decide(self, exchange: Exchange, job: Job) -> Decision:
         began = time.perf_counter()

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
 import os
 import signal
+import sys
 import time
 
 from turngate import __version__
@@ -20,7 +22,7 @@ from turngate.records.recorder import Recorder
 from turngate.server.startup import Plan
 from turngate.serving import listener
 from turngate.serving.listener import Listener
-from turngate.settings import MOCK, Upstream
+from turngate.settings import MIB, MOCK, Upstream
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -74,6 +76,7 @@ async def _serve(plan: Plan, recorder: Recorder, journal: Journal | None, first:
         )
         await stack.enter_async_context(front.running())
         _tune_garbage_collector()
+        _tune_allocator()
         if first and not recorder.log.on_terminal:
             admin_url = listener.url_of(plan.admin_socket)
             recorder.log.emit("info", "started", version=__version__, base_urls=plan.base_urls, admin_url=admin_url)
@@ -103,3 +106,11 @@ def _tune_garbage_collector() -> None:
     gc.freeze()
     gc.set_threshold(50_000, 5, 5)
     gc.enable()
+
+
+def _tune_allocator() -> None:
+    """glibc hands each large buffer back to the kernel, and faulting the next one in costs more than filling it."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 32 * MIB)
+        mallopt(mmap_threshold, 8 * MIB)

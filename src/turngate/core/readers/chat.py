@@ -12,7 +12,6 @@ def read(body: Json) -> View:
     if messages is None:
         view.wrong_type(("messages",), None, "a list")
     view.items = view.objects(("messages",), messages)
-    view.item_keys.update(*view.items)
     _read_messages(view)
     _read_tools(view)
     _read_choices(view)
@@ -20,41 +19,53 @@ def read(body: Json) -> View:
 
 
 def _read_messages(view: View) -> None:
-    steps, structured = view.steps, view.structured
-    legacy = "function_call" in view.item_keys
+    """Nearly every message is plain text, a plain result or plain calls, which can be told from its size."""
+    add = view.steps.append
     after_tool_step = False
     for index, message in enumerate(view.items):
-        role = message.get("role")
-        if type(role) is not str and view.body["messages"][index] is message:
-            role = view.text(("messages", index, "role"), role)
-        if type(message.get("content")) is not str:
-            structured.append(index)
+        role, size = message.get("role"), len(message)
+        if type(message.get("content")) is str:
+            if size == 2 and (role == "user" or role == "assistant"):
+                if after_tool_step:
+                    add(Step(BREAK, index, WHOLE, message))
+                    after_tool_step = False
+                continue
+            if size == 3 and role == "tool" and type(result_id := message.get("tool_call_id")) is str:
+                add(Step(RESULT, index, WHOLE, message, result_id))
+                after_tool_step = True
+                continue
+        elif message.get("content") is not None or not message.get("tool_calls"):
+            view.structured.append(index)
+        if role == "assistant" and size == 2 + ("content" in message) and (calls := message.get("tool_calls")):
+            after_tool_step = _read_calls(view, index, calls, True)
+        else:
+            after_tool_step = _read_any_message(view, index, message, after_tool_step)
 
-        calls = message.get("tool_calls")
-        if role == "tool":
-            result_id = message.get("tool_call_id")
-            if type(result_id) is not str:
-                result_id = view.text(("messages", index, "tool_call_id"), result_id, required=False)
-            steps.append(Step(RESULT, index, WHOLE, message, result_id))
-            after_tool_step = True
-        elif role == "function":
-            view.unpaired.append(Step(RESULT, index, WHOLE, message, name=as_text(message.get("name"))))
-            steps.append(Step(BREAK, index, WHOLE, message))
-        elif message.get("tool_call_id"):
-            _misplace(view, index, "tool_call_id", 'Give it the role "tool", or remove the field.')
-            steps.append(Step(RESULT, index, WHOLE, message, as_text(message["tool_call_id"]), optional=True))
-            after_tool_step = True
-        elif after_tool_step and not calls:
-            steps.append(Step(BREAK, index, WHOLE, message))
-            after_tool_step = False
 
-        if calls is not None and _read_calls(view, index, calls, role == "assistant"):
-            after_tool_step = True
-        if legacy and message.get("function_call"):
-            name = as_text(as_object(message["function_call"]).get("name"))
-            view.unpaired.append(Step(CALL, index, WHOLE, message, name=name))
-            if role != "assistant":
-                _misplace(view, index, "function_call", None)
+def _read_any_message(view: View, index: int, message: Json, after_tool_step: bool) -> bool:
+    """Returns whether it was a call or a result."""
+    view.item_keys.update(message)
+    role, calls, result_id = message.get("role"), message.get("tool_calls"), message.get("tool_call_id")
+    if type(role) is not str and view.body["messages"][index] is message:
+        view.wrong_type(("messages", index, "role"), role, "a string")
+    is_result = role == "tool" or (bool(result_id) and role != "function")
+    if role == "tool":
+        result_id = view.text(("messages", index, "tool_call_id"), result_id, required=False)
+        view.steps.append(Step(RESULT, index, WHOLE, message, result_id))
+    elif is_result:
+        _misplace(view, index, "tool_call_id", 'Give it the role "tool", or remove the field.')
+        view.steps.append(Step(RESULT, index, WHOLE, message, as_text(result_id), optional=True))
+    elif after_tool_step and not calls:
+        view.steps.append(Step(BREAK, index, WHOLE, message))
+
+    if role == "function":
+        view.unpaired.append(Step(RESULT, index, WHOLE, message, name=as_text(message.get("name"))))
+    if message.get("function_call"):
+        name = as_text(as_object(message["function_call"]).get("name"))
+        view.unpaired.append(Step(CALL, index, WHOLE, message, name=name))
+        if role != "assistant":
+            _misplace(view, index, "function_call", None)
+    return (calls is not None and _read_calls(view, index, calls, role == "assistant")) or is_result
 
 
 def _read_calls(view: View, index: int, calls: object, by_assistant: bool) -> bool:

@@ -68,7 +68,7 @@ def schema_array_missing_items(view: View, context: Context) -> Iterator[Fault]:
     evidence="Quoted error: https://github.com/github/github-mcp-server/issues/1548",
 )
 def schema_root_missing_properties(view: View, context: Context) -> Iterator[Fault]:
-    for path, root, _, _ in tool_schemas(view):
+    for path, root, _ in tool_schemas(view):
         if type(root) is dict and root.get("properties") is None and root.get("type") == "object":
             yield Fault(path, "this object schema has no properties.")
 
@@ -82,7 +82,7 @@ def schema_root_missing_properties(view: View, context: Context) -> Iterator[Fau
     evidence="Recorded 400s from Anthropic; https://github.com/chatanywhere/GPT_API_free/issues/403",
 )
 def schema_root_not_object(view: View, context: Context) -> Iterator[Fault]:
-    for path, root, _, _ in tool_schemas(view):
+    for path, root, _ in tool_schemas(view):
         if as_object(root).get("type") != "object" and (root != {} or view.api == "messages"):
             yield Fault(path, 'the root of this schema does not have the type "object".')
 
@@ -98,7 +98,7 @@ def schema_root_not_object(view: View, context: Context) -> Iterator[Fault]:
 )
 def schema_root_combinator(view: View, context: Context) -> Iterator[Fault]:
     refused = providers.ROOT_COMBINATORS.get(context.profile, providers.ROOT_COMBINATORS["anthropic"])
-    for path, root, _, _ in tool_schemas(view):
+    for path, root, _ in tool_schemas(view):
         if type(root) is dict and not root.keys().isdisjoint(refused):
             for key in refused:
                 if root.get(key) is not None:

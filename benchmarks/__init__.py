@@ -1,0 +1,1 @@
+"""The benchmark. `scripts/benchmark` runs it, and docs/performance.md has its method and its figures."""

@@ -1,0 +1,72 @@
+"""Runs the parts of the benchmark and prints their tables."""
+
+import argparse
+import contextlib
+import os
+import platform
+import re
+import resource
+import statistics
+import tempfile
+from pathlib import Path
+
+from benchmarks import limits, speed
+from benchmarks.report import table
+from benchmarks.targets import started
+from tests.support import postgres
+
+PARTS = ("speed", "limits", "store", "file")
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--against", nargs="*", choices=list(speed.NAMES)[1:], default=list(speed.NAMES)[1:])
+    parser.add_argument("--work", nargs="+", help="only these kinds of work, such as agent/64")
+    parser.add_argument("--seconds", type=float, default=4, help="the length of one run")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peers", type=Path, default=Path(".cache/peers"), help="where LiteLLM and Portkey are")
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = _arguments()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(
+        f"{processor[1] if processor else platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n"
+    )
+    rows: list[list[str]] = []
+    with tempfile.TemporaryDirectory() as name, started("direct", "", arguments.peers, Path(name)) as direct:
+        place = (direct.url, arguments.peers.absolute(), Path(name))
+        if "speed" in arguments.parts:
+            with contextlib.ExitStack() as stack:
+                targets = [stack.enter_context(started(one, *place)) for one in ("turngate", *arguments.against)]
+                idle = [
+                    [speed.NAMES[one.name], f"{one.ready_seconds:.2f}", f"{one.megabytes():.0f}"] for one in targets
+                ]
+                works = [
+                    w for w in speed.works() if not arguments.work or f"{w.name}/{w.connections}" in arguments.work
+                ]
+                print(*speed.measure([direct, *targets], works, arguments.seconds, arguments.rounds), sep="\n\n")
+            print(f"\n{table(['Target', 'Ready after, s', 'Idle MB'], idle)}\n", flush=True)
+        if "limits" in arguments.parts:
+            ready = []
+            for _ in range(5):
+                with started("turngate", *place) as target:
+                    ready.append(target.ready_seconds)
+            rows.append(["From launch to a first completion, median of 5", f"{statistics.median(ready):.2f} s"])
+            with started("turngate", *place) as target:
+                rows += limits.proxy(target)
+        if "store" in arguments.parts:
+            rows += limits.full_store("SQLite", f"{name}/million.db")
+            if postgres.programs():
+                with postgres.Postgres() as server:
+                    rows += limits.full_store("PostgreSQL", server.new_database())
+        if "file" in arguments.parts:
+            rows += limits.large_file(Path(name))
+    if rows:
+        print(table(["Measure", "Result"], rows, text_columns=2))
+
+
+main()

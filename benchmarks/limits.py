@@ -1,0 +1,116 @@
+"""turngate alone, at the edges: many streams, many requests, long transcripts, a full store and a large file."""
+
+import contextlib
+import json
+import random
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+
+from benchmarks import load
+from benchmarks.bodies import conversation, series
+from benchmarks.load import Work
+from benchmarks.targets import Target
+from turngate.core.rules import RULES
+from turngate.records import schema, store
+from turngate.records.record import Record, timestamp
+
+Rows = Iterator[list[str]]
+_RECORDS = 1_000_000
+_COMMAND = [sys.executable, "-m", "turngate"]
+
+
+def proxy(target: Target) -> Rows:
+    good, bad = series(2), series(6, faulty=True)
+    load.run(target, Work("", good, 64), 60, 10_000)
+    sizes, errors = [target.megabytes()], 0
+    for _ in range(5):
+        errors += load.run(target, Work("", good, 64), 120, 18_000).errors
+        errors += load.run(target, Work("", bad, 64, refused=True), 120, 2_000).errors
+        sizes.append(target.megabytes())
+    shown = ", ".join(f"{size:.0f}" for size in sizes)
+    yield ["Memory over 100,000 requests, a tenth of them rejected, every 20,000", f"{shown} MB; {errors} errors"]
+
+    held = load.run(target, Work("", series(2, stream=True, user="held"), 1000, stream=True), 60, 1000)
+    result = f"{held.most_open:,} open at once, {len(held.latencies):,} complete, {held.errors} errors"
+    yield ["1,000 streams of 20 s", f"{result}; {target.megabytes():.0f} MB"]
+
+    for kind, faulty in (("valid", False), ("a fault in every round", True)):
+        cost = []
+        for messages in (4_000, 40_000):
+            work = Work("", series(messages, 20, faulty=faulty), 1, refused=faulty)
+            load.run(target, work, 1)
+            runs = [load.run(target, work, 3) for _ in range(3)]
+            assert not any(run.errors for run in runs)
+            cost.append(statistics.median(run.cpu_ms for run in runs))
+        yield [
+            f"CPU for 4,000 and 40,000 messages, {kind}",
+            f"{cost[0]:.1f} and {cost[1]:.0f} ms: {cost[1] / cost[0]:.1f} times",
+        ]
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(3):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
+
+
+def _fill(location: str) -> None:
+    """Half the records belong to 200 problems that repeat, and the rest are each one of a kind."""
+    rng, now, rules = random.Random(1), time.time_ns() // 1_000_000, list(RULES)[:20]
+    finding = {"rule": rules[9], "severity": "reject", "param": "messages[6]", "message": "x" * 160}
+    shape = [{"index": index, "role": "tool", "results": ["call_" + "0" * 24]} for index in range(6)]
+    model = Record.model_validate(
+        {"event": "rejected", "timestamp": timestamp(now), "request_id": "", "findings": [finding], "shape": shape}
+    )
+
+    def entry(number: int) -> store.Entry:
+        problem = rng.randrange(200) if number % 2 else number
+        own = {
+            "request_id": f"tg_{number:024}",
+            "timestamp": timestamp(now - 80 * (_RECORDS - number)),
+            "upstream": "default",
+        }
+        kind = {"rule": rules[problem % 19], "model": f"model-{problem % 7}", "client": f"agent-{problem % 23}"}
+        return store.Entry(model.model_copy(update={**own, **kind, "fingerprint": f"{hash((problem,)) % 2**64:016x}"}))
+
+    with contextlib.closing(schema.open_store(location)) as database:
+        for start in range(0, _RECORDS, 20_000):
+            store.insert(database, map(entry, range(start, start + 20_000)))
+        if database.postgres:
+            database.run("VACUUM ANALYZE")  # Autovacuum would have by now.
+
+
+def full_store(name: str, location: str) -> Rows:
+    _fill(location)
+    for arguments in ("", "--rule orphan_tool_result", "--client agent-3 --since 1h", "--summary", f"tg_{777:024}"):
+        command = [*_COMMAND, "logs", "--store", location, *arguments.split()]
+        taken = _seconds(lambda command=command: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))  # type: ignore[misc]
+        shown = f"turngate logs {'REQUEST_ID' if arguments.startswith('tg_') else arguments}".strip()
+        yield [f"A million records in {name}: `{shown}`, start-up included", f"{taken:.2f} s"]
+
+
+def large_file(folder: Path) -> Rows:
+    line, path = json.dumps(conversation(200, 20)) + "\n", folder / "large.jsonl"
+    with path.open("w") as file:
+        file.writelines(line for _ in range(10**9 // len(line) + 1))
+    began, peak = time.perf_counter(), 0
+    with psutil.Popen([*_COMMAND, "check", "--profile", "openai", str(path)], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+    assert process.returncode == 0
+    yield [
+        "`turngate check` on 1 GB of JSON Lines",
+        f"{time.perf_counter() - began:.0f} s, {peak / 1e6:.0f} MB at most",
+    ]
+    path.unlink()

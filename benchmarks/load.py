@@ -1,0 +1,85 @@
+"""A closed loop of requests against one target. Every reply is checked."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import aiohttp
+import uvloop
+
+from benchmarks.targets import Target
+from benchmarks.upstream import ANSWER, CHUNKS
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    body: Callable[[int], bytes]
+    connections: int
+    stream: bool = False
+    refused: bool = False
+
+
+@dataclass
+class Result:
+    seconds: float = 0
+    cpu_seconds: float = 0
+    errors: int = 0
+    most_open: int = 0
+    latencies: list[float] = field(default_factory=list)
+    first_chunks: list[float] = field(default_factory=list)
+
+    @property
+    def cpu_ms(self) -> float:
+        return 1000 * self.cpu_seconds / len(self.latencies)
+
+
+def _is_right(work: Work, status: int, reply: bytes) -> bool:
+    if work.refused:
+        return status == 400 and b"unanswered_tool_call" in reply
+    if work.stream:
+        return status == 200 and reply.count(b"tick ") == CHUNKS and b"[DONE]" in reply
+    return status == 200 and ANSWER.encode() in reply
+
+
+def run(target: Target, work: Work, seconds: float, requests: int = 10**7) -> Result:
+    """Until `seconds` have passed or `requests` were sent, whichever is first."""
+    result, numbers, open_now = Result(), itertools.count(), 0
+
+    async def one(session: aiohttp.ClientSession, body: bytes) -> bool:
+        nonlocal open_now
+        began = time.perf_counter()
+        async with session.post(f"{target.url}/v1/chat/completions", data=body, headers=target.headers) as response:
+            open_now += 1
+            result.most_open = max(result.most_open, open_now)
+            try:
+                reply = await response.content.readany()
+                first = time.perf_counter()
+                reply += await response.content.read()
+            finally:
+                open_now -= 1
+        if _is_right(work, response.status, reply):
+            result.latencies.append(time.perf_counter() - began)
+            result.first_chunks.append(first - began)
+            return True
+        return False
+
+    async def connection(session: aiohttp.ClientSession, until: float) -> None:
+        while time.monotonic() < until and (number := next(numbers)) < requests:
+            try:
+                right = await one(session, work.body(number))
+            except (aiohttp.ClientError, TimeoutError):
+                right = False
+            result.errors += not right
+
+    async def main() -> None:
+        connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=120)
+        async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
+            began, cpu = time.monotonic(), target.cpu_seconds()
+            await asyncio.gather(*(connection(session, began + seconds) for _ in range(work.connections)))
+            result.seconds, result.cpu_seconds = time.monotonic() - began, target.cpu_seconds() - cpu
+
+    uvloop.run(main())
+    return result
