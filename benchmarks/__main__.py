@@ -33,9 +33,8 @@ def main() -> None:
     arguments = _arguments()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    print(
-        f"{processor[1] if processor else platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n"
-    )
+    hardware = f"{processor[1] if processor else platform.machine()}, {os.cpu_count()} cores"
+    print(f"{hardware}, Python {platform.python_version()}\n")
     rows: list[list[str]] = []
     with tempfile.TemporaryDirectory() as name, started("direct", "", arguments.peers, Path(name)) as direct:
         place = (direct.url, arguments.peers.absolute(), Path(name))

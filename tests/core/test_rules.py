@@ -122,7 +122,7 @@ def test_extra_body(fields, ok):
         ('{"messages": [], "top_k": 1, "TOP_K": 2}', "TOP_K"),
         ('{"messages": [{"role": "user", "Tool_Call_Id": "a"}]}', "messages[0].Tool_Call_Id"),
         (
-            '{"messages": [{"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": "f", "NAME": "g"}}]}]}',
+            '{"messages": [{"role": "assistant", "tool_calls": [{"function": {"name": "f", "NAME": "g"}}]}]}',
             "messages[0].tool_calls[0].function.NAME",
         ),
     ],

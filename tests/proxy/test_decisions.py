@@ -29,8 +29,9 @@ def test_a_rejection_and_its_log_line(proxy):
     )
     finding = {"rule": "interrupted_tool_group", "severity": "reject", "param": "messages[2]", "message": message}
     assert reply.status_code == 400
+    request_id = reply.headers["x-turngate-request-id"]
     assert reply.json()["error"] == {
-        "message": f"turngate: interrupted_tool_group at messages[2]: {message} [{reply.headers['x-turngate-request-id']}]",
+        "message": f"turngate: interrupted_tool_group at messages[2]: {message} [{request_id}]",
         "type": "invalid_request_error",
         "code": "interrupted_tool_group",
         "param": "messages[2]",
@@ -41,8 +42,16 @@ def test_a_rejection_and_its_log_line(proxy):
     assert line.pop("timestamp").endswith("Z")
     assert line.pop("fingerprint") and line.pop("request_id")
     assert line == {
-        "event": "rejected", "level": "warning", "api": "chat", "upstream": "default", "profile": "generic",
-        "model": "m", "client": "planner", "trace_id": trace, "rule": finding["rule"], "param": "messages[2]",
+        "event": "rejected",
+        "level": "warning",
+        "api": "chat",
+        "upstream": "default",
+        "profile": "generic",
+        "model": "m",
+        "client": "planner",
+        "trace_id": trace,
+        "rule": finding["rule"],
+        "param": "messages[2]",
         "findings": [finding],
         "transcript_length": 4,
         "shape": [

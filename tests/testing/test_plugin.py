@@ -61,7 +61,8 @@ def test_one_flag_redirects_a_whole_suite(pytester):
         made_on_import = openai.OpenAI()
 
         def test_good():
-            assert anthropic.Anthropic().messages.create(model="m", max_tokens=9, messages=[{"role": "user", "content": "Hi"}])
+            messages = [{"role": "user", "content": "Hi"}]
+            assert anthropic.Anthropic().messages.create(model="m", max_tokens=9, messages=messages)
 
         def test_falls_back():
             with contextlib.suppress(Exception):

@@ -1,6 +1,6 @@
 """One client connection: uvicorn's httptools protocol, with the deadlines and hooks that a proxy needs.
 
-This is the only module that depends on uvicorn's internals. `scripts/check-install` runs the tests on the lowest
+This is the only module that depends on uvicorn's internals. `scripts/check-release` runs the tests on the lowest
 declared uvicorn, and CI on the newest.
 """
 
