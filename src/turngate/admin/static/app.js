@@ -30,7 +30,7 @@ async function show() {
   notify(null);
   try {
     status ??= await api("status");
-    const upstreams = status.upstreams.map(({ name, mode, profile }) => `${name}: ${mode}, ${profile}`);
+    const upstreams = status.upstreams.map(({ name, mode, profile }) => `${name}: ${mode} mode, ${profile} profile`);
     document.getElementById("status").textContent = upstreams.join(" · ");
     await view(main, Object.fromEntries(new URLSearchParams(search)), status, signal);
     if (moved || document.activeElement === document.body && location.hash) main.focus({ preventScroll: true });

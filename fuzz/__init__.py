@@ -1,0 +1,1 @@
+"""Coverage-guided fuzzing of what turngate parses itself. `scripts/fuzz` runs it."""
