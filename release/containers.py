@@ -74,13 +74,17 @@ class Buildah:
         self.config = json.loads(output(*self._buildah, "inspect", "--type", "image", TAG))["Docker"]["config"]
         self._name = output(*self._buildah, "from", "--pull-never", TAG)
         self._root = output(*self._buildah, "mount", self._name)
+        for mount_point in ("etc/hosts", "etc/resolv.conf"):  # A read-only root must have them.
+            Path(self._root, mount_point).touch()
         shutil.copytree(f"{self._root}/data", volume := folder / "volume")
         shutil.chown(volume, 10001)
         self._run = [*self._buildah, "run", "--isolation", "chroot", "--env", SETTINGS, "--volume", f"{volume}:/data"]
 
     @contextlib.contextmanager
     def running(self):
-        prepare = 'ip link set lo up && mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"'
+        read_only = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0"'
+        for_buildah = 'mount -t tmpfs -o mode=755 none "$0/run"'  # It keeps a file there. Only root can write to it.
+        prepare = f'ip link set lo up && {read_only} && {for_buildah} && exec "$@"'
         start = [*self._run, self._name, "--", *self.config["Entrypoint"], *self.config["Cmd"]]
         command = ["unshare", "--net", "--mount", "sh", "-c", prepare, self._root, *start]
         with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as self._process:

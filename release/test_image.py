@@ -54,4 +54,4 @@ def test_the_manifests_fit_the_kubernetes_schema(tmp_path):
     output(tmp_path / "bin/pip", "install", "kubernetes-validate")
     manifests = sorted((ROOT / "deploy/kubernetes").glob("*.yaml"))
     said = output(tmp_path / "bin/kubernetes-validate", "--strict", *manifests, stderr=subprocess.STDOUT)
-    assert said.count("Validated resource") == 3
+    assert said.count("passed for resource") == 3
