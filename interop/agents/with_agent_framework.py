@@ -19,7 +19,10 @@ async def main():
         agent = Agent(client, tools=[get_weather])
     session = agent.create_session()
     if STREAM:
-        print("".join([update.text async for update in agent.run(QUESTION, session=session, stream=True)]))
+        stream = agent.run(QUESTION, session=session, stream=True)
+        async for _ in stream:
+            pass
+        print((await stream.get_final_response()).text)
     else:
         print((await agent.run(QUESTION, session=session)).text)
 

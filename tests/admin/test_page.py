@@ -25,7 +25,7 @@ def page(served):
         missing("chromium")
     trouble = []
     with opened_page() as page:
-        page.on("pageerror", trouble.append)
+        page.on("pageerror", lambda error: trouble.append(str(error)))
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
         page.on("request", lambda sent: sent.url.startswith(served.admin) or trouble.append(sent.url))

@@ -50,3 +50,11 @@ def test_a_huge_event_is_judged_in_bounded_memory(kind, complete):
     assert not watch.complete
     watch.feed(b'"}\n\n')
     assert watch.complete is complete
+
+
+@pytest.mark.parametrize(("chunks", "mid_event"), [([b"data: 1\n\n", b"\n"], False), ([b"\n", b"data: 1\n"], True)])
+def test_a_spare_blank_line_begins_no_event(chunks, mid_event):
+    watch = EndWatch("chat")
+    for chunk in chunks:
+        watch.feed(chunk)
+    assert watch.mid_event is mid_event

@@ -61,7 +61,7 @@ class EndWatch:
 
     @property
     def mid_event(self) -> bool:
-        return bool(self._open)
+        return bool(self._open.strip(b"\n"))
 
     @property
     def complete(self) -> bool:
