@@ -23,8 +23,8 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--against", nargs="*", choices=list(speed.NAMES)[1:], default=list(speed.NAMES)[1:])
     parser.add_argument("--work", nargs="+", help="only these kinds of work, such as agent/64")
-    parser.add_argument("--seconds", type=float, default=4, help="the length of one run")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=2, help="the length of one run")
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--peers", type=Path, default=Path(".cache/peers"), help="where LiteLLM and Portkey are")
     return parser.parse_args()
 

@@ -64,7 +64,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def _fill(location: str) -> None:
-    """Half the records belong to 200 problems that repeat, and the rest are each one of a kind."""
+    """The newest fifth is one problem. Of the rest, half belong to 200 problems, and half are each one of a kind."""
     rng, now, rules = random.Random(1), time.time_ns() // 1_000_000, list(RULES)[:20]
     finding = {"rule": rules[9], "severity": "reject", "param": "messages[6]", "message": "x" * 160}
     shape = [{"index": index, "role": "tool", "results": ["call_" + "0" * 24]} for index in range(6)]
@@ -73,7 +73,7 @@ def _fill(location: str) -> None:
     )
 
     def entry(number: int) -> store.Entry:
-        problem = rng.randrange(200) if number % 2 else number
+        problem = 0 if number >= 0.8 * _RECORDS else rng.randrange(200) if number % 2 else number
         own = {
             "request_id": f"tg_{number:024}",
             "timestamp": timestamp(now - 80 * (_RECORDS - number)),
@@ -91,7 +91,8 @@ def _fill(location: str) -> None:
 
 def full_store(name: str, location: str) -> Rows:
     _fill(location)
-    for arguments in ("", "--rule orphan_tool_result", "--client agent-3 --since 1h", "--summary", f"tg_{777:024}"):
+    filters = ("--rule orphan_tool_result", "--client agent-3 --since 12h", "--model unknown")
+    for arguments in ("", *filters, "--summary", f"tg_{777:024}"):
         command = [*_COMMAND, "logs", "--store", location, *arguments.split()]
         taken = _seconds(lambda command=command: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))  # type: ignore[misc]
         shown = f"turngate logs {'REQUEST_ID' if arguments.startswith('tg_') else arguments}".strip()

@@ -3,6 +3,7 @@
 import copy
 import json
 
+import jiter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -95,3 +96,9 @@ def test_python_values_that_json_lacks():
 def test_exact_decoding_keeps_every_value():
     data = '{"z":[1e400,0.12345678901234567890123,1.5,%s],"a":"\\ud83d\u00e9"}' % ("7" * 5000)
     assert encode(decode(data.encode(), exact=True).value) == data.encode()
+
+
+@pytest.mark.parametrize("ending", [b"]}", b"]"])
+def test_no_text_of_a_long_body_stays_in_the_parsers_cache(ending):
+    turngate.check(b'{"messages": [' + b",".join([b'{"role": "user", "content": "a secret"}'] * 10_000) + ending)
+    assert jiter.cache_usage() == 0

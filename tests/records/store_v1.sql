@@ -23,7 +23,7 @@ CREATE TABLE turngate_sessions (
             length INTEGER NOT NULL DEFAULT 0, accepted INTEGER NOT NULL DEFAULT 0, UNIQUE (id, upstream, owner));
 INSERT INTO "turngate_sessions" VALUES(1,'default','6d8dfe2ea457aeb891e3eb7e','s','chat','direct',1798184009460,1798184009467,1798184009458,4,3);
 CREATE INDEX turngate_records_by_request ON turngate_records (request_id);
-CREATE INDEX turngate_records_by_time ON turngate_records (at, event, rule, model, client, upstream);
+CREATE INDEX turngate_records_by_time ON turngate_records (at, fingerprint, event, rule, model, client, upstream);
 CREATE INDEX turngate_records_by_problem
             ON turngate_records (fingerprint, at, event, rule, model, client, upstream);
 CREATE INDEX turngate_records_by_kind ON turngate_records (event, rule, model, client, upstream, at);

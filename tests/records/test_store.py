@@ -1,5 +1,6 @@
 import contextlib
 import json
+import random
 import signal
 import sqlite3
 import subprocess
@@ -48,6 +49,19 @@ def test_problems_filters_and_totals(database):
         assert sum(problem["count"] for problem in store.problems(database, where, 10)) == count
     spans = store.timeline(database, Filter(), START, 300_000, 2)
     assert [(span["refused"], span["passed"]) for span in spans] == [(300, 0), (200, 1)]
+
+
+def test_problems_come_by_their_last_time_however_many_there_are(database):
+    rng = random.Random(1)
+    made = [record(rng.randrange(400), fingerprint=f"{rng.choice([0, rng.randrange(1500)])}") for _ in range(5000)]
+    store.insert(database, map(Entry, made))
+    times = {}
+    for one in made:
+        times.setdefault(one.fingerprint, []).append(one.timestamp)
+    expected = sorted(((max(own), key, min(own), len(own)) for key, own in times.items()), reverse=True)
+    for limit in (20, 5000):
+        found = store.problems(database, Filter(), limit)
+        assert [(p["last"], p["record"]["fingerprint"], p["first"], p["count"]) for p in found] == expected[:limit]
 
 
 def test_retention_by_age_and_count_takes_captures_along(database):

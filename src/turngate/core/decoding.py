@@ -13,6 +13,7 @@ import jiter
 from turngate.core.findings import MAX_FINDINGS, Path
 
 MAX_DEPTH = 200  # Also the fixed limit of jiter.
+_WORTH_SHARING = 256 * 1024
 _MAX_INT_DIGITS = 4000  # Python refuses to convert integers of over 4,300 digits.
 
 
@@ -48,16 +49,24 @@ def decode(data: bytes, max_depth: int = MAX_DEPTH, *, exact: bool = False) -> D
     data = data.removeprefix(codecs.BOM_UTF8)
     if max_depth >= MAX_DEPTH and not exact:
         try:
-            # jiter lets an empty container stand one level past its limit; the outer list takes that level up.
-            # It caches keys only, so that no caller's text outlives the request.
-            (value,) = jiter.from_json(
-                b"[%b]" % data, allow_inf_nan=False, cache_mode="keys", catch_duplicate_keys=True
-            )
+            return Document(_decode_quickly(data))
         except ValueError:
             pass  # Perhaps valid all the same: jiter refuses lone surrogates, which agents send after cutting text.
-        else:
-            return Document(value)
     return _decode_slowly(data, max_depth, exact)
+
+
+def _decode_quickly(data: bytes) -> Any:
+    """A long transcript repeats its roles and names, so sharing them pays. No caller's text may stay in the cache."""
+    share = len(data) > _WORTH_SHARING
+    try:
+        # jiter lets an empty container stand one level past its limit; the outer list takes that level up.
+        (value,) = jiter.from_json(
+            b"[%b]" % data, allow_inf_nan=False, cache_mode="all" if share else "keys", catch_duplicate_keys=True
+        )
+    finally:
+        if share:
+            jiter.cache_clear()
+    return value
 
 
 def _decode_slowly(data: bytes, max_depth: int, exact: bool) -> Document:

@@ -45,18 +45,21 @@ class Share:
         self.held = 0
 
 
-async def _next_chunk(receive: Receive, timeout: float) -> tuple[bytes, bool]:
-    try:
-        async with asyncio.timeout(timeout):
-            message = await receive()
-    except TimeoutError:
-        raise refusal.stalled() from None
+async def _next_chunk(receive: Receive, timeout: float | None) -> tuple[bytes, bool]:
+    if timeout is None:
+        message = await receive()
+    else:
+        try:
+            async with asyncio.timeout(timeout):
+                message = await receive()
+        except TimeoutError:
+            raise refusal.stalled() from None
     if message["type"] != "http.request":
         raise ClientGone
     return message["body"], message["more_body"]
 
 
-async def read(receive: Receive, declared: int, limit: int, share: Share, timeout: float) -> bytes:
+async def read(receive: Receive, declared: int, limit: int, share: Share, timeout: float | None) -> bytes:
     """Bytes count against the budget as they arrive, so a client cannot use it up by only announcing them."""
     if declared > limit:
         raise refusal.too_large(limit)

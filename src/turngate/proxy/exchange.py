@@ -1,6 +1,5 @@
 """What the proxy knows about one request while it handles it, and the records that it makes of that."""
 
-import base64
 import os
 import re
 import time
@@ -17,7 +16,6 @@ from turngate.records.record import Event, Record, fingerprint, timestamp
 from turngate.serving.listener import Headers, Receive, Scope, Send, respond
 
 MAX_EDITS = 1000  # In one record.
-_CROCKFORD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", b"0123456789ABCDEFGHJKMNPQRSTVWXYZ")
 _TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}(?:-.*)?")
 
 
@@ -31,8 +29,8 @@ class Exchange:
         self.scope, self.receive, self.send, self.share = scope, receive, send, share
         self.header: dict[bytes, bytes] = dict(scope["headers"])
         self.started = time.time_ns() // 1_000_000
-        # Ids sort by time, as ULIDs do.
-        raw_id = b"tg_" + base64.b32encode(self.started.to_bytes(6) + os.urandom(9)).translate(_CROCKFORD)
+        # Ids sort by time.
+        raw_id = b"tg_%012X%014X" % (self.started, int.from_bytes(os.urandom(7)))
         self.id = raw_id.decode()
         self.own_headers: Headers = [(b"x-turngate-request-id", raw_id)]
         self.target: Target | None = None

@@ -74,8 +74,10 @@ class Gate:
         encoded = b"content-encoding" in exchange.header
         inflater = body.inflater_for(headers.joined(received, b"content-encoding")) if encoded else None
         declared, limit = int(exchange.header.get(b"content-length", 0)), settings.max_body_bytes
-        data = sent = await body.read(exchange.receive, declared, limit, exchange.share, settings.client_timeout)
-        Connection.of(exchange.scope).keep_reading()
+        connection = Connection.of(exchange.scope)
+        timeout = settings.client_timeout if connection.awaits_body else None
+        data = sent = await body.read(exchange.receive, declared, limit, exchange.share, timeout)
+        connection.keep_reading()
         unreadable = None
         if inflater is not None and not inflater.is_identity:
             try:

@@ -7,7 +7,7 @@ re-encodes it. This one takes the raw headers, and httpx's standard `target` ext
 import asyncio
 import contextlib
 import ssl
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 
 import aiohttp
 import httpx
@@ -16,6 +16,7 @@ import yarl
 _NO_AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 _MAX_HEADER_BYTES = 64 * 1024
 _IDLE_SECONDS = 30
+_WRITTEN_AT_ONCE = 16 * 1024  # Well within what a transport buffers without making the writer wait.
 
 
 def _translated(error: Exception) -> httpx.TransportError:
@@ -87,30 +88,34 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
         )
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        target = request.extensions.get("target") or request.url.raw_path
-        data: bytes | AsyncIterator[bytes] | None
+        whole = b"".join(request.stream) if isinstance(request.stream, httpx.ByteStream) else None
         try:
-            # aiohttp's own timer starts only when the body is out, and a stuck upstream may never read it.
-            async with asyncio.timeout(self._connect + self._silence) as deadline:
-                if isinstance(request.stream, httpx.ByteStream):
-                    data = b"".join(request.stream) or None
-                else:
-                    assert isinstance(request.stream, httpx.AsyncByteStream)
-                    data = self._paced(request.stream, deadline)
-                response = await self._session.request(
-                    request.method,
-                    yarl.URL(self._origin + target.decode("latin-1"), encoded=True),
-                    headers=[(name.decode(), header_text(value)) for name, value in request.headers.raw],
-                    data=data,
-                    allow_redirects=False,
-                    proxy=self._proxy,
-                )
+            if whole is not None and len(whole) <= _WRITTEN_AT_ONCE:
+                response = await self._request(request, whole or None)
+            else:
+                # aiohttp's own timer starts only when the body is out, and a stuck upstream may never read it.
+                async with asyncio.timeout(self._connect + self._silence) as deadline:
+                    response = await self._request(request, whole or self._paced(request, deadline))
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise _translated(error) from None
         return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))
 
-    async def _paced(self, chunks: AsyncIterable[bytes], deadline: asyncio.Timeout) -> AsyncIterator[bytes]:
-        async for chunk in chunks:
+    def _request(
+        self, request: httpx.Request, data: bytes | AsyncIterator[bytes] | None
+    ) -> Awaitable[aiohttp.ClientResponse]:
+        target = request.extensions.get("target") or request.url.raw_path
+        return self._session.request(
+            request.method,
+            yarl.URL(self._origin + target.decode("latin-1"), encoded=True),
+            headers=[(name.decode(), header_text(value)) for name, value in request.headers.raw],
+            data=data,
+            allow_redirects=False,
+            proxy=self._proxy,
+        )
+
+    async def _paced(self, request: httpx.Request, deadline: asyncio.Timeout) -> AsyncIterator[bytes]:
+        assert isinstance(request.stream, httpx.AsyncByteStream)
+        async for chunk in request.stream:
             with contextlib.suppress(RuntimeError):  # The reply's headers have come, and the deadline is over.
                 deadline.reschedule(asyncio.get_running_loop().time() + self._silence)
             yield chunk

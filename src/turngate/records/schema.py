@@ -21,7 +21,8 @@ MIGRATIONS: Sequence[Sequence[str]] = (
             rule {name}, model {name}, client {name}, upstream {name}, data TEXT NOT NULL)""",
         "CREATE INDEX turngate_records_by_request ON turngate_records (request_id)",
         # Each listing reads one of these three in its own order, and never the wide rows.
-        "CREATE INDEX turngate_records_by_time ON turngate_records (at, event, rule, model, client, upstream)",
+        """CREATE INDEX turngate_records_by_time
+            ON turngate_records (at, fingerprint, event, rule, model, client, upstream)""",
         """CREATE INDEX turngate_records_by_problem
             ON turngate_records (fingerprint, at, event, rule, model, client, upstream)""",
         "CREATE INDEX turngate_records_by_kind ON turngate_records (event, rule, model, client, upstream, at)",

@@ -4,14 +4,17 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from turngate.core.findings import Json
-from turngate.records.database import Database, StoreError
+from turngate.records.database import Database, Row, StoreError
 from turngate.records.record import Record, milliseconds, timestamp
 
 DIMENSIONS = ("event", "rule", "model", "client", "upstream")
 MAX_CAPTURES = 200
+_STRIDE = 200
+_MAX_PASSED_OVER = 900  # Each is a parameter of a query, and older SQLite takes 999.
 _DELETE_AT_ONCE = 2000  # So that clearing a backlog never holds the write lock for long.
 
 
@@ -126,27 +129,46 @@ def _records_by(database: Database, index: str) -> str:
     return "turngate_records" if database.postgres else f"turngate_records INDEXED BY turngate_records_by_{index}"
 
 
+def _recent_problems(database: Database, where: Filter) -> Iterator[str]:
+    """Fingerprints, the most recently seen first. Walking back in time reads no more than the caller takes."""
+    clause, values = where.clause()
+    seen: dict[str, None] = {}
+    position: Row = (2**63 - 1, "")
+    while True:
+        known = list(islice(seen, _MAX_PASSED_OVER)) or [""]
+        rows = database.run(
+            f"""SELECT at, fingerprint FROM {_records_by(database, "time")}
+            WHERE (at, fingerprint) < (?, ?) AND fingerprint NOT IN ({", ".join("?" * len(known))}) AND {clause}
+            ORDER BY at DESC, fingerprint DESC LIMIT {_STRIDE}""",
+            *(*position, *known, *values),
+        )
+        for position in rows:
+            if position[1] not in seen:
+                seen[position[1]] = None
+                yield position[1]
+        if len(rows) < _STRIDE:
+            return
+
+
 def problems(database: Database, where: Filter, limit: int) -> list[Json]:
     """Records with one fingerprint are one problem: a count, a first and a last time, and the latest record."""
     clause, values = where.clause()
     table = _records_by(database, "problem")
+    sql = f"SELECT data FROM {table} WHERE fingerprint = ? AND at = ? AND {clause} ORDER BY seq DESC LIMIT 1"
     found = []
     with database.snapshot():
-        for fingerprint, number, first, last in database.run(
-            f"""SELECT fingerprint, count(*), min(at), max(at) FROM {table} WHERE {clause}
-            GROUP BY fingerprint ORDER BY max(at) DESC LIMIT ?""",
-            *values,
-            limit,
-        ):
-            sql = f"SELECT data FROM {table} WHERE fingerprint = ? AND at = ? AND {clause} ORDER BY seq DESC LIMIT 1"
-            record = _loaded(database.run(sql, fingerprint, last, *values)[0][0])
-            found.append({"count": number, "first": timestamp(first), "last": timestamp(last), "record": record})
+        for fingerprint in islice(_recent_problems(database, where), limit):
+            span = problem_span(database, fingerprint, where)
+            ((data,),) = database.run(sql, fingerprint, milliseconds(span["last"]), *values)
+            found.append({**span, "record": _loaded(data)})
     return found
 
 
-def problem_span(database: Database, fingerprint: str) -> Json:
-    sql = "SELECT count(*), min(at), max(at) FROM turngate_records WHERE fingerprint = ?"
-    ((number, first, last),) = database.run(sql, _storable(fingerprint))
+def problem_span(database: Database, fingerprint: str, where: Filter | None = None) -> Json:
+    clause, values = (where or Filter()).clause()
+    table = _records_by(database, "problem")
+    sql = f"SELECT count(*), min(at), max(at) FROM {table} WHERE fingerprint = ? AND {clause}"
+    ((number, first, last),) = database.run(sql, _storable(fingerprint), *values)
     return {"count": number, "first": timestamp(first or 0), "last": timestamp(last or 0)}
 
 

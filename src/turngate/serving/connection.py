@@ -43,6 +43,11 @@ class Connection(HttpToolsProtocol):
         if self._watcher is request:  # The connection's next request may have begun.
             self._watcher = self._on_lost = None
 
+    @property
+    def awaits_body(self) -> bool:
+        """If not, the request is all here, and reading it needs no timer."""
+        return self.cycle.more_body
+
     def keep_reading(self) -> None:
         """uvicorn stops reading after a large body, and would then not notice a hang-up."""
         if not self.pipeline:

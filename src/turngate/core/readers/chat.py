@@ -11,7 +11,7 @@ def read(body: Json) -> View:
     messages = body.get("messages")
     if messages is None:
         view.wrong_type(("messages",), None, "a list")
-    view.items = view.objects(("messages",), messages)
+    view.items = messages if type(messages) is list else view.objects(("messages",), messages)
     _read_messages(view)
     _read_tools(view)
     _read_choices(view)
@@ -22,7 +22,12 @@ def _read_messages(view: View) -> None:
     """Nearly every message is plain text, a plain result or plain calls, which can be told from its size."""
     add = view.steps.append
     after_tool_step = False
-    for index, message in enumerate(view.items):
+    messages = view.items
+    for index, message in enumerate(messages):
+        if type(message) is not dict:  # Asked here: a pass of its own would fetch each message from memory twice.
+            if view.items is messages:
+                view.items = view.objects(("messages",), messages)
+            message = view.items[index]
         role, size = message.get("role"), len(message)
         if type(message.get("content")) is str:
             if size == 2 and (role == "user" or role == "assistant"):
