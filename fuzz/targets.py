@@ -15,10 +15,11 @@ from turngate.core.rules import RULES
 from turngate.proxy.decision import Job, decide
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Targets
-from turngate.settings import Settings, upstreams
+from turngate.settings import Settings
+from turngate.settings.upstreams import resolve_upstreams
 
 _CHECKERS = [Checker(profile) for profile in PROFILES] + [Checker(history="projected"), Checker(history="public")]
-_TARGETS = Targets(upstreams(Settings(upstream="http://provider.example/team/v1"), {}))
+_TARGETS = Targets(resolve_upstreams(Settings(upstream="http://provider.example/team/v1"), {}))
 
 
 def _decoded(data, **options):

@@ -20,10 +20,11 @@ import pytest
 from docs import generate
 from interop.environments import PACKAGES
 from tests.support.processes import PATIENCE, Served
-from turngate import settings
 from turngate.cli import main
 from turngate.records.metrics import OUTCOMES, Metrics
 from turngate.records.record import EVENTS, Record
+from turngate.settings.loading import load
+from turngate.settings.upstreams import resolve_upstreams
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -92,7 +93,7 @@ def test_the_compose_files_agent(shell):
 def test_settings_examples(name, tmp_path):
     for source in blocks(name, "toml"):
         (tmp_path / "settings.toml").write_text(source)
-        assert settings.upstreams(settings.load({"upstream": "mock"}, {}, tmp_path / "settings.toml")[0], {})
+        assert resolve_upstreams(load({"upstream": "mock"}, {}, tmp_path / "settings.toml")[0], {})
 
 
 @pytest.mark.parametrize("name", PAGES)

@@ -55,3 +55,8 @@ def test_the_plugin_loads_nothing_until_it_is_used():
 
 def test_version():
     assert run("--version").stdout == f"turngate {turngate.__version__}\n"
+
+
+def test_a_mistyped_command_gets_the_nearest():
+    done = run("chek")
+    assert (done.returncode, 'the nearest is "check"' in done.stderr) == (2, True)

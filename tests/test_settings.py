@@ -10,6 +10,8 @@ from tests.support.bodies import BAD
 from tests.support.processes import run
 from turngate import settings
 from turngate.proxy.target import Targets
+from turngate.settings.loading import load
+from turngate.settings.upstreams import resolve_upstreams
 
 EXAMPLE = Path(__file__).parents[1] / "config" / "turngate.toml"
 
@@ -17,7 +19,7 @@ EXAMPLE = Path(__file__).parents[1] / "config" / "turngate.toml"
 def test_a_flag_beats_the_environment_which_beats_the_file(tmp_path):
     (file := tmp_path / "t.toml").write_text('port = 1\nmode = "repair"\nworkers = 3\n[rules]\nempty_tools = "off"')
     environ = {"TURNGATE_PORT": "2", "TURNGATE_MODE": "observe", "TURNGATE_RULES": '{"content_null": "warn"}'}
-    loaded, _ = settings.load({"port": "3", "mode": None}, environ, file)
+    loaded, _ = load({"port": "3", "mode": None}, environ, file)
     assert (loaded.port, loaded.mode, loaded.workers, loaded.history) == (3, "observe", 3, "direct")
     assert (loaded.resolved_admin_port, loaded.rules) == (4, {"empty_tools": "off", "content_null": "warn"})
 
@@ -25,19 +27,19 @@ def test_a_flag_beats_the_environment_which_beats_the_file(tmp_path):
 def test_kubernetes_variables_are_ignored_and_unknown_ones_warn():
     links = ("PORT", "PORT_8484_TCP", "PORT_8484_TCP_ADDR", "SERVICE_HOST", "SERVICE_PORT_HTTP", "ADMIN_PORT")
     environ = {f"TURNGATE_{name}": "tcp://192.0.2.1:8484" for name in links}
-    loaded, warnings = settings.load({}, {**environ, "TURNGATE_UPSTRAEM": "x"}, None)
+    loaded, warnings = load({}, {**environ, "TURNGATE_UPSTRAEM": "x"}, None)
     assert loaded == settings.Settings()
     assert warnings == ['unknown variable "TURNGATE_UPSTRAEM"; the nearest is "TURNGATE_UPSTREAM"']
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_the_example_loads_however_it_was_saved_and_with_every_line_switched_on(tmp_path, encoding):
-    assert settings.load({}, {}, EXAMPLE)[0].upstream
+    assert load({}, {}, EXAMPLE)[0].upstream
     text = "\r\n".join(
         line.removeprefix("#") if line[:2] != "# " else line for line in EXAMPLE.read_text().splitlines()
     )
     (file := tmp_path / "t.toml").write_bytes(codecs.encode(text, encoding))
-    resolved = settings.upstreams(settings.load({}, {}, file)[0], {"OPENAI_API_KEY": "k"})
+    resolved = resolve_upstreams(load({}, {}, file)[0], {"OPENAI_API_KEY": "k"})
     assert [upstream.checker.profile for upstream in resolved.values()] == ["openai", "anthropic", "vllm"]
     assert resolved["local"].checker.policy.max_output_tokens == resolved["default"].checker.policy.max_output_tokens
 
@@ -65,7 +67,7 @@ def test_the_example_loads_however_it_was_saved_and_with_every_line_switched_on(
 def test_a_bad_setting_names_its_cause(tmp_path, toml, cause):
     (file := tmp_path / "t.toml").write_text(toml)
     with pytest.raises(settings.SettingsError, match=cause) as error:
-        settings.upstreams(settings.load({}, {}, file)[0], {"KEY": "k"})
+        resolve_upstreams(load({}, {}, file)[0], {"KEY": "k"})
     assert "SECRET" not in str(error.value)
 
 
@@ -100,7 +102,7 @@ def test_start_up_failures_are_one_line_and_exit_2(tmp_path):
     ],
 )
 def test_how_the_upstreams_path_combines(base, path, expected):
-    resolved = settings.upstreams(settings.Settings(upstream=f"http://provider.example{base}"), {})
+    resolved = resolve_upstreams(settings.Settings(upstream=f"http://provider.example{base}"), {})
     assert Targets(resolved).resolve(path.encode()).upstream_path == expected.encode()
 
 

@@ -17,7 +17,8 @@ from turngate.records.database import StoreError
 from turngate.records.recorder import Recorder
 from turngate.records.sessions import AmbiguousSession, NoSuchSession
 from turngate.serving.listener import App
-from turngate.settings import Settings, Upstream
+from turngate.settings import Settings
+from turngate.settings.upstreams import Upstream
 
 _STATUSES = {NoSuchSession: 404, AmbiguousSession: 409, RequestRejected: 400, StoreError: 503}
 

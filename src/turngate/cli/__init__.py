@@ -7,6 +7,7 @@ from importlib import import_module
 import click
 
 from turngate import __version__
+from turngate.core.text import unknown
 
 _COMMANDS = ("serve", "check", "repair", "project", "rules", "explain", "logs", "sessions", "mock")
 
@@ -17,7 +18,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
-            return None
+            return None if ctx.resilient_parsing else ctx.fail(unknown("command", cmd_name, _COMMANDS))
         command: click.Command = getattr(import_module(f"turngate.cli.{cmd_name}"), cmd_name)
         return command
 

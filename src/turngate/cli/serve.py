@@ -17,6 +17,7 @@ from turngate.cli.store_options import config_option
 from turngate.core.rules.examples import ASK, calls, result
 from turngate.core.rules.examples import say as message
 from turngate.records.database import StoreError, shown
+from turngate.settings.loading import load
 
 if TYPE_CHECKING:
     from turngate.server.startup import Plan
@@ -31,9 +32,8 @@ def _setting_flags(command: Command) -> Command:
             command = click.option(f"{flag}/--no-{flag[2:]}", default=None, help=text)(command)
         else:
             default = "" if field.default in (None, ()) else f"  [default: {field.default}]"
-            command = click.option(flag, metavar="|".join(settings.choices(name)) or "VALUE", help=text + default)(
-                command
-            )
+            values = "|".join(settings.choices(name)) or "VALUE"
+            command = click.option(flag, metavar=values, help=text + default)(command)
     return command
 
 
@@ -52,7 +52,7 @@ def serve(config: Path | None, **flags: Any) -> None:
     from turngate.serving.listener import ListenError
 
     try:
-        loaded, warnings = settings.load({**flags, "rules": flags["rules"] or None}, os.environ, config)
+        loaded, warnings = load({**flags, "rules": flags["rules"] or None}, os.environ, config)
         for warning in warnings:
             warn(warning)
         plan = startup.prepare(loaded, os.environ, warn)

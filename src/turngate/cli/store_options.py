@@ -11,6 +11,7 @@ from turngate import settings
 from turngate.cli.common import Command, Failure
 from turngate.records.database import Database, StoreError, default_location
 from turngate.records.schema import open_store
+from turngate.settings.loading import load
 
 config_option = click.option(
     "--config",
@@ -28,7 +29,7 @@ def store_options(command: Command) -> Command:
 @contextlib.contextmanager
 def opened(store: str | None, config: Path | None, *, create: bool = False) -> Iterator[Database]:
     try:
-        location = settings.load({"store": store}, os.environ, config)[0].store or default_location()
+        location = load({"store": store}, os.environ, config)[0].store or default_location()
         if location == "none":
             raise Failure('store is "none", so there is nothing to read. `turngate logs --from FILE` reads a saved log')
         with contextlib.closing(open_store(location, create=create)) as database:

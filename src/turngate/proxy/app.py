@@ -21,7 +21,8 @@ from turngate.records.recorder import Recorder
 from turngate.serving.access import Hosts, token_matches
 from turngate.serving.connection import Connection
 from turngate.serving.listener import Receive, Scope, Send
-from turngate.settings import Settings, Upstream
+from turngate.settings import Settings
+from turngate.settings.upstreams import Upstream
 
 _PROBES = (b"/healthz", b"/readyz")
 _METHODS_WITH_A_BODY = ("POST", "PUT", "PATCH")

@@ -8,7 +8,8 @@ from turngate.core import routes
 from turngate.core.findings import Api
 from turngate.core.text import quote
 from turngate.proxy.refusal import Refusal
-from turngate.settings import DEFAULT_UPSTREAM, Upstream
+from turngate.settings import DEFAULT_UPSTREAM
+from turngate.settings.upstreams import Upstream
 
 
 class Target(NamedTuple):

@@ -12,7 +12,8 @@ from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Target
 from turngate.proxy.transport import AiohttpTransport
 from turngate.serving.listener import Headers
-from turngate.settings import Settings, SettingsError, Upstream, is_loopback
+from turngate.settings import Settings, SettingsError, is_loopback
+from turngate.settings.upstreams import Upstream
 
 
 class Link:

@@ -11,7 +11,8 @@ from turngate.records.database import StoreUnavailable, default_location, is_pos
 from turngate.records.metrics import Metrics
 from turngate.records.schema import open_store
 from turngate.serving import listener
-from turngate.settings import DEFAULT_UPSTREAM, MOCK, Settings, SettingsError, Upstream, is_loopback, upstreams
+from turngate.settings import DEFAULT_UPSTREAM, MOCK, Settings, SettingsError, is_loopback
+from turngate.settings.upstreams import Upstream, resolve_upstreams
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Plan:
 
 
 def prepare(settings: Settings, environ: Mapping[str, str], warn: Callable[[str], None]) -> Plan:
-    resolved = upstreams(settings, environ)
+    resolved = resolve_upstreams(settings, environ)
     if settings.workers > 1 and sys.platform == "win32":
         raise SettingsError("workers: Windows can run only one")
     links = {name: Link(upstream, settings) for name, upstream in resolved.items() if upstream.url != MOCK}

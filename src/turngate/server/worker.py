@@ -22,7 +22,8 @@ from turngate.records.recorder import Recorder
 from turngate.server.startup import Plan
 from turngate.serving import listener
 from turngate.serving.listener import Listener
-from turngate.settings import MIB, MOCK, Upstream
+from turngate.settings import MIB, MOCK
+from turngate.settings.upstreams import Upstream
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 

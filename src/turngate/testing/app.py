@@ -55,7 +55,7 @@ class ProviderApp:
         route = routes.route(scope["raw_path"].decode("latin-1")) if scope["method"] == "POST" else routes.Route(None)
         if route.api is None:
             self._note(Received(None, scope["path"], headers, None, Report()))
-            status, body = _other_route(scope["path"])
+            status, body = _other_route(scope["method"], scope["path"])
             await respond(send, status, encode(body), [])
             return
 
@@ -114,9 +114,9 @@ def _request_id() -> str:
     return f"mock_{secrets.token_hex(8)}"
 
 
-def _other_route(path: str) -> tuple[int, Json]:
+def _other_route(method: str, path: str) -> tuple[int, Json]:
     if path.rstrip("/").endswith("/models"):
         model = {"id": "mock", "object": "model", "type": "model", "created": 0, "owned_by": "turngate"}
         return 200, {"object": "list", "data": [model], "has_more": False}
-    text = f"the mock provider has chat/completions, responses, messages and models, and no {quote(path)}."
+    text = f"the mock provider has no {method} {quote(path)}. POST to chat/completions, responses or messages."
     return 404, envelope.error_body(None, _request_id(), "unknown_route", text, "not_found_error")

@@ -54,9 +54,8 @@ class StrictProvider:
         self._app.replies.clear()
 
     def __enter__(self) -> Self:
-        listening = listener.bind(
-            "127.0.0.1", 0
-        )  # Connections queue from here on, so nobody has to wait for the thread.
+        # Connections queue from here on, so nobody has to wait for the thread.
+        listening = listener.bind("127.0.0.1", 0)
         self._url = listener.url_of(listening)
         self._stop.clear()
 

@@ -1,0 +1,98 @@
+"""Each upstream with what it inherits filled in, and the checks that span several settings."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+)
+
+from turngate.core.checking import Checker
+from turngate.core.findings import Api
+from turngate.core.policy import UNCERTAIN_BODY_RULES, Policy
+from turngate.core.providers import profile_of
+from turngate.core.text import quote
+from turngate.settings import DEFAULT_UPSTREAM, Mode, Settings, SettingsError, UpstreamSettings, is_loopback
+
+
+class Upstream(BaseModel):
+    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True)
+
+    name: str
+    url: str = Field(repr=False)
+    mode: Mode
+    checker: Checker
+    extra_body: dict[Api, dict[str, Any]]
+    api_key: SecretStr | None
+
+    @property
+    def shown_url(self) -> str:
+        """Without a password or a query, either of which may be a key."""
+        parts = urlsplit(self.url)
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
+
+
+def resolve_upstreams(settings: Settings, environ: Mapping[str, str]) -> dict[str, Upstream]:
+    given = dict(settings.upstreams)
+    for name in given:
+        if name == DEFAULT_UPSTREAM or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", name):
+            raise SettingsError(f'upstreams: {quote(name)} is no usable name: use letters, digits and -, not "default"')
+    if settings.upstream is not None:
+        own = {key: getattr(settings, key) for key in ("profile", "extra_body", "api_key_env")}
+        given = {DEFAULT_UPSTREAM: UpstreamSettings(url=settings.upstream, **own), **given}
+    if not given:
+        raise SettingsError(
+            "no upstream is set: pass --upstream https://api.openai.com/v1 or set TURNGATE_UPSTREAM "
+            "(--upstream mock needs no key)"
+        )
+    resolved = {name: _resolve(name, own, settings, environ) for name, own in given.items()}
+    holds_key = any(upstream.api_key for upstream in resolved.values())
+    if holds_key and settings.client_token is None and not is_loopback(settings.host):
+        raise SettingsError(f"api_key_env on {settings.host} would lend your key to anyone: set client_token too")
+    if settings.client_token is not None and not holds_key:
+        raise SettingsError("client_token takes the place of the caller's key, so it needs api_key_env")
+    for name in ("sessions", "capture"):
+        if getattr(settings, name) and settings.store == "none":
+            raise SettingsError(f'{name} needs a store, and store is "none"')
+    if settings.resolved_admin_port > 65535 or 0 < settings.port == settings.resolved_admin_port:
+        raise SettingsError("admin_port must be a port of its own: it is never the proxy's")
+    if settings.max_buffered_bytes < settings.max_body_bytes:
+        raise SettingsError("max_buffered_bytes must be at least max_body_bytes, or a body between them could never go")
+    return resolved
+
+
+def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapping[str, str]) -> Upstream:
+    where = "" if name == DEFAULT_UPSTREAM else f"upstreams.{name}."
+    bounds = {**settings.policy.model_dump(exclude_unset=True), **own.policy.model_dump(exclude_unset=True)}
+    parts = urlsplit(own.url)
+    history, rules = own.history or settings.history, {**settings.rules, **own.rules}
+    if bounds or history != "direct":  # Neither can be enforced on a body that cannot be read for certain.
+        rules.update(dict.fromkeys(UNCERTAIN_BODY_RULES, "reject"))
+    checker = Checker(
+        own.profile or profile_of(parts.hostname or "", parts.port),
+        history,
+        rules,
+        Policy(**bounds) if bounds else None,
+        settings.max_depth,
+    )
+    for api, options in own.extra_body.items():
+        for field in options:
+            if field in checker.reserved or field.casefold() in checker.reserved:
+                raise SettingsError(f"{where}extra_body.{api}: {quote(field)} is a reserved field, not a vendor option")
+    key = environ.get(own.api_key_env, "").strip() if own.api_key_env is not None else None
+    if key is not None and not (key and key.isascii() and key.isprintable()):
+        # Not quoted: the usual mistake is to put the key itself here.
+        raise SettingsError(f"{where}api_key_env must be the name of a variable, and that variable must hold the key")
+    return Upstream(
+        name=name,
+        url=own.url,
+        mode=own.mode or settings.mode,
+        checker=checker,
+        extra_body=own.extra_body,
+        api_key=SecretStr(key) if key else None,
+    )
