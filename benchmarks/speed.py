@@ -42,7 +42,7 @@ def measure(targets: list[Target], chosen: list[Work], seconds: float, rounds: i
         runs: dict[str, list[Result]] = {target.name: [] for target in able}
         for _ in range(rounds):
             for target in able:
-                runs[target.name].append(load.run(target, work, 1 if target.name == "direct" else seconds))
+                runs[target.name].append(load.run(target, work, seconds))
         cpu = {name: statistics.median(run.cpu_ms for run in own if run.latencies) for name, own in runs.items()}
         ratios = [f"{cpu[peer] / cpu['turngate']:.1f}" if peer in cpu else "" for peer in peers]
         cpu_rows.append([label, *(f"{cpu[name]:.2f}" if name in cpu else "failed" for name in names), *ratios])
