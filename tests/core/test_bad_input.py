@@ -2,6 +2,7 @@
 
 import copy
 import json
+from unittest import mock
 
 import jiter
 import pytest
@@ -23,7 +24,11 @@ def exercise(body, api, profile):
     checked = Checker(profile).check(body, api)
     assert all(line.isprintable() for line in draw_checked(checked).splitlines())
     # With everything a warning, no early finding keeps the later rules from seeing the damage.
-    assert Checker(profile, "public", EVERY_RULE).check(body, api).report.ok
+    lenient = Checker(profile, "public", EVERY_RULE)
+    report = lenient.check(body, api).report
+    assert report.ok
+    with mock.patch("turngate.core.checking.lacking", return_value=()):  # No rule's `needs` hides a finding.
+        assert lenient.check(body, api).report == report
     Checker(profile, "projected").check(body, api)
     fixed = turngate.repair(body, api, profile=profile)
     assert fixed.report.ok or not (fixed.edits or checked.report.ok)

@@ -25,7 +25,7 @@ from turngate.core.policy import RESERVED_FIELDS, Policy
 from turngate.core.projection import project
 from turngate.core.providers import ADJOIN_IN_RESPONSES, PROFILES
 from turngate.core.rules import RULES
-from turngate.core.rules.registry import Check, Context, Rule
+from turngate.core.rules.registry import Check, Context, Need, Rule, lacking
 from turngate.core.text import kind_of, unknown
 from turngate.core.view import View
 
@@ -69,7 +69,7 @@ class Checker:
             _require("severity", level, LEVELS)
         self.profile, self.history, self.policy, self.max_depth = profile, history, policy, max_depth
         self.reserved = policy.reserved if policy else RESERVED_FIELDS
-        self._plans: dict[Api, list[tuple[Rule, Check]]] = {}
+        self._plans: dict[object, list[tuple[Rule, Check]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Checker, (self.profile, self.history, self.overrides, self.policy, self.max_depth)
@@ -116,7 +116,7 @@ class Checker:
         )
         # What cannot be read would only set off rules further down, and hide the cause among their findings.
         unreadable = bool(view.shape_faults) and self.level("invalid_shape", api) == "reject"
-        for rule, check in self._plans.get(api) or self._plan(api):
+        for rule, check in self._plan(api, lacking(view, pairing)):
             if unreadable and rule.stage != "body":
                 continue
             faults = iter(check(view, context))
@@ -125,9 +125,13 @@ class Checker:
                 found += self.findings(rule.id, api, [first], faults)
         return Checked(Report(ranked(found) if found else found), api, view, pairing, view.body is not body)
 
-    def _plan(self, api: Api) -> list[tuple[Rule, Check]]:
-        plan = [(rule, rule.check) for rule in RULES.values() if rule.check and self.level(rule.id, api) != "off"]
-        return self._plans.setdefault(api, plan)
+    def _plan(self, api: Api, absent: tuple[Need | None, ...]) -> list[tuple[Rule, Check]]:
+        plan = self._plans.get((api, absent))
+        if plan is None:
+            useful = (rule for rule in RULES.values() if rule.needs is None or rule.needs not in absent)
+            plan = [(rule, rule.check) for rule in useful if rule.check and self.level(rule.id, api) != "off"]
+            self._plans[api, absent] = plan
+        return plan
 
     def _project(self, view: View, found: list[Finding]) -> View:
         body = project(view)

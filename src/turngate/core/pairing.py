@@ -37,6 +37,11 @@ class Pairing:
     interruptions: dict[int, Interruption] = field(default_factory=dict)  # By turn.
     copies: dict[int, Copy] = field(default_factory=dict)  # By the turn of the copy.
 
+    @property
+    def has_faults(self) -> bool:
+        of_calls = self.without_id or self.duplicate_calls or self.reused or self.unanswered or self.copies
+        return bool(of_calls or self.orphans or self.early or self.duplicate_results or self.interruptions)
+
 
 def pair(view: View, *, adjoin: bool, stored: bool = False) -> Pairing:
     """`adjoin`: nothing may stand between a call and its result. `stored`: the last calls may still await theirs."""

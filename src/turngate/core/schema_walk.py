@@ -48,10 +48,10 @@ def nodes(schema: Schema) -> list[tuple[Path, Json]]:
         if _BRANCHES.isdisjoint(node):
             continue
         for key, value in node.items():
-            if key in _MAPS:
-                found += [((*path, key, n), child) for n, child in as_object(value).items() if type(child) is dict]
-            elif key in _LISTS:
-                found += [((*path, key, n), child) for n, child in enumerate(as_list(value)) if type(child) is dict]
-            elif key == "items" and type(value) is dict:
+            if key == "items" and type(value) is dict:
                 found.append(((*path, key), value))
+            elif key in _MAPS or key in _LISTS:
+                for name, child in as_object(value).items() if key in _MAPS else enumerate(as_list(value)):
+                    if type(child) is dict:
+                        found.append(((*path, key, name), child))
     return found

@@ -28,8 +28,8 @@ def _read_messages(view: View) -> None:
             if view.items is messages:
                 view.items = view.objects(("messages",), messages)
             message = view.items[index]
-        role, size = message.get("role"), len(message)
-        if type(message.get("content")) is str:
+        role, content, size = message.get("role"), message.get("content"), len(message)
+        if type(content) is str:
             if size == 2 and (role == "user" or role == "assistant"):
                 if after_tool_step:
                     add(Step(BREAK, index, WHOLE, message))
@@ -39,7 +39,7 @@ def _read_messages(view: View) -> None:
                 add(Step(RESULT, index, WHOLE, message, result_id))
                 after_tool_step = True
                 continue
-        elif message.get("content") is not None or not message.get("tool_calls"):
+        elif content is not None or not message.get("tool_calls"):
             view.structured.append(index)
         if role == "assistant" and size == 2 + ("content" in message) and (calls := message.get("tool_calls")):
             after_tool_step = _read_calls(view, index, calls, True)

@@ -17,6 +17,7 @@ _MANY = [f"call_{number}" for number in range(129)]
 
 @rule(
     reject={"chat": "openai azure", "responses": "openai azure"},
+    needs="calls or results",
     explanation=f"A call id is over {providers.CALL_ID_MAX} characters long. On Chat, over {providers.CALL_ID_SAFE} is "
     "a warning: that was the cap until early 2026.",
     remedy="Shorten it, in the call and in its result.",
@@ -84,6 +85,7 @@ def empty_tool_calls(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai"},
+    needs="calls or results",
     explanation=f"One message has over {providers.CALLS_PER_MESSAGE_MAX} calls.",
     remedy="Split them over several turns.",
     bad=chat(ASK, calls(*_MANY), *map(result, _MANY)),
@@ -100,6 +102,7 @@ def too_many_tool_calls(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai ollama"},
+    needs="calls or results",
     explanation="A call's `arguments` is not a string.",
     remedy="Encode the arguments as JSON text.",
     bad=chat(*round_trip(arguments={"city": "Oslo"})),
@@ -140,6 +143,7 @@ def arguments_not_json(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai mistral gemini"},
+    needs="calls or results",
     explanation="The name in a replayed call is empty or has a character other than ASCII letters, digits, `_` and "
     "`-`. Gemini refuses only an empty one. A name that is merely absent from `tools` is no fault.",
     remedy="Correct the name in the history, or remove the call and its result.",

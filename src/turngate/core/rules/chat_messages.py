@@ -45,6 +45,7 @@ def empty_messages(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai azure ollama"},
+    needs="structured content",
     explanation="`content` is null or absent, on any message but an assistant's with calls, audio or a refusal.",
     remedy="Send a string, even an empty one, or remove the message.",
     bad=chat(ASK, say("assistant", None), ASK),
@@ -62,6 +63,7 @@ def content_null(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai azure"},
+    needs="structured content",
     explanation="`content` is a number, a boolean or an object: most often a tool's return value that was not encoded.",
     remedy="Encode it as text, with json.dumps or its like.",
     bad=chat(ASK, calls("call_1"), say("tool", {"rain": True}, tool_call_id="call_1")),
@@ -78,6 +80,7 @@ def content_wrong_type(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai azure", "messages": "anthropic"},
+    needs="structured content",
     explanation="A content part has no `type`: most often a list of messages or strings put where parts belong.",
     remedy='Write each part as an object with a type, such as {"type": "text", "text": ...}.',
     bad=chat(say("user", [{"text": "Hi"}])),
@@ -166,6 +169,7 @@ def name_on_non_user(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai"},
+    needs="structured content",
     explanation="On the gpt-4o family, an image stands in a tool or assistant message.",
     remedy="Send the image in a user message after the results.",
     bad=chat(ASK, say("assistant", [_IMAGE]), ASK, model="gpt-4o"),
@@ -221,6 +225,7 @@ def role_unsupported(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai"},
+    needs="calls or results",
     explanation="A legacy `function` message has no `name`.",
     remedy="Add the name of the function that it answers.",
     bad=chat(ASK, say("function", "rain")),

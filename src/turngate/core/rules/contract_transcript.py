@@ -39,6 +39,7 @@ def _span(view: View, step: Step, lead: int) -> str:
 @rule(
     stage="contract",
     reject=EVERYWHERE,
+    needs="a pairing fault",
     explanation="An unanswered call is followed by a copy of itself, with the same id, name and arguments: the "
     "history was appended twice.",
     remedy="Remove one of the two, and look for two places that both add to the history.",
@@ -74,6 +75,7 @@ def misplaced_tool_field(view: View, context: Context) -> Iterable[Fault]:
 @rule(
     stage="contract",
     reject=EVERYWHERE,
+    needs="a pairing fault",
     explanation="A call or a result has no id, or an empty one. In Responses an output may leave `call_id` out.",
     remedy="Give each call an id of its own, and repeat it in the result.",
     bad=chat(ASK, calls("call_1"), say("tool", "rain")),
@@ -91,6 +93,7 @@ def missing_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
 @rule(
     stage="contract",
     reject=EVERYWHERE,
+    needs="a pairing fault",
     explanation="Two calls of one turn share an id. In Responses: a call takes the id of one that is still open.",
     remedy="Give each call an id of its own, and repeat it in the result.",
     bad=chat(ASK, calls("call_1", "call_1"), result("call_1"), result("call_1")),
@@ -106,6 +109,7 @@ def duplicate_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
 @rule(
     stage="contract",
     reject=EVERYWHERE,
+    needs="a pairing fault",
     explanation="An id that was already answered returns in a later turn. Only a warning for ids of the form "
     "`NAME:DIGITS`, which Kimi numbers afresh in each turn.",
     remedy='Give each call an id of its own. If your provider reuses ids, set reused_tool_call_id = "warn" under '
@@ -128,6 +132,7 @@ def reused_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
 @rule(
     stage="contract",
     reject=EVERYWHERE,
+    needs="a pairing fault",
     explanation="Something else stands between a call and its result. Responses allows that, except on `deepseek`.",
     remedy="Move it after the result.",
     bad=chat(ASK, calls("call_1"), say("user", "Hurry."), result("call_1")),
@@ -149,6 +154,7 @@ def interrupted_tool_group(view: View, context: Context) -> Iterator[Fault]:
 @rule(
     stage="contract",
     reject=EVERYWHERE,
+    needs="a pairing fault",
     explanation="A call has no result, at the end of the transcript too. A lenient provider lets the model invent "
     "one. Async calls, tools that the server runs, and conversations that the server holds are exempt.",
     remedy="Add its result (an error text will do if the tool failed), or remove the call.",
@@ -165,6 +171,7 @@ def unanswered_tool_call(view: View, context: Context) -> Iterator[Fault]:
 @rule(
     stage="contract",
     reject=EVERYWHERE,
+    needs="a pairing fault",
     explanation="A result answers no open call. Most often the history was cut between a call and its result.",
     remedy="Put back the call that it answers, or remove the result. Trim a history only between whole turns.",
     bad=chat(ASK, result("call_1")),
@@ -183,6 +190,7 @@ def orphan_tool_result(view: View, context: Context) -> Iterator[Fault]:
     stage="contract",
     reject={"chat": "*", "messages": "*"},
     warn={"responses": "*"},
+    needs="a pairing fault",
     explanation="A call is answered twice in its turn. Only a warning in Responses.",
     remedy="Keep one of the two results.",
     bad=chat(*round_trip(), result("call_1")),

@@ -27,6 +27,17 @@ class Context:
 
 
 Check = Callable[[View, Context], Iterable[Fault]]
+Need = Literal["tools", "calls or results", "structured content", "a pairing fault"]
+
+
+def lacking(view: View, pairing: Pairing) -> tuple[Need | None, ...]:
+    """What a request does not have, so that the rules which need it can be left out."""
+    return (
+        None if view.tools else "tools",
+        None if view.steps or view.unpaired else "calls or results",
+        None if view.structured else "structured content",
+        None if pairing.has_faults else "a pairing fault",
+    )
 
 
 class Example(NamedTuple):
@@ -51,6 +62,7 @@ class Rule:
     # "body" rules run even on a request that cannot be read whole, and rank first.
     stage: Literal["body", "contract", "provider"] = "provider"
     echo: bool = False  # A contract fault sets it off too, so it keeps quiet where one was found.
+    needs: Need | None = None  # Without this it can find nothing, and is not run.
     ending: bool = False  # It is about how a request ends, which says nothing of a stored conversation.
 
     @property
@@ -80,6 +92,7 @@ def rule(
     warn: Mapping[Api, str] | None = None,
     stage: Literal["body", "contract", "provider"] = "provider",
     echo: bool = False,
+    needs: Need | None = None,
     ending: bool = False,
 ) -> Callable[[Check], Rule]:
     """Make a rule of a check. The function's name is the rule's id, which is public and never changes."""
@@ -97,6 +110,7 @@ def rule(
             warn=warn or {},
             stage=stage,
             echo=echo,
+            needs=needs,
             ending=ending,
         )
 

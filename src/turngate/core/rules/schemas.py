@@ -44,6 +44,7 @@ def _strict_objects(view: View, *, tools: bool) -> Iterator[tuple[Path, Json]]:
 
 @rule(
     reject={"chat": "openai"},
+    needs="tools",
     explanation="A parameter of type `array` has no `items`. Which nested places the provider inspects is unknown, so "
     "one under `$defs` or a combinator is a warning.",
     remedy="Add items; {} allows anything.",
@@ -61,6 +62,7 @@ def schema_array_missing_items(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai"},
+    needs="tools",
     explanation="A tool's root schema is an object without `properties`. Leaving `parameters` out is valid.",
     remedy='Add "properties": {}.',
     bad=chat(tools=[tool(parameters={"type": "object"})]),
@@ -75,6 +77,7 @@ def schema_root_missing_properties(view: View, context: Context) -> Iterator[Fau
 
 @rule(
     reject={"chat": "openai moonshot", "messages": "anthropic"},
+    needs="tools",
     explanation="A tool's root schema does not have `type: object`. On Chat an empty schema passes.",
     remedy='Wrap the parameters in {"type": "object", "properties": ...}.',
     bad=chat(tools=[tool(parameters={"type": "string"})]),
@@ -89,6 +92,7 @@ def schema_root_not_object(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai anthropic", "messages": "anthropic"},
+    needs="tools",
     explanation="A tool's root schema has `oneOf`, `anyOf` or `allOf`; on OpenAI also `enum` or `not`. Nested use is "
     "fine.",
     remedy="Move it into a property.",

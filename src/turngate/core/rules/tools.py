@@ -152,6 +152,7 @@ def empty_tools(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai mistral gemini", "messages": "anthropic"},
+    needs="tools",
     explanation="A tool's name has a character other than ASCII letters, digits, `_` and `-`. Gemini also takes dots "
     "and colons, but wants a letter or `_` first. Anthropic takes 128 characters at most.",
     remedy="Rename the tool with letters, digits, _ and - only.",
@@ -170,6 +171,7 @@ def tool_name_pattern(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai deepseek dashscope mistral"},
+    needs="tools",
     explanation=f"A tool's name is over {providers.TOOL_NAME_MAX} characters long. Over {providers.TOOL_NAME_SAFE} is "
     "a warning, as that cap has been moving.",
     remedy=f"Shorten it to {providers.TOOL_NAME_SAFE} characters.",
