@@ -37,10 +37,11 @@ def examine(data: bytes, api: Api | None, checker: Checker, unanswered: Unanswer
         verdict["open_calls"] = [{"id": call.id, "name": inert(call.name), "index": call.index} for call in waiting]
     repaired = repair(checker, document, checked, unanswered)
     if repaired.edits:
+        mended = encode(repaired.body)
         verdict["repair"] = {
             "edits": list(map(asdict, repaired.edits)),
-            "body": encode(repaired.body).decode(),  # As text: a browser's JSON.parse would round big numbers.
-            **_shape(checker.check(encode(repaired.body), checked.api)),
+            "body": mended.decode(),  # As text: a browser's JSON.parse would round big numbers.
+            **_shape(checker.check(mended, checked.api)),
         }
     return verdict
 

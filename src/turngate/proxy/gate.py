@@ -94,7 +94,7 @@ class Gate:
             *(upstream.checker, upstream.mode, api, data, Facts(target.deployment, beta)),
             extra_body=upstream.extra_body.get(api),
             unanswered=settings.repair_unanswered,
-            wants_shape=b"x-turngate-session" in exchange.header,
+            wants_shape=self._journal is not None and b"x-turngate-session" in exchange.header,
             unreadable=unreadable,
         )
 
