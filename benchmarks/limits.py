@@ -5,7 +5,6 @@ import json
 import random
 import statistics
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,13 +15,13 @@ from benchmarks import load
 from benchmarks.bodies import conversation, series
 from benchmarks.load import Work
 from benchmarks.targets import Target
+from tests.support.processes import COMMAND
 from turngate.core.rules import RULES
 from turngate.records import schema, store
-from turngate.records.record import Record, timestamp
+from turngate.records.record import Record, now, timestamp
 
 Rows = Iterator[list[str]]
 _RECORDS = 1_000_000
-_COMMAND = [sys.executable, "-m", "turngate"]
 
 
 def proxy(target: Target) -> Rows:
@@ -65,18 +64,18 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def _fill(location: str) -> None:
     """The newest fifth is one problem. Of the rest, half belong to 200 problems, and half are each one of a kind."""
-    rng, now, rules = random.Random(1), time.time_ns() // 1_000_000, list(RULES)[:20]
+    rng, newest, rules = random.Random(1), now(), list(RULES)[:20]
     finding = {"rule": rules[9], "severity": "reject", "param": "messages[6]", "message": "x" * 160}
     shape = [{"index": index, "role": "tool", "results": ["call_" + "0" * 24]} for index in range(6)]
     model = Record.model_validate(
-        {"event": "rejected", "timestamp": timestamp(now), "request_id": "", "findings": [finding], "shape": shape}
+        {"event": "rejected", "timestamp": timestamp(newest), "request_id": "", "findings": [finding], "shape": shape}
     )
 
     def entry(number: int) -> store.Entry:
         problem = 0 if number >= 0.8 * _RECORDS else rng.randrange(200) if number % 2 else number
         own = {
             "request_id": f"tg_{number:024}",
-            "timestamp": timestamp(now - 80 * (_RECORDS - number)),
+            "timestamp": timestamp(newest - 80 * (_RECORDS - number)),
             "upstream": "default",
         }
         kind = {"rule": rules[problem % 19], "model": f"model-{problem % 7}", "client": f"agent-{problem % 23}"}
@@ -93,7 +92,7 @@ def full_store(name: str, location: str) -> Rows:
     _fill(location)
     filters = ("--rule orphan_tool_result", "--client agent-3 --since 12h", "--model unknown")
     for arguments in ("", *filters, "--summary", f"tg_{777:024}"):
-        command = [*_COMMAND, "logs", "--store", location, *arguments.split()]
+        command = [*COMMAND, "logs", "--store", location, *arguments.split()]
         taken = _seconds(lambda command=command: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))  # type: ignore[misc]
         shown = f"turngate logs {'REQUEST_ID' if arguments.startswith('tg_') else arguments}".strip()
         yield [f"A million records in {name}: `{shown}`, start-up included", f"{taken:.2f} s"]
@@ -104,7 +103,7 @@ def large_file(folder: Path) -> Rows:
     with path.open("w") as file:
         file.writelines(line for _ in range(10**9 // len(line) + 1))
     began, peak = time.perf_counter(), 0
-    with psutil.Popen([*_COMMAND, "check", "--profile", "openai", str(path)], stdout=subprocess.DEVNULL) as process:
+    with psutil.Popen([*COMMAND, "check", "--profile", "openai", str(path)], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, process.memory_info().rss)

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -14,6 +13,9 @@ from pathlib import Path
 
 import httpx
 import psutil
+
+from tests.support.processes import COMMAND
+from tests.support.wire import free_port
 
 KEY = "sk-benchmark"
 _NGINX = """
@@ -59,18 +61,13 @@ class Target:
         return sum(member.memory_info().rss for member in self._tree()) / 1e6
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listening:
-        return int(listening.getsockname()[1])
-
-
 def _recipe(name: str, port: int, upstream: str, peers: Path, folder: Path) -> tuple[list[str], dict[str, str]]:
     """The command and its environment."""
     if name == "direct":
         return [sys.executable, "-m", "benchmarks.upstream", str(port)], {}
     if name == "turngate":
         options = f"--upstream {upstream}/v1 --profile openai --port {port} --admin-port 0".split()
-        return [sys.executable, "-m", "turngate", "serve", *options, "--store", str(folder / f"{port}.db")], {}
+        return [*COMMAND, "serve", *options, "--store", str(folder / f"{port}.db")], {}
     if name == "nginx":
         (folder / "nginx.conf").write_text(_NGINX.format(folder=folder, upstream=upstream[7:], port=port))
         return ["nginx", "-e", "stderr", "-c", str(folder / "nginx.conf")], {}
@@ -92,7 +89,7 @@ def _recipe(name: str, port: int, upstream: str, peers: Path, folder: Path) -> t
 @contextlib.contextmanager
 def started(name: str, upstream: str, peers: Path, folder: Path) -> Iterator[Target]:
     """Ready means that a completion has come back through it."""
-    port = _free_port()
+    port = free_port()
     command, extra = _recipe(name, port, upstream, peers, folder)
     url, headers = f"http://127.0.0.1:{port}", {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
     if name == "portkey":

@@ -15,7 +15,7 @@ from tests.support.bodies import BAD, GOOD, request
 from tests.support.processes import eventually, run
 from turngate.records import schema, sessions, store
 from turngate.records.database import StoreError
-from turngate.records.record import Record, timestamp
+from turngate.records.record import Record, now, timestamp
 from turngate.records.store import Entry, Filter
 
 START = 1_800_000_000_000
@@ -70,12 +70,12 @@ def test_retention_by_age_and_count_takes_captures_along(database):
     store.prune(database, START + 150_000, 1000)
     assert (store.summary(database, Filter())["total"], store.capture(database, "tg_149")) == (150, None)
     store.prune(database, 0, 2)
-    assert [found["request_id"] for _, found in store.records(database, Filter())] == ["tg_298", "tg_299"]
+    assert [found["request_id"] for found in store.records(database, Filter())] == ["tg_298", "tg_299"]
     for name in "abc":
         sessions.put(database, sessions.Key("default", "shared", name), GOOD, None, None)
     sessions.prune(database, 0, 2)
     assert len(sessions.find(database)) == 2
-    sessions.prune(database, sessions.now() + 1, 2)
+    sessions.prune(database, now() + 1, 2)
     assert database.run("SELECT count(*) FROM turngate_session_items") == [(0,)]
 
 

@@ -1,9 +1,8 @@
 """A transcript as the rows of a conversation, the same for all three APIs. Unlike an outline, it holds the text."""
 
-from collections import defaultdict
-
 from turngate.core.decoding import as_list, as_object, as_text, encode
 from turngate.core.findings import Json
+from turngate.core.outline import steps_at
 from turngate.core.view import CALL, RESULT, WHOLE, Step, View
 
 _MAX_TEXT = 20_000
@@ -26,10 +25,7 @@ def _tool_row(step: Step) -> Json:
 
 def rows(view: View) -> list[Json]:
     """A message that says nothing, such as one that only carries calls, gets no row of its own."""
-    steps: defaultdict[int, list[Step]] = defaultdict(list)
-    for step in (*view.steps, *view.unpaired):
-        if step.kind in (CALL, RESULT):
-            steps[step.index].append(step)
+    steps = steps_at(view, range(len(view.items)))
     made: list[Json] = []
     if opening := _text(view.body.get("system") or view.body.get("instructions")):
         made.append({"kind": "message", "index": None, "role": "system", "text": opening})

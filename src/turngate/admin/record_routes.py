@@ -10,7 +10,7 @@ from turngate.core.rules import RULES
 from turngate.records import store
 from turngate.records.database import Database
 from turngate.records.pool import Pool
-from turngate.records.sessions import now
+from turngate.records.record import now
 
 _BARS = 60
 Minutes = Annotated[int, Query(ge=1, le=60 * 24 * 36500)]

@@ -21,11 +21,16 @@ class Value(NamedTuple):
     one_line: bool
 
 
-def _value(line: int, data: bytes, exact: bool) -> Value:
+def parsed(data: bytes, *, exact: bool = False) -> Document | str:
+    """The document, or why it cannot be read."""
     try:
-        return Value(line, data, decode(data, exact=exact), b"\n" not in data)
+        return decode(data, exact=exact)
     except Unreadable as error:
-        return Value(line, data, str(error), b"\n" not in data)
+        return str(error)
+
+
+def _value(line: int, data: bytes, exact: bool) -> Value:
+    return Value(line, data, parsed(data, exact=exact), b"\n" not in data)
 
 
 def values(lines: Iterator[bytes], *, exact: bool = False) -> Iterator[Value]:
@@ -47,7 +52,7 @@ def values(lines: Iterator[bytes], *, exact: bool = False) -> Iterator[Value]:
 
 
 def _is_whole(line: bytes) -> bool:
-    return line.lstrip()[:1] in (b"{", b"[") and not isinstance(_value(0, line, False).document, str)
+    return line.lstrip()[:1] in (b"{", b"[") and not isinstance(parsed(line), str)
 
 
 def _are_lines(head: list[bytes], ended: bool) -> bool:

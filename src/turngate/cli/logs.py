@@ -18,9 +18,8 @@ from turngate.core.text import count, inert, quote, unknown
 from turngate.records import store
 from turngate.records.database import Database, StoreError
 from turngate.records.display import EVENT_TONES, describe, local_time, paint
-from turngate.records.record import EVENTS, Record, milliseconds
+from turngate.records.record import EVENTS, Record, milliseconds, now
 from turngate.records.schema import scratch_store
-from turngate.records.sessions import now
 from turngate.records.store import Filter
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -153,10 +152,7 @@ def _span(problem: Json) -> str:
 
 def _list(database: Database, where: Filter, limit: int | None, output: str) -> None:
     if output == "json":
-        found = (
-            store.latest(database, where, limit) if limit else (record for _, record in store.records(database, where))
-        )
-        for record in found:
+        for record in store.latest(database, where, limit) if limit else store.records(database, where):
             say_json(record)
         return
     problems = store.problems(database, where, limit or _PROBLEMS)
@@ -195,6 +191,6 @@ def _follow(database: Database, where: Filter, recent: int, output: str) -> None
     while True:
         time.sleep(_POLL_SECONDS)
         newest = store.last_seq(database)
-        for _, record in store.records(database, where, seen, newest):
+        for record in store.records(database, where, seen, newest):
             _print(record, output)
         seen = max(seen, newest)

@@ -6,10 +6,10 @@ from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from turngate.cli.json_files import Value
+from turngate.cli.json_files import Value, parsed
 from turngate.core import routes
 from turngate.core.checking import NO_FACTS, Checked, Checker, Facts
-from turngate.core.decoding import Document, Unreadable, as_list, as_object, as_text, decode, wire_bytes
+from turngate.core.decoding import Document, as_list, as_object, as_text, wire_bytes
 from turngate.core.findings import Api, Json, Path
 from turngate.core.providers import profile_of
 from turngate.core.readers import as_request, transcript_key
@@ -142,7 +142,4 @@ def _from_har(saved: Saved, position: int, request: Json) -> Saved | Skipped:
 
 
 def _parsed(text: str) -> Document | str:
-    try:
-        return decode(wire_bytes(text), exact=True)
-    except Unreadable as error:
-        return str(error)
+    return parsed(wire_bytes(text), exact=True)

@@ -25,13 +25,19 @@ def shape(view: View | None, findings: Sequence[Finding] = ()) -> list[Json]:
     return entries(view, shown, {finding._subject for finding in findings})
 
 
+def steps_at(view: View, indexes: Collection[int]) -> defaultdict[int, list[Step]]:
+    """The calls and results of these entries, by index."""
+    steps: defaultdict[int, list[Step]] = defaultdict(list)
+    for step in (*view.steps, *view.unpaired):
+        if step.index in indexes and step.kind in (CALL, RESULT):
+            steps[step.index].append(step)
+    return steps
+
+
 def entries(view: View, indexes: Iterable[int], subjects: Collection[str] = ()) -> list[Json]:
     """Each entry has `index` and `role`, and may have `calls`, `results`, and `more`: how many were left out."""
     wanted = dict.fromkeys(indexes)
-    steps: defaultdict[int, list[Step]] = defaultdict(list)
-    for step in (*view.steps, *view.unpaired):
-        if step.index in wanted and step.kind in (CALL, RESULT):
-            steps[step.index].append(step)
+    steps = steps_at(view, wanted)
     made = []
     for index in wanted:
         item, own = view.items[index], steps[index]

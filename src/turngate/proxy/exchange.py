@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from dataclasses import asdict
 
 from turngate.core.decoding import encode
@@ -12,7 +11,7 @@ from turngate.proxy.body import Share
 from turngate.proxy.decision import Decision
 from turngate.proxy.target import Target
 from turngate.proxy.transport import header_text
-from turngate.records.record import Event, Record, fingerprint, timestamp
+from turngate.records.record import Event, Record, fingerprint, now, timestamp
 from turngate.serving.listener import Headers, Receive, Scope, Send, respond
 
 MAX_EDITS = 1000  # In one record.
@@ -28,7 +27,7 @@ class Exchange:
     def __init__(self, scope: Scope, receive: Receive, send: Send, share: Share) -> None:
         self.scope, self.receive, self.send, self.share = scope, receive, send, share
         self.header: dict[bytes, bytes] = dict(scope["headers"])
-        self.started = time.time_ns() // 1_000_000
+        self.started = now()
         # Ids sort by time.
         raw_id = b"tg_%012X%014X" % (self.started, int.from_bytes(os.urandom(7)))
         self.id = raw_id.decode()
@@ -77,7 +76,7 @@ class Exchange:
         session, trace = self.text(b"x-turngate-session"), _TRACEPARENT.fullmatch(self.header.get(b"traceparent", b""))
         fields = {
             "event": event,
-            "timestamp": timestamp(time.time_ns() // 1_000_000),
+            "timestamp": timestamp(now()),
             "request_id": self.id,
             "api": self.api,
             "upstream": upstream.name,

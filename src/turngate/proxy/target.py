@@ -25,7 +25,7 @@ class Targets:
     def __init__(self, upstreams: Mapping[str, Upstream]) -> None:
         self._upstreams = upstreams
         self._bases = {name: urlsplit(upstream.url).path.rstrip("/") for name, upstream in upstreams.items()}
-        prefixes = ["" if name == DEFAULT_UPSTREAM else f"/u/{name}" for name in upstreams]
+        prefixes = [upstream.prefix for upstream in upstreams.values()]
         usual = [f"{prefix}/v1/{end}" for prefix in prefixes for end in ("chat/completions", "responses", "messages")]
         self._usual = {path.encode(): self._resolve(path) for path in usual}
 

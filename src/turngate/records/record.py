@@ -1,6 +1,7 @@
 """The record of one decision. Its fields are public, and none holds message text, arguments, results or credentials."""
 
 import hashlib
+import time
 from datetime import UTC, datetime
 from typing import Annotated, Literal, NotRequired
 
@@ -37,6 +38,11 @@ class ShapeRow(TypedDict):
     calls: NotRequired[list[CallRow]]
     results: NotRequired[list[str]]
     more: NotRequired[int]
+
+
+def now() -> int:
+    """Milliseconds since the epoch."""
+    return time.time_ns() // 1_000_000
 
 
 def timestamp(milliseconds: int) -> str:

@@ -8,7 +8,7 @@ from turngate.records.database import StoreError
 from turngate.records.log import Log, whereabouts
 from turngate.records.metrics import Metrics
 from turngate.records.pool import Pool
-from turngate.records.record import Record
+from turngate.records.record import Record, now
 
 _MAX_QUEUED = 32 * 1024 * 1024
 _PRUNE_EVERY = 2  # Seconds.
@@ -51,7 +51,7 @@ class Recorder:
         if time.monotonic() < self._next_prune:
             return
         self._next_prune = time.monotonic() + _PRUNE_EVERY
-        before = sessions.now() - int(self._days * 86_400_000)
+        before = now() - int(self._days * 86_400_000)
         more_records = pool.use(lambda database: store.prune(database, before, self._max_records))
         more_sessions = pool.use(lambda database: sessions.prune(database, before, self._max_sessions))
         if more_records or more_sessions:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from turngate.core.text import inert
-from turngate.records.database import Database, StoreError, StoreUnavailable, is_postgres, shown
+from turngate.records.database import Database, StoreError, StoreUnavailable, shown
 
 _APPLICATION_ID = 0x54474154  # "TGAT", in bytes 68 to 71 of a SQLite file.
 
@@ -45,7 +45,7 @@ _POSTGRES_TYPES = {"serial": "BIGSERIAL PRIMARY KEY", "blob": "BYTEA", "name": '
 
 def open_store(location: str, *, create: bool = True) -> Database:
     """A connection to a store of the current version. A store that cannot be used is not written to."""
-    if not is_postgres(location) and "://" not in location:
+    if "://" not in location:
         _prepare_file(Path(location).expanduser(), create)
     database = Database(location)
     try:

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import time
 from typing import NamedTuple
 
 from turngate.core.decoding import Unreadable, decode
@@ -12,7 +11,7 @@ from turngate.core.repairing import Edit
 from turngate.core.restoring import restore
 from turngate.core.text import inert, quote
 from turngate.records.database import Database, Row, StoreError
-from turngate.records.record import timestamp
+from turngate.records.record import now, timestamp
 from turngate.records.schema import meta
 from turngate.records.transcripts import Item, Transcript, common_prefix, transcript_of
 
@@ -58,10 +57,6 @@ class Session(NamedTuple):
 
 def _session(row: Row) -> Session:
     return Session(row[0], Key(*row[1:4]), row[4], row[5] or "direct", *row[6:])
-
-
-def now() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def usable_id(text: str) -> str:

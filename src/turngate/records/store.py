@@ -95,16 +95,16 @@ def _loaded(data: str) -> Json:
     return record
 
 
-def records(database: Database, where: Filter, after: int = 0, until: int | None = None) -> Iterator[tuple[int, Json]]:
-    """Each record with its `seq`, oldest first, a page at a time."""
+def records(database: Database, where: Filter, after: int = 0, until: int | None = None) -> Iterator[Json]:
+    """The records whose `seq` is past `after` and up to `until`, oldest first, a page at a time."""
     clause, values = where.clause()
     until = last_seq(database) if until is None else until
     if not after and (first := database.run("SELECT min(seq) FROM turngate_records")[0][0]):
         after = first - 1
     for start in range(after, until, 5000):
-        sql = f"SELECT seq, data FROM turngate_records WHERE seq > ? AND seq <= ? AND {clause} ORDER BY seq"
-        for seq, data in database.run(sql, start, min(start + 5000, until), *values):
-            yield seq, _loaded(data)
+        sql = f"SELECT data FROM turngate_records WHERE seq > ? AND seq <= ? AND {clause} ORDER BY seq"
+        for (data,) in database.run(sql, start, min(start + 5000, until), *values):
+            yield _loaded(data)
 
 
 def latest(database: Database, where: Filter, limit: int) -> list[Json]:

@@ -36,7 +36,7 @@ def transcript_of(body: Json, api: Api, accepted: int | None = None) -> Transcri
     view = readers.read(_listed(body, api), api)
     entries = outline.entries(view, range(len(view.items)))
     words = (inert(f"{entry['role']} {outline.activity(entry)}".strip(), 120) for entry in entries)
-    fields: Json = {key: [] if key == view.key else value for key, value in view.body.items() if key not in _NOT_KEPT}
+    fields: Json = {key: value for key, value in view.body.items() if key not in _NOT_KEPT}
     items = list(map(_item, view.items, words))
     return Transcript(_item({**fields, view.key: []}, ""), items, len(items) if accepted is None else accepted)
 

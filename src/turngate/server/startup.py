@@ -11,7 +11,7 @@ from turngate.records.database import StoreUnavailable, default_location, is_pos
 from turngate.records.metrics import Metrics
 from turngate.records.schema import open_store
 from turngate.serving import listener
-from turngate.settings import DEFAULT_UPSTREAM, MOCK, Settings, SettingsError, is_loopback
+from turngate.settings import MOCK, Settings, SettingsError, is_loopback
 from turngate.settings.upstreams import Upstream, resolve_upstreams
 
 
@@ -28,7 +28,7 @@ class Plan:
     @property
     def base_urls(self) -> dict[str, str]:
         root = listener.url_of(self.proxy_socket)
-        return {name: f"{root}/v1" if name == DEFAULT_UPSTREAM else f"{root}/u/{name}/v1" for name in self.upstreams}
+        return {name: f"{root}{upstream.prefix}/v1" for name, upstream in self.upstreams.items()}
 
 
 def prepare(settings: Settings, environ: Mapping[str, str], warn: Callable[[str], None]) -> Plan:

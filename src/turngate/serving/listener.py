@@ -56,8 +56,8 @@ def run(main: Coroutine[Any, Any, T]) -> T:
         return runner.run(main)
 
 
-async def respond(send: Send, status: int, body: bytes, headers: Headers, kind: bytes = b"application/json") -> None:
-    headers = [(b"content-type", kind), (b"content-length", b"%d" % len(body)), *headers]
+async def respond(send: Send, status: int, body: bytes, headers: Headers) -> None:
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body)), *headers]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})
 

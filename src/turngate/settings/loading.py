@@ -8,9 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import (
-    ValidationError,
-)
+from pydantic import ValidationError
 
 from turngate.core.text import inert, unknown
 from turngate.settings import TABLES, Settings, SettingsError

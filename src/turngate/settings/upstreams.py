@@ -5,12 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    SecretStr,
-)
+from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
 from turngate.core.checking import Checker
 from turngate.core.findings import Api
@@ -29,6 +24,11 @@ class Upstream(BaseModel):
     checker: Checker
     extra_body: dict[Api, dict[str, Any]]
     api_key: SecretStr | None
+
+    @property
+    def prefix(self) -> str:
+        """What stands before /v1 in the paths that reach it."""
+        return "" if self.name == DEFAULT_UPSTREAM else f"/u/{self.name}"
 
     @property
     def shown_url(self) -> str:

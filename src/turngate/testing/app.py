@@ -54,7 +54,8 @@ class ProviderApp:
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
         route = routes.route(scope["raw_path"].decode("latin-1")) if scope["method"] == "POST" else routes.Route(None)
         if route.api is None:
-            self._note(Received(None, scope["path"], headers, None, Report()))
+            if self._on_request is not None:
+                self._on_request(Received(None, scope["path"], headers, None, Report()))
             status, body = _other_route(scope["method"], scope["path"])
             await respond(send, status, encode(body), [])
             return
@@ -65,16 +66,12 @@ class ProviderApp:
         view, report = checked.view, checked.report
         if self._on_request is not None:
             drawing = draw_checked(checked) if report.findings else ""
-            self._note(Received(route.api, scope["path"], headers, view.body if view else None, report, drawing))
+            self._on_request(Received(route.api, scope["path"], headers, view.body if view else None, report, drawing))
         if report.ok and view is not None:
             await self._answer(scope, send, view)
         else:
             report = report if report.findings else Checker().unreadable("the body is unreadable.", route.api).report
             await respond(send, 400, encode(envelope.rejection_body(route.api, _request_id(), report)), [_NO_RETRY])
-
-    def _note(self, received: Received) -> None:
-        if self._on_request is not None:
-            self._on_request(received)
 
     def _check(self, data: bytes, api: Api, headers: dict[str, str], facts: Facts) -> Checked:
         try:
