@@ -53,3 +53,21 @@ def test_breaking_real_transcripts_is_caught_and_repaired():
 def test_real_transcripts_project_to_valid_ones():
     for case in accepted():
         assert turngate.check(turngate.project(case["body"], case["api"]), case["api"], history="public").ok, case["id"]
+
+
+def test_every_case_from_a_spec_gets_its_verdict():
+    def is_right(case):
+        report = check(case)
+        if case["expect"] == "forward":
+            return report.ok
+        here = [found for found in report.findings if element(found.param) == element(case["param"])]
+        named = [found.severity for found in here if case["rule"] in (None, found.rule)]
+        return case["expect"] in named and report.ok is (case["expect"] == "warn")
+
+    # The body of that one says nothing: it is its route that goes unchecked.
+    assert [case["id"] for case in cases.field("specs") if not is_right(case)] == ["perplexity-async-wrapper"]
+
+
+def test_what_real_agents_send_gets_its_verdict():
+    known = [case for case in cases.field("agents") if case["api"] in ("chat", "responses", "messages")]
+    assert [case["id"] for case in known if check(case).ok is (case["expect"] == "reject")] == []

@@ -142,3 +142,52 @@ def test_a_growing_conversation_keeps_its_repaired_prefix(api, spec, more, mode)
     long = repaired(api, f"u:0 {spec} u:next a:on {more}", repair_unanswered=mode)
     assume(short.report.ok and long.report.ok)
     assert long.body[key(api)][: len(short.body[key(api)])] == short.body[key(api)]
+
+
+@pytest.mark.parametrize("api", ["chat", "messages"])
+@pytest.mark.parametrize("before", ["u c:a r:a a", "u c:a u a", "u c:a r:a u c:b r:b", "u c:a,b r:b a"])
+def test_a_late_result_stays_where_it_came(api, before):
+    prefix = repaired(api, before).body["messages"]
+    fixed = repaired(api, f"{before} R:a u:next")
+    assert fixed.report.ok
+    call, result, last = fixed.body["messages"][len(prefix) :]
+    assert fixed.body["messages"][: len(prefix)] == prefix
+    assert "it was not run again" in json.dumps(call)
+    assert ("SECRET-RESULT R" in json.dumps(result), last["content"]) == (True, "next")
+
+
+def test_calls_that_were_stored_apart_are_joined():
+    assert repaired("chat", "u c:a c:b c:c r:a r:b r:c").body == request("chat", "u c:a,b,c r:a r:b r:c")
+
+
+@given(apis, specs())
+def test_no_result_of_a_call_is_lost(api, spec):
+    words = f"u:0 {spec}".split()
+    called = {id_ for word in words if word[0] == "c" for id_ in word[2:].split(",")}
+    fixed = repaired(api, " ".join(words))
+    for word in words:
+        if word[0] in "rR" and word[2:] in called:
+            assert f"SECRET-RESULT {word[0]}" in json.dumps(fixed.body)
+
+
+def test_a_made_up_result_repeats_the_toolset():
+    body = request("messages", "u c:a")
+    body["messages"][1]["content"][0]["toolset_name"] = "computer"
+    assert turngate.repair(body, profile="anthropic").body["messages"][2]["content"][0]["toolset_name"] == "computer"
+
+
+@pytest.mark.parametrize(("after", "kept"), [("c:a r:a", True), ("a u", True), ("u", False), ("", False)])
+def test_reasoning_stays_while_an_item_needs_it(after, kept):
+    thought, patch = {"type": "reasoning", "id": "rs_1", "summary": []}, {"type": "apply_patch_call", "call_id": "p"}
+    body = request("responses", f"u {after}")
+    body["input"][1:1] = [thought, patch]
+    expected = request("responses", f"u {after}")
+    expected["input"][1:1] = [thought] * kept
+    assert turngate.repair(body).body == expected
+
+
+@pytest.mark.parametrize("profile", ["mistral", "gemini"])
+def test_dropping_a_leading_orphan_leaves_no_call_first(profile):
+    fixed = repaired("chat", "s r:z c:a1B2c3D4e r:a1B2c3D4e", profile=profile)
+    assert [message["role"] for message in fixed.body["messages"]] == ["system", "user", "assistant", "tool"]
+    assert fixed.report.findings == []

@@ -19,6 +19,10 @@ def labelled():
     return [json.loads(line) for path in sorted(CASES.glob("*.jsonl")) for line in path.read_text().splitlines()]
 
 
+def field(name):
+    return [json.loads(line) for line in (CASES / "field" / f"{name}.jsonl").read_text().splitlines()]
+
+
 @functools.cache
 def recorded():
     paths = sorted(CASES.glob("recorded/*.jsonl.xz"))

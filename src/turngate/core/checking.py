@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 from turngate.core import readers
@@ -36,6 +37,7 @@ class Facts(NamedTuple):
     deployment: str | None = None
     beta: str = ""
     stored: bool = False  # A saved conversation, which may end anywhere.
+    agent: bool = False  # The path names an agent, whose tools the server holds.
 
 
 NO_FACTS = Facts()
@@ -82,10 +84,10 @@ class Checker:
     def adjoins(self, view: View) -> bool:
         return view.results_adjoin or self.profile in ADJOIN_IN_RESPONSES
 
-    def check(self, body: object, api: Api | None = None, facts: Facts = NO_FACTS) -> Checked:
+    def check(self, body: object, api: Api | None = None, facts: Facts = NO_FACTS, *, exact: bool = False) -> Checked:
         """Check bytes, or whatever an SDK could send as JSON."""
         try:
-            document = decode(wire_bytes(body), self.max_depth)
+            document = decode(wire_bytes(body), self.max_depth, exact=exact)
         except Unreadable as error:
             return self.unreadable(str(error), api)
         return self.check_document(document, api, facts)
@@ -100,6 +102,7 @@ class Checker:
             return self.unreadable(f"the body is {kind_of(body)}, not an object.", api)
         api = _known_api(api) or readers.detect(body)
         view = readers.read(body, api)
+        view.hidden_tools = view.hidden_tools or facts.agent
         found: list[Finding] = []
         if self.history == "projected" and not view.shape_faults:
             view = self._project(view, found)
@@ -122,7 +125,7 @@ class Checker:
             faults = iter(check(view, context))
             first = next(faults, None)
             if first is not None and not (rule.ending and facts.stored):
-                found += self.findings(rule.id, api, [first], faults)
+                found += self.findings(rule.id, api, _doubted(rule, view, chain([first], faults)))
         return Checked(Report(ranked(found) if found else found), api, view, pairing, view.body is not body)
 
     def _plan(self, api: Api, absent: tuple[Need | None, ...]) -> list[tuple[Rule, Check]]:
@@ -160,6 +163,18 @@ class Checker:
             elif severity == level:
                 break
         return made
+
+
+def _doubted(rule: Rule, view: View, faults: Iterable[Fault]) -> Iterable[Fault]:
+    """Make a warning of each fault whose premise an entry that we do not know could change."""
+    novel = readers.novel_entries(view) if rule.doubted else set()
+    for fault in faults:
+        if novel and rule.doubted == "near":
+            places = (int(fault.path[1]), *fault.related)
+            doubt = any(place + step in novel for place in places for step in (-1, 0, 1))
+        else:
+            doubt = bool(novel)
+        yield fault._replace(mild=True) if doubt else fault
 
 
 def _finding(rule: Rule, severity: Severity, fault: Fault) -> Finding:

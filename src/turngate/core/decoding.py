@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -210,8 +211,8 @@ def same_value(left: object, right: object) -> bool:
         return left.keys() == right.keys() and all(map(same_value, left.values(), map(right.get, left)))
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(same_value, left, right))
-    if isinstance(left, ExactNumber) and isinstance(right, float):
-        return float(left.text) == right
+    if isinstance(left, ExactNumber) != isinstance(right, ExactNumber):
+        return as_number(left) == as_number(right)
     return left == right and isinstance(left, bool) == isinstance(right, bool)
 
 
@@ -226,3 +227,27 @@ def as_list(value: object) -> list[Any]:
 
 def as_text(value: object) -> str:
     return value if type(value) is str else ""
+
+
+def as_number(value: object) -> float | None:
+    """The number that a provider would read, whether or not the body was decoded exactly."""
+    if type(value) is ExactNumber:
+        return float(value.text)
+    return value if type(value) is int or type(value) is float else None
+
+
+def with_python_numbers(value: Any) -> Any:
+    """An exactly decoded value for a caller's own use. No number turns into infinity, which JSON could not hold."""
+    if type(value) is dict:
+        return {key: with_python_numbers(child) for key, child in value.items()}
+    if type(value) is list:
+        return list(map(with_python_numbers, value))
+    if type(value) is not ExactNumber:
+        return value
+    if math.isfinite(number := float(value.text)):
+        return number
+    try:
+        exact = Decimal(value.text)
+    except InvalidOperation:
+        return value
+    return int(exact) if exact.adjusted() < _MAX_INT_DIGITS and exact == exact.to_integral_value() else exact

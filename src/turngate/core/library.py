@@ -5,7 +5,7 @@ from typing import Any
 
 from turngate.core import projection, repairing
 from turngate.core.checking import Checker
-from turngate.core.decoding import Unreadable, decode, wire_bytes
+from turngate.core.decoding import Unreadable, decode, wire_bytes, with_python_numbers
 from turngate.core.findings import Api, History, Level, Report, RequestRejected
 from turngate.core.repairing import Repaired, Unanswered
 
@@ -41,15 +41,17 @@ def repair(
         raise ValueError('repair_unanswered must be "answer" or "drop"')
     checker = Checker(profile, history, rules)
     try:
-        document = decode(wire_bytes(body))
+        document = decode(wire_bytes(body), exact=True)
     except Unreadable as error:
         return Repaired({}, [], checker.unreadable(str(error), api).report)
-    return repairing.repair(checker, document, checker.check_document(document, api), repair_unanswered)
+    repaired = repairing.repair(checker, document, checker.check_document(document, api), repair_unanswered)
+    return Repaired(with_python_numbers(repaired.body), repaired.edits, repaired.report)
 
 
 def project(body: Body, api: Api | None = None) -> dict[str, Any]:
     """The request without calls, results, reasoning and tools. Raises RequestRejected if it cannot be read."""
-    checked = Checker().check(body, api)
+    checked = Checker().check(body, api, exact=True)
     if checked.view is None or checked.view.shape_faults:
         raise RequestRejected(checked.report)
-    return projection.project(checked.view)
+    projected: dict[str, Any] = with_python_numbers(projection.project(checked.view))
+    return projected

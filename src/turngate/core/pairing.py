@@ -29,6 +29,7 @@ class Pairing:
     without_id: list[Step] = field(default_factory=list)
     duplicate_calls: list[tuple[Step, Step]] = field(default_factory=list)  # (first, second)
     reused: list[tuple[Step, Step]] = field(default_factory=list)  # (earlier call, later call)
+    late: list[tuple[Step, Step, Step]] = field(default_factory=list)  # (call, its result, an orphan with its id)
     unanswered: list[Step] = field(default_factory=list)
     pending: list[Step] = field(default_factory=list)  # Unanswered, and allowed to be.
     orphans: list[Step] = field(default_factory=list)
@@ -79,6 +80,8 @@ def pair(view: View, *, adjoin: bool, stored: bool = False) -> Pairing:
                     found.duplicate_results.append((earlier[1], step))
                 else:
                     found.orphans.append(step)
+                    if earlier:
+                        found.late.append((*earlier, step))
             continue
 
         if kind != CALL or step.turn != turn:
@@ -145,6 +148,7 @@ def _settle(view: View, found: Pairing, calls: list[Step], nameless: dict[int, i
             found.unanswered.append(call)
     early = {id(result) for result, _ in found.early}
     found.orphans = [result for result in found.orphans if id(result) not in early]
+    found.late = [late for late in found.late if id(late[2]) not in early]
 
 
 def _measure_copies(view: View, found: Pairing) -> None:

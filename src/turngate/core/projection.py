@@ -11,7 +11,7 @@ _TOOL_FIELDS = frozenset(
 )
 _HIDDEN_MESSAGE_FIELDS = frozenset(
     ("tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content", "reasoning_details")
-) | {"thinking_blocks", "extra_content"}
+) | {"thinking_blocks", "extra_content", "tools"}
 _HIDDEN_TYPES = ("thinking", "redacted_thinking", "reasoning", "additional_tools", "program")
 _RESULT_CITATIONS = ("web_search_result_location", "search_result_location")
 

@@ -104,8 +104,8 @@ UNFORCED_CHOICES_NEEDING_TOOLS = {
     "openai": ("auto", "none"),
     "azure": ("auto", "none"),
     "xai": ("auto",),
-    "vllm": ("auto",),
 }
+ISSUES_IDS_TWICE = ("openai", "azure")  # On Chat the model may give a later, different call an earlier id.
 ADJOIN_IN_RESPONSES = ("deepseek",)  # Elsewhere an output may come at any distance from its call.
 OLLAMA_PART_TYPES = ("text", "image_url", "input_audio")
 
@@ -113,6 +113,7 @@ OLLAMA_PART_TYPES = ("text", "image_url", "input_audio")
 NO_MAX_TOKENS = Models("o[134]", "o[134]-*", "gpt-5", "gpt-5-mini*", "gpt-5-nano*", "gpt-5-20*", "gpt-5.[1-6]*")
 IMAGES_FROM_USER_ONLY = Models("gpt-4o", "gpt-4o-*")
 NO_TOOLS_WITH_REASONING = Models("gpt-5.4-mini*")
+DOUBTFUL_PARAMETERS = {"stop": Models("gpt-6-luna*")}  # Only the SDK's notes say so.
 _GPT_5_6 = ("gpt-5.6-luna", "gpt-5.6-sol", "gpt-5.6-terra")
 REFUSED_PARAMETERS = {"stop": Models("o1-mini*", *_GPT_5_6), "logprobs": Models("gpt-audio", *_GPT_5_6)}
 REFUSED_ROLES = {
@@ -122,6 +123,7 @@ REFUSED_ROLES = {
         "developer": Models("o1-mini*"),
     },
     "deepseek": {"developer": Models("*")},
+    "mistral": {"developer": Models("*")},
 }
 
 # Anthropic's models.
@@ -131,17 +133,21 @@ _CLAUDE_4_6 = ("sonnet-4-6", "opus-4-6")
 _FABLE_AND_MYTHOS = ("fable-5", "fable-5-1", "fable-5-2", "mythos-5", "mythos-5-1", "mythos-5-2")
 _CLAUDE_5 = ("haiku-5-5", "sonnet-5", "sonnet-5-5", "sonnet-5-6", "opus-5", "opus-5-5", "opus-5-6", *_FABLE_AND_MYTHOS)
 NO_PREFILL = _claude(*_CLAUDE_4_6, "opus-4-7", "opus-4-8", *_CLAUDE_5, "mythos-preview")
-NO_SYSTEM_ROLE = _claude(*_CLAUDE_3, *_CLAUDE_4_TO_4_5, *_CLAUDE_4_6, "opus-4-7", "sonnet-5")
-NO_FORCED_TOOL = _claude("mythos-preview")
+NO_SYSTEM_ROLE = _claude(*_CLAUDE_3, *_CLAUDE_4_TO_4_5, *_CLAUDE_4_6, "opus-4-7")
+IGNORES_SYSTEM_ROLE = _claude("sonnet-5")
+NO_FORCED_TOOL = _claude(
+    "mythos-preview", "opus-5-5", "sonnet-5-5", "fable-5-1", "fable-5-2", "mythos-5-1", "mythos-5-2"
+)
 REFUSED_THINKING_TYPES = {
     "enabled": _claude("opus-4-7", "opus-4-8", *_CLAUDE_5),
     "adaptive": _claude(*_CLAUDE_3, *_CLAUDE_4_TO_4_5),
-    "disabled": _claude(*_FABLE_AND_MYTHOS, "mythos-preview"),
+    "disabled": _claude(*_FABLE_AND_MYTHOS, "mythos-preview", "sonnet-5-5"),
 }
 
 # Other providers' models.
 NEEDS_THOUGHT_SIGNATURE = Models("gemini-3*", "models/gemini-3*")
 SIGNATURE_OPTIONAL = Models("*-image*")
 NEEDS_REASONING_CONTENT = Models("kimi-k2.5*")
-THINKS_BY_DEFAULT = Models("deepseek-v4-flash", "deepseek-v4-pro", "kimi-k2.5*")
+THINKS_BY_DEFAULT = Models("deepseek-v4-flash", "deepseek-v4-pro", "kimi-k2.5*", "kimi-k2.6*")
+KEEPS_RAW_ARGUMENTS = Models("*[Kk]imi-[Kk]3*", "*[Dd]eep[Ss]eek*")  # On SGLang.
 TEXT_PARTS_ONLY = Models("deepseek-v4-flash")

@@ -5,22 +5,28 @@ comes before it and on its own group, so a conversation that grows keeps its rep
 """
 
 import hashlib
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Literal, TypeAlias
 
 from turngate.core import providers, readers
 from turngate.core.checking import NO_FACTS, Checked, Checker, Facts
 from turngate.core.decoding import Document, same_value
-from turngate.core.editing import FRONT, Draft, calls_by_turn, says_something, without_calls
+from turngate.core.editing import FRONT, Draft, calls_by_turn, is_assistants, says_something, without_calls
 from turngate.core.findings import Json, Path, Report, show_path
 from turngate.core.pairing import Pairing, pair
+from turngate.core.readers.messages import superseded_calls
+from turngate.core.rules.contract_transcript import harmless_reuses
 from turngate.core.text import count, quote
-from turngate.core.view import WHOLE, Step, View
+from turngate.core.view import CALL, RESULT, WHOLE, Step, View
 
 Unanswered: TypeAlias = Literal["answer", "drop"]
 UNKNOWN_OUTCOME = "No result was recorded for this call, so its outcome is unknown. The tool may have run."
+LATE_RESULT = "(A late result has come for the earlier call {id}. The call is repeated here; it was not run again.)"
+OPENING = "(The start of this conversation was left out.)"
 _STRANDING = ("trailing_assistant", "prefill_trailing_whitespace", "system_message_placement")
 _ROUNDS = 3  # One edit can uncover a fault of an earlier stage, but such chains are short.
 
@@ -59,7 +65,7 @@ def repair(
         return Repaired(body, [], checked.report)
     mended, edits = mend(checker, body, checked, unanswered, facts)
     final = checker.check_document(Document(mended, document.repeated_keys), checked.api, facts) if edits else checked
-    if edits and not final.report.ok and final.view is not None:
+    if edits and final.report.findings and final.view is not None:
         draft = Draft(final.view)
         edits += _drop_remains(final.view, final.report, checked.report, draft)
         mended = draft.body()
@@ -76,14 +82,20 @@ def mend(
     checker: Checker, body: Json, checked: Checked, unanswered: Unanswered, facts: Facts = NO_FACTS
 ) -> tuple[Json, list[Edit]]:
     """Run the stage of every rule that rejects. The result may still have faults."""
+
+    def rename(view: View, pairing: Pairing, draft: Draft) -> Iterator[Change]:
+        strict = "reused_tool_call_id" in checker.overrides
+        harmless = set() if strict else harmless_reuses(view, pairing, checker.profile)
+        return _rename(view, pairing, draft, [call for _, call in pairing.reused if id(call) not in harmless])
+
     stages: dict[str, Stage] = {
         "empty_tool_calls": _remove_empty_calls,
         "duplicated_turn": _collapse_copies,
-        "orphan_tool_result": _drop_orphans,
+        "orphan_tool_result": _mend_orphans,
         "duplicate_tool_result": _drop_repeated_results,
         "interrupted_tool_group": _move_results,
         "unanswered_tool_call": _answer if unanswered == "answer" else _drop_groups,
-        "reused_tool_call_id": _rename_all if "reused_tool_call_id" in checker.overrides else _rename_unnumbered,
+        "reused_tool_call_id": rename,
     }
 
     def read(body: Json) -> tuple[View, Pairing]:
@@ -98,9 +110,11 @@ def mend(
         before = len(edits)
         for rule_id, stage in stages.items():
             if checker.level(rule_id, checked.api) == "reject":
-                draft = Draft(view)
-                made = [Edit(rule_id, show_path(path), message) for path, message in stage(view, pairing, draft)]
-                if made:
+                for _ in range(_ROUNDS):
+                    draft = Draft(view)
+                    made = [Edit(rule_id, show_path(path), message) for path, message in stage(view, pairing, draft)]
+                    if not made:
+                        break
                     edits += made
                     view, pairing = read(draft.body())
         if len(edits) == before:
@@ -112,6 +126,9 @@ def _drop_remains(view: View, now: Report, before: Report, draft: Draft) -> Iter
     """Drop what is left of an assistant's broken turn, where the edits have put it in a place that is refused."""
     known = {finding.rule for finding in before.findings}
     for finding in now.findings:
+        if finding.rule == "assistant_speaks_first" and finding.rule not in known:
+            draft.insert(finding._places[0], {"role": "user", "content": OPENING})
+            yield Edit(finding.rule, view.at(finding._places[0]), "put a note first, as the edits left a call there.")
         if finding.severity != "reject" or not finding._places:
             continue
         if finding.rule == "server_tool_use_without_result":
@@ -164,10 +181,65 @@ def _collapse_copies(view: View, pairing: Pairing, draft: Draft) -> Iterator[Cha
         yield (view.key, original.index - lead), f"dropped the first copy of the turn that calls {quote(copy.id)}."
 
 
-def _drop_orphans(view: View, pairing: Pairing, draft: Draft) -> Iterator[Change]:
+def _mend_orphans(view: View, pairing: Pairing, draft: Draft) -> Iterator[Change]:
+    """Only a result whose call is gone, or an exact repeat, is dropped."""
+    earlier = {id(result): (call, first) for call, first, result in pairing.late}
+    later = {call.id: result for call, result in reversed(pairing.answers)}
+    late = []
     for result in pairing.orphans:
-        draft.replace(result, None)
-        yield view.path(result), f"dropped the result for {quote(result.id)}, which answers no call."
+        call, twin = earlier.get(id(result), (None, later.get(result.id)))
+        if twin is not None and same_value(twin.raw, result.raw):
+            draft.replace(result, None)
+            yield view.path(result), f"dropped an exact repeat of the result for {quote(result.id)}."
+        elif call is not None:
+            late.append((call, result))
+        elif twin is None or providers.NUMBERED_CALL_ID.fullmatch(result.id):
+            draft.replace(result, None)
+            yield view.path(result), f"dropped the result for {quote(result.id)}, which answers no call."
+    yield from _keep_late_results(view, draft, late)
+
+
+def _keep_late_results(view: View, draft: Draft, late: list[tuple[Step, Step]]) -> Iterator[Change]:
+    """Each stays in the turn in which it came, behind that turn's own results, and gets its call repeated."""
+    calls = {id(result): call for call, result in late}
+    for _, group in groupby(view.steps if late else (), lambda step: step.kind == RESULT):
+        run = list(group)
+        timely = [step.index + 1 for step in run if id(step) not in calls]
+        for result in run:
+            if call := calls.get(id(result)):
+                new_id = _new_id(call.id, f"late {result.index} {result.slot}")
+                draft.replace(result, None)
+                again = draft.restate(call, result, new_id, LATE_RESULT.format(id=quote(call.id)))
+                draft.insert(max(timely, default=run[0].index), *again)
+                yield view.path(result), f"kept the late result for {quote(call.id)} here, behind a repeat of its call."
+
+
+def _join_split_calls(view: View, pairing: Pairing, draft: Draft) -> Iterator[Change]:
+    """Parallel calls that were stored one to a message belong in one."""
+    joined: set[int] = set()
+    for turn, (between, _) in sorted(pairing.interruptions.items()):
+        if view.api != "chat" or between.kind != CALL or turn in joined:
+            continue
+        calls, index = list(view.items[turn]["tool_calls"]), turn + 1
+        while index < len(view.items) and _only_calls(view.items[index]):
+            if not {call.get("id") for call in calls}.isdisjoint(
+                one.get("id") for one in view.items[index]["tool_calls"]
+            ):
+                break
+            calls += view.items[index]["tool_calls"]
+            draft.replace_item(index, None)
+            joined.add(index)
+            index += 1
+        if index > turn + 1:
+            draft.replace_item(turn, {**view.items[turn], "tool_calls": calls})
+            yield (view.key, turn + 1), "joined these calls to those of the message before."
+
+
+def _only_calls(message: Json) -> bool:
+    return message.get("role") == "assistant" and {key for key, value in message.items() if value} == {
+        "role",
+        "tool_calls",
+    }
 
 
 def _drop_repeated_results(view: View, pairing: Pairing, draft: Draft) -> Iterator[Change]:
@@ -178,7 +250,19 @@ def _drop_repeated_results(view: View, pairing: Pairing, draft: Draft) -> Iterat
 
 
 def _move_results(view: View, pairing: Pairing, draft: Draft) -> Iterator[Change]:
-    for between, late in pairing.interruptions.values():
+    """A result moves back past a user's words, and never past the assistant's: those were said without it."""
+    if joined := list(_join_split_calls(view, pairing, draft)):
+        yield from joined
+        return
+    spoken = [index for index, item in enumerate(view.items if pairing.interruptions else ()) if is_assistants(item)]
+    too_late, moved = [], False
+    for between, waited in pairing.interruptions.values():
+        later = spoken[bisect_left(spoken, between.index) :][:1]
+        late = [(call, result) for call, result in waited if not later or result.index < later[0]]
+        too_late += waited[len(late) :]
+        if not late:
+            continue
+        moved = True
         place = (between.index - 1, WHOLE)
         if view.api == "messages":  # Keep the results of one turn in one message where there is one.
             before = view.items[between.index - 1]
@@ -192,15 +276,22 @@ def _move_results(view: View, pairing: Pairing, draft: Draft) -> Iterator[Change
             draft.replace(result, None)
             draft.add_result(result.raw, *place)
         yield view.path(between)[:2], f"moved this behind {count(len(late), 'result')} that it held up."
+    if not moved:
+        yield from _keep_late_results(view, draft, too_late)
 
 
 def _answer(view: View, pairing: Pairing, draft: Draft) -> Iterator[Change]:
     first_answered: dict[int, int] = {}
     last_result: dict[int, Step] = {}
+    superseded = set(map(id, superseded_calls(view))) if view.api == "messages" and pairing.unanswered else set()
     for call, result in pairing.answers:
         first_answered[call.turn] = min(call.index, first_answered.get(call.turn, call.index))
         last_result[call.turn] = result
     for call in pairing.unanswered:
+        if id(call) in superseded:
+            draft.drop_call(call)
+            yield view.path(call), f"dropped the call {quote(call.id)}, made before another model took the turn over."
+            continue
         made = draft.new_result(call, UNKNOWN_OUTCOME)
         if made is None:
             draft.drop_call(call)
@@ -229,13 +320,11 @@ def _drop_groups(view: View, pairing: Pairing, draft: Draft) -> Iterator[Change]
         )
 
 
-def _rename_unnumbered(view: View, pairing: Pairing, draft: Draft) -> Iterator[Change]:
-    calls = [call for _, call in pairing.reused if not providers.NUMBERED_CALL_ID.fullmatch(call.id)]
-    return _rename(view, pairing, draft, calls)
-
-
-def _rename_all(view: View, pairing: Pairing, draft: Draft) -> Iterator[Change]:
-    return _rename(view, pairing, draft, [call for _, call in pairing.reused])
+def _new_id(old: str, occasion: object) -> str:
+    """It fits wherever the old one did: Mistral's nine characters, or OpenAI's forty."""
+    digest = hashlib.sha256(f"{occasion} {old}".encode(errors="replace")).hexdigest()
+    nine = providers.MISTRAL_CALL_ID.fullmatch(old)
+    return digest[:9] if nine else f"{old[: providers.CALL_ID_SAFE - 9]}_{digest[:8]}"
 
 
 def _rename(view: View, pairing: Pairing, draft: Draft, calls: list[Step]) -> Iterator[Change]:
@@ -246,10 +335,7 @@ def _rename(view: View, pairing: Pairing, draft: Draft, calls: list[Step]) -> It
     uses: Counter[str] = Counter()
     for call in calls:
         uses[call.id] += 1
-        digest = hashlib.sha256(f"{uses[call.id]} {call.id}".encode(errors="replace")).hexdigest()
-        # The new id fits wherever the old one did: Mistral's nine characters, or OpenAI's forty.
-        nine = providers.MISTRAL_CALL_ID.fullmatch(call.id)
-        new_id = digest[:9] if nine else f"{call.id[: providers.CALL_ID_SAFE - 9]}_{digest[:8]}"
+        new_id = _new_id(call.id, uses[call.id])
         for step in (call, *results.get(id(call), ())):
             draft.rename(step, new_id)
         yield view.id_path(call), f"renamed the reused id {quote(call.id)} to {quote(new_id)}."

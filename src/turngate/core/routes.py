@@ -14,12 +14,18 @@ _ROUTES: tuple[tuple[Api, re.Pattern[str]], ...] = (
     ("responses", re.compile(_OWNER + r"/responses\Z")),
     ("messages", re.compile(_OWNER + r"/messages\Z")),
 )
+# These only end like a checked route: Perplexity's job queue wraps the body, and a thread's id may look like a version.
+_LOOK_ALIKE = re.compile(
+    r"(?<!/deployments)(?<!/engines)/async/chat/completions\Z|/(?:threads|conversations|sessions)/[^/]+/messages\Z"
+)
+_AGENT = re.compile(r"/(?:agents|applications)/[^/]+/(?:[^/]+/){0,3}protocols/openai/")
 _DEPLOYMENT = re.compile(r"/(?:deployments|engines)/(.+?)/(?:chat/completions|responses|messages)\Z", re.IGNORECASE)
 
 
 class Route(NamedTuple):
     api: Api | None
     deployment: str | None = None
+    agent: bool = False
 
 
 def _decoded(path: str) -> str:
@@ -45,7 +51,7 @@ def route(path: str) -> Route:
     plain = "/" + "/".join(part for part in segments(path) if part != ".")
     folded = plain.casefold()
     for api, pattern in _ROUTES:
-        if pattern.search(folded):
+        if pattern.search(folded) and not _LOOK_ALIKE.search(folded):
             named = _DEPLOYMENT.search(plain[-1024:])
-            return Route(api, named[1] if named else None)
+            return Route(api, named[1] if named else None, _AGENT.search(folded) is not None)
     return Route(None)

@@ -55,3 +55,12 @@ def nodes(schema: Schema) -> list[tuple[Path, Json]]:
                     if type(child) is dict:
                         found.append(((*path, key, name), child))
     return found
+
+
+def keywords(path: Path) -> Iterator[str | int]:
+    """The keywords on the way from a root to a node, without the names that stand under them."""
+    parts = iter(path)
+    for part in parts:
+        yield part
+        if part != "items":
+            next(parts)

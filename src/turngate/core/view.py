@@ -6,6 +6,7 @@ A reader fills it in one pass. Pairing, the contract rules, the outline and repa
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
+from turngate.core.decoding import as_list, as_object, as_text
 from turngate.core.findings import Api, Fault, Json, Path
 from turngate.core.text import kind_of
 
@@ -80,6 +81,8 @@ class View:
     hidden_calls: bool = False  # A result may answer a call that the request does not show.
     hidden_results: bool = False
     hidden_tools: bool = False
+    inline_tools: set[str] = field(default_factory=set)  # The names of tools that the transcript itself supplies.
+    paused: bool = False  # The request goes on with its last turn, or asks for no reply: it may end anywhere.
 
     def path(self, step: Step, *rest: str) -> Path:
         if step.slot == WHOLE:
@@ -95,6 +98,13 @@ class View:
 
     def at(self, index: int) -> str:
         return f"{self.key}[{index}]"
+
+    def supply(self, tools: object) -> None:
+        """Note tools that stand outside `tools`. The provider's rules on declarations are not known to hold there."""
+        for tool in map(as_object, as_list(tools)):
+            spec = as_object(tool.get("function") or tool.get("custom")) or tool
+            self.inline_tools.add(as_text(spec.get("name")))
+            self.supply(tool.get("tools"))
 
     def wrong_type(self, path: Path, value: object, wanted: str) -> None:
         """Note that the rules cannot read something."""

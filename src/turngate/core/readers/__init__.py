@@ -71,3 +71,9 @@ def detect(body: Json) -> Api:
 
 def _opens_with_system(body: Json) -> bool:
     return any(as_object(item).get("role") in ("system", "developer") for item in as_list(body["messages"])[:1])
+
+
+def novel_entries(view: View) -> set[int]:
+    """The indexes of the entries that are, or hold, something of a kind that we do not know."""
+    is_known = {"chat": chat.is_known, "responses": responses.is_known, "messages": messages.is_known}[view.api]
+    return {index for index, item in enumerate(view.items) if not is_known(item)}

@@ -1,9 +1,17 @@
 """Reads a Chat Completions request."""
 
-from turngate.core.decoding import as_object, as_text
+from turngate.core.decoding import as_list, as_object, as_text
 from turngate.core.findings import Fault, Json, Path
 from turngate.core.text import quote
 from turngate.core.view import BREAK, CALL, RESULT, WHOLE, Choice, Step, Tool, View
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_PARTS = (None, "text", "image_url", "input_audio", "file", "refusal")
+
+
+def is_known(message: Json) -> bool:
+    parts = as_list(message.get("content"))
+    return message.get("role") in _ROLES and all(as_object(part).get("type") in _PARTS for part in parts)
 
 
 def read(body: Json) -> View:
@@ -63,6 +71,8 @@ def _read_any_message(view: View, index: int, message: Json, after_tool_step: bo
     elif after_tool_step and not calls:
         view.steps.append(Step(BREAK, index, WHOLE, message))
 
+    if role in ("system", "developer"):
+        view.supply(message.get("tools"))
     if role == "function":
         view.unpaired.append(Step(RESULT, index, WHOLE, message, name=as_text(message.get("name"))))
     if message.get("function_call"):

@@ -1,9 +1,50 @@
 """Reads an Anthropic Messages request. The provider merges consecutive messages of one role into one turn."""
 
-from turngate.core.decoding import as_object, as_text
+from turngate.core.decoding import as_list, as_object, as_text
 from turngate.core.findings import Fault, Json
 from turngate.core.text import quote
 from turngate.core.view import ASIDE, BREAK, CALL, RESULT, WHOLE, Choice, Step, Tool, View
+
+_BLOCKS = (
+    *(None, "text", "image", "document", "search_result", "thinking", "redacted_thinking", "container_upload"),
+    *("tool_use", "tool_result", "server_tool_use", "mcp_tool_use", "mcp_tool_result", "mcp_tool_listing"),
+    *("web_search_tool_result", "web_fetch_tool_result", "advisor_tool_result", "tool_search_tool_result"),
+    *("code_execution_tool_result", "bash_code_execution_tool_result", "text_editor_code_execution_tool_result"),
+    *("compaction", "tool_addition", "tool_removal", "fallback"),
+)
+
+
+def is_known(message: Json) -> bool:
+    kinds = (as_object(block).get("type") for block in as_list(message.get("content")))
+    return message.get("role") in ("user", "assistant", "system") and all(kind in _BLOCKS for kind in kinds)
+
+
+def superseded_calls(view: View) -> list[Step]:
+    """The calls that a model made before another took its turn over. Nobody runs them."""
+    last_fallback: dict[int, tuple[int, int]] = {}
+    turn, previous_role = -1, None
+    for index, message in enumerate(view.items if view.calls and "to" in view.inner_keys else ()):
+        if message.get("role") != previous_role:
+            turn, previous_role = index, message.get("role")
+        for slot, block in enumerate(as_list(message.get("content"))):
+            if as_object(block).get("type") == "fallback":
+                last_fallback[turn] = (index, slot)
+    return [call for call in view.calls if (call.index, call.slot) < last_fallback.get(call.turn, (-1, -1))]
+
+
+def _read_resumption(view: View) -> None:
+    resumption = as_object(view.body.get("resumption"))
+    if resumption.get("type") != "enabled":
+        return
+    for call in superseded_calls(view):
+        call.optional = True
+    if resumption.get("token"):
+        view.paused = True
+        last_turn = len(view.items)
+        while last_turn and view.items[last_turn - 1].get("role") == "assistant":
+            last_turn -= 1
+        for call in view.calls:
+            call.optional = call.optional or call.index >= last_turn
 
 
 def declares_wait_tool(view: View) -> bool:
@@ -29,6 +70,8 @@ def read(body: Json) -> View:
     view.hidden_calls = view.server_state or declares_wait_tool(view)
     view.hidden_tools = view.server_state or bool(body.get("mcp_servers"))
     _read_messages(view)
+    view.paused = type(body.get("compaction")) is dict
+    _read_resumption(view)
     _read_choice(view)
     return view
 
@@ -100,6 +143,11 @@ def _read_rare_block(view: View, index: int, slot: int, block: Json) -> None:
         view.unpaired.append(Step(RESULT, index, slot, block, as_text(block.get("tool_use_id"))))
     elif kind == "tool_addition":
         view.hidden_tools = True
+    elif kind == "compaction":
+        for change in map(as_object, as_list(block.get("tool_changes"))):
+            if change.get("type") == "tool_addition":
+                tool = as_object(change.get("tool"))
+                view.supply([tool.get("definition") or tool])
 
 
 def _misplace(view: View, step: Step, role: str, right_role: str) -> None:

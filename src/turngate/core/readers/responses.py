@@ -8,6 +8,26 @@ _NAMED_CALLS = frozenset({"function_call", "custom_tool_call"})
 _CLIENT_CALLS = _NAMED_CALLS | {"apply_patch_call", "tool_search_call"}
 _CLIENT_OUTPUTS = frozenset({"function_call_output", "custom_tool_call_output"})
 _TOOL_CARRIERS = frozenset({"additional_tools", "tool_search_output"})
+_ITEMS = (
+    *(None, "message", "reasoning", "item_reference", "compaction", "compaction_trigger", "configuration_update"),
+    *("additional_tools", "program", "program_output", "tool_search_call", "tool_search_output"),
+    *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"),
+    *("mcp_call", "mcp_list_tools", "mcp_approval_request", "mcp_approval_response"),
+    *(
+        f"{tool}_call{end}"
+        for tool in ("function", "custom_tool", "computer", "shell", "local_shell", "apply_patch")
+        for end in ("", "_output")
+    ),
+)
+
+
+def is_known(item: Json) -> bool:
+    return item.get("type") in _ITEMS
+
+
+def _names_an_agent(body: Json) -> bool:
+    """An agent of Azure's Foundry keeps its tools on the server."""
+    return as_object(body.get("agent")).get("type") == "agent_reference" or bool(as_object(body.get("agent_reference")))
 
 
 def is_reference(item: Json) -> bool:
@@ -34,7 +54,7 @@ def read(body: Json) -> View:
     elif items is not None and type(items) is not str:
         view.wrong_type(("input",), items, "a string or a list")
     view.hidden_calls = view.hidden_results = view.server_state
-    view.hidden_tools = view.server_state or body.get("prompt") is not None
+    view.hidden_tools = view.server_state or body.get("prompt") is not None or _names_an_agent(body)
     _read_choice(view)
     return view
 
@@ -65,6 +85,9 @@ def _read_items(view: View) -> None:
                 view.server_state = True
             elif kind in _TOOL_CARRIERS:
                 _read_tools(view, ("input", index, "tools"), item.get("tools"))
+            elif kind == "configuration_update":
+                for changes in as_object(item.get("tools")).values():
+                    view.supply([as_object(change).get("definition") or change for change in as_list(changes)])
             step = _read_other(view, index, item, kind, index if turn < 0 else turn)
             if step is not None:
                 steps.append(step)

@@ -66,7 +66,9 @@ def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
 def whitespace_only_message(view: View, context: Context) -> Iterator[Fault]:
     def blank(index: int) -> bool:
         content = as_list(view.items[index].get("content"))
-        return bool(content) and all(as_text(as_object(block).get("text")).isspace() for block in content)
+        return bool(content) and all(
+            block.get("type") == "text" and as_text(block.get("text")).isspace() for block in map(as_object, content)
+        )
 
     if any(as_text(block.get("text")).isspace() for _, _, block in blocks(view)):
         for _, indexes in _turns(view):
@@ -95,6 +97,7 @@ def empty_message_content(view: View, context: Context) -> Iterator[Fault]:
 @rule(
     reject=ANTHROPIC,
     ending=True,
+    doubted="near",
     explanation="The last message is the assistant's, and its text ends in whitespace.",
     remedy="Strip the end of the text.",
     bad=claude(ASK, say("assistant", "It is ")),
@@ -103,7 +106,12 @@ def empty_message_content(view: View, context: Context) -> Iterator[Fault]:
 )
 def prefill_trailing_whitespace(view: View, context: Context) -> Iterator[Fault]:
     index = len(view.items) - 1
-    if view.items and _is_prefill(view, index) and as_text(_last_block(view.items[index]).get("text"))[-1:].isspace():
+    if (
+        view.items
+        and not view.paused
+        and _is_prefill(view, index)
+        and as_text(_last_block(view.items[index]).get("text"))[-1:].isspace()
+    ):
         yield Fault(("messages", index, "content"), "the final assistant text ends in whitespace.", subject="end")
 
 
@@ -116,16 +124,20 @@ def prefill_trailing_whitespace(view: View, context: Context) -> Iterator[Fault]
     evidence="Quoted error: https://github.com/anthropics/claude-code/issues/61242",
 )
 def system_role_unsupported_model(view: View, context: Context) -> Iterator[Fault]:
-    for index, message in enumerate(view.items if view.model in providers.NO_SYSTEM_ROLE else ()):
+    mild = view.model in providers.IGNORES_SYSTEM_ROLE
+    for index, message in enumerate(view.items if mild or view.model in providers.NO_SYSTEM_ROLE else ()):
         if message.get("role") == "system":
-            yield Fault(("messages", index, "role"), f'{quote(view.model)} takes no message with the role "system".')
+            yield Fault(
+                ("messages", index, "role"), f'{quote(view.model)} takes no message with the role "system".', mild=mild
+            )
 
 
 @rule(
     reject=ANTHROPIC,
     echo=True,
-    explanation="A system message with content must follow a user turn or a server tool's result, and must be followed "
-    "by an assistant turn or the end.",
+    doubted="near",
+    explanation="A system message with content must follow a user turn, a server tool's result or a compaction "
+    "block, and must be followed by an assistant turn or the end.",
     remedy="Put opening instructions in the top-level system field, and later ones directly after a user turn.",
     bad=claude(say("system", "Be brief."), ASK),
     good=claude(ASK, say("system", "Be brief.")),
@@ -140,7 +152,9 @@ def system_message_placement(view: View, context: Context) -> Iterator[Fault]:
         if role != "system" or all(is_directive(items[index]) or not items[index].get("content") for index in indexes):
             continue
         before = items[first - 1] if first else {}
-        if before.get("role") != "user" and not as_text(_last_block(before).get("type")).endswith("_tool_result"):
+        if before.get("role") != "user" and not as_text(_last_block(before).get("type")).endswith(
+            ("_tool_result", "compaction")
+        ):
             yield Fault(("messages", first, "role"), "this system message does not follow a user turn.")
         elif after < len(items) and items[after].get("role") != "assistant":
             yield Fault(("messages", first, "role"), "this system message is not followed by an assistant turn.")
@@ -193,7 +207,7 @@ def thinking_budget_range(view: View, context: Context) -> Iterator[Fault]:
     if budget < providers.THINKING_BUDGET_MIN:
         yield Fault(path, "the thinking budget is too small.")
     elif type(limit) is int and 0 < limit <= budget:
-        interleaved = view.tools or view.hidden_tools or "interleaved" in context.beta
+        interleaved = view.tools or view.hidden_tools or view.inline_tools or "interleaved" in context.beta
         if not interleaved:
             yield Fault(path, "the thinking budget is not below max_tokens.")
 
@@ -201,7 +215,7 @@ def thinking_budget_range(view: View, context: Context) -> Iterator[Fault]:
 @rule(
     reject=ANTHROPIC,
     explanation="The model lacks this type of thinking: `enabled` from Claude 4.7 on, `adaptive` up to 4.5, `disabled` "
-    "on Fable and Mythos.",
+    "on Fable, Mythos and Sonnet 5.5.",
     remedy="Use another thinking type, or leave the field out.",
     bad=claude(model="claude-haiku-4-5", thinking={"type": "adaptive"}),
     good=claude(model="claude-opus-4-8", thinking={"type": "adaptive"}),

@@ -29,6 +29,7 @@ def _only_results(message: dict[str, object]) -> bool:
 
 @rule(
     reject=ANTHROPIC,
+    doubted="anywhere",
     explanation="A result has `status: running`, and `tools` has no wait tool.",
     remedy='Add {"type": "wait_20261101", "name": "wait"} to tools.',
     bad=claude(*claude_round_trip(status="running")),
@@ -39,7 +40,12 @@ def async_result_without_wait_tool(view: View, context: Context) -> Iterator[Fau
     if "status" in view.inner_keys and not view.server_state and not declares_wait_tool(view):
         for step in _results(view):
             if step.repeatable:
-                yield Fault(view.path(step, "status"), "a running result needs the wait tool.", subject=step.id)
+                yield Fault(
+                    view.path(step, "status"),
+                    "a running result needs the wait tool.",
+                    mild=view.hidden_tools or bool(view.inline_tools),
+                    subject=step.id,
+                )
 
 
 @rule(
@@ -74,6 +80,7 @@ def error_result_empty(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject=ANTHROPIC,
+    doubted="anywhere",
     explanation="A server or MCP tool's call has no result, and a later user turn holds more than tool results. At the "
     "end of the transcript, or while only results follow, the call is still in flight.",
     remedy="Keep the result block with it, or remove the call.",
@@ -95,6 +102,7 @@ def server_tool_use_without_result(view: View, context: Context) -> Iterator[Fau
 
 @rule(
     reject=ANTHROPIC,
+    doubted="anywhere",
     explanation="A server tool's result has no earlier call with its id.",
     remedy="Keep the call block with it, or remove the result.",
     bad=claude(ASK, say("assistant", [_HITS, text("Yes.")]), ASK),
@@ -145,7 +153,7 @@ def programmatic_result_constraints(view: View, context: Context) -> Iterator[Fa
     evidence="https://platform.claude.com/docs/en/agents-and-tools/tool-use/tool-search-tool",
 )
 def deferred_tool_constraints(view: View, context: Context) -> Iterator[Fault]:
-    if view.hidden_tools:
+    if view.hidden_tools or view.inline_tools:
         return
     deferred = [tool for tool in view.tools if tool.spec.get("defer_loading") is True]
     if deferred and len(deferred) == len(view.tools):
@@ -158,3 +166,24 @@ def deferred_tool_constraints(view: View, context: Context) -> Iterator[Fault]:
         for part in map(as_object, as_list(step.raw.get("content"))):
             if part.get("type") == "tool_reference" and (name := as_text(part.get("tool_name"))) not in declared:
                 yield Fault(view.path(step, "content"), f"this result refers to the undeclared tool {quote(name)}.")
+
+
+_MEMBER_CALL = say("assistant", [tool_use(name="screenshot", toolset_name="computer")])
+
+
+@rule(
+    reject=ANTHROPIC,
+    explanation="A call to a member of a toolset has a `toolset_name`, and its result does not repeat it.",
+    remedy="Copy toolset_name from the call to its result.",
+    bad=claude(ASK, _MEMBER_CALL, say("user", [tool_result()])),
+    good=claude(ASK, _MEMBER_CALL, say("user", [tool_result(toolset_name="computer")])),
+    evidence="The tool runner of the anthropic SDK 2.25.0.",
+)
+def toolset_name_mismatch(view: View, context: Context) -> Iterator[Fault]:
+    for call, result in context.pairing.answers if "toolset_name" in view.inner_keys else ():
+        wanted = as_text(call.raw.get("toolset_name"))
+        if wanted and result.raw.get("toolset_name") != wanted:
+            problem = (
+                f"the call {quote(call.id)} belongs to the toolset {quote(wanted)}, and its result does not say so."
+            )
+            yield Fault(view.path(result, "toolset_name"), problem, related=(call.index,), subject=call.id)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from turngate.core import providers
-from turngate.core.decoding import Unreadable, as_list, as_object, decode, wire_bytes
+from turngate.core.decoding import Unreadable, as_list, as_object, as_text, decode, wire_bytes
 from turngate.core.findings import Fault
 from turngate.core.rules.examples import ASK, calls, chat, result, round_trip, say
 from turngate.core.rules.registry import Context, rule
@@ -138,7 +138,9 @@ def arguments_not_json(view: View, context: Context) -> Iterator[Fault]:
             problem = "are not a JSON object"
         except Unreadable:
             problem = "are not JSON"
-        yield Fault(view.path(call, "function", "arguments"), f"the arguments of {quote(call.id)} {problem}.")
+        mild = context.profile == "sglang" and view.model in providers.KEEPS_RAW_ARGUMENTS
+        path = view.path(call, "function", "arguments")
+        yield Fault(path, f"the arguments of {quote(call.id)} {problem}.", mild=mild)
 
 
 @rule(
@@ -157,6 +159,10 @@ def history_tool_name_invalid(view: View, context: Context) -> Iterator[Fault]:
     for call in view.calls if bad else ():
         if call.name in bad and call.raw.get("function") is not None:
             yield Fault(view.path(call, "function", "name"), f"this provider refuses the name {quote(call.name)}.")
+    for index, message in enumerate(view.items if context.profile == "mistral" and "name" in view.item_keys else ()):
+        name = as_text(message.get("name"))
+        if message.get("role") == "tool" and name and not providers.IDENTIFIER.fullmatch(name):
+            yield Fault(("messages", index, "name"), f"this provider may refuse the name {quote(name)}.", mild=True)
 
 
 def _signed() -> list[dict[str, object]]:
@@ -168,6 +174,7 @@ def _signed() -> list[dict[str, object]]:
 @rule(
     reject={"chat": "gemini"},
     ending=True,
+    doubted="anywhere",
     explanation="On Gemini 3, the first call of each assistant message since the latest user message needs the "
     "thought signature that came with it.",
     remedy="Keep extra_content when you store the call. For a call that Gemini did not make, use the signature "

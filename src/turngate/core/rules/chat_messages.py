@@ -45,6 +45,7 @@ def empty_messages(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "openai azure ollama"},
+    warn={"chat": "mistral"},
     needs="structured content",
     explanation="`content` is null or absent, on any message but an assistant's with calls, audio or a refusal.",
     remedy="Send a string, even an empty one, or remove the message.",
@@ -57,8 +58,16 @@ def content_null(view: View, context: Context) -> Iterator[Fault]:
         message = view.items[index]
         if message.get("tool_calls") or message.get("content") is not None or _speaks_otherwise(message):
             continue
+        if (context.profile == "ollama" and message.get("tool_calls") == []) or (
+            context.profile == "mistral" and message.get("role") == "assistant"
+        ):
+            continue
         if message.get("role") in _ROLES_WITH_CONTENT:
-            yield Fault(("messages", index, "content"), f"this {message['role']} message has no content.")
+            yield Fault(
+                ("messages", index, "content"),
+                f"this {message['role']} message has no content.",
+                mild=bool(message.get("tools")),
+            )
 
 
 @rule(
@@ -120,7 +129,9 @@ def assistant_empty(view: View, context: Context) -> Iterator[Fault]:
     evidence="Quoted error: https://github.com/tashfeenahmed/freellmapi/issues/1070",
 )
 def unknown_message_field(view: View, context: Context) -> Iterator[Fault]:
-    for key in view.item_keys.intersection(providers.REFUSED_MESSAGE_FIELDS.get(context.profile, ())):
+    for key in view.item_keys.intersection(
+        providers.REFUSED_MESSAGE_FIELDS.get(context.profile, ("reasoning_content",))
+    ):
         for index, message in enumerate(view.items):
             if message.get(key) is not None:
                 yield Fault(("messages", index, key), f"this provider refuses the field {key} in a message.")
@@ -207,17 +218,18 @@ def content_part_unsupported(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     reject={"chat": "deepseek openai"},
-    explanation="The model refuses this role: `developer` on DeepSeek, `function` on o3, `system` and `developer` on "
-    "o1-mini. Roles that are not listed pass.",
+    warn={"chat": "mistral"},
+    explanation="The model refuses this role: `developer` on DeepSeek and Mistral, `function` on o3, "
+    "`system` and `developer` on o1-mini. Roles that are not listed pass.",
     remedy="Use another role.",
     bad=chat(say("developer", "Be brief."), ASK),
     good=chat(say("system", "Be brief."), ASK),
     evidence="Recorded 400s from OpenAI; https://github.com/OpenCoworkAI/open-codesign/issues/316",
 )
 def role_unsupported(view: View, context: Context) -> Iterator[Fault]:
-    refused = [
-        role for role, models in providers.REFUSED_ROLES.get(context.profile, {}).items() if view.model in models
-    ]
+    own = providers.REFUSED_ROLES.get(context.profile)
+    tables = [own] if own else providers.REFUSED_ROLES.values()
+    refused = [role for table in tables for role, models in table.items() if view.model in models]
     for index, message in enumerate(view.items if refused else ()):
         if message.get("role") in refused:
             yield Fault(("messages", index, "role"), f"this model refuses the role {quote(message['role'])}.")
@@ -259,6 +271,7 @@ def role_order(view: View, context: Context) -> Iterator[Fault]:
     reject={"chat": "mistral anthropic llamacpp", "messages": "anthropic"},
     echo=True,
     ending=True,
+    doubted="near",
     explanation="The last message is the assistant's. Mistral wants `prefix: true` on it, Claude 4.6 and later take no "
     "prefill, and llama.cpp refuses two in a row or one with calls. Resuming a paused turn is fine.",
     remedy="End with a user message or a tool result.",
@@ -267,17 +280,50 @@ def role_order(view: View, context: Context) -> Iterator[Fault]:
     evidence="A recorded 400 from Anthropic; https://github.com/lobehub/lobehub/issues/16916",
 )
 def trailing_assistant(view: View, context: Context) -> Iterator[Fault]:
-    if not view.items or view.items[-1].get("role") != "assistant":
+    if not view.items or view.items[-1].get("role") != "assistant" or view.paused:
         return
     index, last = len(view.items) - 1, view.items[-1]
     if context.profile == "anthropic":
         blocks = as_list(last.get("content"))
         is_text = not blocks or as_object(blocks[-1]).get("type") == "text"
-        resumes = view.body.get("resumption") or any(step.index == index for step in view.unpaired)
+        resumes = view.body.get("fallback_credit_token") or any(step.index == index for step in view.unpaired)
         refused = view.model in providers.NO_PREFILL and is_text and not resumes
     elif context.profile == "llamacpp":
-        refused = bool(last.get("tool_calls")) or (index > 0 and view.items[-2].get("role") == "assistant")
+        twice = index > 0 and view.items[-2].get("role") == "assistant" and not view.body.get("continue_final_message")
+        refused = bool(last.get("tool_calls")) or twice
     else:
         refused = last.get("prefix") is not True
     if refused:
         yield Fault(("messages", index), "this model cannot continue from a final assistant message.", subject="end")
+
+
+@rule(
+    warn={"chat": "mistral"},
+    explanation="`prefix` is true on a message other than the last.",
+    remedy="Remove the field when you store the message.",
+    bad=chat(ASK, say("assistant", "It is", prefix=True), ASK),
+    good=chat(ASK, say("assistant", "It is", prefix=True)),
+    evidence="The validator of https://github.com/mistralai/mistral-common",
+)
+def prefix_not_last(view: View, context: Context) -> Iterator[Fault]:
+    for index, message in enumerate(view.items[:-1] if "prefix" in view.item_keys else ()):
+        if message.get("prefix") is True:
+            yield Fault(("messages", index, "prefix"), "only the last message can be a prefix.")
+
+
+@rule(
+    warn={"chat": "gemini mistral"},
+    needs="calls or results",
+    explanation="The first message after the system text makes a call. Most often the history was trimmed.",
+    remedy="Keep a user message before it.",
+    bad=chat(*round_trip()[1:]),
+    good=chat(*round_trip()),
+    evidence="Quoted error: https://github.com/get-convex/agent/issues/309",
+)
+def assistant_speaks_first(view: View, context: Context) -> Iterator[Fault]:
+    for call in view.calls[:1]:
+        if all(item.get("role") in ("system", "developer", "assistant") for item in view.items[: call.index]):
+            first = next(
+                index for index, item in enumerate(view.items) if item.get("role") not in ("system", "developer")
+            )
+            yield Fault(("messages", first), "the assistant makes a call before any user has spoken.", subject="start")

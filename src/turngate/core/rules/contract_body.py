@@ -4,7 +4,17 @@ import fnmatch
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from turngate.core.decoding import Unreadable, as_list, as_object, decode, encode, same_value, wire_bytes
+from turngate.core.decoding import (
+    Unreadable,
+    as_list,
+    as_number,
+    as_object,
+    as_text,
+    decode,
+    encode,
+    same_value,
+    wire_bytes,
+)
 from turngate.core.findings import Fault, Json, Path
 from turngate.core.policy import RESERVED_FIELDS, TOKEN_LIMIT_FIELDS, Policy
 from turngate.core.rules.examples import ASK, chat, responses, round_trip, say
@@ -172,7 +182,8 @@ def policy_violation(view: View, context: Context) -> Iterator[Fault]:
                 yield from _model_faults((*path, key), value, policy.models)
             # Some servers read 0 or -1 as "no limit". Anthropic takes 0 to warm a cache.
             least = 0 if view.api == "messages" else 1
-            if name in TOKEN_LIMIT_FIELDS and cap and not (type(value) in (int, float) and least <= value <= cap):
+            number = as_number(value)
+            if name in TOKEN_LIMIT_FIELDS and cap and (number is None or not least <= number <= cap):
                 yield Fault((*path, key), f"the policy allows a token limit from {least} to {cap}.")
             if name in policy.pin and not same_value(value, policy.pin[name]):
                 yield _unpinned((*path, key), policy.pin[name])
@@ -182,6 +193,27 @@ def _model_faults(path: Path, model: object, patterns: tuple[str, ...]) -> Itera
     if type(model) is not str or not any(fnmatch.fnmatchcase(model, pattern) for pattern in patterns):
         shown = quote(model) if type(model) is str else "value"
         yield Fault(path, f"the model {shown} is not among those allowed: {inert(', '.join(patterns), 200) or 'none'}.")
+
+
+_TRANSCRIPT_KEYS = ("messages", "input", "contents", "system", "instructions")
+_RESULT_ROLES = ("tool", "function", "ipython", "observation", "toolresult")
+_MARKING_KEYS = {
+    "call": ("tool_calls", "function_call", "functionCall", "toolUse"),
+    "result": ("tool_call_id", "tool_responses", "function_response", "functionResponse", "toolResult"),
+}
+_MARKING_TYPES = {
+    "call": ("tool_use", "_call", "tool-call"),
+    "result": ("tool_result", "_output", "tool-result", "function_response"),
+}
+
+
+def _tool_marks(holder: Json) -> Iterator[str]:
+    """Whether a message or a part is a call or a result in any API's spelling."""
+    if as_text(holder.get("role")).strip().casefold() in _RESULT_ROLES:
+        yield "result"
+    for mark, keys in _MARKING_KEYS.items():
+        if any(map(holder.get, keys)) or as_text(holder.get("type")).endswith(_MARKING_TYPES[mark]):
+            yield mark
 
 
 def _unpinned(path: Path, value: object) -> Fault:
@@ -200,19 +232,21 @@ def _unpinned(path: Path, value: object) -> Fault:
     evidence=CONTRACT,
 )
 def tool_protocol_not_allowed(view: View, context: Context) -> Iterator[Fault]:
-    if context.history != "public":
+    if context.history == "direct":
         return
     found = [(step.index, step.slot, view.path(step), step.kind == CALL) for step in view.unpaired[:1]]
     found += [(step.index, step.slot, view.path(step), step.kind == CALL) for step in view.steps[:1]]
-    for index, item in enumerate(view.items):  # Gateways also take one API's tool protocol on another's route.
-        kinds = [as_object(block).get("type") for block in as_list(item.get("content"))]
-        calls = bool(item.get("tool_calls")) or "tool_use" in kinds
-        if calls or item.get("role") == "tool" or "tool_result" in kinds:
-            found.append((index, len(kinds) + 1, (view.key, index), calls))
-            break
+    for key in _TRANSCRIPT_KEYS:  # Gateways also take one API's tool protocol on another's route.
+        for index, item in enumerate(map(as_object, as_list(view.body.get(key)))):
+            parts = [*as_list(item.get("content")), *as_list(item.get("parts"))]
+            marks = {mark for holder in (item, *map(as_object, parts)) for mark in _tool_marks(holder)}
+            if marks:
+                found.append((index, len(parts) + len(as_list(item.get("tool_calls"))), (key, index), "call" in marks))
+                break
     if found:
         _, _, path, is_call = min(found, key=lambda entry: entry[:2])
-        yield Fault(path, f'this route has history = "public", and this is a tool {"call" if is_call else "result"}.')
+        what = "call" if is_call else "result"
+        yield Fault(path, f'this route has history = "{context.history}", and this is a tool {what}.')
 
 
 projection_not_possible = Rule(

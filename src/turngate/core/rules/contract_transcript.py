@@ -1,10 +1,12 @@
 """Contract rules on calls and results. Pairing has found the faults; these put them into words."""
 
+import json
 from collections.abc import Iterable, Iterator
 
 from turngate.core import providers
-from turngate.core.decoding import as_text
+from turngate.core.decoding import Unreadable, as_text, decode, wire_bytes
 from turngate.core.findings import Fault
+from turngate.core.pairing import Pairing
 from turngate.core.rules.examples import ASK, calls, chat, result, round_trip, say
 from turngate.core.rules.registry import EVERYWHERE, Context, rule
 from turngate.core.text import inert, quote
@@ -30,6 +32,25 @@ def _describe(view: View, step: Step) -> str:
     else:
         words = f"{item['role']} message" if as_text(item.get("role")) else f"{as_text(item.get('type'))} item"
     return f"{'an' if words.startswith(('a', 'e', 'i', 'o')) else 'a'} {inert(words)}"
+
+
+def _what_is_called(call: Step) -> tuple[str, str, str]:
+    try:
+        arguments = json.dumps(decode(wire_bytes(call.arguments)).value, sort_keys=True, default=repr)
+    except Unreadable:
+        arguments = repr(call.arguments)
+    return call.id, call.name, arguments
+
+
+def harmless_reuses(view: View, pairing: Pairing, profile: str) -> set[int]:
+    """The identities of the calls whose id the model itself is known to issue again."""
+    reissued = view.api == "chat" and profile in providers.ISSUES_IDS_TWICE
+    harmless, seen = set(), set()
+    for earlier, later in pairing.reused:
+        seen.add(_what_is_called(earlier))
+        if providers.NUMBERED_CALL_ID.fullmatch(later.id) or (reissued and _what_is_called(later) not in seen):
+            harmless.add(id(later))
+    return harmless
 
 
 def _span(view: View, step: Step, lead: int) -> str:
@@ -111,7 +132,8 @@ def duplicate_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
     reject=EVERYWHERE,
     needs="a pairing fault",
     explanation="An id that was already answered returns in a later turn. Only a warning for ids of the form "
-    "`NAME:DIGITS`, which Kimi numbers afresh in each turn.",
+    "`NAME:DIGITS`, which Kimi numbers afresh in each turn, and on Chat where OpenAI's or Azure's model gave "
+    "the id to a different call.",
     remedy='Give each call an id of its own. If your provider reuses ids, set reused_tool_call_id = "warn" under '
     "[rules].",
     bad=chat(*round_trip(), *round_trip()),
@@ -119,11 +141,12 @@ def duplicate_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
     evidence="Quoted error: https://github.com/NVIDIA-NeMo/Switchyard/issues/502",
 )
 def reused_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
+    harmless = harmless_reuses(view, context.pairing, context.profile)
     for earlier, later in context.pairing.reused:
         yield Fault(
             view.id_path(later),
             f"the id {quote(later.id)} was already used and answered at {view.at(earlier.index)}.",
-            mild=providers.NUMBERED_CALL_ID.fullmatch(later.id) is not None,
+            mild=id(later) in harmless,
             related=(earlier.index,),
             subject=later.id,
         )
@@ -179,8 +202,13 @@ def unanswered_tool_call(view: View, context: Context) -> Iterator[Fault]:
     evidence="Quoted error: https://github.com/dapr/dapr-agents/issues/145",
 )
 def orphan_tool_result(view: View, context: Context) -> Iterator[Fault]:
+    answered = {id(late): first for _, first, late in context.pairing.late}
     for answer in context.pairing.orphans:
-        yield Fault(view.id_path(answer), f"the result for {quote(answer.id)} answers no open call.", subject=answer.id)
+        problem, remedy = f"the result for {quote(answer.id)} answers no open call.", None
+        if first := answered.get(id(answer)):
+            problem = f"{problem[:-1]}: that call was answered at {view.at(first.index)}, and its turn is over."
+            remedy = "Give the late result a call of its own, with a new id, directly before it."
+        yield Fault(view.id_path(answer), problem, remedy, subject=answer.id)
     for answer, call in context.pairing.early:
         problem = f"the result for {quote(answer.id)} comes before its call ({view.at(call.index)})."
         yield Fault(view.id_path(answer), problem, "Move it after the call.", related=(call.index,), subject=answer.id)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from turngate.core import providers
-from turngate.core.decoding import as_list, as_object, as_text
+from turngate.core.decoding import as_list, as_number, as_object, as_text
 from turngate.core.findings import Fault
 from turngate.core.rules.examples import chat, say, tool
 from turngate.core.rules.registry import Context, rule
@@ -27,8 +27,8 @@ def sampling_out_of_range(view: View, context: Context) -> Iterator[Fault]:
     for name, (low, high) in providers.SAMPLING_RANGES.get(
         context.profile, providers.SAMPLING_RANGES["openai"]
     ).items():
-        value = view.body.get(name, low)
-        if type(value) in (int, float) and not low <= value <= high:
+        value = as_number(view.body.get(name))
+        if value is not None and not low <= value <= high:
             yield Fault((name,), f"this provider takes {name} in the range from {low} to {high}.")
 
 
@@ -47,6 +47,7 @@ def stream_options_without_stream(view: View, context: Context) -> Iterator[Faul
 
 @rule(
     reject={"chat": "openai dashscope"},
+    doubted="anywhere",
     explanation='`response_format` is `json_object`, and no message has the word "json" in any letter case.',
     remedy="Ask for JSON in a message, or use a json_schema format.",
     bad=chat(response_format=_JSON_MODE),
@@ -131,9 +132,11 @@ def max_tokens_unsupported(view: View, context: Context) -> Iterator[Fault]:
     evidence="Recorded 400s from OpenAI.",
 )
 def parameter_unsupported(view: View, context: Context) -> Iterator[Fault]:
-    for name, models in providers.REFUSED_PARAMETERS.items():
-        if view.body.get(name) and view.model in models and view.body.get("reasoning_effort") != "none":
-            yield Fault((name,), f"{quote(view.model)} does not take {name}.")
+    for table in (providers.REFUSED_PARAMETERS, providers.DOUBTFUL_PARAMETERS):
+        for name, models in table.items():
+            if view.body.get(name) and view.model in models and view.body.get("reasoning_effort") != "none":
+                mild = table is providers.DOUBTFUL_PARAMETERS
+                yield Fault((name,), f"{quote(view.model)} does not take {name}.", mild=mild)
 
 
 @rule(
@@ -151,7 +154,9 @@ def unknown_top_level_field(view: View, context: Context) -> Iterator[Fault]:
         "google": 'Send it inside a literal field: {"extra_body": {"google": ...}}.',
         "max_completion_tokens": "Use max_tokens.",
     }
-    for name in providers.REFUSED_TOP_LEVEL_FIELDS.get(context.profile, ()):
+    for name in providers.REFUSED_TOP_LEVEL_FIELDS.get(
+        context.profile, ("extra_body", "google", "store", "max_completion_tokens")
+    ):
         if view.body.get(name) is not None:
             yield Fault((name,), f"this provider refuses the field {name}.", remedies.get(name))
 

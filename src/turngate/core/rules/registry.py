@@ -64,6 +64,7 @@ class Rule:
     echo: bool = False  # A contract fault sets it off too, so it keeps quiet where one was found.
     needs: Need | None = None  # Without this it can find nothing, and is not run.
     ending: bool = False  # It is about how a request ends, which says nothing of a stored conversation.
+    doubted: Literal["near", "anywhere"] | None = None  # Where an entry of an unknown kind makes it only warn.
 
     @property
     def apis(self) -> list[Api]:
@@ -94,6 +95,7 @@ def rule(
     echo: bool = False,
     needs: Need | None = None,
     ending: bool = False,
+    doubted: Literal["near", "anywhere"] | None = None,
 ) -> Callable[[Check], Rule]:
     """Make a rule of a check. The function's name is the rule's id, which is public and never changes."""
 
@@ -112,6 +114,7 @@ def rule(
             echo=echo,
             needs=needs,
             ending=ending,
+            doubted=doubted,
         )
 
     return make

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from turngate.core import providers
 from turngate.core.decoding import as_list, as_object, as_text
 from turngate.core.findings import Api, Fault, Json
-from turngate.core.readers.responses import is_reference
+from turngate.core.readers.responses import is_known, is_reference
 from turngate.core.rules.examples import ASK, FUNCTION, OUTPUT, calls, function_call, responses, say
 from turngate.core.rules.registry import Context, rule
 from turngate.core.text import quote
@@ -70,7 +70,7 @@ def item_id_length(view: View, context: Context) -> Iterator[Fault]:
     for index, _, item_id in _ids(view):
         if len(item_id) > providers.ITEM_ID_MAX:
             problem = f"the id has {len(item_id)} characters, and this provider takes {providers.ITEM_ID_MAX}."
-            yield Fault(("input", index, "id"), problem)
+            yield Fault(("input", index, "id"), problem, mild=not is_known(view.items[index]))
 
 
 @rule(
@@ -88,7 +88,13 @@ def duplicate_item_id(view: View, context: Context) -> Iterator[Fault]:
         first = seen.setdefault(item_id, index)
         if first != index:
             problem = f"the id {quote(item_id)} is also that of {view.at(first)}."
-            yield Fault(("input", index, "id"), problem, related=(first,), subject=item_id)
+            yield Fault(
+                ("input", index, "id"),
+                problem,
+                mild=not (is_known(view.items[index]) and is_known(view.items[first])),
+                related=(first,),
+                subject=item_id,
+            )
 
 
 @rule(
@@ -179,7 +185,9 @@ def previous_response_with_conversation(view: View, context: Context) -> Iterato
 def chat_shaped_message(view: View, context: Context) -> Iterator[Fault]:
     for index, item in enumerate(view.items):
         if item.get("tool_calls"):
-            yield Fault(("input", index, "tool_calls"), "the Responses API has no tool_calls field.")
+            yield Fault(
+                ("input", index, "tool_calls"), "the Responses API has no tool_calls field.", mild=not is_known(item)
+            )
         elif item.get("role") == "tool" and item.get("type") in (None, "message"):
             yield Fault(("input", index, "role"), 'the Responses API has no role "tool".')
 

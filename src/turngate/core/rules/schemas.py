@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from turngate.core import providers
-from turngate.core.decoding import as_list, as_object
+from turngate.core.decoding import ExactNumber, as_list, as_object
 from turngate.core.findings import Fault, Json, Path
 from turngate.core.rules.examples import SCHEMA, chat, claude, claude_tool, tool
 from turngate.core.rules.registry import Context, Example, rule
-from turngate.core.schema_walk import has_type, nodes, output_schemas, tool_schemas
+from turngate.core.schema_walk import has_type, keywords, nodes, output_schemas, tool_schemas
 from turngate.core.text import quote
 from turngate.core.view import View
 
@@ -15,12 +15,13 @@ _GOOD = chat(tools=[tool()])
 _CLOSED = {**SCHEMA, "required": ["city"], "additionalProperties": False}
 _STRICT = chat(tools=[tool(parameters=_CLOSED, strict=True)])
 _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
+_NUMBER = (int, float, ExactNumber)
 _KEYWORD_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("properties", "$defs", "definitions"), (dict,)),
     **dict.fromkeys(("required", "enum", "anyOf", "oneOf", "allOf"), (list,)),
     **dict.fromkeys(("description", "title", "pattern", "format", "$ref"), (str,)),
-    **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"), (int, float)),
-    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), (int, float)),
+    **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"), _NUMBER),
+    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), _NUMBER),
     "type": (str, list),
     "items": (dict, list, bool),
     "additionalProperties": (dict, bool),
@@ -56,7 +57,7 @@ def schema_array_missing_items(view: View, context: Context) -> Iterator[Fault]:
     for schema in tool_schemas(view):
         for path, node in nodes(schema):
             if node.get("type") == "array" and node.get("items") is None:
-                direct = {"anyOf", "oneOf", "allOf", "$defs", "definitions", "prefixItems"}.isdisjoint(path)
+                direct = set(keywords(path[len(schema.path) :])) <= {"properties", "items"}
                 yield Fault(path, "this array schema has no items.", mild=not direct or "prefixItems" in node)
 
 

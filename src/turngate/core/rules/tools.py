@@ -17,14 +17,14 @@ _GOOD = chat(tools=[tool()])
     stage="contract",
     reject=EVERYWHERE,
     explanation="The request forces a call and supplies no tools. On Chat, OpenAI and Azure refuse `auto` and `none` "
-    "without `tools` too, and xAI and vLLM refuse `auto`.",
+    "without `tools` too, and xAI refuses `auto`.",
     remedy="Supply the tools, or leave the choice out.",
     bad=chat(tool_choice="required"),
     good=chat(tools=[tool()], tool_choice="required"),
     evidence="Quoted error: https://github.com/BerriAI/litellm/pull/41781",
 )
 def tool_choice_without_tools(view: View, context: Context) -> Iterator[Fault]:
-    if view.tools or view.hidden_tools:
+    if view.tools or view.hidden_tools or view.inline_tools:
         return
     for choice in view.choices:
         value = view.body[choice.key]
@@ -51,9 +51,9 @@ def tool_choice_without_tools(view: View, context: Context) -> Iterator[Fault]:
 )
 def forced_tool_not_supplied(view: View, context: Context) -> Iterator[Fault]:
     for choice in view.choices:
-        if not choice.names or view.hidden_tools or (choice.forces and not view.tools):
+        if not choice.names or view.hidden_tools or (choice.forces and not (view.tools or view.inline_tools)):
             continue
-        supplied = dict.fromkeys(tool.name for tool in view.tools if tool.name)
+        supplied = dict.fromkeys(filter(None, (*(tool.name for tool in view.tools), *sorted(view.inline_tools))))
         for path, name in choice.names:
             if name not in supplied:
                 match = nearest(name, supplied)
@@ -108,8 +108,8 @@ def thinks(view: View, profile: str) -> bool:
 
 @rule(
     reject={"chat": "deepseek dashscope moonshot anthropic", "messages": "anthropic"},
-    explanation="The request forces a call while thinking is on. DeepSeek v4 and Kimi K2.5 think by default. Claude's "
-    "adaptive thinking allows a forced call.",
+    explanation="The request forces a call while thinking is on. DeepSeek v4 and Kimi K2.5 and K2.6 think by "
+    "default. Claude's adaptive thinking allows a forced call, except on the newest models, which refuse any.",
     remedy="Let the model choose, or turn thinking off.",
     bad=chat(tools=[tool()], tool_choice="required", thinking={"type": "enabled"}),
     good=chat(tools=[tool()], tool_choice="required", thinking={"type": "disabled"}),
@@ -125,6 +125,7 @@ def forced_tool_choice_with_thinking(view: View, context: Context) -> Iterator[F
 
 @rule(
     reject={"chat": "openai azure"},
+    doubted="anywhere",
     explanation="`parallel_tool_calls` is set and `tools` is absent.",
     remedy="Leave it out when there are no tools.",
     bad=chat(parallel_tool_calls=False),
@@ -133,7 +134,9 @@ def forced_tool_choice_with_thinking(view: View, context: Context) -> Iterator[F
 )
 def parallel_tool_calls_without_tools(view: View, context: Context) -> Iterator[Fault]:
     if view.body.get("parallel_tool_calls") is not None and view.body.get("tools") is None:
-        yield Fault(("parallel_tool_calls",), "this field is allowed only together with tools.")
+        yield Fault(
+            ("parallel_tool_calls",), "this field is allowed only together with tools.", mild=bool(view.inline_tools)
+        )
 
 
 @rule(
