@@ -11,12 +11,15 @@ from turngate.core.view import RESULT, Tool, View
 from turngate.testing.made_up import value_for
 from turngate.testing.script import Call, Reply
 
+_MAX_CHOICES = 128  # OpenAI's limit.
+
 
 class MadeCall(NamedTuple):
     id: str
     name: str
     arguments: str
     custom: bool  # A tool that takes free text.
+    namespace: str | None
 
 
 class Answer(NamedTuple):
@@ -24,11 +27,29 @@ class Answer(NamedTuple):
     calls: list[MadeCall]
 
 
-def answer(view: View, reply: Reply | None, profile: str) -> Answer:
+def answers(view: View, reply: Reply | None, profile: str) -> list[Answer]:
+    """One for each choice that Chat's `n` asks for. They say the same, and the ids that we make up differ."""
+    wanted = view.body.get("n") if view.api == "chat" else None
+    choices = min(max(wanted, 1), _MAX_CHOICES) if type(wanted) is int else 1
+    return [_answer(view, reply, profile) for _ in range(choices)]
+
+
+def _answer(view: View, reply: Reply | None, profile: str) -> Answer:
     if reply is None or (reply.text is None and not reply.calls):
         reply = _unscripted(view)
-    tools = {tool.name: tool for tool in view.tools}
-    return Answer(reply.text or "", [_made(call, tools.get(call.name), view, profile) for call in reply.calls])
+    return Answer(reply.text or "", [_made(call, _tool_of(call, view), view, profile) for call in reply.calls])
+
+
+def _tool_of(call: Call, view: View) -> Tool | None:
+    """Namespaces may share a name. A call that names none means the tool outside them, if there is one."""
+    named = [tool for tool in view.tools if tool.name == call.name and tool.spec.get("type") != "namespace"]
+    exact = (tool for tool in named if _namespace(tool, view) == call.namespace)
+    return next(exact, named[0] if named else None)
+
+
+def _namespace(tool: Tool, view: View) -> str | None:
+    holders = (other for other in view.tools if other.spec.get("type") == "namespace")
+    return next((holder.name for holder in holders if holder.path == tool.path[:-2]), None)
 
 
 def _made(call: Call, tool: Tool | None, view: View, profile: str) -> MadeCall:
@@ -38,9 +59,9 @@ def _made(call: Call, tool: Tool | None, view: View, profile: str) -> MadeCall:
     arguments = call.arguments
     if arguments is None:
         arguments = "example" if custom else value_for(tool.spec.get(tool.schema_key or "") if tool else None)
-    return MadeCall(
-        call.id or call_id, call.name, arguments if isinstance(arguments, str) else json.dumps(arguments), custom
-    )
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    namespace = call.namespace or (_namespace(tool, view) if tool else None)
+    return MadeCall(call.id or call_id, call.name, text, custom, namespace)
 
 
 def _is_custom(tool: Tool, view: View) -> bool:

@@ -17,7 +17,7 @@ from turngate.core.view import View
 from turngate.serving.connection import Connection
 from turngate.serving.listener import Receive, Scope, Send, respond
 from turngate.testing import wire
-from turngate.testing.answers import answer
+from turngate.testing.answers import answers
 from turngate.testing.script import Reply
 
 _MAX_BODY_BYTES = 256 * 1024 * 1024
@@ -92,7 +92,7 @@ class ProviderApp:
             await respond(send, status, encode(body), [(b"retry-after-ms", b"1")])  # Retries need not slow a suite.
             return
         profile, cut = self.checker.profile, reply is not None and reply.cut
-        made = wire.whole(view, answer(view, reply, profile), profile)
+        made = wire.whole(view, answers(view, reply, profile), profile)
         if view.body.get("stream") is True:
             events = wire.stream(view, made)
             await send(
@@ -111,9 +111,18 @@ def _request_id() -> str:
     return f"mock_{secrets.token_hex(8)}"
 
 
+def _model(name: str) -> Json:
+    """It fits OpenAI's type and Anthropic's at once."""
+    openai = {"object": "model", "created": 0, "owned_by": "turngate"}
+    anthropic = {"type": "model", "created_at": "1970-01-01T00:00:00Z", "display_name": name, "lifecycle": "active"}
+    return {"id": name, **openai, **anthropic}
+
+
 def _other_route(method: str, path: str) -> tuple[int, Json]:
     if path.rstrip("/").endswith("/models"):
-        model = {"id": "mock", "object": "model", "type": "model", "created": 0, "owned_by": "turngate"}
-        return 200, {"object": "list", "data": [model], "has_more": False}
+        page = {"has_more": False, "first_id": "mock", "last_id": "mock"}
+        return 200, {"object": "list", "data": [_model("mock")], **page}
+    if method == "GET" and (name := path.partition("/models/")[2]):
+        return 200, _model(name)  # It answers as any model, so it has them all.
     text = f"the mock provider has no {method} {quote(path)}. POST to chat/completions, responses or messages."
     return 404, envelope.error_body(None, _request_id(), "unknown_route", text, "not_found_error")

@@ -14,6 +14,7 @@ class Call(BaseModel):
     name: str
     arguments: dict[str, JsonValue] | str | None = None  # Made up from the tool's schema if left out.
     id: str | None = None
+    namespace: str | None = None  # Taken from the tool if left out. On Messages, its `toolset_name`.
 
 
 class Reply(BaseModel):

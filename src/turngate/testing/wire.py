@@ -22,14 +22,16 @@ def _new_id(prefix: str) -> str:
     return prefix + secrets.token_hex(12)
 
 
-def whole(view: View, answer: Answer, profile: str) -> Json:
+def whole(view: View, answers: list[Answer], profile: str) -> Json:
+    answer = answers[0]
     head = {"model": view.model or "mock"}
-    read, written = len(view.items) or 1, len(_pieces(answer.text)) + len(answer.calls)
+    read, written = len(view.items) or 1, sum(len(_pieces(one.text)) + len(one.calls) for one in answers)
     usage: Json = {"input_tokens": read, "output_tokens": written}
     if view.api == "chat":
         usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
         head |= {"id": _new_id("chatcmpl-"), "object": "chat.completion"}
-        return {**head, "created": int(time.time()), "choices": [_choice(view, answer, profile)], "usage": usage}
+        choices = [{"index": index, **_choice(view, one, profile)} for index, one in enumerate(answers)]
+        return {**head, "created": int(time.time()), "choices": choices, "usage": usage}
     if view.api == "responses":
         usage["input_tokens_details"] = {"cached_tokens": 0, "cache_write_tokens": 0}
         usage |= {"output_tokens_details": {"reasoning_tokens": 0}, "total_tokens": read + written}
@@ -37,7 +39,9 @@ def whole(view: View, answer: Answer, profile: str) -> Json:
         options = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "error": None}
         return {**head, "created_at": int(time.time()), "output": _output(answer), **options, "usage": usage}
     content: list[Json] = [{"type": "text", "text": answer.text}] if answer.text else []
-    content += [{"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call)} for call in answer.calls]
+    for call in answer.calls:
+        toolset = {"toolset_name": call.namespace} if call.namespace else {}
+        content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call), **toolset})
     head |= {"id": _new_id("msg_"), "type": "message", "role": "assistant"}
     ending = {"stop_reason": "tool_use" if answer.calls else "end_turn", "stop_sequence": None}
     return {**head, "content": content, **ending, "usage": usage}
@@ -68,7 +72,7 @@ def _choice(view: View, answer: Answer, profile: str) -> Json:
             calls[0]["extra_content"] = {"google": {"thought_signature": "bW9jaw=="}}
         elif profile in ("deepseek", "moonshot"):
             message["reasoning_content"] = "A tool can answer this."
-    return {"index": 0, "message": message, "finish_reason": reason, "logprobs": None}
+    return {"message": message, "finish_reason": reason, "logprobs": None}
 
 
 def _output(answer: Answer) -> list[Json]:
@@ -81,6 +85,8 @@ def _output(answer: Answer) -> list[Json]:
             ("custom_tool_call", "ctc_", "input") if call.custom else ("function_call", "fc_", "arguments")
         )
         items.append({"type": kind, "id": _new_id(prefix), "call_id": call.id, "name": call.name, key: call.arguments})
+        if call.namespace:
+            items[-1]["namespace"] = call.namespace
     return [{**item, "status": "completed"} for item in items]
 
 
@@ -95,24 +101,30 @@ def stream(view: View, reply: Json) -> list[bytes]:
 
 def _chat_chunks(reply: Json, wants_usage: bool) -> Iterator[Json]:
     head = {"id": reply["id"], "object": "chat.completion.chunk", "created": reply["created"], "model": reply["model"]}
-    (choice,) = reply["choices"]
-    message = choice["message"]
-    deltas: list[Json] = [{"role": "assistant", "content": None if message["content"] is None else ""}]
-    deltas += [{key: piece} for key in ("reasoning_content", "content") for piece in _pieces(message.get(key) or "")]
-    if "function_call" in message:
-        deltas.append({"function_call": message["function_call"]})
-    for index, call in enumerate(message.get("tool_calls", ())):
-        if "function" not in call:
-            deltas.append({"tool_calls": [{"index": index, **call}]})
-            continue
-        deltas.append({"tool_calls": [{"index": index, **call, "function": {**call["function"], "arguments": ""}}]})
-        for piece in _pieces(call["function"]["arguments"]):
-            deltas.append({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
-    for delta in deltas:
-        yield {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-    yield {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+    choices = reply["choices"]
+    for deltas in zip(*(_deltas(choice["message"]) for choice in choices), strict=True):  # Choices take turns.
+        for index, delta in enumerate(deltas):
+            yield {**head, "choices": [{"index": index, "delta": delta, "finish_reason": None}]}
+    for index, choice in enumerate(choices):
+        yield {**head, "choices": [{"index": index, "delta": {}, "finish_reason": choice["finish_reason"]}]}
     if wants_usage:
         yield {**head, "choices": [], "usage": reply["usage"]}
+
+
+def _deltas(message: Json) -> Iterator[Json]:
+    yield {"role": "assistant", "content": None if message["content"] is None else ""}
+    yield from ({key: piece} for key in ("reasoning_content", "content") for piece in _pieces(message.get(key) or ""))
+    if "function_call" in message:
+        yield {"function_call": message["function_call"]}
+    for index, call in enumerate(message.get("tool_calls", ())):
+        # The SDK's chunk type has only function calls, and its stream helper crashes on a call of the type "custom".
+        function = call.get("function") or {"name": call["custom"]["name"], "arguments": call["custom"]["input"]}
+        opening = {key: value for key, value in call.items() if key != "custom"}
+        yield {
+            "tool_calls": [{"index": index, **opening, "type": "function", "function": {**function, "arguments": ""}}]
+        }
+        for piece in _pieces(function["arguments"]):
+            yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
 
 
 def _responses_events(reply: Json) -> Iterator[Json]:
