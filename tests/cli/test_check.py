@@ -168,3 +168,19 @@ def test_rules_and_explain(cli):
     assert all(rule.remedy[:12] in cli("explain", rule.id).stdout for rule in RULES.values())
     done = cli("explain", "orphan")
     assert (done.exit_code, "orphan_tool_result" in done.stderr) == (2, True)
+
+
+def test_repair_takes_each_profile_from_a_har_exports_host(cli, write):
+    sent = {"method": "POST", "url": "https://api.openai.com/v1/chat/completions"}
+    path = write(
+        "f.har", {"log": {"entries": [{"request": {**sent, "postData": {"text": json.dumps(request(temperature=9))}}}]}}
+    )
+    done = cli("repair", path)
+    assert (done.exit_code, "sampling_out_of_range" in done.stderr) == (1, True)
+    assert cli("repair", path, "--profile=generic").exit_code == 0
+
+
+def test_joined_files_and_bad_bytes_spoil_no_other_line(cli, tmp_path):
+    line = (json.dumps(GOOD) + "\n").encode("utf-8-sig")
+    (tmp_path / "f").write_bytes(line + b'{"model": "\xe9"}\n' + line)
+    assert verdicts(cli("check", tmp_path / "f", "--format=json")) == [(1, []), (2, ["invalid_json"]), (3, [])]

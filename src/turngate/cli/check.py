@@ -9,11 +9,12 @@ from collections.abc import Iterator
 
 import click
 
-from turngate.cli import common, json_files, saved, text_files
+from turngate.cli import common, json_files, readings, request_files, saved, text_files
 from turngate.cli.common import say, warn
 from turngate.core.checking import Checked
 from turngate.core.drawing import draw_checked
-from turngate.core.findings import Api, History, Level, finding_json
+from turngate.core.findings import Api, History, Level, Report, finding_json
+from turngate.core.forms import API_NAMES
 from turngate.core.text import count
 from turngate.records.display import paint
 
@@ -55,14 +56,23 @@ class _Progress:
 @common.profile_option
 @common.history_option
 @common.rule_option
+@click.option("--as-request", is_flag=True, help="Take each file as one request's bytes, just as the proxy would.")
 @common.format_option
 def check(
-    files: tuple[str, ...], api: Api | None, profile: str | None, history: History, rules: dict[str, Level], output: str
+    files: tuple[str, ...],
+    api: Api | None,
+    profile: str | None,
+    history: History,
+    rules: dict[str, Level],
+    as_request: bool,
+    output: str,
 ) -> None:
     """Check saved requests offline.
 
     A file may hold a request body, a bare list of messages, JSON Lines, a batch or fine-tuning file, or a HAR export.
     - is standard input. --format json prints one line for each request.
+
+    A file in another form, such as a framework's dump or an agent's session, gives exit code 2.
     """
     if not files and sys.stdin.isatty():
         raise common.Failure("name a file to check, or pipe one in")
@@ -73,42 +83,84 @@ def check(
     for path in files:
         source, before = text_files.name_of(path), tally["checked"]
         try:
-            values = json_files.values(progress.through(text_files.lines(path)))
-            for request in saved.requests(values, api, may_be_training=not path.lower().endswith(".json")):
+            for request in _whole(path, api) if as_request else _each(path, api, progress):
                 if isinstance(request, saved.Skipped):
                     tally["skipped"] += 1
                     continue
-                checked = request.check(checker(profile or request.profile))
+                if isinstance(request, saved.Foreign):
+                    progress.clear()
+                    warn(request.complaint(source), label="error")
+                    tally["foreign"] += 1
+                    continue
+                chosen = checker(profile or request.profile)
+                checked = request.check(chosen)
+                others = list(readings.others(request, checked, chosen))
                 tally["checked"] += 1
                 if checked.report.findings:
                     tally["warned" if checked.report.ok else "rejected"] += 1
-                if checked.report.findings or output == "json":
+                if any(other.unread for other in others):
+                    tally["unread"] += 1
+                    tally["failed"] += checked.report.ok and request.api_is_guessed
+                elif others:
+                    tally["ambiguous"] += 1
+                if checked.report.findings or others or output == "json":
                     progress.clear()
-                    _report(source, request, checked, output)
+                    _report(source, request, checked, others, output)
             if tally["checked"] == before:
                 raise text_files.UnreadableFile(f"{source} holds no Chat, Responses or Messages request")
         except text_files.UnreadableFile as error:
             progress.clear()
             warn(str(error), label="error")
-            tally["failed"] += 1
+            tally["foreign"] += 1
     progress.clear()
     if output == "text" and tally["checked"]:
         say(_summary(tally))
-    sys.exit(2 if tally["failed"] else 1 if tally["rejected"] else 0)
+    sys.exit(2 if tally["failed"] or tally["foreign"] else 1 if tally["rejected"] else 0)
 
 
-def _report(source: str, request: saved.Saved, checked: Checked, output: str) -> None:
+def _whole(path: str, api: Api | None) -> Iterator[request_files.Entry]:
+    yield saved.Saved(1, json_files.parsed(text_files.raw(path)), api)
+
+
+def _each(path: str, api: Api | None, progress: _Progress) -> Iterator[request_files.Entry]:
+    return request_files.entries(path, progress.through(text_files.lines(path)), api)
+
+
+def _report(source: str, request: saved.Saved, checked: Checked, others: list[readings.Reading], output: str) -> None:
     if output == "json":
         place = {"file": source, "line": request.line, "label": request.label}
-        findings = list(map(finding_json, checked.report.findings))
-        common.say_json({**place, "api": checked.api, "ok": checked.report.ok, "findings": findings})
+        more = [{**_verdict(other.api, other.report), "unread": other.unread} for other in others]
+        common.say_json({**place, **_verdict(checked.api, checked.report), "other_apis": more})
     else:
-        say(f"{click.style(request.place(source), bold=True)}\n{draw_checked(checked, paint)}\n")
+        drawing = [draw_checked(checked, paint)] if checked.report.findings else []
+        notes = (_note(checked, other, request.api_is_guessed) for other in others)
+        say("\n".join((click.style(request.place(source), bold=True), *drawing, *notes, "")))
+
+
+def _verdict(api: Api, report: Report) -> dict[str, object]:
+    return {"api": api, "ok": report.ok, "findings": list(map(finding_json, report.findings))}
+
+
+def _note(checked: Checked, other: readings.Reading, guessed: bool) -> str:
+    first, second = API_NAMES[checked.api], API_NAMES[other.api]
+    if other.unread:
+        text = f"read as {first}, so its calls and results in {second} form were not checked."
+    else:
+        text = f"this fits both {first} and {second}, and was read as {first}."
+    rules = ", ".join(dict.fromkeys(finding.rule for finding in other.report.findings))
+    text += f" As {second} it {readings.outcome(other.report)}{f' ({rules})' if rules else ''}."
+    return f"{paint('note', 'warn')}: {text}{' --api chooses one.' if guessed else ''}"
 
 
 def _summary(tally: Counter[str]) -> str:
     parts = [paint(f"{tally['rejected']:,} would be rejected", "reject") if tally["rejected"] else ""]
     parts.append(paint(f"{tally['warned']:,} with warnings", "warn") if tally["warned"] else "")
+    doubts = {
+        "unread": "read only in part",
+        "ambiguous": "with another verdict on another API",
+        "foreign": "more not read",
+    }
+    parts += [paint(f"{tally[key]:,} {words}", "warn") for key, words in doubts.items() if tally[key]]
     verdict = ", ".join(filter(None, parts)) or paint("no findings", "good")
     skipped = f" Skipped {tally['skipped']:,} for other routes or without a body." if tally["skipped"] else ""
     return f"Checked {count(tally['checked'], 'request')}: {verdict}.{skipped}"

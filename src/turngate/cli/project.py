@@ -6,7 +6,7 @@ from turngate.cli import common
 from turngate.cli.rewriting import rewrite_file
 from turngate.cli.saved import Saved
 from turngate.core import projection
-from turngate.core.checking import Checked
+from turngate.core.checking import Checked, Checker
 from turngate.core.decoding import Document, as_list
 from turngate.core.findings import Api, Json, Report
 from turngate.core.text import count
@@ -17,10 +17,11 @@ from turngate.core.text import count
 @common.api_option
 def project(file: str, api: Api | None) -> None:
     """Print the request without its tool protocol on stdout, and what went on stderr."""
-    rewrite_file(file, api, common.checker_for(None), _rewrite)
+    checker = common.checker_for(None)
+    rewrite_file(file, api, lambda profile: checker, _rewrite)
 
 
-def _rewrite(request: Saved, document: Document, checked: Checked) -> tuple[Json, list[str]] | Report:
+def _rewrite(request: Saved, document: Document, checked: Checked, checker: Checker) -> tuple[Json, list[str]] | Report:
     view = checked.view
     if view is None or view.shape_faults or document.repeated_keys:
         return checked.report

@@ -1,12 +1,14 @@
 """`turngate repair`."""
 
+import functools
+
 import click
 
 from turngate.cli import common
 from turngate.cli.rewriting import rewrite_file
 from turngate.cli.saved import Saved
 from turngate.core import repairing
-from turngate.core.checking import Checked
+from turngate.core.checking import Checked, Checker
 from turngate.core.decoding import Document
 from turngate.core.findings import Api, History, Json, Level, Report
 
@@ -35,10 +37,13 @@ def repair(
 
     A request that cannot be mended without a guess gives exit code 1.
     """
-    checker = common.checker_for(profile, history, rules)
+    checker_for = functools.cache(lambda own: common.checker_for(profile or own, history, rules))
+    checker_for(None)
 
-    def rewrite(request: Saved, document: Document, checked: Checked) -> tuple[Json, list[str]] | Report:
+    def rewrite(
+        request: Saved, document: Document, checked: Checked, checker: Checker
+    ) -> tuple[Json, list[str]] | Report:
         repaired = repairing.repair(checker, document, checked, repair_unanswered, request.facts)
         return (repaired.body, list(map(str, repaired.edits))) if repaired.report.ok else repaired.report
 
-    rewrite_file(file, api, checker, rewrite)
+    rewrite_file(file, api, checker_for, rewrite)

@@ -7,8 +7,8 @@ from itertools import chain, islice
 
 import click
 
-from turngate.cli import json_files, saved, text_files
-from turngate.cli.common import Failure, say
+from turngate.cli import request_files, saved, text_files
+from turngate.cli.common import Failure, say, warn
 from turngate.core.checking import Checked, Checker
 from turngate.core.decoding import Document, encode
 from turngate.core.drawing import draw_checked
@@ -16,11 +16,12 @@ from turngate.core.findings import Api, Json, Report
 from turngate.records.display import paint
 
 # Returns the edited body and what was done, or the findings that stand in the way.
-Rewrite = Callable[[saved.Saved, Document, Checked], tuple[Json, list[str]] | Report]
+Rewrite = Callable[[saved.Saved, Document, Checked, Checker], tuple[Json, list[str]] | Report]
 
 
-def rewrite_file(path: str, api: Api | None, checker: Checker, rewrite: Rewrite) -> None:
-    source, refused = text_files.name_of(path), False
+def rewrite_file(path: str, api: Api | None, checker_for: Callable[[str | None], Checker], rewrite: Rewrite) -> None:
+    """`checker_for` gets the profile that the file gives a request, if it gives one."""
+    source, refused, unread = text_files.name_of(path), False, False
     try:
         requests = _requests(path, api)
         first = list(islice(requests, 2))
@@ -30,9 +31,14 @@ def rewrite_file(path: str, api: Api | None, checker: Checker, rewrite: Rewrite)
             if isinstance(request, bytes):
                 click.echo(request)
                 continue
+            if isinstance(request, saved.Foreign) or request.mixture():
+                unread = True
+                _pass_over(source, request, keep=len(first) > 1)
+                continue
+            checker = checker_for(request.profile)
             checked = request.check(checker)
             document = request.document
-            outcome = checked.report if isinstance(document, str) else rewrite(request, document, checked)
+            outcome = checked.report if isinstance(document, str) else rewrite(request, document, checked, checker)
             if isinstance(outcome, Report):
                 refused = True
                 drawing = draw_checked(replace(checked, report=outcome), paint)
@@ -48,13 +54,21 @@ def rewrite_file(path: str, api: Api | None, checker: Checker, rewrite: Rewrite)
             click.echo(request.data if request.data and not notes else encode(request.rewrap(body)))
     except text_files.UnreadableFile as error:
         raise Failure(str(error)) from None
-    sys.exit(1 if refused else 0)
+    sys.exit(2 if unread else 1 if refused else 0)
 
 
-def _requests(path: str, api: Api | None) -> Iterator[saved.Saved | bytes]:
+def _pass_over(source: str, entry: saved.Saved | saved.Foreign, *, keep: bool) -> None:
+    if isinstance(entry, saved.Foreign):
+        warn(entry.complaint(source), label="error")
+    else:
+        warn(f"{entry.place(source)} {entry.mixture()}", label="error")
+    if keep and entry.data:
+        click.echo(entry.data)
+
+
+def _requests(path: str, api: Api | None) -> Iterator[saved.Saved | saved.Foreign | bytes]:
     """Bytes are a line for another API, which goes through as it is."""
-    values = json_files.values(text_files.lines(path), exact=True)
-    for request in saved.requests(values, api, may_be_training=not path.lower().endswith(".json")):
+    for request in request_files.entries(path, text_files.lines(path), api, exact=True):
         if not isinstance(request, saved.Skipped):
             yield request
         elif request.data:

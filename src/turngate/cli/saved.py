@@ -7,12 +7,12 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from turngate.cli.json_files import Value, parsed
-from turngate.core import routes
+from turngate.core import forms, routes
 from turngate.core.checking import NO_FACTS, Checked, Checker, Facts
 from turngate.core.decoding import Document, as_list, as_object, as_text, wire_bytes
 from turngate.core.findings import Api, Json, Path
 from turngate.core.providers import profile_of
-from turngate.core.readers import as_request, transcript_key
+from turngate.core.readers import as_request, detect, transcript_key
 from turngate.core.text import inert
 
 _STORED = Facts(stored=True)
@@ -30,6 +30,23 @@ class Saved:
     profile: str | None = None
     data: bytes | None = None  # What the file has for it, where that is a value of its own.
     rewrap: Callable[[Json], object] = lambda body: body  # Puts an edited body back into the form that it came in.
+    wrapped: bool = False  # A batch line or a HAR entry says that this is a request, whatever it holds.
+    api_from_items: bool = False  # `api` is only what a bare list of messages suggests.
+
+    @property
+    def api_is_guessed(self) -> bool:
+        return self.api is None or self.api_from_items
+
+    def mixture(self) -> str | None:
+        """Why this cannot be edited or stored, if it holds the tool protocol of two APIs and none was named."""
+        if isinstance(self.document, str) or not self.api_is_guessed:
+            return None
+        body = as_object(self.document.value)
+        api = self.api or detect(body)
+        unread = " and ".join(forms.API_NAMES[other] for other in forms.unread_protocols(body, api))
+        if not unread:
+            return None
+        return f"reads as {forms.API_NAMES[api]}, but holds calls or results in {unread} form. --api chooses one"
 
     def check(self, checker: Checker) -> Checked:
         if isinstance(self.document, str):
@@ -37,7 +54,23 @@ class Saved:
         return checker.check_document(self.document, self.api, self.facts)
 
     def place(self, source: str) -> str:
-        return f"{source}:{self.line}" + (f" ({inert(self.label)})" if self.label else "")
+        return _place(source, self.line, self.label)
+
+
+def _place(source: str, line: int, label: str | None) -> str:
+    return f"{source}:{line}" + (f" ({inert(label)})" if label else "")
+
+
+class Foreign(NamedTuple):
+    """An entry in a form that we do not read."""
+
+    form: str
+    line: int
+    label: str | None
+    data: bytes | None
+
+    def complaint(self, source: str) -> str:
+        return f"{_place(source, self.line, self.label)} {forms.not_read(self.form)}"
 
 
 class Skipped(NamedTuple):
@@ -46,7 +79,7 @@ class Skipped(NamedTuple):
     data: bytes | None = None
 
 
-def requests(values: Iterable[Value], api: Api | None, *, may_be_training: bool) -> Iterator[Saved | Skipped]:
+def requests(values: Iterable[Value], api: Api | None, *, may_be_training: bool) -> Iterator[Saved | Skipped | Foreign]:
     for is_message, group in groupby(values, _is_lone_message):
         if is_message:  # One conversation, a message to a line.
             members = list(group)
@@ -81,7 +114,7 @@ def _holds_request(value: object) -> bool:
     return not _is_message(entry) and not entry.keys().isdisjoint((*_REQUEST_KEYS, *_WRAPPER_KEYS))
 
 
-def _within(saved: Saved, document: Document, may_be_training: bool) -> Iterator[Saved | Skipped]:
+def _within(saved: Saved, document: Document, may_be_training: bool) -> Iterator[Saved | Skipped | Foreign]:
     value = document.value
     outer = as_object(value)
     if type(value) is list and not (value and all(_holds_request(one) or type(one) is list for one in value)):
@@ -96,6 +129,8 @@ def _within(saved: Saved, document: Document, may_be_training: bool) -> Iterator
             yield _from_har(saved, position, as_object(as_object(exchange).get("request")))
     elif _REQUEST_KEYS.isdisjoint(outer) and (key := next((key for key in _WRAPPER_KEYS if key in outer), None)):
         yield _from_batch(saved, document, key)
+    elif foreign := _foreign(saved, value):
+        yield foreign
     elif "messages" in as_object(outer.get("input")):  # Preference fine-tuning.
         yield replace(saved, document=_part(document, "input"), facts=_STORED, rewrap=lambda b: {**outer, "input": b})
     elif may_be_training and "messages" in outer and "model" not in outer:
@@ -104,22 +139,35 @@ def _within(saved: Saved, document: Document, may_be_training: bool) -> Iterator
         yield saved
 
 
-def _conversation(saved: Saved, document: Document) -> Saved:
+def _foreign(saved: Saved, value: object) -> Foreign | None:
+    form = forms.foreign_form(value)
+    return Foreign(form, saved.line, saved.label, saved.data) if form else None
+
+
+def _conversation(saved: Saved, document: Document) -> Saved | Foreign:
+    if foreign := _foreign(saved, document.value):
+        return foreign
     body, api = as_request(document.value, saved.api)
     key = transcript_key(api)
     repeated = tuple((key, *path) for path in document.repeated_keys)
-    return replace(saved, document=Document(body, repeated), api=api, facts=_STORED, rewrap=lambda edited: edited[key])
+    saved = replace(saved, api=api, api_from_items=saved.api is None)
+    return replace(saved, document=Document(body, repeated), facts=_STORED, rewrap=lambda edited: edited[key])
 
 
-def _from_batch(saved: Saved, document: Document, key: str) -> Saved | Skipped:
+def _from_batch(saved: Saved, document: Document, key: str) -> Saved | Skipped | Foreign:
     outer = document.value
     url = as_text(outer.get("url"))
-    api = routes.route(url).api if url else "messages" if key == "params" else None
+    route = routes.route(url)
+    api = route.api if url else "messages" if key == "params" else None
     if url and api is None:
         return Skipped(saved.data)
     inner = _parsed(outer[key]) if type(outer[key]) is str else _part(document, key)
     label = as_text(outer.get("custom_id")) or saved.label
-    return replace(saved, document=inner, api=saved.api or api, label=label, rewrap=lambda body: {**outer, key: body})
+    wrapped = bool(url) or "custom_id" in outer
+    saved = replace(saved, document=inner, api=saved.api or api, label=label, facts=Facts(route.deployment))
+    if not url and not isinstance(inner, str) and (foreign := _foreign(saved, inner.value)):
+        return foreign
+    return replace(saved, wrapped=wrapped, rewrap=lambda body: {**outer, key: body})
 
 
 def _from_har(saved: Saved, position: int, request: Json) -> Saved | Skipped:
@@ -138,7 +186,7 @@ def _from_har(saved: Saved, position: int, request: Json) -> Saved | Skipped:
         as_text(one.get("value")) for one in headers if as_text(one.get("name")).lower() == "anthropic-beta"
     )
     facts = Facts(route.deployment, beta)
-    return Saved(saved.line, _parsed(text), saved.api or route.api, f"entry {position}", facts, profile)
+    return Saved(saved.line, _parsed(text), saved.api or route.api, f"entry {position}", facts, profile, wrapped=True)
 
 
 def _parsed(text: str) -> Document | str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from turngate.cli import common, json_files, saved, text_files
+from turngate.cli import common, request_files, saved, text_files
 from turngate.cli.common import Command, Failure, say, say_json, table, warn
 from turngate.cli.store_options import opened, store_options
 from turngate.core import outline, readers
@@ -132,12 +132,17 @@ def import_(
 
 def _one_conversation(file: str, api: Api | None) -> tuple[Document, Api | None]:
     try:
-        values = json_files.values(text_files.lines(file), exact=True)
-        found = [one for one in saved.requests(values, api, may_be_training=False) if isinstance(one, saved.Saved)]
+        entries = list(request_files.entries(file, text_files.lines(file), api, exact=True))
     except text_files.UnreadableFile as error:
         raise Failure(str(error)) from None
     source = text_files.name_of(file)
+    for entry in entries:
+        if isinstance(entry, saved.Foreign):
+            raise Failure(entry.complaint(source))
+    found = [entry for entry in entries if isinstance(entry, saved.Saved)]
     for one in found:
+        if mixture := one.mixture():
+            raise Failure(f"{one.place(source)} {mixture}")
         if isinstance(one.document, str) or one.document.repeated_keys:
             cause = one.document if isinstance(one.document, str) else "a key occurs twice in one object."
             raise Failure(f"{one.place(source)}: {cause}")
