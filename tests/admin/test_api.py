@@ -86,3 +86,13 @@ def test_sessions(served):
 def test_bad_bodies_get_a_cause(served, body):
     assert call(served, "/api/sessions/x", "PUT", content=body).status_code == 400
     assert json.loads(call(served, "/api/check", "POST", content=body).content)["ok"] is False
+
+
+def test_another_form_is_neither_passed_nor_imported(served):
+    dump = [{"type": "human", "content": "Hi."}]
+    verdict = call(served, "/api/check", "POST", json=dump).json()
+    assert (verdict["ok"], "LangChain" in verdict["unread"]) == (False, True)
+    assert "LangChain" in call(served, "/api/sessions/x", "PUT", json=dump).json()["detail"]
+    mixed = GOOD["messages"] + request("messages", "c:b u")["messages"]
+    verdict = call(served, "/api/check", "POST", json=mixed).json()
+    assert (verdict["ok"], "in Messages form were not checked" in verdict["unread"]) == (False, True)

@@ -95,6 +95,9 @@ def test_the_playground_checks_composes_and_previews_the_repair(served, page):
 
     page.locator("textarea").fill(MARKUP)
     expect(page.locator("#verdict")).to_contain_text("invalid_json")
+    page.locator("textarea").fill(json.dumps([{"type": "human", "content": MARKUP}]))
+    expect(verdict).to_have_text("Not checked")
+    expect(page.locator("#verdict")).to_contain_text("LangChain")
 
 
 def test_a_session_replays_as_a_conversation(served, page):

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict
 
-from turngate.core import outline
+from turngate.core import forms, outline
 from turngate.core.checking import Checked, Checker
 from turngate.core.decoding import Unreadable, decode, encode
-from turngate.core.findings import Api, Json, finding_json
+from turngate.core.findings import Api, Json, Report, finding_json
 from turngate.core.readers import as_request
 from turngate.core.repairing import Unanswered, repair
 from turngate.core.rules import RULES
@@ -26,12 +26,21 @@ def examine(data: bytes, api: Api | None, checker: Checker, unanswered: Unanswer
     try:
         document = decode(data, exact=True)
     except Unreadable as error:
-        return _verdict(checker.unreadable(str(error), api))
+        form = forms.foreign_text(data)
+        return _not_read(form, api) if form else _verdict(checker.unreadable(str(error), api))
+    if form := forms.foreign_form(document.value):
+        return _not_read(form, api)
+    guessed = api is None
     if type(document.value) is list:
         body, api = as_request(document.value, api)
         document = document._replace(value=body)
     checked = checker.check_document(document, api)
     verdict = _verdict(checked)
+    if checked.view is not None and (unread := forms.unread_protocols(checked.view.body, checked.api)):
+        names = " and ".join(forms.API_NAMES[other] for other in unread)
+        own = forms.API_NAMES[checked.api]
+        verdict["unread"] = f"This was read as {own}, so its calls and results in {names} form were not checked."
+        verdict["ok"] = checked.report.ok and not guessed
     if checked.pairing is not None:
         waiting = [*checked.pairing.unanswered, *checked.pairing.pending][:_WHOLE_UP_TO]
         verdict["open_calls"] = [{"id": call.id, "name": inert(call.name), "index": call.index} for call in waiting]
@@ -46,6 +55,10 @@ def examine(data: bytes, api: Api | None, checker: Checker, unanswered: Unanswer
     return verdict
 
 
+def _not_read(form: str, api: Api | None) -> Json:
+    return {**_verdict(Checked(Report(), api or "chat")), "ok": False, "unread": f"This {forms.not_read(form)}."}
+
+
 def _verdict(checked: Checked) -> Json:
     findings = checked.report.findings
     return {
@@ -55,5 +68,6 @@ def _verdict(checked: Checked) -> Json:
         "explanations": {finding.rule: RULES[finding.rule].explanation for finding in findings},
         "open_calls": [],
         "repair": None,
+        "unread": None,
         **_shape(checked),
     }

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Response
 
 from turngate.admin import conversation
 from turngate.admin.replies import RawBody, in_store, json_reply
-from turngate.core import readers
+from turngate.core import forms, readers
 from turngate.core.decoding import Unreadable, decode
 from turngate.core.findings import Api, History, Json
 from turngate.records import sessions
@@ -49,6 +49,8 @@ def router(pool: Pool | None) -> APIRouter:
             value = decode(body, exact=True).value
         except Unreadable as error:
             raise HTTPException(400, str(error)) from None
+        if form := forms.foreign_form(value):
+            raise HTTPException(400, f"the body {forms.not_read(form)}.")
 
         def work(database: Database) -> Json:
             key = sessions.key_for_import(database, id, owner, upstream)

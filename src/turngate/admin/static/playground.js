@@ -71,8 +71,8 @@ export async function playground(main, params, status, signal) {
   await check();
 }
 
-function buttons({ api: kind, open_calls: open, findings }, add) {
-  const readable = !findings.some(({ rule }) => ["invalid_json", "ambiguous_key"].includes(rule));
+function buttons({ api: kind, open_calls: open, findings, unread }, add) {
+  const readable = !unread && !findings.some(({ rule }) => ["invalid_json", "ambiguous_key"].includes(rule));
   const button = (label, make, allowed = true, title = null) => {
     const onclick = () => node.ariaDisabled !== "true" && add(make());
     const node = el("button", { type: "button", "data-key": label, "aria-disabled": String(!(readable && allowed)), title, onclick }, label);
@@ -89,11 +89,14 @@ function buttons({ api: kind, open_calls: open, findings }, add) {
 }
 
 function report(verdict, useRepair) {
-  const { ok, findings, repair, explanations } = verdict;
+  const { ok, findings, repair, explanations, unread } = verdict;
+  if (unread && !ok && !findings.some(({ severity }) => severity === "reject")) {
+    return el("section.card", { id: "verdict" }, el("h2.bad", {}, "Not checked"), el("p", {}, unread));
+  }
   const title = !ok ? "Would be rejected" : findings.length ? "Would be forwarded, with warnings" : "Would be forwarded";
   return [
     el("section.card", { id: "verdict" }, el("div.toolbar", {}, el(`h2.${ok ? "good" : "bad"}`, {}, title), el("span.dim", {}, verdict.api)),
-      timeline(verdict, explanations)),
+      unread && el("p", {}, unread), timeline(verdict, explanations)),
     !ok && el("section.card", { id: "repair" }, repair
       ? [el("div.toolbar", {}, el("h2", {}, "After repair"), el("span.grow"), el("button", { type: "button", onclick: useRepair }, "Use the repaired request")),
         edits(repair.edits), timeline({ ...repair, api: verdict.api })]
