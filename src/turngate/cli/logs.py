@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shlex
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from turngate.cli import common, log_lines, text_files
+from turngate.cli import common, log_lines, replay, text_files
 from turngate.cli.common import Failure, say, say_json, table, warn
 from turngate.cli.store_options import opened, store_options
 from turngate.core.findings import Json
@@ -87,7 +88,7 @@ def logs(
             return
         with _loaded(source) if source is not None else opened(store, config) as database:
             if request_id is not None:
-                _show(database, request_id.strip("[] "), output, body)
+                _show(database, request_id.strip("[] "), output, body, _store_words(store, config))
             elif summary:
                 _summarise(database, where, output)
             elif follow:
@@ -125,7 +126,7 @@ def _print(record: Json, output: str) -> None:
         say(describe(record))
 
 
-def _show(database: Database, request_id: str, output: str, body: bool) -> None:
+def _show(database: Database, request_id: str, output: str, body: bool, store_words: list[str]) -> None:
     found = store.by_request(database, request_id)
     if not found:
         raise Failure(f"there is no record of {quote(request_id)}. A request without findings leaves none")
@@ -140,7 +141,23 @@ def _show(database: Database, request_id: str, output: str, body: bool) -> None:
     if output == "text":
         say(_span(store.problem_span(database, found[0]["fingerprint"] or request_id)).capitalize() + ".")
         if captured is not None:
-            say(f"The body was captured: turngate logs {inert(request_id)} --body | turngate check -")
+            say(_hint(found, captured, ["turngate", "logs", request_id, "--body", *store_words]))
+
+
+def _store_words(location: str | None, config: Path | None) -> list[str]:
+    """The options that lead to the same store. A URL with a password in it is not printed."""
+    if location is None:
+        return [] if config is None else ["--config", str(config)]
+    return ["--store", "STORE_URL" if re.search(r"://.*(?::.*@|password=)", location) else location]
+
+
+def _hint(records: list[Json], captured: bytes, printing: list[str]) -> str:
+    command = shlex.join(inert(word, 4096) for word in printing)
+    try:
+        options = replay.check_options(records, captured)
+    except replay.CannotReplay as cause:
+        return f"The body was captured: {command}\n`turngate check` cannot repeat this verdict, which rests on {cause}."
+    return f"The body was captured: {command} | {shlex.join(['turngate', 'check', *options, '-'])}"
 
 
 def _span(problem: Json) -> str:

@@ -1,0 +1,59 @@
+"""The `check` options that give a record's verdict again.
+
+A record names its API and profile, but not the history mode or the rule overrides. These are worked out from its
+findings, and options are offered only once they have given those very findings on the captured body.
+"""
+
+from collections.abc import Iterable
+
+from turngate.core.checking import Checker
+from turngate.core.findings import APIS, HISTORIES, Api, History, Json, Level, finding_json
+from turngate.core.providers import PROFILES
+from turngate.core.rules import RULES
+
+_BEYOND_THE_BODY = {"policy_violation": "the proxy's policy", "session_mismatch": "the session's earlier requests"}
+_MAX_ROUNDS = 5  # Turning one rule off can bring out others that it hid.
+
+
+class CannotReplay(Exception):
+    """The text names what the verdict rests on."""
+
+
+def check_options(records: list[Json], body: bytes) -> list[str]:
+    if any(record["event"] == "upstream_rejected" for record in records):
+        raise CannotReplay("the provider's own answer")
+    api, profile, findings = records[0]["api"], records[0].get("profile") or "generic", records[0]["findings"]
+    rules = [finding["rule"] for finding in findings]
+    if causes := [cause for rule, cause in _BEYOND_THE_BODY.items() if rule in rules]:
+        raise CannotReplay(" and ".join(causes))
+    if api not in APIS or profile not in PROFILES or not RULES.keys() >= set(rules):
+        raise CannotReplay("an API, a profile or a rule that this release lacks")
+    fitting = []
+    for history in HISTORIES:
+        overrides = _overrides(body, api, profile, history, findings)
+        if overrides is not None:
+            options = ["--as-request", "--api", api, "--profile", profile]
+            options += ["--history", history] if history != "direct" else []
+            options += [word for rule, level in overrides.items() for word in ("--rule", f"{rule}={level}")]
+            fitting.append(options)
+    if not fitting:
+        raise CannotReplay("more than the body, such as the path, a header, a policy or a limit")
+    return min(fitting, key=len)
+
+
+def _verdicts(findings: Iterable[Json]) -> set[tuple[str, Level, str | None]]:
+    return {(finding["rule"], finding["severity"], finding["param"]) for finding in findings}
+
+
+def _overrides(body: bytes, api: Api, profile: str, history: History, findings: list[Json]) -> dict[str, Level] | None:
+    wanted = _verdicts(findings)
+    levels: dict[str, Level] = {finding["rule"]: finding["severity"] for finding in findings}
+    overrides: dict[str, Level] = {}
+    for _ in range(_MAX_ROUNDS):
+        got = _verdicts(map(finding_json, Checker(profile, history, overrides).check(body, api).report.findings))
+        if got == wanted:
+            return overrides
+        # What is too much goes first, as it may be what hides the rest.
+        differing = {rule for rule, _, _ in got - wanted} - overrides.keys() or {rule for rule, _, _ in wanted - got}
+        overrides |= {rule: levels.get(rule, "off") for rule in sorted(differing)}
+    return None
