@@ -9,7 +9,7 @@ from tests.support.bodies import APIS, request
 from turngate.core import replies
 from turngate.core.checking import NO_FACTS, Checker
 from turngate.core.decoding import Unreadable, decode, encode
-from turngate.core.events import EndWatch
+from turngate.core.events import EventReader
 from turngate.core.providers import PROFILES
 from turngate.core.rules import RULES
 from turngate.proxy.decision import Job, decide
@@ -47,12 +47,12 @@ def streams(data):
     if len(data) < 2:
         return
     api, size, stream = APIS[data[0] % 3], data[1] % 17 + 1, data[2:]
-    whole, pieces = EndWatch(api), EndWatch(api)
-    whole.feed(stream)
-    for start in range(0, len(stream), size):
-        pieces.feed(stream[start : start + size])
+    whole, pieces = EventReader(api), EventReader(api)
+    at_once = whole.feed(stream) + whole.finish()
+    passed = b"".join(pieces.feed(stream[start : start + size]) for start in range(0, len(stream), size))
+    passed += pieces.finish()
     assert whole.complete == pieces.complete
-    assert whole.complete or whole.mid_event == pieces.mid_event
+    assert at_once == passed == stream if whole.complete else stream.startswith(passed)
     encode(replies.reply_items(api, stream, streamed=True))
 
 

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from turngate.core.events import EndWatch
+from turngate.core import events
+from turngate.core.events import EventReader
 
 STREAMS = [
     ("chat", b"data: [DONE]\n\n", True),
@@ -16,6 +17,12 @@ STREAMS = [
     ("chat", b'data: {"choices": [{"finish_reason": ""}]}\n\n', False),
     ("chat", b'data: {"choices": [{"delta": {"content": "data: [DONE] \\"finish_reason\\":\\"x"}}]}\n\n', False),
     ("chat", b'data: {"choices": [{"finish_reason": "st', False),
+    ("chat", b'data: {"choices": [{"finish_reason": "stop"}]}\n\ndata: {"usa', False),
+    ("chat", b'data: {"choices": [{"finish_reason": "stop"}]}\n\ndata: {"usage": {}}', True),
+    ("chat", b'data: [DONE]\n\ndata: {"spare', True),
+    ("chat", b'data: {"choices": [{"index": 1}]}\n\ndata: {"choices": [{"finish_reason": "stop"}]}\n\n', False),
+    ("chat", b'data: {"choices": [{"index": 1, "finish_reason": "stop"}]}\n\n', False),
+    ("chat", b'data: {"choices": [{"index": 1, "finish_reason": "a"}, {"index": 0, "finish_reason": "b"}]}', True),
     ("chat", b": data: [DONE]\n\n", False),
     ("responses", b'event: response.completed\ndata: {"type": "response.completed"}\n\n', True),
     ("responses", b'data: {"type": "response.incomplete"}\n\n', True),
@@ -34,27 +41,41 @@ STREAMS = [
 def test_the_verdict_does_not_depend_on_chunks_or_line_ends(case, line_end, cuts):
     api, ending, complete = case
     stream = (b': ping\n\ndata: {"n": 1}\n\n' + ending).replace(b"\n", line_end)
-    watch, edges = EndWatch(api), [0, *sorted(cuts), len(stream)]
-    for start, end in pairwise(edges):
-        watch.feed(stream[start:end])
-    assert watch.complete is complete
+    reader, edges = EventReader(api, keep=1000), [0, *sorted(cuts), len(stream)]
+    passed = b"".join(reader.feed(stream[start:end]) for start, end in pairwise(edges)) + reader.finish()
+    assert reader.complete is complete
+    if complete:
+        assert passed == stream
+    else:
+        assert stream.startswith(passed)
+        assert passed.replace(line_end, b"\n").endswith((b"\n\n", b"\n\r"))
+        assert reader.kept[0].payload() == {"n": 1}
+
+
+def test_every_choice_that_was_asked_for_has_to_finish():
+    reader = EventReader("chat", choices=2)
+    for index, complete in ((0, False), (0, False), (1, True)):
+        reader.feed(b'data: {"choices": [{"index": %d, "finish_reason": "stop"}]}\n\n' % index)
+        assert reader.complete is complete
 
 
 @pytest.mark.parametrize(("kind", "complete"), [(b"response.completed", True), (b"response.output_item.done", False)])
-def test_a_huge_event_is_judged_in_bounded_memory(kind, complete):
-    watch = EndWatch("responses")
-    watch.feed(b'data: {"type": "%b", "image": "' % kind)
-    for _ in range(100):
-        watch.feed(b"A" * 100_000)
-        assert len(watch._open) < 1_200_000
-    assert not watch.complete
-    watch.feed(b'"}\n\n')
-    assert watch.complete is complete
+def test_a_huge_event_goes_on_in_pieces_and_is_judged_by_its_ends(monkeypatch, kind, complete):
+    monkeypatch.setattr(events, "MAX_HELD_BYTES", 250_000)
+    reader, held = EventReader("responses"), 0
+    for chunk in (b'data: {"type": "%b", "image": "' % kind, *[b"A" * 100_000] * 20, b'"}\n'):
+        held += len(chunk) - len(reader.feed(chunk))
+        assert held <= 250_000
+    assert (reader.complete, reader.mid_event, held) == (False, True, 0)
+    assert reader.feed(b"\n: next\n") == b"\n: next\n"
+    assert (reader.complete, reader.mid_event) == (complete, False)
 
 
-@pytest.mark.parametrize(("chunks", "mid_event"), [([b"data: 1\n\n", b"\n"], False), ([b"\n", b"data: 1\n"], True)])
-def test_a_spare_blank_line_begins_no_event(chunks, mid_event):
-    watch = EndWatch("chat")
-    for chunk in chunks:
-        watch.feed(chunk)
-    assert watch.mid_event is mid_event
+def test_comments_that_keep_a_line_alive_are_not_held_back():
+    reader = EventReader("chat")
+    assert [reader.feed(chunk) for chunk in (b": ping\n", b"\n", b"data: 1\n", b": inside\n")] == [
+        b": ping\n",
+        b"\n",
+        b"",
+        b"",
+    ]

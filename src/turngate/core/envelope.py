@@ -10,6 +10,8 @@ def error_body(
 ) -> Json:
     """Most clients show only `message`, so it carries the rule, the place, the remedy and the request id."""
     message = f"turngate: {code}{f' at {param}' if param else ''}: {text} [{request_id}]"
+    if api == "messages" and kind == "server_error":
+        kind = "api_error"  # Anthropic's name for it.
     error = {"message": message, "type": kind, "code": code, "param": param, **more}
     return {"type": "error", "error": error, "request_id": request_id} if api == "messages" else {"error": error}
 

@@ -1,13 +1,18 @@
-"""Server-sent events: splitting a stream that arrives in arbitrary chunks, and telling whether it reached its end."""
+"""Server-sent events: cutting a stream into whole events as it arrives, and telling whether it reached its end."""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from turngate.core.decoding import Unreadable, as_list, as_object, decode
 from turngate.core.findings import Api, Json
 
-_MAX_EVENT = 1024 * 1024  # Of a longer event only the ends are kept.
+MAX_HELD_BYTES = 16 * 1024 * 1024  # A longer event goes on as it comes, and only its ends are read.
 _EDGE = 4096
+_MAX_CHOICES = 1024
+_DONE = b"[DONE]"
+_BLANK_LINES = (b"\n\n", b"\n\r", b"\r\r")  # A line ends in LF, CR or CRLF.
+_BETWEEN_EVENTS = re.compile(rb"(?:(?::[^\r\n]*+)?[\r\n])*+")  # Spare line ends, and comments that keep a line alive.
 _FINAL_TYPES = {
     "chat": ("error",),
     "responses": ("response.completed", "response.incomplete", "response.failed", "response.done", "error"),
@@ -20,101 +25,164 @@ _HINTS = {
     "messages": (b"error", b"message_stop"),
 }
 _FINISH_REASON = re.compile(rb'"finish_reason"\s*:\s*"[^"]')
+_LATER_INDEX = re.compile(rb'"index"\s*:\s*[1-9]')
 _TYPE = re.compile(rb'"type"\s*:\s*"([a-z_.]{1,40})"')
 
 
-def _fields(block: bytes) -> tuple[bytes, bytes | None]:
-    """An event's name and its data."""
+class StreamEvent(NamedTuple):
+    name: bytes
+    data: bytes
+
+    def payload(self) -> Json | None:
+        try:
+            return as_object(decode(self.data).value)
+        except Unreadable:
+            return None
+
+
+def events_in(text: bytes) -> Iterator[StreamEvent]:
+    """The events that have data. The last need not end in a blank line."""
     name, data = b"", []
-    for line in block.removeprefix(b"\xef\xbb\xbf").split(b"\n"):
+    for line in (*text.removeprefix(b"\xef\xbb\xbf").splitlines(), b""):
         if line.startswith(b"data:"):
             data.append(line[5:].removeprefix(b" "))
         elif line.startswith(b"event:"):
             name = line[6:].strip()
-    return name, b"\n".join(data) if data else None
+        elif not line:
+            if data:
+                yield StreamEvent(name, b"\n".join(data))
+            name, data = b"", []
 
 
-def _payload(data: bytes | None) -> Json | None:
-    try:
-        return as_object(decode(data or b"").value)
-    except Unreadable:
-        return None
+class _Ending:
+    """What the events so far say about the end of the reply."""
 
-
-def payloads(stream: bytes) -> Iterator[Json]:
-    """The JSON object of each event of a whole stream."""
-    for block in stream.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n\n"):
-        if payload := _payload(_fields(block)[1]):
-            yield payload
-
-
-class EndWatch:
-    """Reads a copy of a stream, in bounded memory, for any sign that the provider finished it."""
-
-    def __init__(self, api: Api) -> None:
-        self._api = api
-        self._hints = _HINTS[api]
-        self._open = bytearray()  # The event that has begun and not ended.
-        self._shortened = False
-        self._after_cr = False
-        self._complete = False
+    def __init__(self, api: Api, choices: int) -> None:
+        self._api, self._hints, self._choices = api, _HINTS[api], choices
+        self._finished: set[int] = set()
+        self.final = False  # The provider has said that nothing follows.
 
     @property
-    def mid_event(self) -> bool:
-        return bool(self._open.strip(b"\n"))
+    def reached(self) -> bool:
+        """Some servers send no [DONE], so a finish reason for every choice also counts."""
+        return self.final or len(self._finished) >= self._choices
+
+    def may_be_in(self, text: bytes) -> bool:
+        for hint in self._hints:
+            if hint in text:
+                return True
+        return self._api == "chat" and bool(_FINISH_REASON.search(text) or _LATER_INDEX.search(text))
+
+    def read(self, event: StreamEvent) -> None:
+        if event.data.strip() == _DONE:
+            self.final |= self._api != "messages"
+        elif (payload := event.payload()) is not None:
+            kinds = _FINAL_TYPES[self._api]
+            failed = bool(payload.get("error")) or payload.get("object") == "error"
+            self.final |= failed or event.name.decode(errors="replace") in kinds or payload.get("type") in kinds
+            if self._api == "chat":
+                for choice in as_list(payload.get("choices")):
+                    self._read_choice(as_object(choice))
+
+    def _read_choice(self, choice: Json) -> None:
+        index, reason = choice.get("index"), choice.get("finish_reason")
+        if type(index) is not int or not 0 <= index < _MAX_CHOICES:
+            index = 0
+        self._choices = max(self._choices, index + 1)
+        if type(reason) is str and reason:
+            self._finished.add(index)
+
+    def read_ends(self, event: StreamEvent) -> None:
+        """Of an event that was too long to hold, and so cannot be parsed."""
+        if self._api == "chat":
+            if _FINISH_REASON.search(event.data):
+                self._finished.add(0)
+        else:
+            named = (kind.decode(errors="replace") for kind in (event.name, *_TYPE.findall(event.data)))
+            self.final |= any(kind in _FINAL_TYPES[self._api] for kind in named)
+
+
+class EventReader:
+    """Reads one stream in bounded memory, and lets its bytes go on a whole event at a time.
+
+    `choices` is how many the request asked for. `kept` holds the events while they come to at most `keep` bytes.
+    """
+
+    def __init__(self, api: Api, choices: int = 1, keep: int = 0) -> None:
+        self._ending = _Ending(api, choices)
+        self._held = bytearray()  # The event that has begun and not ended.
+        self._ends: bytes | None = None  # In its place, the start and the latest of one that was too long to hold.
+        self._broke_off = False
+        self._room = keep
+        self.kept: list[StreamEvent] | None = [] if keep else None
 
     @property
     def complete(self) -> bool:
-        """Some servers end without the last blank line, so a final event that is whole but for that counts."""
-        return self._complete or (bool(self._open) and not self._shortened and self._is_final(bytes(self._open)))
+        return self._ending.final or (self._ending.reached and not self._broke_off)
 
-    def feed(self, chunk: bytes) -> None:
-        if self._complete or not chunk:
+    @property
+    def mid_event(self) -> bool:
+        """Whether part of an event has gone on. Anything added now would end it, and have it parsed."""
+        return self._ends is not None
+
+    def feed(self, chunk: bytes) -> bytes:
+        """Take the next bytes, and return those that may go on."""
+        if self._ending.final:
+            return chunk
+        if self._ends is not None:
+            return self._feed_long_event(self._ends, chunk)
+        ready = chunk if not self._held and chunk.endswith(b"\n\n") else self._whole_events(chunk)
+        self._read(ready)
+        if self._held and (self._ending.final or len(self._held) > MAX_HELD_BYTES):
+            rest = self._take(len(self._held))
+            if not self._ending.final:
+                self._ends, self.kept = rest[:_EDGE] + rest[-_EDGE:], None
+            return ready + rest
+        return ready
+
+    def finish(self) -> bytes:
+        """What may still go on when no more comes. Some servers leave out the last blank line."""
+        rest = self._take(len(self._held))
+        halves = (event.data.strip() != _DONE and event.payload() is None for event in events_in(rest))
+        self._broke_off = self.mid_event or any(halves)
+        self._read(rest)
+        return rest if self.complete else b""
+
+    def _whole_events(self, chunk: bytes) -> bytes:
+        searched = max(len(self._held) - 1, 0)
+        self._held += chunk
+        if b"\n" not in chunk and b"\r" not in chunk:
+            return b""
+        blank = max(self._held.rfind(mark, searched) for mark in _BLANK_LINES)
+        between = _BETWEEN_EVENTS.match(self._held, blank + 2 if blank >= 0 else 0)
+        return self._take(between.end() if between else 0)
+
+    def _take(self, size: int) -> bytes:
+        taken = bytes(self._held[:size])
+        del self._held[:size]
+        return taken
+
+    def _feed_long_event(self, ends: bytes, chunk: bytes) -> bytes:
+        text = ends + chunk
+        blanks = [at for mark in _BLANK_LINES if (at := text.find(mark, len(ends) - 1)) >= 0]
+        if not blanks:
+            self._ends = text[:_EDGE] + text[-_EDGE:]
+            return chunk
+        self._ends, end = None, min(blanks) + 2
+        for event in events_in(text[:end]):
+            self._ending.read_ends(event)
+        return text[len(ends) : end] + self.feed(text[end:])
+
+    def _read(self, text: bytes) -> None:
+        may_end = self._ending.may_be_in(text)
+        if not may_end and self.kept is None:
             return
-        if self._after_cr or b"\r" in chunk:
-            rest = chunk.removeprefix(b"\n") if self._after_cr else chunk
-            self._after_cr = chunk.endswith(b"\r")
-            chunk = rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if not self._open and chunk.endswith(b"\n\n"):
-            ended = chunk
-        else:
-            searched = max(len(self._open) - 1, 0)
-            self._open += chunk
-            end = self._open.rfind(b"\n\n", searched)
-            if end < 0:
-                if len(self._open) > _MAX_EVENT:
-                    del self._open[_EDGE:-_EDGE]
-                    self._shortened = True
-                return
-            ended = bytes(self._open[:end])
-            del self._open[: end + 2]
-        for hint in self._hints:
-            if hint in ended:
-                break
-        else:
-            if self._api != "chat" or not _FINISH_REASON.search(ended):
-                self._shortened = False
-                return
-        for block in ended.split(b"\n\n"):
-            self._complete = self._complete or self._is_final(block)
-            self._shortened = False
-
-    def _is_final(self, block: bytes) -> bool:
-        name, data = _fields(block)
-        if data is None:
-            return False
-        if data.strip() == b"[DONE]":
-            return self._api != "messages"
-        final = _FINAL_TYPES[self._api]
-        if self._shortened:  # Too long to parse: go by its ends.
-            if self._api == "chat":
-                return _FINISH_REASON.search(data) is not None
-            return any(kind.decode(errors="replace") in final for kind in (name, *_TYPE.findall(data)))
-        payload = _payload(data)
-        if payload is None:
-            return False
-        if name.decode(errors="replace") in final or payload.get("type") in final or payload.get("error"):
-            return True
-        choices = as_list(payload.get("choices")) if self._api == "chat" else ()
-        reasons = (as_object(choice).get("finish_reason") for choice in choices)
-        return payload.get("object") == "error" or any(type(reason) is str and reason for reason in reasons)
+        events = list(events_in(text))
+        if may_end:
+            for event in events:
+                self._ending.read(event)
+        if self.kept is not None:
+            self.kept += events
+            self._room -= len(text)
+            if self._room < 0:
+                self.kept = None
