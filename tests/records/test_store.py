@@ -13,6 +13,7 @@ import pytest
 
 from tests.support.bodies import BAD, GOOD, request
 from tests.support.processes import eventually, run
+from tests.support.wire import exchange
 from turngate.records import schema, sessions, store
 from turngate.records.database import StoreError
 from turngate.records.record import Record, now, timestamp
@@ -169,6 +170,24 @@ def test_the_default_store_needs_no_set_up_and_is_not_needed(serve, tmp_path):
     served = serve("--upstream", "mock", env={**env, "XDG_STATE_HOME": str(tmp_path / "file")})
     assert "Running without a store" in served.stderr
     assert served.post(BAD).status_code == 400
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("pattern", ["db", "db*"])
+def test_a_deleted_file_is_reported_and_made_anew(serve, tmp_path, pattern, workers):
+    served = serve("--upstream", "mock", "--store", tmp_path / "db", "--workers", workers)
+
+    def stored():
+        return run("logs", "--store", tmp_path / "db", "--format", "json").stdout
+
+    before = served.post(BAD).headers["x-turngate-request-id"]
+    eventually(lambda: before in stored())
+    for path in tmp_path.glob(pattern):
+        path.unlink()
+    after = [exchange(served, body=BAD).headers["x-turngate-request-id"] for _ in range(10)]
+    assert "deleted" in eventually(lambda: served.events("store_error"))[0]["error"]
+    served.stop()
+    assert sorted(json.loads(line)["request_id"] for line in stored().splitlines()) == sorted(after)
 
 
 def test_the_proxy_keeps_retention(serve, location):

@@ -72,7 +72,10 @@ class Log:
                 fcntl.lockf(self._fd, fcntl.LOCK_UN)
 
     def close(self) -> None:
-        self._lines.close()
+        left = self._lines.close()
+        with contextlib.suppress(OSError):
+            if left and select.select([], [2], [], 0)[1]:  # stderr may be the same blocked pipe.
+                os.write(2, b"turngate: stdout is blocked, and %d of the log's lines were not written\n" % left)
 
 
 def _for_terminal(logger: object, level: str, event: EventDict) -> str:

@@ -1,45 +1,85 @@
 """Connections to the store, opened when a thread needs one and replaced when they break."""
 
+import contextlib
+import os
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from turngate.records.database import Database, StoreUnavailable
+from turngate.records.database import Database, StoreError, StoreUnavailable
 from turngate.records.schema import open_store
 
 T = TypeVar("T")
 
 
+class _Connection(NamedTuple):
+    database: Database
+    inodes: dict[str, int | None]  # Of SQLite's files when it was opened, the main one first.
+
+
 class Pool:
-    def __init__(self, location: str) -> None:
-        self.location = location
-        self._idle: list[Database] = []
+    """`on_replaced` hears that the SQLite file was deleted or moved, and that the one at its path is used now."""
+
+    def __init__(self, location: str, on_replaced: Callable[[], None] = lambda: None) -> None:
+        self.location, self._on_replaced = location, on_replaced
+        self._idle: list[_Connection] = []
 
     def use(self, work: Callable[[Database], T]) -> T:
         """Run `work` on a connection. One that died while idle, as in a restart of the server, costs no failure."""
-        database = self._take()
+        connection = self._take()
         try:
-            result = work(database)
+            result = work(connection.database)
         except BaseException:
-            database.close()
+            connection.database.close()
             raise
-        self._idle.append(database)
+        self._idle.append(connection)
         return result
 
-    def _take(self) -> Database:
+    def _take(self) -> _Connection:
         while True:
             try:
-                database = self._idle.pop()
+                connection = self._idle.pop()
             except IndexError:
-                return open_store(self.location)
+                return self._open()
+            if self._is_usable(connection):
+                return connection
+            connection.database.close()
+
+    def _open(self) -> _Connection:
+        database = open_store(self.location)
+        if database.postgres:
+            return _Connection(database, {})
+        database.run("SELECT 1 FROM turngate_meta")  # The first read makes the other two files.
+        paths = (os.path.expanduser(self.location) + suffix for suffix in ("", "-wal", "-shm"))
+        return _Connection(database, {path: _inode(path) for path in paths})
+
+    def _is_usable(self, connection: _Connection) -> bool:
+        database, inodes = connection
+        if database.postgres:
             try:
-                if database.postgres:
-                    database.run("SELECT 1")
+                database.run("SELECT 1")
             except StoreUnavailable:
-                database.close()
-            else:
-                return database
+                return False
+            return True
+        main, *others = inodes
+        if _inode(main) == inodes[main]:  # SQLite itself would go on writing to a file that has no name.
+            return True
+        with contextlib.suppress(StoreError):
+            database.run("PRAGMA wal_checkpoint")  # A file that was moved gets what was still in its log.
+        for path in others:
+            if _inode(path) == inodes[path]:  # They belong to the old file, and would corrupt the new one.
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
+        self._on_replaced()
+        return False
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
-        for database in idle:
-            database.close()
+        for connection in idle:
+            connection.database.close()
+
+
+def _inode(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return None

@@ -1,6 +1,7 @@
 """Where a worker's records go: the log and the store, each behind a queue of its own. It also keeps retention."""
 
 import time
+from collections.abc import Callable
 
 from turngate.records import sessions, store
 from turngate.records.background import Background
@@ -57,9 +58,14 @@ class Recorder:
         if more_records or more_sessions:
             self._next_prune = 0
 
-    def close(self) -> None:
+    def left_at_exit(self, sink: str, number: int) -> None:
+        if number:
+            self.metrics.count("lost_records", sink, by=number)
+            self.log.emit("error", "store_error", sink=sink, lost=number, error="the proxy stopped with a backlog")
+
+    def close(self, patient: Callable[[], bool]) -> None:
         if self._entries is not None:
-            self._entries.close()
+            self.left_at_exit("store", self._entries.close(patient))
         if self.pool is not None:
             self.pool.close()
         self.log.close()

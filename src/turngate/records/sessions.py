@@ -120,8 +120,9 @@ def pin(database: Database, key: Key, api: Api, history: History) -> Session | N
 def commit(database: Database, session: Session, transcript: Transcript | None, started: int) -> None:
     """Make `transcript` the session's, unless it was deleted meanwhile or a request that began later has written."""
     with database.transaction(session.key.lock):
-        sql = "UPDATE turngate_sessions SET updated = ? WHERE seq = ? AND written <= ? RETURNING seq"
-        if database.run(sql, now(), session.seq, started) and transcript is not None:
+        # The key too: in a store that was replaced meanwhile, `seq` may be another session's.
+        sql = f"UPDATE turngate_sessions SET updated = ? WHERE seq = ? AND {_KEY} AND written <= ? RETURNING seq"
+        if database.run(sql, now(), session.seq, *session.key, started) and transcript is not None:
             _write(database, session.seq, transcript, started)
 
 

@@ -8,6 +8,7 @@ import time
 import traceback
 
 from turngate.server import worker
+from turngate.server.signals import Stop, stop_signals
 from turngate.server.startup import Plan
 
 _RESTART_PAUSE = 1.0  # Seconds, so that a worker which cannot start does not spin.
@@ -15,32 +16,31 @@ _RESTART_PAUSE = 1.0  # Seconds, so that a worker which cannot start does not sp
 
 def run(plan: Plan) -> None:
     children: dict[int, int] = {}
-    stopping = False
+    stop, signals = Stop(), stop_signals()
 
-    def stop(number: int, frame: object) -> None:
-        nonlocal stopping
-        stopping = True
+    def pass_on(number: int, frame: object) -> None:
+        stop.note(number)
         plan.proxy_socket.close()
         plan.admin_socket.close()
         for pid in children:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGTERM)
+                os.kill(pid, signal.SIGUSR1 if stop.at_once else signal.SIGTERM)
 
     def start(number: int) -> None:
         # Held back until the child has handlers of its own, and the parent has noted the child.
-        signal.pthread_sigmask(signal.SIG_BLOCK, worker.STOP_SIGNALS)
-        if not stopping:
+        signal.pthread_sigmask(signal.SIG_BLOCK, (*signals, signal.SIGUSR1))
+        if not stop.asked:
             children[_fork(plan, number)] = number
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, worker.STOP_SIGNALS)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, (*signals, signal.SIGUSR1))
 
-    for signal_number in worker.STOP_SIGNALS:
-        signal.signal(signal_number, stop)
+    for signal_number in signals:
+        signal.signal(signal_number, pass_on)
     for number in range(plan.settings.workers):
         start(number)
     while children:
         pid, status = os.wait()
         ended = children.pop(pid, None)  # As PID 1 of a container we also reap strangers.
-        if ended is not None and not stopping:
+        if ended is not None and not stop.asked:
             code = os.waitstatus_to_exitcode(status)
             print(f"turngate: worker {ended} ended with status {code}; starting another", file=sys.stderr, flush=True)
             time.sleep(_RESTART_PAUSE)

@@ -6,7 +6,6 @@ import ctypes
 import gc
 import logging
 import os
-import signal
 import sys
 import time
 
@@ -19,41 +18,51 @@ from turngate.records.journal import Journal
 from turngate.records.log import LibraryErrors, Log
 from turngate.records.pool import Pool
 from turngate.records.recorder import Recorder
+from turngate.server.signals import Stop
 from turngate.server.startup import Plan
 from turngate.serving import listener
 from turngate.serving.listener import Listener
 from turngate.settings import MIB, MOCK
 from turngate.settings.upstreams import Upstream
 
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_REPLACED = "the store's file was deleted or moved, so records now go to a new one at its path"
 
 
 def run(plan: Plan, number: int = 0, supervisor: int | None = None) -> None:
-    settings = plan.settings
+    settings, stop = plan.settings, Stop()
+    if supervisor is None:
+        stop.listen()
+    else:
+        stop.listen_under_supervisor()
     plan.metrics.use_row(number)
     log = Log(plan.metrics, shared=supervisor is not None)
     logging.getLogger().handlers = [LibraryErrors(log)]
-    pool = Pool(plan.store) if plan.store else None
+    pool = (
+        Pool(plan.store, lambda: log.emit("error", "store_error", sink="store", error=_REPLACED))
+        if plan.store
+        else None
+    )
     limits = {"max_records": settings.max_records, "max_sessions": settings.max_sessions}
     recorder = Recorder(log, plan.metrics, pool, days=settings.retention_days, **limits)
     journal = Journal(recorder, pool, settings.max_depth) if settings.sessions and pool else None
+    deadline = 0.0
+
+    def patient() -> bool:
+        return time.monotonic() < deadline and not stop.at_once
+
     try:
-        listener.run(_serve(plan, recorder, journal, number == 0, supervisor))
+        deadline = listener.run(_serve(plan, recorder, journal, stop, number == 0, supervisor))
     finally:
         if journal is not None:
-            journal.close()
-        recorder.close()
+            journal.close(patient)
+        recorder.close(patient)
 
 
-async def _serve(plan: Plan, recorder: Recorder, journal: Journal | None, first: bool, supervisor: int | None) -> None:
+async def _serve(
+    plan: Plan, recorder: Recorder, journal: Journal | None, stop: Stop, first: bool, supervisor: int | None
+) -> float:
+    """Returns when the drain's time is up."""
     settings = plan.settings
-    signals: list[int] = []
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda received, frame: signals.append(received))
-    if supervisor is not None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends it to all, and the supervisor passes it on.
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-
     async with contextlib.AsyncExitStack() as stack:
         upstreams, links = dict(plan.upstreams), dict(plan.links)
         for name, upstream in plan.upstreams.items():
@@ -63,6 +72,7 @@ async def _serve(plan: Plan, recorder: Recorder, journal: Journal | None, first:
             links[name].open()
             await stack.enter_async_context(links[name].transport)
         proxy = Proxy(settings, upstreams, links, recorder, journal)
+        stack.push_async_callback(proxy.aclose)
         page = admin.create(settings, upstreams, plan.base_urls, recorder, lambda: not proxy.draining)
         front = Listener(
             proxy,
@@ -82,14 +92,15 @@ async def _serve(plan: Plan, recorder: Recorder, journal: Journal | None, first:
             admin_url = listener.url_of(plan.admin_socket)
             recorder.log.emit("info", "started", version=__version__, base_urls=plan.base_urls, admin_url=admin_url)
 
-        while not signals and supervisor in (None, os.getppid()):
+        while not stop.asked and supervisor in (None, os.getppid()):
             await asyncio.sleep(0.05)
         proxy.draining = True
         deadline = time.monotonic() + settings.drain_timeout
-        while (proxy.in_flight or front.has_unsent_bytes()) and time.monotonic() < deadline and len(signals) < 2:
+        while (proxy.in_flight or front.has_unsent_bytes()) and time.monotonic() < deadline and not stop.at_once:
             await asyncio.sleep(0.02)
         if proxy.in_flight:
             recorder.log.emit("warning", "drain_cut_short", open_requests=proxy.in_flight)
+    return deadline
 
 
 async def _start_mock(upstream: Upstream, stack: contextlib.AsyncExitStack) -> Upstream:
