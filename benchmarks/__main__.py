@@ -57,6 +57,8 @@ def main() -> None:
             rows.append(["From launch to a first completion, median of 5", f"{statistics.median(ready):.2f} s"])
             with started("turngate", *place) as target:
                 rows += limits.proxy(target)
+            with started("direct", *place) as doomed, started("turngate", doomed.url, *place[1:]) as target:
+                rows += limits.dead_upstream(target, doomed)
         if "store" in arguments.parts:
             rows += limits.full_store("SQLite", f"{name}/million.db")
             if postgres.programs():

@@ -53,6 +53,18 @@ def proxy(target: Target) -> Rows:
         ]
 
 
+def dead_upstream(target: Target, upstream: Target) -> Rows:
+    """Ends `upstream`, which is the one behind `target`."""
+    upstream.process.kill()
+    body = json.dumps(conversation(2, 0, pad="x" * 5 * 2**20)).encode()
+    sizes = [target.megabytes()]
+    for _ in range(4):
+        assert load.run(target, Work("", lambda _: body, 8), 120, 100).errors == 100
+        sizes.append(target.megabytes())
+    shown = ", ".join(f"{size:.0f}" for size in sizes)
+    yield ["Memory over 400 requests of 5 MiB to a dead upstream, every 100", f"{shown} MB"]
+
+
 def _seconds(work: Callable[[], object]) -> float:
     times = []
     for _ in range(3):

@@ -11,6 +11,8 @@ from tests.support.processes import eventually
 from tests.support.strategies import any_json, mutated
 from tests.support.wire import exchange
 
+TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
+
 
 def table(name, value):
     return {f"TURNGATE_{name.upper()}": json.dumps(value)}
@@ -21,8 +23,7 @@ def code(reply):
 
 
 def test_a_rejection_and_its_log_line(proxy):
-    trace = "4bf92f3577b34da6a3ce929d0e0e4736"
-    reply = proxy.post(BAD, headers={"x-turngate-client": "planner", "traceparent": f"00-{trace}-00f067aa0ba902b7-01"})
+    reply = proxy.post(BAD, headers={"x-turngate-client": "planner", "traceparent": f"00-{TRACE}-00f067aa0ba902b7-01"})
     message = (
         'a user message stands between the call "a" (messages[1]) and its result (messages[3]). '
         "Move it after the result."
@@ -49,7 +50,7 @@ def test_a_rejection_and_its_log_line(proxy):
         "profile": "generic",
         "model": "m",
         "client": "planner",
-        "trace_id": trace,
+        "trace_id": TRACE,
         "rule": finding["rule"],
         "param": "messages[2]",
         "findings": [finding],
@@ -61,6 +62,34 @@ def test_a_rejection_and_its_log_line(proxy):
             {"index": 3, "role": "tool", "results": ["a"]},
         ],
     }
+
+
+@pytest.mark.parametrize(
+    ("values", "valid"),
+    [
+        ([f"01-{TRACE}-00f067aa0ba902b7-01-later"], True),
+        ([f"00-{TRACE}-00f067aa0ba902b7-01-later"], False),
+        ([f"00-{TRACE}-0000000000000000-01"], False),
+        ([f"ff-{TRACE}-00f067aa0ba902b7-01"], False),
+        ([f"00-{TRACE}-00f067aa0ba902b7-01"] * 2, False),
+    ],
+)
+def test_only_a_valid_traceparent_counts(proxy, values, valid):
+    reply = proxy.post(BAD, headers=[("traceparent", value) for value in values])
+    assert proxy.event("rejected", reply)["trace_id"] == (TRACE if valid else None)
+
+
+def test_a_page_can_read_our_errors_only_past_the_upstreams_preflight(proxy, upstream):
+    page = {"origin": "https://page.example"}
+    reply = proxy.post(BAD, headers={**page, "content-type": "application/json"})
+    assert reply.headers["access-control-allow-origin"] == page["origin"]
+    assert "x-turngate-rule" in reply.headers["access-control-expose-headers"]
+    assert upstream.connections == 0
+    unasked = proxy.post(BAD, headers={**page, "content-type": "Text/Plain; charset=utf-8"})
+    preflight = proxy.http.options(proxy.url + PATHS["chat"], headers={**page, "access-control-request-method": "POST"})
+    relayed = proxy.post(GOOD, headers={**page, "content-type": "application/json"})
+    assert all("access-control-allow-origin" not in one.headers for one in (unasked, preflight, relayed))
+    assert [call.method for call in upstream.calls] == ["OPTIONS", "POST"]
 
 
 def test_a_growing_or_trimmed_history_keeps_its_fingerprint(proxy):

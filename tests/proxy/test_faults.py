@@ -5,14 +5,17 @@ import json
 import os
 import signal
 import sqlite3
+import ssl
 import threading
 from pathlib import Path
 
+import psutil
 import pytest
+import trustme
 
 from tests.support.bodies import APIS, BAD, GOOD, request
-from tests.support.processes import PATIENCE, eventually, run
-from tests.support.wire import Call, connected, exchange, raw_request, read_reply, read_until
+from tests.support.processes import PATIENCE, eventually, held_check, run
+from tests.support.wire import Call, Upstream, connected, exchange, raw_request, read_reply, read_until
 from turngate.settings import Settings
 
 BUGGY_RULE = "import turngate.core.checking as checking; checking.pair = lambda view, **_: view.body['SECRET-TEXT']"
@@ -25,6 +28,36 @@ def test_promise_13_a_post_is_never_sent_twice(proxy, upstream):
     assert len(upstream.calls) == 2
 
 
+@pytest.mark.parametrize("secure", [False, True])
+def test_promise_13_a_connection_that_closed_during_the_check_is_not_used(serve, tmp_path, secure):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(str(tmp_path / "ca.pem"))
+    with Upstream(context if secure else None) as upstream:
+        served = serve("--upstream", upstream.url, "--ca-file", tmp_path / "ca.pem", prelude=held_check(tmp_path))
+        assert served.post(GOOD).status_code == 200
+        with connected(served, raw_request(body=request(hold=True))) as peer:
+            eventually((tmp_path / "began").exists)
+            upstream.calls[0].hang_up()
+            (tmp_path / "go").touch()
+            assert read_reply(peer).status == 200
+        assert (len(upstream.calls), upstream.connections) == (2, 2)
+
+
+def test_running_out_of_descriptors_is_not_blamed_on_the_upstream(serve, upstream):
+    served = serve("--upstream", upstream.url)
+    process = psutil.Process(served.process.pid)
+    limits = process.rlimit(psutil.RLIMIT_NOFILE)
+    process.rlimit(psutil.RLIMIT_NOFILE, (3, limits[1]))
+    replies = [served.post(body) for body in (GOOD, request("chat", "u " * 100_000))]  # On a kept connection.
+    process.rlimit(psutil.RLIMIT_NOFILE, limits)
+    for reply in replies:
+        assert (reply.status_code, reply.json()["error"]["code"]) == (503, "overloaded")
+        assert "file descriptors" in reply.text
+    assert served.metric("upstream_errors_total") == 0
+    assert served.post(GOOD).status_code == 200
+
+
 @pytest.mark.parametrize("reply", [b"SSH-2.0\r\n\r\n", b"HTTP/1.1 999 X\r\ncontent-length: 0\r\n\r\n"])
 def test_promise_13_an_upstream_that_talks_nonsense_gives_502(proxy, upstream, reply):
     upstream.behave = lambda call: call.socket.sendall(reply)
@@ -35,7 +68,8 @@ def test_promise_13_unreachable_gives_502_in_the_apis_envelope(serve, dead_port)
     served = serve("--upstream", f"http://127.0.0.1:{dead_port}")
     for api in APIS:
         reply = served.post(request(api), api)
-        assert (reply.status_code, reply.json()["error"]["type"]) == (502, "server_error")
+        kind = "api_error" if api == "messages" else "server_error"
+        assert (reply.status_code, reply.json()["error"]["type"]) == (502, kind)
         assert (reply.json().get("type") == "error") is (api == "messages")
     assert served.metric("upstream_errors_total", kind="unreachable") == 3
 
@@ -114,8 +148,17 @@ def test_promise_15_past_a_cap_comes_a_prompt_503(serve, upstream, limit):
     assert served.post(body).status_code == 200
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_promise_16_sigterm_drains_flushes_and_exits_0(serve, upstream, tmp_path, workers):
+@pytest.mark.parametrize(
+    ("workers", "send", "numbers"),
+    [
+        (1, os.kill, [signal.SIGTERM]),
+        (2, os.kill, [signal.SIGTERM]),
+        (2, os.killpg, [signal.SIGTERM]),
+        (1, os.kill, [signal.SIGHUP, signal.SIGHUP]),
+        (2, os.killpg, [signal.SIGHUP, signal.SIGHUP]),
+    ],
+)
+def test_promise_16_a_signal_drains_flushes_and_exits_0(serve, upstream, tmp_path, workers, send, numbers):
     served, go = serve("--upstream", upstream.url, "--store", tmp_path / "db", "--workers", workers), threading.Event()
 
     def behave(call):
@@ -134,12 +177,24 @@ def test_promise_16_sigterm_drains_flushes_and_exits_0(serve, upstream, tmp_path
     with connected(served, raw_request(body=GOOD)) as peer:
         read_until(peer, b"\r\n\r\n")
         served.post(BAD)
-        served.process.terminate()
-        eventually(lambda: readiness() == 503)
+        for number in numbers:
+            send(served.process.pid, number)
+            eventually(lambda: readiness() == 503)
         go.set()
         assert b"[DONE]" in read_until(peer, b"0\r\n\r\n")
     assert served.process.wait(PATIENCE) == 0
     assert len(run("logs", "--store", tmp_path / "db", "--format", "json").stdout.splitlines()) == 1
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_promise_16_a_second_signal_ends_the_wait(serve, upstream, workers):
+    served = serve("--upstream", upstream.url, "--drain-timeout", 600, "--workers", workers)
+    upstream.behave = lambda call: call.start_stream()
+    with connected(served, raw_request(body=GOOD)):
+        eventually(lambda: upstream.calls)
+        served.process.terminate()
+        assert served.stop(signal.SIGINT) == 0
+    assert len(served.events("drain_cut_short")) == 1
 
 
 def test_promise_16_the_wait_is_bounded(serve, upstream):

@@ -10,9 +10,12 @@ import pytest
 import trustme
 
 from tests.support.bodies import BAD, GOOD, request
-from tests.support.processes import PATIENCE, eventually
+from tests.support.processes import PATIENCE
 from tests.support.wire import Upstream, connected, exchange, raw_request, read_reply, read_until
 from turngate.core.compression import zstd
+from turngate.proxy.upstream import Link
+from turngate.settings import Settings
+from turngate.settings.upstreams import resolve_upstreams
 
 CHAT = "/v1/chat/completions"
 
@@ -36,6 +39,12 @@ def test_promise_3_statuses_and_headers_cross_unchanged(proxy, upstream, status)
     assert reply.getheaders()[-1][0] == "x-turngate-request-id"
     arrived = [header for header in upstream.calls[0].headers if header[0].lower() != "content-length"]
     assert arrived == [("Host", upstream.url[7:]), *sent]
+
+
+def test_promise_3_a_reply_may_have_many_headers(proxy, upstream):
+    upstream.behave = lambda call: call.reply(headers=[(f"x-{number}", "y") for number in range(150)])
+    reply = proxy.post(GOOD)
+    assert (reply.status_code, reply.headers["x-149"]) == (200, "y")
 
 
 @pytest.mark.parametrize(("method", "status"), [("HEAD", 200), ("DELETE", 204), ("GET", 304)])
@@ -69,6 +78,24 @@ def test_promise_5_a_forward_proxy(serve, upstream, by_flag):
         assert serve("--upstream", upstream.url, *options[0], env=options[1]).post(GOOD).status_code == 200
     assert (forward.calls[0].target, upstream.connections) == (upstream.url + CHAT, 0)
     assert forward.calls[0].values("proxy-authorization") == ["Basic bWU6cHc="]
+
+
+@pytest.mark.parametrize(
+    ("host", "no_proxy", "direct"),
+    [
+        ("127.0.0.1", "example.org, 127.0.0.0/8", True),
+        ("127.0.0.1", "10.0.0.0/8,::1", False),
+        ("[::1]", "::1", True),
+        ("[::1]", "[::1]", True),
+        ("[::1]", "::/127", True),
+        ("localhost", "127.0.0.0/8", False),
+    ],
+)
+def test_promise_5_no_proxy_takes_ranges_and_ipv6(monkeypatch, host, no_proxy, direct):
+    monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:1")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    settings = Settings(upstream=f"http://{host}:8000")
+    assert (Link(resolve_upstreams(settings, {})["default"], settings).proxy is None) is direct
 
 
 def test_promise_5_a_private_ca(serve, tmp_path):
@@ -218,27 +245,3 @@ def test_promise_9_both_limits_are_settings(serve, upstream):
     assert served.post(request(x=[[1]])).status_code == 200
     assert "more than 3 levels" in served.post(request(x=[[[1]]])).text
     assert served.post(b" " * 5000, path="/v1/files").status_code == 200
-
-
-def test_promise_9_a_large_body_is_checked_apart_and_gets_a_small_reply(serve, upstream, tmp_path):
-    # The helper process waits for a file, so the check lasts exactly as long as this test wants.
-    (tmp_path / "sitecustomize.py").write_text(
-        "import os, sys, time\n"
-        "if 'turngate.proxy.offload' in sys.orig_argv:\n"
-        f"    open({str(tmp_path / 'began')!r}, 'w').close()\n"
-        f"    while not os.path.exists({str(tmp_path / 'go')!r}): time.sleep(0.01)\n"
-    )
-    served = serve("--upstream", upstream.url, env={"PYTHONPATH": str(tmp_path)})
-    faulty = request("chat", " ".join(f"r:{number}" for number in range(60_000)))
-    try:
-        with connected(served, raw_request(body=faulty)) as peer:
-            eventually((tmp_path / "began").exists)
-            assert served.post(GOOD).status_code == 200
-            (tmp_path / "go").touch()
-            reply = read_reply(peer)
-    finally:
-        (tmp_path / "go").touch()
-    assert reply.headers["x-turngate-rule"] == "orphan_tool_result"
-    assert len(reply.body) < 20_000
-    assert len(json.dumps(served.event("rejected", reply))) < 20_000
-    assert served.post(request("chat", "u " * 60_000)).status_code == 200

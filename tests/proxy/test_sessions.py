@@ -60,6 +60,38 @@ def test_the_reply_is_kept_the_same_streamed_or_not_and_an_open_group_is_not(jou
         assert "It is raining today." in json.dumps(kept[0][-1])
 
 
+def test_an_audio_reply_is_kept_by_its_id(serve, upstream, tmp_path):
+    served = serve("--upstream", upstream.url, "--store", tmp_path / "db", "--sessions", prelude=PATIENT)
+    message = {"role": "assistant", "content": None, "audio": {"id": "audio_1", "data": "AAAA", "transcript": "Hi"}}
+    upstream.behave = lambda call: call.reply(json.dumps({"choices": [{"message": message}]}).encode())
+    send(served, request())
+    assert exported(served, 2)["messages"][1] == {"role": "assistant", "audio": {"id": "audio_1"}}
+
+
+SLOW_COMMITS = f"""{PATIENT}
+import time, turngate.records.sessions as sessions
+commit = sessions.commit
+sessions.commit = lambda *arguments: (time.sleep(%s), commit(*arguments))
+"""
+
+
+def test_the_backlog_is_written_after_sigterm(serve, upstream, tmp_path):
+    served = serve("--upstream", upstream.url, "--store", tmp_path / "db", "--sessions", prelude=SLOW_COMMITS % 0.5)
+    for number in range(9):
+        send(served, request(), session=f"s{number}")
+    assert served.stop() == 0
+    with contextlib.closing(open_store(str(tmp_path / "db"))) as database:
+        assert [session.length for session in sessions.find(database)] == [1] * 9
+
+
+def test_a_backlog_that_cannot_be_written_is_reported(serve, upstream, tmp_path):
+    served = serve("--upstream", upstream.url, "--store", tmp_path / "db", "--sessions", prelude=SLOW_COMMITS % 600)
+    for _ in range(3):
+        send(served, request())
+    assert served.stop() == 0
+    assert [(line["sink"], line["lost"]) for line in served.events("store_error")] == [("journal", 3)]
+
+
 def test_a_cut_or_refused_reply_is_not_kept(journalled, strict_provider):
     served = journalled()
     strict_provider.script({"text": "It is raining today.", "cut": True}, {"status": 500})

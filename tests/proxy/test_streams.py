@@ -43,14 +43,14 @@ def aborted_body(proxy, api):
     return error.value.partial
 
 
-def test_promise_10_each_chunk_goes_out_as_it_arrives(proxy, upstream):
+def test_promise_10_each_event_goes_out_as_it_arrives(proxy, upstream):
     with connected(proxy, raw_request(body=GOOD)) as peer:
         done = threading.Event()
         upstream.behave = lambda call: done.wait(PATIENCE)
         (call,) = eventually(lambda: upstream.calls)
         call.start_stream()
         read_until(peer, b"\r\n\r\n")
-        for chunk in (b"data: {}\n\n", b'data: {"half', b'": 1}\n\n', ENDING["chat"]):
+        for chunk in (b"data: {}\n\n", b": ping\n", b"data: 1\r\n\r\n", ENDING["chat"]):
             call.chunk(chunk)
             read_until(peer, chunk)
         call.chunk()
@@ -90,18 +90,73 @@ def test_promise_11_a_cut_stream_gets_an_error_event_and_an_abort(proxy, upstrea
     upstream.behave = streaming(OPENING[api] + half, end=end)
     body = aborted_body(proxy, api)
     before, _, ours = body.removesuffix(b"\n\n").rpartition(b"\n\n")
-    assert before.rstrip() == (OPENING[api] + half).rstrip()
+    assert before == OPENING[api].rstrip()
     assert ours.startswith(b"data: " if api == "chat" else b"event: error\ndata: ")
-    assert json.loads(ours.partition(b"data: ")[2])["error"]["code"] == "stream_cut"
+    error = json.loads(ours.partition(b"data: ")[2])["error"]
+    assert (error["code"], error["type"]) == ("stream_cut", "api_error" if api == "messages" else "server_error")
 
 
 @pytest.mark.parametrize("api", APIS)
 def test_promise_11_the_sdks_raise(proxy, upstream, api):
     cuts = proxy.metric("cut_streams_total", api=api)
-    upstream.behave = lambda call: call.reply(OPENING[api], headers=[("content-type", "text/event-stream")])
+    cut = OPENING[api] + OPENING[api][:-9]
+    upstream.behave = lambda call: call.reply(cut, headers=[("content-type", "text/event-stream")])
     with client_for(api, proxy.url) as client, pytest.raises((openai.APIError, anthropic.APIError), match="stream_cut"):
         list(resource(client, api).create(**request(api), stream=True))
     assert proxy.metric("cut_streams_total", api=api) == cuts + 1
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_promise_11_a_last_event_without_its_blank_line_is_passed_on(proxy, upstream, api):
+    upstream.behave = streaming(OPENING[api], ENDING[api].rstrip())
+    assert exchange(proxy, PATHS[api], request(api)).body == OPENING[api] + ENDING[api].rstrip()
+
+
+def test_promise_11_nothing_is_added_to_half_of_an_event_that_was_too_long_to_hold(proxy, upstream):
+    half = b'data: {"image": "' + b"A" * 17 * 1024 * 1024
+    upstream.behave = streaming(half)
+    assert aborted_body(proxy, "responses") == half
+
+
+def test_promise_11_every_choice_has_to_finish(proxy, upstream):
+    first, second = (b'data: {"choices": [{"index": %d, "finish_reason": "stop"}]}\n\n' % index for index in (0, 1))
+    upstream.behave = streaming(first, second)
+    assert exchange(proxy, body=request(n=2)).body == first + second
+    upstream.behave = streaming(first)
+    with pytest.raises(http.client.IncompleteRead) as error:
+        exchange(proxy, body=request(n=2))
+    assert b"stream_cut" in error.value.partial
+
+
+@pytest.mark.parametrize("target", [PATHS["chat"], "/v1/audio/speech"])
+def test_promise_11_bad_chunk_framing_is_a_cut(proxy, upstream, target):
+    seen = threading.Event()
+    upstream.behave = streaming(
+        OPENING["chat"], end=lambda call: seen.wait(PATIENCE) and call.socket.sendall(b"zz\r\n")
+    )
+    with connected(proxy, raw_request(target, GOOD)) as peer, peer.makefile("rb") as file:
+        read_until(peer, OPENING["chat"] + b"\r\n")
+        seen.set()
+        rest = file.read()
+    assert not rest.endswith(b"0\r\n\r\n")
+    assert (b"stream_cut" in rest) is (target == PATHS["chat"])
+
+
+def test_promise_11_a_slow_reader_gets_all_that_came_before_a_cut(proxy, upstream):
+    event = b"data: %b\n\n" % (b"1" * 1000)
+    upstream.behave = streaming(*[event * 50] * 200, end=Call.hang_up)
+    assert aborted_body(proxy, "chat").count(event) == 10_000
+
+
+def test_http_1_0_gets_no_chunks_and_a_reset_for_a_cut(proxy, upstream):
+    old = raw_request(body=GOOD).replace(b"HTTP/1.1", b"HTTP/1.0")
+    upstream.behave = streaming(OPENING["chat"], ENDING["chat"])
+    with connected(proxy, old) as peer, peer.makefile("rb") as file:
+        head, _, body = file.read().partition(b"\r\n\r\n")
+    assert (b"transfer-encoding" in head, body) == (False, OPENING["chat"] + ENDING["chat"])
+    upstream.behave = streaming(OPENING["chat"])
+    with connected(proxy, old) as peer, peer.makefile("rb") as file, pytest.raises(ConnectionResetError):
+        file.read()
 
 
 def test_promise_11_a_compressed_stream_is_scanned_and_only_aborted(proxy, upstream):

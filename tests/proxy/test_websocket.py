@@ -9,6 +9,7 @@ from websockets.sync.server import serve as websocket_server
 
 from tests.support.loops import client_for
 from tests.support.processes import eventually
+from tests.support.wire import connected, raw_request, read_until
 
 
 @pytest.fixture
@@ -17,6 +18,10 @@ def echo():
 
     def admit(connection, request):
         seen.append(request)
+        if "many" in request.path:
+            response = connection.respond(HTTPStatus.UNAUTHORIZED, "bad key")
+            response.headers.update({f"x-{number}": "y" * 9000 * (number == 0) for number in range(150)})
+            return response
         return connection.respond(HTTPStatus.UNAUTHORIZED, "bad key") if "refuse" in request.path else None
 
     def handle(connection):
@@ -81,6 +86,13 @@ def test_a_failed_handshake_comes_back_as_http(serve, echo, dead_port):
     assert served.events("library_error") == []
 
 
+def test_a_handshake_may_have_many_headers(serve, echo):
+    upgrade = {"connection": "upgrade", "upgrade": "websocket", "sec-websocket-version": 13}
+    asked = raw_request("/v1/realtime?many", b"", [*upgrade.items(), ("sec-websocket-key", "A" * 22 + "==")], "GET")
+    with connected(serve("--upstream", echo[0]), asked) as peer:
+        assert read_until(peer, b"\r\n").startswith(b"HTTP/1.1 401")
+
+
 @pytest.mark.parametrize(
     ("env", "rule"),
     [
@@ -90,4 +102,4 @@ def test_a_failed_handshake_comes_back_as_http(serve, echo, dead_port):
 )
 def test_the_upgrade_is_refused_where_it_would_dodge_a_bound(serve, echo, env, rule):
     response = refusal(serve("--upstream", echo[0], "--mode", "observe", env=env))
-    assert (response.status_code, json.loads(response.body)["error"]["code"], echo[1]) == (400, rule, [])
+    assert (response.status_code, json.loads(response.body)["error"]["code"], echo[1]) == (426, rule, [])

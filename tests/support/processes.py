@@ -35,6 +35,20 @@ def run(*arguments, input=None, env=None):
     return done
 
 
+def held_check(folder):
+    """Python that makes the check of a body with a field "hold" touch `began`, and then block until there is a `go`."""
+    return (
+        "import os, pathlib, time, turngate.core.checking as checking\n"
+        f"folder, pair = pathlib.Path({str(folder)!r}), checking.pair\n"
+        "def held(view, **options):\n"
+        "    if 'hold' in view.body:\n"
+        "        (folder / 'began').touch()\n"
+        "        while not (folder / 'go').exists(): time.sleep(0.01)\n"
+        "    return pair(view, **options)\n"
+        "checking.pair = held\n"
+    )
+
+
 class Served:
     """`turngate serve` on free ports. `prelude` is Python to run first, and `stdout` a place other than our reader."""
 

@@ -1,14 +1,12 @@
 """The proxy as a raw ASGI application: probes, admission, and the choice between the gate and a plain relay."""
 
 import asyncio
-import fnmatch
 from collections.abc import Mapping
 
-from turngate.core import envelope, routes
-from turngate.core.text import quote
-from turngate.proxy import headers, refusal
+from turngate.core import envelope
+from turngate.proxy import headers, refusal, unchecked
 from turngate.proxy.body import Budget, ClientGone, Share, Upload
-from turngate.proxy.decision import is_guarded
+from turngate.proxy.errors import drop_tracebacks
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.gate import Gate
 from turngate.proxy.refusal import Refusal
@@ -45,6 +43,9 @@ class Proxy:
         self.in_flight = 0
         self.draining = False
 
+    async def aclose(self) -> None:
+        await self._gate.helpers.aclose()
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = Exchange(scope, receive, send, Share(self._budget))
         if self.draining:
@@ -59,7 +60,8 @@ class Proxy:
             if connection is not None and (task := asyncio.current_task()) is not None:
                 connection.watch(exchange, task.cancel)
             await self._answer(exchange, connection)
-        except (asyncio.CancelledError, ClientGone):
+        except (asyncio.CancelledError, ClientGone) as error:
+            drop_tracebacks(error)
             self._gate.count(exchange, "abandoned")
             if connection is not None:
                 connection.abort()
@@ -74,11 +76,13 @@ class Proxy:
             await self._dispatch(exchange)
             return
         except Refusal as error:
+            drop_tracebacks(error)
             failure = error
         except ClientGone:
             raise
         except Exception as error:  # noqa: BLE001 - the last line of defence: no traceback reaches a caller.
             self._recorder.log.emit("error", "internal_error", request_id=exchange.id, **whereabouts(error))
+            drop_tracebacks(error)
             failure = Refusal(500, "internal_error", "the proxy failed. This is a bug in turngate.", "internal_error")
         self._gate.count(exchange, failure.outcome)
         if not exchange.replying:
@@ -102,12 +106,10 @@ class Proxy:
             await self._gate.handle(exchange, target, exchange.api)
         elif scope["type"] == "websocket":
             await self._upgrade(exchange, target)
-        elif _may_pass_unchecked(target):
-            await self._pass_through(exchange)
+        elif report := unchecked.route_refusal(target, scope["method"], exchange.has_body):
+            await self._gate.reject_route(exchange, report)
         else:
-            problem = f"the route {quote(target.local_path)} is not checked, and the policy does not allow it."
-            remedy = "Ask the proxy's operator to add it to allow_routes under [policy]."
-            await self._gate.reject_route(exchange, "policy_violation", problem, remedy)
+            await self._pass_through(exchange)
 
     def _authorise(self, exchange: Exchange) -> None:
         """A proxy that holds a key spends it for whoever can reach it, a web page in a local browser too."""
@@ -122,21 +124,15 @@ class Proxy:
 
     async def _pass_through(self, exchange: Exchange) -> None:
         self._gate.count(exchange, "unchecked")
-        has_body = b"transfer-encoding" in exchange.header or int(exchange.header.get(b"content-length", 0)) > 0
         upload = Upload(exchange.receive, self._settings.client_timeout, Connection.of(exchange.scope))
-        response = await self._relay.call(exchange, upload if has_body else None)
+        response = await self._relay.call(exchange, upload if exchange.has_body else None)
         await self._relay.stream(exchange, response, *self._relay.prepare(exchange, response))
 
     async def _upgrade(self, exchange: Exchange, target: Target) -> None:
         from turngate.proxy import websocket
 
-        checker = target.upstream.checker
-        if is_guarded(checker):
-            rule_id, bound = (
-                ("policy_violation", "a policy") if checker.policy else ("tool_protocol_not_allowed", "history")
-            )
-            problem = f"WebSocket messages are not checked, so {bound} could not be enforced on them."
-            await self._gate.reject_route(exchange, rule_id, problem, "Use HTTP requests.")
+        if report := unchecked.upgrade_refusal(target):
+            await self._gate.reject_route(exchange, report)
             return
         self._gate.count(exchange, "unchecked")
         try:
@@ -145,12 +141,3 @@ class Proxy:
         except Refusal as failure:
             self._relay.note_failure(exchange, failure)
             raise
-
-
-def _may_pass_unchecked(target: Target) -> bool:
-    """With the operator's key, an unchecked route such as /v1/batches would be a way around the policy."""
-    policy = target.upstream.checker.policy
-    if policy is None or target.upstream.api_key is None:
-        return True
-    path = "/" + "/".join(routes.segments(target.local_path))
-    return any(fnmatch.fnmatchcase(path, pattern) for pattern in policy.allow_routes)

@@ -26,6 +26,10 @@ class Job(NamedTuple):
     wants_shape: bool = False  # Also where there is no finding.
     unreadable: str | None = None  # Why `data` could not even be inflated.
 
+    @property
+    def may_edit(self) -> bool:
+        return self.mode == "repair" or self.checker.history == "projected" or bool(self.extra_body)
+
 
 @dataclass(slots=True)
 class Decision:
@@ -36,6 +40,7 @@ class Decision:
     transcript_length: int = 0
     edits: list[Edit] = field(default_factory=list)
     body: bytes | None = None  # To go in place of the caller's bytes.
+    choices: int = 1  # How many the reply is to have.
 
 
 def is_guarded(checker: Checker) -> bool:
@@ -66,6 +71,8 @@ def decide(job: Job) -> Decision:
     if view is None:
         return decision
     decision.model = job.facts.deployment or view.model or None
+    if type(choices := view.body.get("n")) is int and choices > 1:
+        decision.choices = choices
     if decision.event or job.wants_shape:
         decision.model = decision.model and inert(decision.model)
         decision.shape, decision.transcript_length = outline.shape(view, decision.report.findings), len(view.items)

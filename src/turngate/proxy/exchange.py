@@ -9,13 +9,16 @@ from turngate.core.findings import Api, Json, finding_json
 from turngate.core.text import inert
 from turngate.proxy.body import Share
 from turngate.proxy.decision import Decision
+from turngate.proxy.headers import for_browser, header_text, joined
 from turngate.proxy.target import Target
-from turngate.proxy.transport import header_text
 from turngate.records.record import Event, Record, fingerprint, now, timestamp
 from turngate.serving.listener import Headers, Receive, Scope, Send, respond
 
 MAX_EDITS = 1000  # In one record.
-_TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}(?:-.*)?")
+# By W3C Trace Context neither id is all zeros, and only a version after 00 may add fields.
+_TRACEPARENT = re.compile(
+    rb"(?!ff|00.{54})[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?:-[^,]*)?"
+)
 
 
 class Exchange:
@@ -49,6 +52,10 @@ class Exchange:
         kind = self.api or ("other" if self.scope["type"] == "http" else "websocket")
         return kind, self.target.upstream.name if self.target else "none"
 
+    @property
+    def has_body(self) -> bool:
+        return b"transfer-encoding" in self.header or int(self.header.get(b"content-length", 0)) > 0
+
     def text(self, name: bytes) -> str | None:
         value = self.header.get(name)
         return header_text(value) if value else None
@@ -59,6 +66,8 @@ class Exchange:
         if status == 408 or b"expect" in self.header:  # Whether more of the body will come is now unknown.
             sent.append((b"connection", b"close"))
         if self.scope["type"] == "http":
+            if status != 403:  # That one says that the page is not welcome.
+                sent += for_browser(self.header)
             await respond(self.send, status, encode(body), sent)
         else:
             await self.deny_upgrade(status, encode(body), [(b"content-type", b"application/json"), *sent])
@@ -73,7 +82,8 @@ class Exchange:
         client = self.text(b"x-turngate-client") or self.text(b"user-agent")
         client = client and inert(client)
         first = findings[0] if findings else None
-        session, trace = self.text(b"x-turngate-session"), _TRACEPARENT.fullmatch(self.header.get(b"traceparent", b""))
+        session = self.text(b"x-turngate-session")
+        trace = _TRACEPARENT.fullmatch(joined(self.scope["headers"], b"traceparent"))
         fields = {
             "event": event,
             "timestamp": timestamp(now()),

@@ -9,8 +9,9 @@ from turngate.core.checking import Checker, Facts
 from turngate.core.compression import Corrupt
 from turngate.core.findings import Api, Fault, Report
 from turngate.core.text import inert
-from turngate.proxy import body, headers, offload, refusal
+from turngate.proxy import body, headers, helpers, refusal
 from turngate.proxy.decision import Decision, Job, decide, is_guarded
+from turngate.proxy.errors import drop_tracebacks, lacks_descriptors
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.provider_errors import code_and_param
 from turngate.proxy.refusal import Refusal
@@ -25,15 +26,15 @@ from turngate.serving.connection import Connection
 from turngate.settings import Settings
 
 _MAX_ERROR_BYTES = 64 * 1024
-_HELPERS = 2  # Large bodies being inflated or checked at once.
+_INFLATERS = 2  # Bodies being inflated at once.
 
 
 class Gate:
     def __init__(self, settings: Settings, relay: Relay, recorder: Recorder, sessions: Journal | None) -> None:
         self._settings, self._relay, self._recorder, self._journal = settings, relay, recorder, sessions
         self._metrics = recorder.metrics
-        self._heavy_work = asyncio.Semaphore(_HELPERS)
-        self._helpers = offload.Helpers()
+        self._heavy_work = asyncio.Semaphore(_INFLATERS)
+        self.helpers = helpers.Helpers()
 
     async def handle(self, exchange: Exchange, target: Target, api: Api) -> None:
         sent, job = await self._read(exchange, target, api)
@@ -55,15 +56,16 @@ class Gate:
         keep = _MAX_ERROR_BYTES if surprise else journal.MAX_JOURNALLED_BYTES if session else 0
         # A stream may run for minutes, and must not hold on to the request unless something still needs it.
         job = job._replace(data=(decision.body or job.data) if keep else b"")
+        choices = decision.choices
         del sent, decision
         if not keep:
             exchange.share.release()
-        returned, tap = self._relay.prepare(exchange, response, keep)
+        returned, tap = self._relay.prepare(exchange, response, keep, choices)
         try:
             await self._relay.stream(exchange, response, returned, tap)
         finally:
             if session is not None and tap is not None and self._journal is not None:
-                self._journal.add(journal.Exchange(session, exchange.started, job.data, tap.whole, bool(tap.watch)))
+                self._journal.add(journal.Exchange(session, exchange.started, job.data, tap.whole, tap.events))
         if surprise and tap is not None:
             Connection.of(exchange.scope).unwatch(exchange)
             await self._record_upstream_rejection(exchange, job, status, tap)
@@ -88,6 +90,7 @@ class Gate:
                 exchange.share.take(max(len(inflated) - len(sent), 0))
                 data = inflated
             except Corrupt as error:
+                drop_tracebacks(error)
                 unreadable = str(error)
         beta = headers.joined(received, b"anthropic-beta").decode("latin-1") if api == "messages" else ""
         return sent, Job(
@@ -99,17 +102,17 @@ class Gate:
         )
 
     async def _run(self, job: Job) -> Decision:
-        if not offload.is_heavy(job.data):
-            return decide(job)
-        async with self._heavy_work:
-            return await self._helpers.decide(job)
+        return await self.helpers.decide(job) if helpers.is_heavy(job) else decide(job)
 
     async def _decide(self, exchange: Exchange, job: Job) -> Decision:
         began = time.perf_counter()
         try:
             decision = await self._run(job)
         except Exception as error:  # noqa: BLE001 - a bug in a rule is ours, and gets an answer of its own.
+            if lacks_descriptors(error):
+                raise refusal.out_of_descriptors() from None
             self._recorder.log.emit("error", "internal_error", request_id=exchange.id, **whereabouts(error))
+            drop_tracebacks(error)
             if job.mode != "observe" or is_guarded(job.checker):
                 text = "the check itself failed, so the request was not sent. This is a bug in turngate."
                 raise Refusal(500, "internal_error", text, "internal_error") from None
@@ -167,11 +170,11 @@ class Gate:
     async def reject(self, exchange: Exchange, report: Report, note: str | None = None) -> None:
         rejection = envelope.rejection_body(exchange.dialect, exchange.id, report, note)
         rule = report.findings[0].rule.encode()
-        await exchange.reply(400, rejection, (b"x-turngate-rule", rule), (b"x-should-retry", b"false"))
+        status = 400 if exchange.scope["type"] == "http" else 426  # On which Codex falls back to HTTP.
+        await exchange.reply(status, rejection, (b"x-turngate-rule", rule), (b"x-should-retry", b"false"))
 
-    async def reject_route(self, exchange: Exchange, rule_id: str, problem: str, remedy: str) -> None:
+    async def reject_route(self, exchange: Exchange, report: Report) -> None:
         """Refuse a request whose body we would not see."""
-        report = Report(Checker().findings(rule_id, "chat", [Fault((), problem, remedy, subject=problem)]))
         self._record(exchange, Decision("rejected", report), None)
         await self.reject(exchange, report)
 

@@ -1,5 +1,7 @@
 """Which headers cross the proxy, and how a credential is read and replaced."""
 
+from collections.abc import Mapping
+
 from turngate.core.findings import Api
 from turngate.serving.listener import Headers
 
@@ -13,6 +15,41 @@ _OURS_TO_SET = _HOP_BY_HOP | {b"host", b"content-length", b"expect"}
 _NOT_RETURNED = _HOP_BY_HOP | {b"x-turngate-request-id"}
 CREDENTIALS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
 ABOUT_THE_BYTES = (b"content-encoding", b"content-md5", b"content-digest", b"repr-digest", b"digest")
+MAX_REPLY_HEADERS = 1000
+MAX_REPLY_HEADER_BYTES = 64 * 1024
+# All that a page may send to another origin without asking first, by the Fetch standard.
+_FORM_TYPES = (b"", b"text/plain", b"multipart/form-data", b"application/x-www-form-urlencoded")
+
+
+def header_text(value: bytes) -> str:
+    """aiohttp writes headers as UTF-8, so other bytes are the one thing that does not arrive as it was."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.decode("latin-1")
+
+
+def for_browser(received: Mapping[bytes, bytes]) -> Headers:
+    """What lets a page read an error of ours, if the upstream admits that page.
+
+    A browser sends JSON only after a preflight, and that is the upstream's to answer. So the request's arrival is the
+    proof, and no worker has to remember anything.
+    """
+    origin = received.get(b"origin")
+    media_type = received.get(b"content-type", b"").partition(b";")[0].strip().lower()
+    if origin is None or (media_type in _FORM_TYPES and b"x-api-key" not in received and not _has_bearer(received)):
+        return []
+    return [
+        (b"access-control-allow-origin", origin),
+        (b"access-control-allow-credentials", b"true"),
+        (b"access-control-expose-headers", b"x-turngate-request-id, x-turngate-rule, x-should-retry, retry-after"),
+        (b"vary", b"origin"),
+    ]
+
+
+def _has_bearer(received: Mapping[bytes, bytes]) -> bool:
+    """A key needs a preflight too. Other schemes prove nothing, as a browser adds those by itself."""
+    return received.get(b"authorization", b"")[:7].lower() == b"bearer "
 
 
 def _dropped(headers: Headers, always: frozenset[bytes]) -> frozenset[bytes]:

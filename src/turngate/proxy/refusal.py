@@ -20,6 +20,11 @@ def overloaded(setting: str) -> Refusal:
     return Refusal(503, "overloaded", f"the proxy is at its {setting} limit. Try again shortly.", "overloaded")
 
 
+def out_of_descriptors() -> Refusal:
+    text = "the proxy has run out of file descriptors. Try again shortly; its operator can raise `ulimit -n`."
+    return Refusal(503, "overloaded", text, "overloaded")
+
+
 def too_large(limit: int) -> Refusal:
     return Refusal(413, "request_too_large", f"the body is over {limit:,} bytes, the proxy's max_body_bytes.")
 

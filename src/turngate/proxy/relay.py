@@ -7,7 +7,7 @@ import httpx
 
 from turngate.core import envelope
 from turngate.core.compression import Corrupt, Inflater, UnknownEncoding
-from turngate.core.events import EndWatch
+from turngate.core.events import EventReader, StreamEvent
 from turngate.core.findings import Api
 from turngate.proxy import headers
 from turngate.proxy.body import Upload
@@ -22,12 +22,12 @@ _CUT = "the upstream's stream ended before the reply was complete. Discard what 
 
 
 class Tap:
-    """A decoded copy of a reply: scanned for the end of an event stream, and kept up to `keep` bytes."""
+    """Reads a reply on its way: an event stream for its end, and either kind to keep up to `keep` bytes of it."""
 
-    def __init__(self, encoding: bytes, stream_of: Api | None, keep: int) -> None:
-        self.watch = EndWatch(stream_of) if stream_of else None
+    def __init__(self, encoding: bytes, stream_of: Api | None, keep: int, choices: int) -> None:
+        self.watch = EventReader(stream_of, choices, keep) if stream_of else None
         self.ended = False  # The upstream closed the reply properly.
-        self._kept: bytearray | None = bytearray() if keep else None
+        self._kept: bytearray | None = bytearray() if keep and not stream_of else None
         self._keep = keep
         self._inflater: Inflater | None = None
         self.compressed = False
@@ -43,26 +43,33 @@ class Tap:
         self.watch = self._kept = self._inflater = None
         self.compressed = True
 
-    def feed(self, chunk: bytes) -> None:
+    def feed(self, chunk: bytes) -> bytes:
+        """Returns what may go on now."""
+        if self.watch is not None and not self.compressed:
+            return self.watch.feed(chunk)
         pieces: Iterable[bytes] = self._inflater.feed(chunk) if self._inflater else (chunk,)
         try:
             for piece in pieces:
                 if self.watch is not None:
                     self.watch.feed(piece)
-                if self._kept is not None:
+                elif self._kept is None:
+                    break
+                else:
                     self._kept += piece
                     if len(self._kept) > self._keep:
                         self._kept = None
-                elif self.watch is None:
-                    return
         except Corrupt:
             self._give_up()
+        return chunk
 
     @property
     def whole(self) -> bytes | None:
-        """The reply, if all of it came. An SDK may hang up at the last event, before the upstream's own end."""
-        done = self.watch.complete if self.watch else self.ended
-        return bytes(self._kept) if done and self._kept is not None else None
+        return bytes(self._kept) if self.ended and self._kept is not None else None
+
+    @property
+    def events(self) -> list[StreamEvent] | None:
+        """An SDK may hang up at the last event, before the upstream's own end."""
+        return self.watch.kept if self.watch and self.watch.complete else None
 
 
 class Relay:
@@ -97,16 +104,19 @@ class Relay:
 
     def note_failure(self, exchange: Exchange, failure: Refusal) -> None:
         upstream = exchange.labels[1]
-        self._metrics.count("upstream_errors", upstream, "timeout" if failure.status == 504 else "unreachable")
+        if failure.status != 503:
+            self._metrics.count("upstream_errors", upstream, "timeout" if failure.status == 504 else "unreachable")
         self._recorder.log.emit("error", failure.code, request_id=exchange.id, upstream=upstream, error=failure.text)
 
-    def prepare(self, exchange: Exchange, response: httpx.Response, keep: int = 0) -> tuple[Headers, Tap | None]:
+    def prepare(
+        self, exchange: Exchange, response: httpx.Response, keep: int = 0, choices: int = 1
+    ) -> tuple[Headers, Tap | None]:
         """The headers to send, and a tap if anyone needs to look at the body."""
         returned = headers.for_client(response.headers.raw)
         named = dict(returned)
         is_stream = named.get(b"content-type", b"")[:17].lower() == b"text/event-stream"
         watched = exchange.api if is_stream and response.status_code < 300 and response.status_code != 204 else None
-        tap = Tap(headers.joined(returned, b"content-encoding"), watched, keep) if watched or keep else None
+        tap = Tap(headers.joined(returned, b"content-encoding"), watched, keep, choices) if watched or keep else None
         # A declared length would leave no room for our error event, and would let a cut stream end in good order.
         if b"content-length" in named and (watched or response.status_code in (204, 304)):
             returned = headers.without(returned, b"content-length")
@@ -120,9 +130,8 @@ class Relay:
         try:
             await send({"type": "http.response.start", "status": response.status_code, "headers": returned})
             async for chunk in body:
-                if tap is not None:
-                    tap.feed(chunk)
-                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                if ready := tap.feed(chunk) if tap else chunk:
+                    await send({"type": "http.response.body", "body": ready, "more_body": True})
             ended = True
         except httpx.TransportError:
             pass
@@ -130,6 +139,8 @@ class Relay:
             await body.aclose()
         if tap is not None:
             tap.ended = ended
+            if tap.watch is not None and (rest := tap.watch.finish()) and not tap.compressed:
+                await send({"type": "http.response.body", "body": rest, "more_body": True})
             if tap.watch is not None and not tap.watch.complete:
                 await self._report_cut(exchange, tap)
                 ended = False
@@ -143,7 +154,6 @@ class Relay:
         api, upstream = exchange.labels
         self._metrics.count("cut_streams", api, upstream)
         self._recorder.log.emit("error", "stream_cut", request_id=exchange.id, api=api, upstream=upstream)
-        if not tap.compressed:
+        if not tap.compressed and not tap.watch.mid_event:
             event = envelope.error_event(exchange.api, exchange.id, "stream_cut", _CUT)
-            body = b"\n\n" + event if tap.watch.mid_event else event
-            await exchange.send({"type": "http.response.body", "body": body, "more_body": True})
+            await exchange.send({"type": "http.response.body", "body": event, "more_body": True})

@@ -2,25 +2,45 @@
 
 The httpx-aiohttp package does the same job, but joins repeated headers into one and sends the query as httpx
 re-encodes it. This one takes the raw headers, and httpx's standard `target` extension. aiohttp's errors end here.
+
+This is the only module that uses aiohttp. It reads no private attribute, but it does lean on behaviour that aiohttp
+does not document. Each such place says so, and pyproject.toml admits only the releases that the tests have passed on.
 """
 
 import asyncio
 import contextlib
+import select
 import ssl
+import weakref
 from collections.abc import AsyncIterator, Awaitable
+from typing import Any, cast
 
 import aiohttp
 import httpx
 import yarl
+from aiohttp.abc import AbstractStreamWriter
+from aiohttp.http import HttpProcessingError, StreamWriter
+
+from turngate.proxy.errors import drop_tracebacks, lacks_descriptors
+from turngate.proxy.headers import MAX_REPLY_HEADER_BYTES, MAX_REPLY_HEADERS, header_text
 
 _NO_AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
-_MAX_HEADER_BYTES = 64 * 1024
+_FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)
 _IDLE_SECONDS = 30
 _WRITTEN_AT_ONCE = 16 * 1024  # Well within what a transport buffers without making the writer wait.
+_MAX_CLOSED_CONNECTIONS = 3  # Passed over for one request.
+_PEER_CLOSED = getattr(select, "POLLRDHUP", 0)
+
+
+class OutOfDescriptors(httpx.TransportError):
+    """The fault is this process's, not the upstream's."""
 
 
 def _translated(error: Exception) -> httpx.TransportError:
     """The text is ours: aiohttp's own may hold the URL, and so a key."""
+    drop_tracebacks(error)
+    if lacks_descriptors(error):
+        return OutOfDescriptors("no file descriptor is left")
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         return httpx.ConnectTimeout("no connection within connect_timeout")
     if isinstance(error, TimeoutError):
@@ -36,37 +56,123 @@ def _translated(error: Exception) -> httpx.TransportError:
     return httpx.RemoteProtocolError("it closed the connection or did not speak HTTP; the request may have reached it")
 
 
-def header_text(value: bytes) -> str:
-    """aiohttp writes headers as UTF-8, so other bytes are the one thing that does not arrive as it was."""
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return value.decode("latin-1")
+def _is_closed(transport: asyncio.Transport | None, *, reused: bool) -> bool:
+    """Asks the kernel: while a check runs, the event loop does not hear that the upstream has closed a connection."""
+    if transport is None or transport.is_closing():
+        return True
+    if not hasattr(select, "poll"):  # Windows.
+        return False
+    # All that comes on an idle connection is a goodbye, such as TLS's. A new one may still be getting session tickets.
+    poller = select.poll()
+    poller.register(transport.get_extra_info("socket").fileno(), select.POLLIN if reused else _PEER_CLOSED)
+    return bool(poller.poll(0))
 
 
-class _Body(httpx.AsyncByteStream):
+class _RequestBody(aiohttp.Payload):
+    """aiohttp holds the headers back for the body's first bytes, so until `write` writes, nothing has been sent."""
+
+    def __init__(
+        self,
+        body: bytes | httpx.AsyncByteStream,
+        used: weakref.WeakSet[object],
+        deadline: asyncio.Timeout | None,
+        silence: float,
+    ) -> None:
+        super().__init__(None, content_type="application/octet-stream")
+        self._body, self._used, self._deadline, self._silence = body, used, deadline, silence
+        self.found_closed = False
+
+    @property
+    def size(self) -> int | None:
+        return len(self._body) if isinstance(self._body, bytes) else None
+
+    @property
+    def consumed(self) -> bool:
+        return True  # So aiohttp never sends it again by itself.
+
+    @property
+    def autoclose(self) -> bool:
+        return True
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        raise TypeError("a relayed body is never decoded")
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        stream = cast(StreamWriter, writer)
+        transport, reused = stream.transport, stream.protocol in self._used
+        if _is_closed(transport, reused=reused):
+            self.found_closed = True
+            raise ConnectionResetError
+        if not reused:
+            self._used.add(stream.protocol)
+        try:
+            if isinstance(self._body, bytes):
+                await writer.write(self._body)
+            else:
+                async for chunk in self._body:
+                    self._extend_deadline()
+                    await writer.write(chunk)
+        except BaseException as error:
+            drop_tracebacks(error)
+            if transport is not None and transport.get_write_buffer_size():
+                transport.abort()  # Closing would keep the unsent bytes for as long as the upstream does not read.
+            raise
+        finally:
+            self._body = b""
+
+    def _extend_deadline(self) -> None:
+        if self._deadline is not None:
+            with contextlib.suppress(RuntimeError):  # The reply's headers have come, and the deadline is over.
+                self._deadline.reschedule(asyncio.get_running_loop().time() + self._silence)
+
+
+class _ReplyBody(httpx.AsyncByteStream):
     def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
-        self._read = response.content.readany
+        self._response, self._content = response, response.content
+        self._failure: Exception | None = None
+        # On bad chunk framing aiohttp closes the connection and stops its timer, and does not tell the reader.
+        protocol = response.connection.protocol if response.connection else None
+        self._closed = None if protocol is None else protocol.closed
+        if self._closed is not None:
+            self._closed.remove_done_callback(_ignore_outcome)  # An earlier reply on this connection left it.
+            self._closed.add_done_callback(_ignore_outcome)
+            self._closed.add_done_callback(self._wake_reader)
+
+    def _wake_reader(self, closed: object) -> None:
+        if not self._content.is_eof() and self._content.exception() is None:
+            self._content.set_exception(aiohttp.ClientPayloadError())
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self
 
     async def __anext__(self) -> bytes:
-        try:
-            chunk = await self._read()
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            # aiohttp raises before it hands over what it had received up to the failure.
-            if self._response.content._buffer:
-                return self._response.content._read_nowait(-1)
-            raise _translated(error) from None
-        if not chunk:
-            raise StopAsyncIteration
-        return chunk
+        if self._failure is None:
+            try:
+                chunk = await self._content.readany()
+            except (*_FAILURES, RuntimeError) as error:  # The last is for a read on a connection that has closed.
+                drop_tracebacks(error)
+                self._failure = error
+                # aiohttp raises before it hands over what came ahead of the failure. Clearing the error frees that.
+                self._content.set_exception(cast(Any, None))
+                if chunk := self._content.read_nowait():
+                    return chunk
+            else:
+                if not chunk:
+                    raise StopAsyncIteration
+                return chunk
+        raise _translated(self._failure)
 
     async def aclose(self) -> None:
         """A connection that was read to the end is back in the pool already. Any other must not return there."""
+        if self._closed is not None:
+            self._closed.remove_done_callback(self._wake_reader)
         self._response.close()
+
+
+def _ignore_outcome(closed: asyncio.Future[None]) -> None:
+    """asyncio logs the error of a future that nobody has looked at."""
+    if not closed.cancelled():
+        closed.exception()
 
 
 class AiohttpTransport(httpx.AsyncBaseTransport):
@@ -77,48 +183,59 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
     ) -> None:
         self._origin = f"{origin.scheme}://{origin.netloc.decode()}"
         self._connect, self._silence, self._proxy = connect, silence, proxy
+        self._used: weakref.WeakSet[object] = weakref.WeakSet()  # The connections that have carried a body.
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=tls or True),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
             skip_auto_headers=_NO_AUTOMATIC_HEADERS,
             timeout=aiohttp.ClientTimeout(connect=connect, sock_read=silence),
-            max_line_size=_MAX_HEADER_BYTES,
-            max_field_size=_MAX_HEADER_BYTES,
+            max_line_size=MAX_REPLY_HEADER_BYTES,
+            max_field_size=MAX_REPLY_HEADER_BYTES,
+            max_headers=MAX_REPLY_HEADERS,
         )
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        whole = b"".join(request.stream) if isinstance(request.stream, httpx.ByteStream) else None
+        assert isinstance(request.stream, httpx.AsyncByteStream)
+        body = b"".join(request.stream) if isinstance(request.stream, httpx.ByteStream) else request.stream
         try:
-            if whole is not None and len(whole) <= _WRITTEN_AT_ONCE:
-                response = await self._request(request, whole or None)
+            if body == b"" and request.method != "POST":
+                response = await self._request(request, None)
+            elif isinstance(body, bytes) and len(body) <= _WRITTEN_AT_ONCE:
+                response = await self._send(request, body, None)
             else:
                 # aiohttp's own timer starts only when the body is out, and a stuck upstream may never read it.
                 async with asyncio.timeout(self._connect + self._silence) as deadline:
-                    response = await self._request(request, whole or self._paced(request, deadline))
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+                    response = await self._send(request, body, deadline)
+        except _FAILURES as error:
             raise _translated(error) from None
-        return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))
+        return httpx.Response(response.status, headers=response.raw_headers, stream=_ReplyBody(response))
 
-    def _request(
-        self, request: httpx.Request, data: bytes | AsyncIterator[bytes] | None
-    ) -> Awaitable[aiohttp.ClientResponse]:
+    async def _send(
+        self, request: httpx.Request, body: bytes | httpx.AsyncByteStream, deadline: asyncio.Timeout | None
+    ) -> aiohttp.ClientResponse:
+        """Takes another connection only if the last was found closed before its first byte."""
+        passed_over = 0
+        while True:
+            payload = _RequestBody(body, self._used, deadline, self._silence)
+            try:
+                return await self._request(request, payload)
+            except _FAILURES as error:
+                passed_over += 1
+                if not payload.found_closed or passed_over > _MAX_CLOSED_CONNECTIONS:
+                    raise
+                drop_tracebacks(error)
+
+    def _request(self, request: httpx.Request, body: _RequestBody | None) -> Awaitable[aiohttp.ClientResponse]:
         target = request.extensions.get("target") or request.url.raw_path
         return self._session.request(
             request.method,
             yarl.URL(self._origin + target.decode("latin-1"), encoded=True),
             headers=[(name.decode(), header_text(value)) for name, value in request.headers.raw],
-            data=data,
+            data=body,
             allow_redirects=False,
             proxy=self._proxy,
         )
-
-    async def _paced(self, request: httpx.Request, deadline: asyncio.Timeout) -> AsyncIterator[bytes]:
-        assert isinstance(request.stream, httpx.AsyncByteStream)
-        async for chunk in request.stream:
-            with contextlib.suppress(RuntimeError):  # The reply's headers have come, and the deadline is over.
-                deadline.reschedule(asyncio.get_running_loop().time() + self._silence)
-            yield chunk
 
     async def aclose(self) -> None:
         await self._session.close()

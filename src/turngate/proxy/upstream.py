@@ -1,16 +1,18 @@
 """The way to one upstream: its origin, its key, its certificates and the forward proxy, if there is one."""
 
 import base64
+import contextlib
+import ipaddress
 import ssl
 import urllib.request
 from urllib.parse import unquote, urlsplit
 
 import httpx
 
-from turngate.proxy import headers
+from turngate.proxy import headers, refusal
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Target
-from turngate.proxy.transport import AiohttpTransport
+from turngate.proxy.transport import AiohttpTransport, OutOfDescriptors
 from turngate.serving.listener import Headers
 from turngate.settings import Settings, SettingsError, is_loopback
 from turngate.settings.upstreams import Upstream
@@ -58,6 +60,8 @@ class Link:
         request = httpx.Request(method, self.origin, headers=sent, stream=body, extensions={"target": target})
         try:
             response = await self.transport.handle_async_request(request)
+        except OutOfDescriptors:
+            raise refusal.out_of_descriptors() from None
         except httpx.TransportError as error:
             raise self.failure(str(error), silent=isinstance(error, httpx.ReadTimeout)) from None
         if not 200 <= response.status_code <= 599:
@@ -82,10 +86,20 @@ def _trust(settings: Settings) -> ssl.SSLContext:
 def _proxy_from_environment(scheme: str, host: str) -> str | None:
     proxies = urllib.request.getproxies()
     proxy = proxies.get(scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(host):
+    if not proxy or urllib.request.proxy_bypass(host) or _is_exempt_address(host, proxies.get("no", "")):
         return None
     if "://" in proxy and not proxy.startswith(("http://", "https://")):
         if is_loopback(urlsplit(f"//{host}").hostname or ""):
             return None
         raise SettingsError("the environment names a forward proxy that is not HTTP: set forward_proxy or NO_PROXY")
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_exempt_address(host: str, no_proxy: str) -> bool:
+    """urllib compares NO_PROXY's entries as text, and so misses a CIDR range, and IPv6 without its brackets."""
+    for entry in no_proxy.replace(",", " ").split():
+        with contextlib.suppress(ValueError):  # One of the two is a name.
+            network = ipaddress.ip_network(entry.replace("[", "").replace("]", ""), strict=False)
+            if ipaddress.ip_address(urlsplit(f"//{host}").hostname or "") in network:
+                return True
+    return False

@@ -3,13 +3,15 @@
 import asyncio
 import contextlib
 
+from websockets import http11
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from turngate.proxy import headers
+from turngate.proxy import headers, refusal
+from turngate.proxy.errors import lacks_descriptors
 from turngate.proxy.exchange import Exchange
+from turngate.proxy.headers import header_text
 from turngate.proxy.target import Target
-from turngate.proxy.transport import header_text
 from turngate.proxy.upstream import Link
 from turngate.records.metrics import Metrics
 from turngate.serving.listener import Headers
@@ -17,6 +19,9 @@ from turngate.settings import Settings
 
 _NO_CODE, _ABNORMAL = 1005, 1006  # Reported by libraries, and never to be sent.
 _GOING_AWAY, _SERVER_ERROR = 1001, 1011
+
+# websockets has no parameter for these.
+http11.MAX_NUM_HEADERS, http11.MAX_LINE_LENGTH = headers.MAX_REPLY_HEADERS, headers.MAX_REPLY_HEADER_BYTES
 
 
 class _Connect(connect):
@@ -62,7 +67,9 @@ async def relay(exchange: Exchange, target: Target, link: Link, settings: Settin
         return
     except TimeoutError:
         raise link.failure("it did not finish the WebSocket handshake in time", silent=True) from None
-    except (OSError, EOFError, ValueError, WebSocketException):
+    except (OSError, EOFError, ValueError, WebSocketException) as error:
+        if lacks_descriptors(error):
+            raise refusal.out_of_descriptors() from None
         raise link.failure("the WebSocket handshake failed") from None
 
     exchange.replying, name = True, target.upstream.name

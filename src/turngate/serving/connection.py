@@ -6,15 +6,32 @@ declared uvicorn, and CI on the newest.
 
 import asyncio
 import math
+import socket
+import struct
 import time
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 _KEY = "turngate.connection"
 _MAX_HEAD_BYTES = 128 * 1024
+
+
+class _Http10Cycle(RequestResponseCycle):
+    """HTTP/1.0 has no chunks, and uvicorn would send them. A reply of unknown length ends when the connection does."""
+
+    unframed = False
+
+    async def send(self, message: Any) -> None:
+        if message["type"] == "http.response.start":
+            if all(name.lower() != b"content-length" for name, _ in message.get("headers", ())):
+                self.unframed, self.chunked_encoding = True, False
+        elif self.unframed:
+            self.expected_content_length = len(message.get("body", b""))
+        await super().send(message)
 
 
 class Connection(HttpToolsProtocol):
@@ -30,7 +47,7 @@ class Connection(HttpToolsProtocol):
 
     @staticmethod
     def of(scope: Mapping[str, Any]) -> "Connection":
-        connection: Connection = scope[_KEY]
+        connection: Connection = scope[_KEY]()
         return connection
 
     def watch(self, request: object, on_lost: Callable[[], object]) -> None:
@@ -57,6 +74,10 @@ class Connection(HttpToolsProtocol):
         """Send what is buffered and close, without the mark that ends a reply: the client must see a failure."""
         self._on_lost = None
         self.cycle.disconnected = True
+        if isinstance(self.cycle, _Http10Cycle) and self.cycle.unframed and not self.transport.is_closing():
+            # There a close is that mark, so this one has to be a reset.
+            linger = struct.pack("ii", 1, 0)
+            self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
         self.transport.close()
 
     def expire(self, now: float, head_timeout: float, write_timeout: float) -> None:
@@ -79,6 +100,9 @@ class Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self.lost = True
+        if self.pipeline:  # These will never run, and each refers back to the connection.
+            for waiting, _ in self.pipeline:
+                waiting.on_response = lambda: None
         if self._on_lost is not None:
             self._on_lost()
 
@@ -119,14 +143,15 @@ class Connection(HttpToolsProtocol):
         if method == b"CONNECT":
             self.send_400_response("This is a reverse proxy: use it as the base URL.")
             return
-        head = [b"%b %b HTTP/1.1" % (method, self.url)]
+        head = [b"%b %b HTTP/%b" % (method, self.url, self.parser.get_http_version().encode())]
         head += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
         self.parser = httptools.HttpRequestParser(self)
         self.data_received(b"\r\n".join(head) + b"\r\n\r\n" + rest)
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
-        self.scope[_KEY] = self  # type: ignore[literal-required]
+        # Weak, or the connection and its unread bytes would be a cycle. uvicorn holds it while a request runs.
+        self.scope[_KEY] = weakref.ref(self)  # type: ignore[literal-required]
         self.head_started = time.monotonic()
 
     def on_headers_complete(self) -> None:
@@ -135,6 +160,8 @@ class Connection(HttpToolsProtocol):
         if not self._declined_upgrade:
             self.headers = list(self.headers)  # The parser would add a chunked body's trailers to the scope's list.
             super().on_headers_complete()
+            if self.scope["http_version"] == "1.0" and self.cycle is not None:
+                self.cycle.__class__ = _Http10Cycle
 
     def on_message_complete(self) -> None:
         if not self._declined_upgrade:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
@@ -13,6 +13,8 @@ from turngate.core.policy import UNCERTAIN_BODY_RULES, Policy
 from turngate.core.providers import profile_of
 from turngate.core.text import quote
 from turngate.settings import DEFAULT_UPSTREAM, Mode, Settings, SettingsError, UpstreamSettings, is_loopback
+
+_SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|auth|pass|cred", re.IGNORECASE)
 
 
 class Upstream(BaseModel):
@@ -24,6 +26,7 @@ class Upstream(BaseModel):
     checker: Checker
     extra_body: dict[Api, dict[str, Any]]
     api_key: SecretStr | None
+    holds_credential: bool  # The operator's: in `api_key`, or in the URL.
 
     @property
     def prefix(self) -> str:
@@ -95,4 +98,6 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
         checker=checker,
         extra_body=own.extra_body,
         api_key=SecretStr(key) if key else None,
+        holds_credential=bool(key or parts.username or parts.password)
+        or any(_SECRET_PARAMETER.search(parameter) for parameter, _ in parse_qsl(parts.query)),
     )

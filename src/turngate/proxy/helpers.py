@@ -1,0 +1,126 @@
+"""Decides on a very large body in a helper process. Parsing holds the interpreter's lock, so a thread would not do."""
+
+import asyncio
+import gc
+import multiprocessing
+import os
+import random
+import sys
+import threading
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+from turngate.proxy.decision import Decision, Job, decide
+from turngate.proxy.errors import drop_tracebacks
+
+_HELPERS = 2
+_IDLE_SECONDS = 30  # Then a helper goes, and gives its memory back.
+_MAX_SECONDS = 300  # A pool waits for ever on a process that died while it wrote its answer.
+_SMALL_BYTES = 256 * 1024
+# A check of either takes about 30 ms, and that is as long as other requests may be kept waiting.
+_MANY_BYTES = 24 * 1024 * 1024
+_MANY_VALUES = 150_000
+_COST_OF_EDITING = 12  # In checks: the body is parsed exactly, mended, checked again and written out.
+_WINDOWS, _WINDOW_BYTES = 128, 64
+
+
+def is_heavy(job: Job) -> bool:
+    """The work lies mostly in the number of values, which a sample estimates. Megabytes of base64 are cheap."""
+    data = job.data
+    if len(data) < _SMALL_BYTES:
+        return False
+    # At even distances, every window could fall on the same spot of messages that are all one length.
+    stretch = len(data) // _WINDOWS
+    starts = (number * stretch + int(random.random() * stretch) for number in range(_WINDOWS))
+    sample = b"".join([data[start : start + _WINDOW_BYTES] for start in starts])
+    values = sum(map(sample.count, b",[{")) * len(data) / len(sample)
+    cost = values / _MANY_VALUES + len(data) / _MANY_BYTES
+    return cost * (_COST_OF_EDITING if job.may_edit else 1) > 1
+
+
+class Helpers:
+    """Each helper is a pool of one process, so that its crash touches no other request."""
+
+    def __init__(self) -> None:
+        self._free = asyncio.Semaphore(_HELPERS)
+        self._idle: dict[ProcessPoolExecutor, asyncio.TimerHandle] = {}
+        self._running: set[asyncio.Task[Decision]] = set()
+        self._closed = False
+
+    async def decide(self, job: Job) -> Decision:
+        """A job that has begun keeps its helper to the end, also if its client leaves."""
+        await self._free.acquire()
+        task = asyncio.create_task(self._run(job))
+        self._running.add(task)
+        task.add_done_callback(self._finished)
+        return await asyncio.shield(task)
+
+    def _finished(self, task: asyncio.Task[Decision]) -> None:
+        self._running.discard(task)
+        self._free.release()
+
+    async def _run(self, job: Job) -> Decision:
+        try:
+            return await self._run_in(self._take_idle() or _new_helper(), job)
+        except BrokenProcessPool as error:  # It may have been killed while idle, through no fault of this job.
+            drop_tracebacks(error)
+            if self._closed:
+                raise
+        return await self._run_in(_new_helper(), job)
+
+    async def _run_in(self, helper: ProcessPoolExecutor, job: Job) -> Decision:
+        loop = asyncio.get_running_loop()
+        try:
+            async with asyncio.timeout(_MAX_SECONDS):
+                decision = await loop.run_in_executor(helper, _decide_and_collect, job)
+        except BaseException:
+            helper.shutdown(wait=self._closed)  # At the exit, its semaphores have to be gone first.
+            raise
+        self._idle[helper] = loop.call_later(_IDLE_SECONDS, self._retire, helper)
+        return decision
+
+    def _take_idle(self) -> ProcessPoolExecutor | None:
+        if not self._idle:
+            return None
+        helper, timer = self._idle.popitem()
+        timer.cancel()
+        return helper
+
+    def _retire(self, helper: ProcessPoolExecutor) -> None:
+        del self._idle[helper]
+        helper.shutdown(wait=False)
+
+    async def aclose(self) -> None:
+        self._closed = True
+        while helper := self._take_idle():
+            helper.shutdown()
+        for process in multiprocessing.active_children():
+            process.kill()
+        if self._running:
+            await asyncio.wait(self._running, timeout=1)
+
+
+def _new_helper() -> ProcessPoolExecutor:
+    os.environ["PYTHONSAFEPATH"] = "1"  # Or a file in the current folder could stand in for a standard module.
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=_start_helper)
+
+
+def _start_helper() -> None:
+    if sys.platform != "win32":
+        os.setsid()  # A Ctrl-C is for the server, which lets open requests finish.
+    threading.Thread(target=_end_with_worker, daemon=True).start()
+    gc.freeze()
+    gc.disable()
+
+
+def _end_with_worker() -> None:
+    """A pool's process does not notice by itself that its parent was killed."""
+    if worker := multiprocessing.parent_process():
+        worker.join()
+        os._exit(1)
+
+
+def _decide_and_collect(job: Job) -> Decision:
+    try:
+        return decide(job)
+    finally:
+        gc.collect()
