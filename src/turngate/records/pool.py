@@ -3,10 +3,11 @@
 import contextlib
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from turngate.records.database import Database, StoreError, StoreUnavailable
-from turngate.records.schema import open_store
+from turngate.records.schema import SIDE_FILES, folder_lock, open_store
 
 T = TypeVar("T")
 
@@ -49,7 +50,7 @@ class Pool:
         if database.postgres:
             return _Connection(database, {})
         database.run("SELECT 1 FROM turngate_meta")  # The first read makes the other two files.
-        paths = (os.path.expanduser(self.location) + suffix for suffix in ("", "-wal", "-shm"))
+        paths = (os.path.expanduser(self.location) + suffix for suffix in ("", *SIDE_FILES))
         return _Connection(database, {path: _inode(path) for path in paths})
 
     def _is_usable(self, connection: _Connection) -> bool:
@@ -61,14 +62,16 @@ class Pool:
                 return False
             return True
         main, *others = inodes
-        if _inode(main) == inodes[main]:  # SQLite itself would go on writing to a file that has no name.
+        # SQLite itself would go on writing to a file that has no name.
+        if inodes[main] is not None and _inode(main) == inodes[main]:
             return True
         with contextlib.suppress(StoreError):
             database.run("PRAGMA wal_checkpoint")  # A file that was moved gets what was still in its log.
-        for path in others:
-            if _inode(path) == inodes[path]:  # They belong to the old file, and would corrupt the new one.
-                with contextlib.suppress(OSError):
-                    os.unlink(path)
+        with folder_lock(Path(main)):
+            for path in others:
+                if _inode(path) == inodes[path]:  # They belong to the old file, and would corrupt one put in its place.
+                    with contextlib.suppress(OSError):
+                        os.unlink(path)
         self._on_replaced()
         return False
 

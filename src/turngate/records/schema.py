@@ -3,16 +3,19 @@
 To change the schema, append a migration. A released one is never edited: stores made with it must go on opening.
 """
 
+import contextlib
 import os
 import secrets
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from turngate.core.text import inert
 from turngate.records.database import Database, StoreError, StoreUnavailable, shown
 
 _APPLICATION_ID = 0x54474154  # "TGAT", in bytes 68 to 71 of a SQLite file.
+SIDE_FILES = ("-wal", "-shm")  # What SQLite keeps beside an open file.
 
 MIGRATIONS: Sequence[Sequence[str]] = (
     (
@@ -75,7 +78,7 @@ def _prepare_file(path: Path, create: bool) -> None:
             if not create:
                 raise StoreUnavailable(f"there is no store at {path} yet. `turngate serve` makes it; --store names one")
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))  # It may come to hold message text.
+            _create_file(path)
         elif 0 < path.stat().st_size < 512:  # SQLite would take a file of one byte for an empty database.
             raise StoreError(f"{path} is corrupt, or is no turngate store: it is too short")
     except FileExistsError:
@@ -83,6 +86,28 @@ def _prepare_file(path: Path, create: bool) -> None:
             raise StoreUnavailable(f"cannot use the store {path}: its folder is a file") from None
     except OSError as error:
         raise StoreUnavailable(f"cannot use the store {path}: {error.strerror}") from None
+
+
+def _create_file(path: Path) -> None:
+    with folder_lock(path):
+        if not path.exists():  # Another process may have been first.
+            for suffix in SIDE_FILES:  # Those of a deleted file may still be in use, and would corrupt this one.
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))  # It may come to hold message text.
+
+
+@contextlib.contextmanager
+def folder_lock(path: Path) -> Iterator[None]:
+    """Processes take turns at making a store's files and at removing them, where the file system has locks."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                folder = os.open(path.parent, os.O_RDONLY)
+                stack.callback(os.close, folder)
+                fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
 
 
 def _version(database: Database) -> int:
