@@ -17,8 +17,8 @@ from benchmarks.load import Work
 from benchmarks.targets import Target
 from tests.support.processes import COMMAND
 from turngate.core.rules import RULES
-from turngate.records import schema, store
-from turngate.records.record import Record, now, timestamp
+from turngate.store import record_table, schema
+from turngate.telemetry.record import Record, now, timestamp
 
 Rows = Iterator[list[str]]
 _RECORDS = 1_000_000
@@ -83,7 +83,7 @@ def _fill(location: str) -> None:
         {"event": "rejected", "timestamp": timestamp(newest), "request_id": "", "findings": [finding], "shape": shape}
     )
 
-    def entry(number: int) -> store.Entry:
+    def entry(number: int) -> record_table.Entry:
         problem = 0 if number >= 0.8 * _RECORDS else rng.randrange(200) if number % 2 else number
         own = {
             "request_id": f"tg_{number:024}",
@@ -91,11 +91,13 @@ def _fill(location: str) -> None:
             "upstream": "default",
         }
         kind = {"rule": rules[problem % 19], "model": f"model-{problem % 7}", "client": f"agent-{problem % 23}"}
-        return store.Entry(model.model_copy(update={**own, **kind, "fingerprint": f"{hash((problem,)) % 2**64:016x}"}))
+        return record_table.Entry(
+            model.model_copy(update={**own, **kind, "fingerprint": f"{hash((problem,)) % 2**64:016x}"})
+        )
 
     with contextlib.closing(schema.open_store(location)) as database:
         for start in range(0, _RECORDS, 20_000):
-            store.insert(database, map(entry, range(start, start + 20_000)))
+            record_table.insert(database, map(entry, range(start, start + 20_000)))
         if database.postgres:
             database.run("VACUUM ANALYZE")  # Autovacuum would have by now.
 

@@ -18,13 +18,13 @@ import click
 import pytest
 
 from docs import generate
-from interop.environments import PACKAGES
+from tests.interop.environments import PACKAGES
 from tests.support.processes import PATIENCE, Served
 from turngate.cli import main
-from turngate.records.metrics import OUTCOMES, Metrics
-from turngate.records.record import EVENTS, Record
 from turngate.settings.loading import load
 from turngate.settings.upstreams import resolve_upstreams
+from turngate.telemetry.metrics import OUTCOMES, Metrics
+from turngate.telemetry.record import EVENTS, Record
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -131,7 +131,7 @@ def test_every_field_event_and_metric_is_described():
 
 
 def test_each_frameworks_line_is_the_one_that_is_run():
-    agents = "".join(path.read_text() for path in (ROOT / "interop/agents").glob("with_*"))
+    agents = "".join(path.read_text() for path in (ROOT / "tests/interop/agents").glob("with_*"))
     table = text_of("testing.md").partition("## Frameworks")[2]
     lines = re.findall(r"\| `(.*BASE_URL.*)` \|", table)
     assert lines

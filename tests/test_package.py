@@ -8,8 +8,8 @@ import turngate
 import turngate.testing
 from tests.support.processes import run
 from turngate.core.rules import RULES
-from turngate.records.record import Record
 from turngate.settings import Settings
+from turngate.telemetry.record import Record
 
 
 def test_exports():

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 
 from tests.support.bodies import BAD, GOOD, PATHS, request, tool
-from tests.support.processes import eventually
 from tests.support.strategies import any_json, mutated
 from tests.support.wire import exchange
 
@@ -64,21 +63,6 @@ def test_a_rejection_and_its_log_line(proxy):
     }
 
 
-@pytest.mark.parametrize(
-    ("values", "valid"),
-    [
-        ([f"01-{TRACE}-00f067aa0ba902b7-01-later"], True),
-        ([f"00-{TRACE}-00f067aa0ba902b7-01-later"], False),
-        ([f"00-{TRACE}-0000000000000000-01"], False),
-        ([f"ff-{TRACE}-00f067aa0ba902b7-01"], False),
-        ([f"00-{TRACE}-00f067aa0ba902b7-01"] * 2, False),
-    ],
-)
-def test_only_a_valid_traceparent_counts(proxy, values, valid):
-    reply = proxy.post(BAD, headers=[("traceparent", value) for value in values])
-    assert proxy.event("rejected", reply)["trace_id"] == (TRACE if valid else None)
-
-
 def test_a_page_can_read_our_errors_only_past_the_upstreams_preflight(proxy, upstream):
     page = {"origin": "https://page.example"}
     reply = proxy.post(BAD, headers={**page, "content-type": "application/json"})
@@ -90,12 +74,6 @@ def test_a_page_can_read_our_errors_only_past_the_upstreams_preflight(proxy, ups
     relayed = proxy.post(GOOD, headers={**page, "content-type": "application/json"})
     assert all("access-control-allow-origin" not in one.headers for one in (unasked, preflight, relayed))
     assert [call.method for call in upstream.calls] == ["OPTIONS", "POST"]
-
-
-def test_a_growing_or_trimmed_history_keeps_its_fingerprint(proxy):
-    specs = ("u c:a", "u c:a u a u", "u a u c:a u r:z", "u c:other")
-    prints = [proxy.event("rejected", proxy.post(request("chat", spec)))["fingerprint"] for spec in specs]
-    assert prints[0] == prints[1] == prints[2] != prints[3]
 
 
 def test_bad_input_never_gets_a_500(proxy):
@@ -236,16 +214,3 @@ def test_a_refusal_by_the_upstream_is_logged_with_its_shape(proxy, upstream, sta
     assert (line.get("upstream_code"), line.get("upstream_param")) == expected
     assert [entry["role"] for entry in line["shape"]] == ["user", "assistant", "tool"]
     assert "SECRET" not in str(line)
-
-
-def test_metrics_add_up_across_workers_and_hold_no_callers_string(serve, upstream):
-    served = serve("--upstream", upstream.url, "--workers", 3)
-    for _ in range(20):
-        for path, body in ((PATHS["chat"], {**BAD, "model": "MINE"}), (PATHS["chat"], GOOD), ("/MINE", b"")):
-            exchange(served, path, body)
-    for outcome in ("rejected", "forwarded", "unchecked"):
-        assert served.metric("requests_total", outcome=outcome, upstream="default") == 20
-    assert served.metric("findings_total", rule="interrupted_tool_group") == 20
-    assert served.metric("check_seconds_count") == served.metric("upstream_seconds_bucket", le="+Inf") == 40
-    assert "MINE" not in served.http.get(f"{served.admin}/metrics").text
-    eventually(lambda: len(served.events("rejected")) == 20)

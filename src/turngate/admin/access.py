@@ -6,8 +6,8 @@ from collections.abc import MutableMapping
 from typing import Any
 
 from turngate.core.decoding import encode
-from turngate.serving.access import Hosts, token_matches
-from turngate.serving.listener import App, Receive, Scope, Send, respond
+from turngate.runtime.access import Hosts, token_matches
+from turngate.runtime.asgi import App, Receive, Scope, Send, respond
 from turngate.settings import Settings, is_loopback
 
 _OPEN_PATHS = (b"/metrics", b"/healthz", b"/readyz")

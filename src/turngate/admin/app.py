@@ -13,12 +13,13 @@ from turngate.admin.replies import RawBody, json_reply
 from turngate.core.checking import Checker
 from turngate.core.findings import Api, RequestRejected
 from turngate.core.providers import PROFILES
-from turngate.records.database import StoreError
-from turngate.records.recorder import Recorder
-from turngate.records.sessions import AmbiguousSession, NoSuchSession
-from turngate.serving.listener import App
+from turngate.runtime.asgi import App
 from turngate.settings import Settings
 from turngate.settings.upstreams import Upstream
+from turngate.store.database import StoreError
+from turngate.store.pool import Pool
+from turngate.store.sessions import AmbiguousSession, NoSuchSession
+from turngate.telemetry.metrics import Metrics
 
 _STATUSES = {NoSuchSession: 404, AmbiguousSession: 409, RequestRejected: 400, StoreError: 503}
 
@@ -27,7 +28,8 @@ def create(
     settings: Settings,
     upstreams: Mapping[str, Upstream],
     base_urls: Mapping[str, str],
-    recorder: Recorder,
+    metrics: Metrics,
+    pool: Pool | None,
     is_ready: Callable[[], bool],
 ) -> App:
     app = FastAPI(openapi_url=None)  # Its documentation pages would load scripts from a CDN.
@@ -35,8 +37,8 @@ def create(
         app.add_exception_handler(kind, _answering(status))
 
     @app.get("/metrics")
-    async def metrics() -> Response:
-        return Response(recorder.metrics.render(), media_type="text/plain; version=0.0.4; charset=utf-8")
+    async def render_metrics() -> Response:
+        return Response(metrics.render(), media_type="text/plain; version=0.0.4; charset=utf-8")
 
     @app.get("/healthz")
     @app.get("/readyz")
@@ -50,7 +52,7 @@ def create(
             {"name": name, "base_url": base_urls[name], "mode": upstream.mode, "profile": upstream.checker.profile}
             for name, upstream in upstreams.items()
         ]
-        features = {"store": recorder.pool is not None, "sessions": settings.sessions, "capture": settings.capture}
+        features = {"store": pool is not None, "sessions": settings.sessions, "capture": settings.capture}
         return json_reply({"version": __version__, "upstreams": described, "profiles": list(PROFILES), **features})
 
     @app.post("/api/check")
@@ -61,8 +63,8 @@ def create(
             raise HTTPException(400, str(error)) from None
         return json_reply(playground.examine(body, api, checker, settings.repair_unanswered))
 
-    app.include_router(record_routes.router(recorder.pool))
-    app.include_router(session_routes.router(recorder.pool))
+    app.include_router(record_routes.router(pool))
+    app.include_router(session_routes.router(pool))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return AdminAccess(app, settings)
 

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from turngate.admin.replies import in_store, json_reply
 from turngate.core.findings import Json
 from turngate.core.rules import RULES
-from turngate.records import store
-from turngate.records.database import Database
-from turngate.records.pool import Pool
-from turngate.records.record import now
+from turngate.store import record_table
+from turngate.store.database import Database
+from turngate.store.pool import Pool
+from turngate.telemetry.record import now
 
 _BARS = 60
 Minutes = Annotated[int, Query(ge=1, le=60 * 24 * 36500)]
@@ -23,11 +23,11 @@ def _filter(
     model: str | None = None,
     client: str | None = None,
     upstream: str | None = None,
-) -> store.Filter:
-    return store.Filter(event, rule, model, client, upstream, since=now() - minutes * 60_000)
+) -> record_table.Filter:
+    return record_table.Filter(event, rule, model, client, upstream, since=now() - minutes * 60_000)
 
 
-Where = Annotated[store.Filter, Depends(_filter)]
+Where = Annotated[record_table.Filter, Depends(_filter)]
 
 
 def router(pool: Pool | None) -> APIRouter:
@@ -35,7 +35,7 @@ def router(pool: Pool | None) -> APIRouter:
 
     @routes.get("/problems")
     def problems(where: Where, limit: Annotated[int, Query(ge=1, le=500)] = 50) -> Response:
-        return json_reply(in_store(pool, lambda database: store.problems(database, where, limit)))
+        return json_reply(in_store(pool, lambda database: record_table.problems(database, where, limit)))
 
     @routes.get("/summary")
     def summary(where: Where, minutes: Minutes = 60 * 24) -> Response:
@@ -44,8 +44,8 @@ def router(pool: Pool | None) -> APIRouter:
 
         def work(database: Database) -> Json:
             return {
-                **store.summary(database, where),
-                "timeline": store.timeline(database, where, start, step, _BARS + 1),
+                **record_table.summary(database, where),
+                "timeline": record_table.timeline(database, where, start, step, _BARS + 1),
             }
 
         return json_reply(in_store(pool, work))
@@ -53,14 +53,14 @@ def router(pool: Pool | None) -> APIRouter:
     @routes.get("/records/{request_id}")
     def record(request_id: str) -> Response:
         def work(database: Database) -> Json:
-            found = store.by_request(database, request_id)
+            found = record_table.by_request(database, request_id)
             if not found:
                 raise HTTPException(404, "there is no record of this request. Retention may have removed it.")
             rules = {finding["rule"] for one in found for finding in one["findings"]} & RULES.keys()
             return {
                 "records": found,
-                "problem": store.problem_span(database, found[0]["fingerprint"]),
-                "captured": store.capture(database, request_id) is not None,
+                "problem": record_table.problem_span(database, found[0]["fingerprint"]),
+                "captured": record_table.capture(database, request_id) is not None,
                 "explanations": {rule_id: RULES[rule_id].explanation for rule_id in rules},
             }
 
@@ -68,7 +68,7 @@ def router(pool: Pool | None) -> APIRouter:
 
     @routes.get("/records/{request_id}/body")
     def captured_body(request_id: str) -> Response:
-        body = in_store(pool, lambda database: store.capture(database, request_id))
+        body = in_store(pool, lambda database: record_table.capture(database, request_id))
         if body is None:
             raise HTTPException(404, "this body was not kept: capture is off, or it was too large or is too old.")
         headers = {"content-disposition": 'attachment; filename="request.json"'}

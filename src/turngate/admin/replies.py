@@ -6,8 +6,8 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, HTTPException, Request, Response
 
 from turngate.core.decoding import encode
-from turngate.records.database import Database
-from turngate.records.pool import Pool
+from turngate.store.database import Database
+from turngate.store.pool import Pool
 
 T = TypeVar("T")
 _MAX_BODY_BYTES = 16 * 1024 * 1024

@@ -10,9 +10,9 @@ from turngate.admin.replies import RawBody, in_store, json_reply
 from turngate.core import forms, readers
 from turngate.core.decoding import Unreadable, decode
 from turngate.core.findings import Api, History, Json
-from turngate.records import sessions
-from turngate.records.database import Database
-from turngate.records.pool import Pool
+from turngate.store import sessions
+from turngate.store.database import Database
+from turngate.store.pool import Pool
 
 
 def router(pool: Pool | None) -> APIRouter:

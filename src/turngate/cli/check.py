@@ -16,7 +16,7 @@ from turngate.core.drawing import draw_checked
 from turngate.core.findings import Api, History, Level, Report, finding_json
 from turngate.core.forms import API_NAMES
 from turngate.core.text import count
-from turngate.records.display import paint
+from turngate.telemetry.display import paint
 
 _BAR_WIDTH = 30
 _REDRAW_SECONDS = 0.1

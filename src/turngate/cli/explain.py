@@ -7,7 +7,7 @@ import click
 from turngate.cli.common import Failure, say
 from turngate.core.rules import RULES, reference
 from turngate.core.text import unknown
-from turngate.records.display import paint
+from turngate.telemetry.display import paint
 
 
 @click.command()

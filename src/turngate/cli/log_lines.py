@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from turngate.core.decoding import as_object, as_text
 from turngate.core.findings import Json
-from turngate.records.record import EVENTS, Record
+from turngate.telemetry.record import EVENTS, Record
 
 _MAX_TRIES = 4  # Braces in a prefix.
 _DECODER = json.JSONDecoder()

@@ -16,12 +16,12 @@ from turngate.cli.store_options import opened, store_options
 from turngate.core.findings import Json
 from turngate.core.rules import RULES
 from turngate.core.text import count, inert, quote, unknown
-from turngate.records import store
-from turngate.records.database import Database, StoreError
-from turngate.records.display import EVENT_TONES, describe, local_time, paint
-from turngate.records.record import EVENTS, Record, milliseconds, now
-from turngate.records.schema import scratch_store
-from turngate.records.store import Filter
+from turngate.store import record_table
+from turngate.store.database import Database, StoreError
+from turngate.store.record_table import Filter
+from turngate.store.schema import scratch_store
+from turngate.telemetry.display import EVENT_TONES, describe, local_time, paint
+from turngate.telemetry.record import EVENTS, Record, milliseconds, now
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PROBLEMS = 20
@@ -113,9 +113,9 @@ def _read(source: str, follow: bool = False) -> Iterator[Record]:
 def _loaded(source: str) -> Iterator[Database]:
     """A saved log goes into a scratch store, so that it gets the same queries."""
     with contextlib.closing(scratch_store()) as database:
-        entries = map(store.Entry, _read(source))
+        entries = map(record_table.Entry, _read(source))
         while batch := list(islice(entries, 1000)):
-            store.insert(database, batch)
+            record_table.insert(database, batch)
         yield database
 
 
@@ -127,10 +127,10 @@ def _print(record: Json, output: str) -> None:
 
 
 def _show(database: Database, request_id: str, output: str, body: bool, store_words: list[str]) -> None:
-    found = store.by_request(database, request_id)
+    found = record_table.by_request(database, request_id)
     if not found:
         raise Failure(f"there is no record of {quote(request_id)}. A request without findings leaves none")
-    captured = store.capture(database, request_id)
+    captured = record_table.capture(database, request_id)
     if body:
         if captured is None:
             raise Failure("this body was not kept: capture is off, or it was too large or is too old")
@@ -139,7 +139,7 @@ def _show(database: Database, request_id: str, output: str, body: bool, store_wo
     for record in found:
         _print(record, output)
     if output == "text":
-        say(_span(store.problem_span(database, found[0]["fingerprint"] or request_id)).capitalize() + ".")
+        say(_span(record_table.problem_span(database, found[0]["fingerprint"] or request_id)).capitalize() + ".")
         if captured is not None:
             say(_hint(found, captured, ["turngate", "logs", request_id, "--body", *store_words]))
 
@@ -169,10 +169,10 @@ def _span(problem: Json) -> str:
 
 def _list(database: Database, where: Filter, limit: int | None, output: str) -> None:
     if output == "json":
-        for record in store.latest(database, where, limit) if limit else store.records(database, where):
+        for record in record_table.latest(database, where, limit) if limit else record_table.records(database, where):
             say_json(record)
         return
-    problems = store.problems(database, where, limit or _PROBLEMS)
+    problems = record_table.problems(database, where, limit or _PROBLEMS)
     for problem in reversed(problems):  # The newest stands next to the prompt.
         record = problem["record"]
         what = record["rule"] or f"{record.get('upstream_status')} {record.get('upstream_code') or ''}".strip()
@@ -190,24 +190,24 @@ def _list(database: Database, where: Filter, limit: int | None, output: str) -> 
 
 
 def _summarise(database: Database, where: Filter, output: str) -> None:
-    totals = store.summary(database, where)
+    totals = record_table.summary(database, where)
     if output == "json":
         say_json(totals)
         return
     say(count(totals["total"], "record"))
-    for name in store.DIMENSIONS if totals["total"] else ():
+    for name in record_table.DIMENSIONS if totals["total"] else ():
         say(f"\n{click.style(f'By {name}', bold=True)}")
         say(table((f"{row['count']:>10,}", inert(row["name"]) or "(none)") for row in totals[name]))
 
 
 def _follow(database: Database, where: Filter, recent: int, output: str) -> None:
     with database.snapshot():
-        seen, backlog = store.last_seq(database), store.latest(database, where, recent)
+        seen, backlog = record_table.last_seq(database), record_table.latest(database, where, recent)
     for record in backlog:
         _print(record, output)
     while True:
         time.sleep(_POLL_SECONDS)
-        newest = store.last_seq(database)
-        for record in store.records(database, where, seen, newest):
+        newest = record_table.last_seq(database)
+        for record in record_table.records(database, where, seen, newest):
             _print(record, output)
         seen = max(seen, newest)

@@ -11,10 +11,10 @@ from turngate.cli.common import Failure, say
 from turngate.core.decoding import encode
 from turngate.core.findings import History, Level
 from turngate.core.text import inert
-from turngate.testing import script
+from turngate.mock import script
 
 if TYPE_CHECKING:
-    from turngate.testing.app import Received
+    from turngate.mock.app import Received
 
 
 @click.command()
@@ -35,8 +35,8 @@ def mock(
     record: BinaryIO | None,
 ) -> None:
     """Run the strict provider alone. It needs no key and no network."""
-    from turngate.serving import listener
-    from turngate.testing.app import ProviderApp
+    from turngate.mock.app import ProviderApp
+    from turngate.runtime import listener, process, sockets
 
     def on_request(received: "Received") -> None:
         say(f"{'accepted' if received.report.ok else 'refused'} {inert(received.path, 200)}")
@@ -49,20 +49,20 @@ def mock(
     app = ProviderApp(common.checker_for(profile, history, rules), on_request)
     app.replies.extend(_replies(script_file) if script_file else ())
     try:
-        listening = listener.bind(host, port)
-    except listener.ListenError as error:
+        listening = sockets.bind(host, port)
+    except sockets.ListenError as error:
         raise Failure(str(error)) from None
     stops: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, frame: stops.append(received))
-    say(f"turngate mock: base_url {listener.url_of(listening)}/v1, profile {app.checker.profile}", err=True)
+    say(f"turngate mock: base_url {sockets.url_of(listening)}/v1, profile {app.checker.profile}", err=True)
 
     async def serve() -> None:
         async with listener.Listener(app, listening).running():
             while not stops:
                 await asyncio.sleep(0.05)
 
-    listener.run(serve())
+    process.run(serve())
 
 
 def _replies(path: str) -> list[script.Reply]:

@@ -13,7 +13,7 @@ from turngate.core.checking import Checked, Checker
 from turngate.core.decoding import Document, encode
 from turngate.core.drawing import draw_checked
 from turngate.core.findings import Api, Json, Report
-from turngate.records.display import paint
+from turngate.telemetry.display import paint
 
 # Returns the edited body and what was done, or the findings that stand in the way.
 Rewrite = Callable[[saved.Saved, Document, Checked, Checker], tuple[Json, list[str]] | Report]

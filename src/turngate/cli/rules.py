@@ -5,7 +5,7 @@ import click
 from turngate.cli import common
 from turngate.core.findings import APIS, Api
 from turngate.core.rules import RULES
-from turngate.records.display import paint
+from turngate.telemetry.display import paint
 
 
 @click.command()

@@ -16,9 +16,9 @@ from turngate.core.decoding import Document, encode
 from turngate.core.drawing import draw
 from turngate.core.findings import HISTORIES, Api, History, RequestRejected, finding_json
 from turngate.core.text import count, inert
-from turngate.records import sessions as journal
-from turngate.records.database import Database
-from turngate.records.display import local_time, paint
+from turngate.store import sessions as journal
+from turngate.store.database import Database
+from turngate.telemetry.display import local_time, paint
 
 
 @click.group()

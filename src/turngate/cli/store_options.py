@@ -9,9 +9,9 @@ import click
 
 from turngate import settings
 from turngate.cli.common import Command, Failure
-from turngate.records.database import Database, StoreError, default_location
-from turngate.records.schema import open_store
 from turngate.settings.loading import load
+from turngate.store.database import Database, StoreError, default_location
+from turngate.store.schema import open_store
 
 config_option = click.option(
     "--config",

@@ -1,1 +1,1 @@
-"""A request's way through the proxy: target, body, decision, upstream, relay."""
+"""A request's way through the proxy. Start at `Flow.run` in flow.py."""

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import httpx
 
-from turngate.core.compression import ENCODINGS, Inflater, UnknownEncoding
 from turngate.proxy import refusal
 from turngate.proxy.refusal import Refusal
-from turngate.serving.connection import Connection
-from turngate.serving.listener import Receive
+from turngate.runtime.asgi import Receive
+from turngate.runtime.listener import Connection
 
 
 class ClientGone(Exception):
@@ -73,14 +72,6 @@ async def read(receive: Receive, declared: int, limit: int, share: Share, timeou
         share.take(len(chunk))
         chunks.append(chunk)
     return b"".join(chunks)
-
-
-def inflater_for(content_encoding: bytes) -> Inflater:
-    try:
-        return Inflater(content_encoding)
-    except UnknownEncoding:
-        text = f"the proxy cannot read this Content-Encoding. Use {', '.join(ENCODINGS)} or none."
-        raise Refusal(415, "unsupported_content_encoding", text) from None
 
 
 class Upload(httpx.AsyncByteStream):

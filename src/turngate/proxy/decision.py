@@ -1,18 +1,30 @@
-"""One decision for one body: refuse it, or forward these bytes. It does no I/O, so a helper process can make it too."""
+"""One decision for one body: refuse it, or forward these bytes. It does no I/O, so a helper process can make it too.
 
-from dataclasses import dataclass, field
+A body is parsed once. Only one that is to be rewritten is parsed again, by the slower parser that keeps numbers exact.
+"""
+
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from turngate.core import outline, readers
 from turngate.core.checking import Checked, Checker, Facts
-from turngate.core.decoding import TooDeep, Unreadable, decode, encode
-from turngate.core.findings import Api, Json, Report
+from turngate.core.decoding import Document, TooDeep, Unreadable, decode, encode
+from turngate.core.findings import Api, Fault, Finding, History, Json, Report
 from turngate.core.policy import UNCERTAIN_BODY_RULES
 from turngate.core.projection import project
-from turngate.core.repairing import Edit, Unanswered, repair
+from turngate.core.repairing import Edit, Repaired, Unanswered, repair
 from turngate.core.text import inert
 
+Verdict = Literal["rejected", "would_reject", "warned", "repaired"]
 _ALWAYS_BINDING = ("policy_violation", "tool_protocol_not_allowed", "projection_not_possible")
+
+
+class Pin(NamedTuple):
+    """The terms on which a session began."""
+
+    id: str
+    api: Api
+    history: History
 
 
 class Job(NamedTuple):
@@ -23,6 +35,7 @@ class Job(NamedTuple):
     facts: Facts
     extra_body: Json | None = None
     unanswered: Unanswered = "answer"
+    session: Pin | None = None
     wants_shape: bool = False  # Also where there is no finding.
     unreadable: str | None = None  # Why `data` could not even be inflated.
 
@@ -31,16 +44,27 @@ class Job(NamedTuple):
         return self.mode == "repair" or self.checker.history == "projected" or bool(self.extra_body)
 
 
-@dataclass(slots=True)
-class Decision:
-    event: Literal["rejected", "would_reject", "warned", "repaired"] | None
+class Decision(NamedTuple):
+    event: Verdict | None  # None for a clean request.
     report: Report
     model: str | None = None
-    shape: list[Json] = field(default_factory=list)
+    shape: Sequence[Json] = ()
     transcript_length: int = 0
-    edits: list[Edit] = field(default_factory=list)
+    edits: Sequence[Edit] = ()
     body: bytes | None = None  # To go in place of the caller's bytes.
     choices: int = 1  # How many the reply is to have.
+
+    @property
+    def broken(self) -> bool:
+        return self.event in ("rejected", "would_reject")
+
+
+class _Treated(NamedTuple):
+    """What the mode makes of a body's own findings."""
+
+    report: Report
+    binding: bool = False  # It is refused even in `observe`.
+    repaired: Repaired | None = None
 
 
 def is_guarded(checker: Checker) -> bool:
@@ -49,66 +73,92 @@ def is_guarded(checker: Checker) -> bool:
 
 
 def decide(job: Job) -> Decision:
-    checker, api = job.checker, job.api
+    checked, treated = _check(job)
+    verdict, report = _verdict(job, treated)
+    view = checked.view
+    if view is None:
+        return Decision(verdict, report)
+    model, asked = job.facts.deployment or view.model, view.body.get("n")
+    repaired = treated.repaired if verdict == "repaired" else None
+    return Decision(
+        verdict,
+        report,
+        model=inert(model) if model else None,
+        shape=outline.shape(view, treated.report.findings) if verdict or job.wants_shape else (),
+        transcript_length=len(view.items),
+        edits=repaired.edits if repaired else (),
+        body=None if verdict == "rejected" else _forwarded_bytes(job, view.body, _edited(job, checked, repaired)),
+        choices=asked if type(asked) is int and asked > 1 else 1,
+    )
+
+
+def _check(job: Job) -> tuple[Checked, _Treated]:
+    checker = job.checker
     try:
         if job.unreadable:
             raise Unreadable(job.unreadable)
-        checked = checker.check_document(decode(job.data, checker.max_depth), api, job.facts)
+        checked = checker.check_document(decode(job.data, checker.max_depth), job.api, job.facts)
     except TooDeep as error:  # A size limit, which neither a mode nor a severity lifts.
-        return Decision("rejected", Checker().unreadable(str(error), api).report)
+        checked = Checker().unreadable(str(error), job.api)
+        return checked, _Treated(checked.report, binding=True)
     except Unreadable as error:
-        checked = checker.unreadable(str(error), api)
-
-    report, view = checked.report, checked.view
-    decision = Decision("warned" if report.findings else None, report)
-    edited = None
-    if report.findings and not report.ok:
-        decision.event = "rejected"
-        if job.mode == "observe":
-            _observe(checker, decision)
-        elif job.mode == "repair" and checker.history == "direct" and view is not None:
-            edited = _repair(job, checked, decision)
-    if view is None:
-        return decision
-    decision.model = job.facts.deployment or view.model or None
-    if type(choices := view.body.get("n")) is int and choices > 1:
-        decision.choices = choices
-    if decision.event or job.wants_shape:
-        decision.model = decision.model and inert(decision.model)
-        decision.shape, decision.transcript_length = outline.shape(view, decision.report.findings), len(view.items)
-    if decision.event != "rejected":
-        if checked.projected:
-            edited = project(readers.read(_exact(job), api))
-        decision.body = _forwarded_bytes(job, view.body, edited)
-    return decision
+        checked = checker.unreadable(str(error), job.api)
+    if not checked.report.findings or checked.report.ok:
+        return checked, _Treated(checked.report)
+    if job.mode == "observe":
+        return checked, _observed(checker, checked.report)
+    if job.mode == "repair" and checker.history == "direct" and checked.view is not None:
+        repaired = repair(checker, _exact(job), checked, job.unanswered, job.facts)
+        if repaired.report.ok:
+            return checked, _Treated(checked.report, repaired=repaired)
+        return checked, _Treated(repaired.report)
+    return checked, _Treated(checked.report)
 
 
-def _observe(checker: Checker, decision: Decision) -> None:
-    binding = {*_ALWAYS_BINDING, *(UNCERTAIN_BODY_RULES if is_guarded(checker) else ())}
+def _observed(checker: Checker, report: Report) -> _Treated:
+    rules = {*_ALWAYS_BINDING, *(UNCERTAIN_BODY_RULES if is_guarded(checker) else ())}
     if checker.history != "direct":
-        binding.add("reserved_field_override")  # It could bring a transcript of its own.
-    findings = sorted(
-        decision.report.findings, key=lambda found: found.severity != "reject" or found.rule not in binding
+        rules.add("reserved_field_override")  # It could bring a transcript of its own.
+
+    def binds(finding: Finding) -> bool:
+        return finding.severity == "reject" and finding.rule in rules
+
+    if not any(map(binds, report.findings)):
+        return _Treated(report)
+    return _Treated(Report(sorted(report.findings, key=lambda finding: not binds(finding))), binding=True)
+
+
+def _verdict(job: Job, treated: _Treated) -> tuple[Verdict | None, Report]:
+    """From the body's findings and the session's together."""
+    own, mismatch = treated.report.findings, _session_findings(job)
+    if not own and not mismatch:
+        return None, treated.report
+    breaks_session = not Report(mismatch).ok
+    report = Report(mismatch + own if breaks_session else own + mismatch)
+    if breaks_session or (not report.ok and treated.repaired is None):
+        return "rejected" if job.mode != "observe" or treated.binding else "would_reject", report
+    return "repaired" if treated.repaired else "warned", report
+
+
+def _session_findings(job: Job) -> list[Finding]:
+    pin, history = job.session, job.checker.history
+    if pin is None or (pin.api, pin.history) == (job.api, history):
+        return []
+    problem = (
+        f"this session began on the {pin.api} API with history {pin.history}, "
+        f"and this request is on {job.api} with history {history}."
     )
-    if findings[0].rule in binding and findings[0].severity == "reject":
-        decision.report = Report(findings)
-    else:
-        decision.event = "would_reject"
+    return job.checker.findings("session_mismatch", job.api, [Fault((), problem, subject=pin.id)])
 
 
-def _exact(job: Job) -> Json:
-    body: Json = decode(job.data, job.checker.max_depth, exact=True).value
-    return body
+def _exact(job: Job) -> Document:
+    return decode(job.data, job.checker.max_depth, exact=True)
 
 
-def _repair(job: Job, checked: Checked, decision: Decision) -> Json | None:
-    document = decode(job.data, job.checker.max_depth, exact=True)
-    repaired = repair(job.checker, document, checked, job.unanswered, job.facts)
-    if not repaired.report.ok:
-        decision.report = repaired.report
-        return None
-    decision.event, decision.edits = "repaired", repaired.edits
-    return repaired.body
+def _edited(job: Job, checked: Checked, repaired: Repaired | None) -> Json | None:
+    if checked.projected:
+        return project(readers.read(_exact(job).value, job.api))
+    return repaired.body if repaired else None
 
 
 def _forwarded_bytes(job: Job, body: Json, edited: Json | None) -> bytes | None:
@@ -117,4 +167,4 @@ def _forwarded_bytes(job: Job, body: Json, edited: Json | None) -> bytes | None:
         return None
     if edited is None and body and added.keys().isdisjoint(body):  # The caller's own bytes can stay as they are.
         return b"%b,%b" % (job.data.rstrip()[:-1], encode(added)[1:])
-    return encode({**(_exact(job) if edited is None else edited), **added})
+    return encode({**(_exact(job).value if edited is None else edited), **added})

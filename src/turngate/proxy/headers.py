@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from turngate.core.findings import Api
-from turngate.serving.listener import Headers
+from turngate.runtime.asgi import Headers
 
 _HOP_BY_HOP = frozenset(
     (

@@ -10,7 +10,7 @@ import threading
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
 from turngate.proxy.decision import Decision, Job, decide
-from turngate.proxy.errors import drop_tracebacks
+from turngate.proxy.tracebacks import drop_tracebacks
 
 _HELPERS = 2
 _IDLE_SECONDS = 30  # Then a helper goes, and gives its memory back.

@@ -1,5 +1,8 @@
 """The errors that the proxy answers with itself, other than a rule's rejection."""
 
+import errno
+import socket
+
 
 class Refusal(Exception):
     """`outcome` is how the request counts in the metrics, unless it has been counted already."""
@@ -31,3 +34,13 @@ def too_large(limit: int) -> Refusal:
 
 def stalled() -> Refusal:
     return Refusal(408, "request_timeout", "the body stopped arriving for longer than the proxy's client_timeout.")
+
+
+def lacks_descriptors(error: BaseException) -> bool:
+    """Whether `error` came of this process having no file descriptor left."""
+    if isinstance(error, socket.gaierror) or isinstance(error.__cause__, socket.gaierror):
+        try:  # A resolver that cannot open its files says only that the name is unknown.
+            socket.socket().close()
+        except OSError as probed:
+            error = probed
+    return isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE)

@@ -21,8 +21,9 @@ import yarl
 from aiohttp.abc import AbstractStreamWriter
 from aiohttp.http import HttpProcessingError, StreamWriter
 
-from turngate.proxy.errors import drop_tracebacks, lacks_descriptors
 from turngate.proxy.headers import MAX_REPLY_HEADER_BYTES, MAX_REPLY_HEADERS, header_text
+from turngate.proxy.refusal import lacks_descriptors
+from turngate.proxy.tracebacks import drop_tracebacks
 
 _NO_AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 _FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)

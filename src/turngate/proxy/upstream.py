@@ -13,7 +13,7 @@ from turngate.proxy import headers, refusal
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Target
 from turngate.proxy.transport import AiohttpTransport, OutOfDescriptors
-from turngate.serving.listener import Headers
+from turngate.runtime.asgi import Headers
 from turngate.settings import Settings, SettingsError, is_loopback
 from turngate.settings.upstreams import Upstream
 

@@ -8,14 +8,13 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from turngate.proxy import headers, refusal
-from turngate.proxy.errors import lacks_descriptors
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.headers import header_text
 from turngate.proxy.target import Target
 from turngate.proxy.upstream import Link
-from turngate.records.metrics import Metrics
-from turngate.serving.listener import Headers
+from turngate.runtime.asgi import Headers
 from turngate.settings import Settings
+from turngate.telemetry.metrics import Metrics
 
 _NO_CODE, _ABNORMAL = 1005, 1006  # Reported by libraries, and never to be sent.
 _GOING_AWAY, _SERVER_ERROR = 1001, 1011
@@ -68,7 +67,7 @@ async def relay(exchange: Exchange, target: Target, link: Link, settings: Settin
     except TimeoutError:
         raise link.failure("it did not finish the WebSocket handshake in time", silent=True) from None
     except (OSError, EOFError, ValueError, WebSocketException) as error:
-        if lacks_descriptors(error):
+        if refusal.lacks_descriptors(error):
             raise refusal.out_of_descriptors() from None
         raise link.failure("the WebSocket handshake failed") from None
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from turngate.core.checking import Checker
 from turngate.core.findings import History, Level
-from turngate.serving import listener
-from turngate.testing import script
-from turngate.testing.app import ProviderApp, Received
+from turngate.mock import script
+from turngate.mock.app import ProviderApp, Received
+from turngate.runtime import listener, process, sockets
 
 
 class StrictProvider:
@@ -55,8 +55,8 @@ class StrictProvider:
 
     def __enter__(self) -> Self:
         # Connections queue from here on, so nobody has to wait for the thread.
-        listening = listener.bind("127.0.0.1", 0)
-        self._url = listener.url_of(listening)
+        listening = sockets.bind("127.0.0.1", 0)
+        self._url = sockets.url_of(listening)
         self._stop.clear()
 
         async def serve() -> None:
@@ -64,7 +64,7 @@ class StrictProvider:
                 while not self._stop.is_set():
                     await asyncio.sleep(0.02)
 
-        self._thread = threading.Thread(target=lambda: listener.run(serve()), name="turngate-provider", daemon=True)
+        self._thread = threading.Thread(target=lambda: process.run(serve()), name="turngate-provider", daemon=True)
         self._thread.start()
         return self
 

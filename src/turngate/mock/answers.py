@@ -1,0 +1,94 @@
+"""What the strict provider says to a valid request, before that is put into any API's form."""
+
+import json
+import secrets
+from typing import NamedTuple
+
+from turngate.core.decoding import as_list, as_object, as_text
+from turngate.core.findings import Json
+from turngate.core.schema_walk import output_schemas
+from turngate.core.view import RESULT, Tool, View
+from turngate.mock.made_up import value_for
+from turngate.mock.script import Call, Reply
+
+_MAX_CHOICES = 128  # OpenAI's limit.
+
+
+class MadeCall(NamedTuple):
+    id: str
+    name: str
+    arguments: str
+    custom: bool  # A tool that takes free text.
+    namespace: str | None
+
+
+class Answer(NamedTuple):
+    text: str
+    calls: list[MadeCall]
+
+
+def answers(view: View, reply: Reply | None, profile: str) -> list[Answer]:
+    """One for each choice that Chat's `n` asks for. They say the same, and the ids that we make up differ."""
+    wanted = view.body.get("n") if view.api == "chat" else None
+    choices = min(max(wanted, 1), _MAX_CHOICES) if type(wanted) is int else 1
+    return [_answer(view, reply, profile) for _ in range(choices)]
+
+
+def _answer(view: View, reply: Reply | None, profile: str) -> Answer:
+    if reply is None or (reply.text is None and not reply.calls):
+        reply = _unscripted(view)
+    return Answer(reply.text or "", [_made(call, _tool_of(call, view), view, profile) for call in reply.calls])
+
+
+def _tool_of(call: Call, view: View) -> Tool | None:
+    """Namespaces may share a name. A call that names none means the tool outside them, if there is one."""
+    named = [tool for tool in view.tools if tool.name == call.name and tool.spec.get("type") != "namespace"]
+    exact = (tool for tool in named if _namespace(tool, view) == call.namespace)
+    return next(exact, named[0] if named else None)
+
+
+def _namespace(tool: Tool, view: View) -> str | None:
+    holders = (other for other in view.tools if other.spec.get("type") == "namespace")
+    return next((holder.name for holder in holders if holder.path == tool.path[:-2]), None)
+
+
+def _made(call: Call, tool: Tool | None, view: View, profile: str) -> MadeCall:
+    prefix = "toolu_" if view.api == "messages" else "call_"
+    call_id = secrets.token_hex(5)[:9] if profile == "mistral" else prefix + secrets.token_hex(12)
+    custom = tool is not None and _is_custom(tool, view)
+    arguments = call.arguments
+    if arguments is None:
+        arguments = "example" if custom else value_for(tool.spec.get(tool.schema_key or "") if tool else None)
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    namespace = call.namespace or (_namespace(tool, view) if tool else None)
+    return MadeCall(call.id or call_id, call.name, text, custom, namespace)
+
+
+def _is_custom(tool: Tool, view: View) -> bool:
+    return view.api != "messages" and "custom" in (tool.path[-1], tool.spec.get("type"))
+
+
+def _unscripted(view: View) -> Reply:
+    """Obey `tool_choice`. Left to choose, call a tool in answer to a user, and speak in answer to a result."""
+    usable = [tool.name for tool in view.tools if tool.name and (tool.schema_key or _is_custom(tool, view))]
+    forced = any(choice.forces for choice in view.choices)
+    names = [name for choice in view.choices for _, name in choice.names] or usable
+    modes = [view.body[choice.key] for choice in view.choices]
+    forbidden = "none" in modes or any(as_object(mode).get("type") == "none" for mode in modes)
+    spoke = max((index for index, item in enumerate(view.items) if item.get("role") == "assistant"), default=-1)
+    answered = any(step.kind == RESULT and step.index > spoke for step in (*view.steps, *view.unpaired))
+    if names and not forbidden and (forced or not answered):
+        asked = _last_text(view)
+        return Reply(calls=[Call(name=next((name for name in names if name in asked), names[0]))])
+    for schema in output_schemas(view):
+        return Reply(text=json.dumps(value_for(schema.root)))
+    formats = (view.body.get("response_format"), as_object(view.body.get("text")).get("format"))
+    if any(as_object(wanted).get("type") == "json_object" for wanted in formats):
+        return Reply(text='{"ok": true}')
+    return Reply(text="The tool results arrived in good order." if answered else "Hello from turngate's mock provider.")
+
+
+def _last_text(view: View) -> str:
+    last: Json = view.items[-1] if view.items else {"content": view.body.get("input")}
+    content = last.get("content")
+    return as_text(content) or " ".join(as_text(as_object(part).get("text")) for part in as_list(content))

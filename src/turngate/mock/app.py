@@ -1,0 +1,128 @@
+"""The strict provider as an ASGI application: it refuses what the checker refuses, and answers the rest."""
+
+import secrets
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from turngate.core import envelope, routes
+from turngate.core.checking import Checked, Checker, Facts
+from turngate.core.compression import Corrupt, Inflater, UnknownEncoding
+from turngate.core.decoding import encode
+from turngate.core.drawing import draw_checked
+from turngate.core.findings import Api, Json, Report
+from turngate.core.text import quote
+from turngate.core.view import View
+from turngate.mock import wire
+from turngate.mock.answers import answers
+from turngate.mock.script import Reply
+from turngate.runtime.asgi import Receive, Scope, Send, respond
+from turngate.runtime.listener import Connection
+
+_MAX_BODY_BYTES = 256 * 1024 * 1024
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 429: "rate_limit_error"}
+_NO_RETRY = (b"x-should-retry", b"false")
+
+
+@dataclass(frozen=True)
+class Received:
+    """One request that the provider got. `api` is None on other routes, and `body` where it is no JSON object."""
+
+    api: Api | None
+    path: str
+    headers: dict[str, str] = field(repr=False)
+    body: dict[str, Any] | None
+    report: Report
+    _drawing: str = field(default="", repr=False)
+
+
+class ProviderApp:
+    def __init__(self, checker: Checker, on_request: Callable[[Received], object] | None = None) -> None:
+        self.checker, self._on_request = checker, on_request
+        self.replies: deque[Reply] = deque()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        data, more = bytearray(), True
+        while more:
+            message = await receive()
+            if message["type"] != "http.request":
+                return
+            if len(data) <= _MAX_BODY_BYTES:
+                data += message["body"]
+            more = message["more_body"]
+        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
+        route = routes.route(scope["raw_path"].decode("latin-1")) if scope["method"] == "POST" else routes.Route(None)
+        if route.api is None:
+            if self._on_request is not None:
+                self._on_request(Received(None, scope["path"], headers, None, Report()))
+            status, body = _other_route(scope["method"], scope["path"])
+            await respond(send, status, encode(body), [])
+            return
+
+        checked = self._check(
+            bytes(data), route.api, headers, Facts(route.deployment, headers.get("anthropic-beta", ""))
+        )
+        view, report = checked.view, checked.report
+        if self._on_request is not None:
+            drawing = draw_checked(checked) if report.findings else ""
+            self._on_request(Received(route.api, scope["path"], headers, view.body if view else None, report, drawing))
+        if report.ok and view is not None:
+            await self._answer(scope, send, view)
+        else:
+            report = report if report.findings else Checker().unreadable("the body is unreadable.", route.api).report
+            await respond(send, 400, encode(envelope.rejection_body(route.api, _request_id(), report)), [_NO_RETRY])
+
+    def _check(self, data: bytes, api: Api, headers: dict[str, str], facts: Facts) -> Checked:
+        try:
+            inflated = Inflater(headers.get("content-encoding", "").encode("latin-1")).whole(data, _MAX_BODY_BYTES)
+        except (Corrupt, UnknownEncoding):
+            inflated = None
+        if inflated is None:
+            return self.checker.unreadable("the body cannot be decompressed.", api)
+        return self.checker.check(inflated, api, facts)
+
+    async def _answer(self, scope: Scope, send: Send, view: View) -> None:
+        reply = self.replies.popleft() if self.replies else None
+        if reply is not None and (reply.status or reply.error):
+            status = reply.status or 500
+            kind = _ERROR_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
+            body = envelope.error_body(view.api, _request_id(), "scripted_error", "", kind)
+            body["error"]["message"] = reply.error or "A scripted error."
+            await respond(send, status, encode(body), [(b"retry-after-ms", b"1")])  # Retries need not slow a suite.
+            return
+        profile, cut = self.checker.profile, reply is not None and reply.cut
+        made = wire.whole(view, answers(view, reply, profile), profile)
+        if view.body.get("stream") is True:
+            events = wire.stream(view, made)
+            await send(
+                {"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/event-stream")]}
+            )
+            for event in events[: (len(events) - 1) // 2] if cut else events:
+                await send({"type": "http.response.body", "body": event, "more_body": True})
+            await send({"type": "http.response.body", "body": b""})  # A clean end, which SDKs accept in silence.
+        elif cut:
+            Connection.of(scope).abort()
+        else:
+            await respond(send, 200, encode(made), [])
+
+
+def _request_id() -> str:
+    return f"mock_{secrets.token_hex(8)}"
+
+
+def _model(name: str) -> Json:
+    """It fits OpenAI's type and Anthropic's at once."""
+    openai = {"object": "model", "created": 0, "owned_by": "turngate"}
+    anthropic = {"type": "model", "created_at": "1970-01-01T00:00:00Z", "display_name": name, "lifecycle": "active"}
+    return {"id": name, **openai, **anthropic}
+
+
+def _other_route(method: str, path: str) -> tuple[int, Json]:
+    if path.rstrip("/").endswith("/models"):
+        page = {"has_more": False, "first_id": "mock", "last_id": "mock"}
+        return 200, {"object": "list", "data": [_model("mock")], **page}
+    if method == "GET" and (name := path.partition("/models/")[2]):
+        return 200, _model(name)  # It answers as any model, so it has them all.
+    text = f"the mock provider has no {method} {quote(path)}. POST to chat/completions, responses or messages."
+    return 404, envelope.error_body(None, _request_id(), "unknown_route", text, "not_found_error")

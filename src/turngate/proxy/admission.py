@@ -1,0 +1,40 @@
+"""Whether a request comes in at all: it has a target, its caller may spend our key, and there is room."""
+
+from collections.abc import Mapping
+
+from turngate.proxy import headers, refusal
+from turngate.proxy.exchange import Exchange
+from turngate.proxy.refusal import Refusal
+from turngate.proxy.target import Target, Targets
+from turngate.runtime.access import Hosts, token_matches
+from turngate.settings import Settings
+from turngate.settings.upstreams import Upstream
+
+
+class Admission:
+    def __init__(self, settings: Settings, upstreams: Mapping[str, Upstream]) -> None:
+        self._settings, self._targets, self._hosts = settings, Targets(upstreams), Hosts(settings.allowed_hosts)
+        self.in_flight = 0
+        self.draining = False
+
+    def admit(self, exchange: Exchange) -> Target:
+        target = self._targets.resolve(exchange.scope["raw_path"])
+        exchange.aim_at(target)
+        if target.upstream.api_key is not None:
+            self._authorise(exchange)
+        if self.draining:
+            raise Refusal(503, "shutting_down", "this proxy is shutting down. Try again.", "overloaded")
+        if self.in_flight > self._settings.max_requests:
+            raise refusal.overloaded("max_requests")
+        return target
+
+    def _authorise(self, exchange: Exchange) -> None:
+        """A proxy that holds a key spends it for whoever can reach it, a web page in a local browser too."""
+        if complaint := self._hosts.complaint(exchange.header.get(b"host"), exchange.header.get(b"origin")):
+            raise Refusal(403, "foreign_host", complaint)
+        if exchange.header.get(b"sec-fetch-site") == b"cross-site" and b"origin" not in exchange.header:
+            raise Refusal(403, "foreign_host", "this request was made by a page on another site.")
+        token = self._settings.client_token
+        given = headers.credentials(exchange.scope["headers"])
+        if token is not None and not any(token_matches(key, token.get_secret_value()) for key in given):
+            raise Refusal(401, "invalid_client_token", "give the proxy's client_token as your API key.")

@@ -1,0 +1,89 @@
+"""A request's way, top to bottom."""
+
+from collections.abc import Mapping
+
+from turngate.proxy import relay
+from turngate.proxy.admission import Admission
+from turngate.proxy.decider import Decider
+from turngate.proxy.decision import Decision, Job
+from turngate.proxy.exchange import Exchange
+from turngate.proxy.provider_errors import MAX_ERROR_BYTES
+from turngate.proxy.records import refusal_record, verdict_record
+from turngate.proxy.reply import ReplyReader
+from turngate.proxy.request import Request, RequestReader
+from turngate.proxy.session import Sessions, Visit
+from turngate.proxy.unchecked import UncheckedRoutes
+from turngate.proxy.upstream import Link
+from turngate.settings import Settings
+from turngate.store.journal import MAX_JOURNALLED_BYTES
+from turngate.telemetry.metrics import Metrics
+
+_REFUSALS_OF_CONTENT = (400, 422)
+
+
+class Flow:
+    def __init__(
+        self,
+        settings: Settings,
+        admission: Admission,
+        links: Mapping[str, Link],
+        sessions: Sessions | None,
+        metrics: Metrics,
+    ) -> None:
+        self._admission, self._links, self._sessions = admission, links, sessions
+        self._reader, self._decider = RequestReader(settings), Decider()
+        self._unchecked = UncheckedRoutes(settings, metrics)
+
+    async def run(self, exchange: Exchange) -> None:
+        """Any step may raise a Refusal. The caller answers that, and emits the event however this ends."""
+        target = self._admission.admit(exchange)
+        link = self._links[target.upstream.name]
+        if exchange.api is None:
+            await self._unchecked.relay(exchange, target, link)
+            return
+
+        request = await self._reader.read(exchange, target, exchange.api)
+        visit = await self._sessions.look_up(exchange, request) if self._sessions else None
+        decision = await self._decide(exchange, request, visit)
+        if decision.event == "rejected":
+            await exchange.reject(decision.report, visit.change if visit else None)
+            return
+
+        if decision.body is not None:
+            request.edit(decision.body)
+        response = await relay.send(exchange, target, link, request.sent, edited=request.edited)
+
+        refused = response.status_code in _REFUSALS_OF_CONTENT and decision.event != "would_reject"
+        journalled = response.status_code < 300 and visit is not None and visit.journalled
+        keep = MAX_ERROR_BYTES if refused else MAX_JOURNALLED_BYTES if journalled else 0
+        reader, job = ReplyReader(response, exchange.api, decision.choices, keep), request.job if keep else None
+        # A stream may run for minutes, and holds the request's body only for a consumer that wants it.
+        exchange.keep_body(job.data if job else None)
+        del request, decision
+        await relay.pass_back(exchange, response, reader)
+        if refused and job:
+            await self._note_refusal(exchange, job)
+
+    async def _decide(self, exchange: Exchange, request: Request, visit: Visit | None) -> Decision:
+        """Make the decision, and let the event's consumers know of it."""
+        decision = await self._decider.decide(exchange.event, request.job)
+        if visit is not None:
+            if not decision.broken and await visit.loses_race_to_begin():
+                # The session that we looked up as absent is another request's now, and that is an input.
+                decision = await self._decider.decide(exchange.event, request.job._replace(session=visit.pin))
+            await visit.conclude(exchange.event, request.job, broken=decision.broken)
+        if decision.edits:
+            exchange.own_headers.append((b"x-turngate-edits", b"%d" % len(decision.edits)))
+        exchange.event.body = request.job.data
+        if decision.event is not None:
+            exchange.event.record = verdict_record(exchange, decision.event, decision, visit.change if visit else None)
+        exchange.decide(decision.event or ("internal_error" if exchange.event.check_bug else "forwarded"))
+        return decision
+
+    async def _note_refusal(self, exchange: Exchange, job: Job) -> None:
+        """The outline is worked out afresh, so that no request has to keep its parsed body in case."""
+        exchange.ignore_hang_up()
+        exchange.event.upstream_refusal = refusal_record(exchange, await self._decider.outline(job))
+
+    async def aclose(self) -> None:
+        await self._decider.aclose()

@@ -1,0 +1,61 @@
+"""Makes the records of an event, from a decision and from what the caller's headers say of it."""
+
+import re
+from dataclasses import asdict
+
+from turngate.core.findings import finding_json
+from turngate.core.text import inert
+from turngate.proxy.decision import Decision
+from turngate.proxy.exchange import Exchange
+from turngate.proxy.headers import joined
+from turngate.proxy.provider_errors import code_and_param
+from turngate.telemetry.record import Kind, Record, fingerprint, now, timestamp
+
+MAX_EDITS = 1000  # In one record.
+# By W3C Trace Context neither id is all zeros, and only a version after 00 may add fields.
+_TRACEPARENT = re.compile(
+    rb"(?!ff|00.{54})[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?:-[^,]*)?"
+)
+
+
+def verdict_record(exchange: Exchange, kind: Kind, decision: Decision, session_change: str | None = None) -> Record:
+    first = decision.report.findings[0]
+    cause = (first.rule, first._subject)
+    return _record(exchange, kind, decision, cause, rule=first.rule, param=first.param, session_change=session_change)
+
+
+def refusal_record(exchange: Exchange, outline: Decision) -> Record:
+    """Of a request that we passed and the upstream refused."""
+    status, reply = exchange.event.upstream_status, exchange.event.reply
+    code, param = code_and_param(reply if isinstance(reply, bytes) else b"")
+    cause = (f"{status} {code} {param} {inert(outline.model or '')}",)
+    said = {"upstream_status": status, "upstream_code": code, "upstream_param": param}
+    return _record(exchange, "upstream_rejected", outline, cause, param=param, **said)
+
+
+def _record(exchange: Exchange, kind: Kind, decision: Decision, cause: tuple[str, ...], **more: object) -> Record:
+    assert exchange.target is not None
+    upstream = exchange.target.upstream
+    client = exchange.text(b"x-turngate-client") or exchange.text(b"user-agent")
+    client = client and inert(client)
+    session = exchange.text(b"x-turngate-session")
+    trace = _TRACEPARENT.fullmatch(joined(exchange.scope["headers"], b"traceparent"))
+    fields = {
+        "event": kind,
+        "timestamp": timestamp(now()),
+        "request_id": exchange.event.request_id,
+        "api": exchange.api,
+        "upstream": upstream.name,
+        "profile": upstream.checker.profile,
+        "model": decision.model,
+        "client": client,
+        "trace_id": trace[1].decode() if trace else None,
+        "session": session and inert(session),
+        "findings": list(map(finding_json, decision.report.findings)),
+        "shape": decision.shape,
+        "transcript_length": decision.transcript_length,
+        "edits": [asdict(edit) for edit in decision.edits[:MAX_EDITS]] or None,
+        # Not the model, which a fallback changes, nor the place, which moves when a history is trimmed.
+        "fingerprint": fingerprint(kind, upstream.name, exchange.api, client, *cause),
+    }
+    return Record.model_validate({**fields, **more})

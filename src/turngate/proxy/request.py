@@ -1,0 +1,80 @@
+"""Reads a checked request whole, and makes of it the job that `decide` takes."""
+
+import asyncio
+from dataclasses import dataclass
+
+from turngate.core.checking import Facts
+from turngate.core.compression import ENCODINGS, Corrupt, Inflater, UnknownEncoding
+from turngate.core.findings import Api
+from turngate.proxy import body, headers, refusal
+from turngate.proxy.decision import Job
+from turngate.proxy.exchange import Exchange
+from turngate.proxy.refusal import Refusal
+from turngate.proxy.target import Target
+from turngate.proxy.tracebacks import drop_tracebacks
+from turngate.runtime.listener import Connection
+from turngate.settings import Settings
+
+_INFLATED_AT_ONCE = 2
+
+
+@dataclass(slots=True)
+class Request:
+    sent: bytes  # What goes to the upstream: the caller's own bytes, compressed or not, unless they were edited.
+    job: Job
+    edited: bool = False
+
+    def edit(self, data: bytes) -> None:
+        self.sent, self.job, self.edited = data, self.job._replace(data=data), True
+
+
+class RequestReader:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._inflating = asyncio.Semaphore(_INFLATED_AT_ONCE)
+
+    async def read(self, exchange: Exchange, target: Target, api: Api) -> Request:
+        settings, upstream, received = self._settings, target.upstream, exchange.scope["headers"]
+        encoded = b"content-encoding" in exchange.header
+        inflater = _inflater_for(headers.joined(received, b"content-encoding")) if encoded else None
+        declared = int(exchange.header.get(b"content-length", 0))
+        connection = Connection.of(exchange.scope)
+        timeout = settings.client_timeout if connection.awaits_body else None
+        data = sent = await body.read(exchange.receive, declared, settings.max_body_bytes, exchange.share, timeout)
+        connection.keep_reading()
+        unreadable = None
+        if inflater is not None and not inflater.is_identity:
+            try:
+                data = await self._inflate(inflater, sent, exchange.share)
+            except Corrupt as error:
+                drop_tracebacks(error)
+                unreadable = str(error)
+        beta = headers.joined(received, b"anthropic-beta").decode("latin-1") if api == "messages" else ""
+        job = Job(
+            upstream.checker,
+            upstream.mode,
+            api,
+            data,
+            Facts(target.deployment, beta),
+            extra_body=upstream.extra_body.get(api),
+            unanswered=settings.repair_unanswered,
+            unreadable=unreadable,
+        )
+        return Request(sent, job)
+
+    async def _inflate(self, inflater: Inflater, sent: bytes, share: body.Share) -> bytes:
+        limit = self._settings.max_body_bytes
+        async with self._inflating:
+            inflated = await asyncio.to_thread(inflater.whole, sent, limit)
+        if inflated is None:
+            raise refusal.too_large(limit)
+        share.take(max(len(inflated) - len(sent), 0))
+        return inflated
+
+
+def _inflater_for(content_encoding: bytes) -> Inflater:
+    try:
+        return Inflater(content_encoding)
+    except UnknownEncoding:
+        text = f"the proxy cannot read this Content-Encoding. Use {', '.join(ENCODINGS)} or none."
+        raise Refusal(415, "unsupported_content_encoding", text) from None

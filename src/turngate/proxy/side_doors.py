@@ -1,0 +1,59 @@
+"""Which requests may go on unread. With the operator's key, an unchecked route could be a way around the bounds."""
+
+import fnmatch
+import re
+
+from turngate.core import routes
+from turngate.core.checking import Checker
+from turngate.core.findings import Fault, Report
+from turngate.core.text import quote
+from turngate.proxy.target import Target
+
+_METHODS_THAT_ADD_NOTHING = ("GET", "HEAD", "OPTIONS", "DELETE")
+# Providers keep adding routes that take a conversation, so this lists those that do not. Only plain spellings count.
+_BRINGS_NO_TRANSCRIPT = re.compile(
+    r"""(?: /(?: v\d\w* | api | openai | anthropic | deployments/[\w.-]+ ) )*
+    /(?: embeddings | embed | rerank | moderations | tokenize | detokenize
+       | messages/count_tokens | responses/input_tokens | responses/[\w-]+/cancel
+       | (?: audio | images | videos | files | uploads ) (?: /[\w-]+ )*
+       | models/[\w.-]+:(?: countTokens | embedContent | batchEmbedContents )
+    )/?""",
+    re.VERBOSE | re.ASCII,
+)
+
+
+def route_refusal(target: Target, method: str, has_body: bool) -> Report | None:
+    """Why a request on a route that we do not check may not pass, if it may not."""
+    upstream, shown = target.upstream, quote(target.local_path)
+    policy, history = upstream.checker.policy, upstream.checker.history
+    if not upstream.holds_credential:
+        return None
+    remedy = "Ask the proxy's operator to add it to allow_routes under [policy]."
+    if policy is not None:
+        path = "/" + "/".join(routes.segments(target.local_path))
+        if any(fnmatch.fnmatchcase(path, pattern) for pattern in policy.allow_routes):
+            return None
+        problem = f"the route {shown} is not checked, and the policy does not allow it."
+        return _report("policy_violation", problem, remedy)
+    adds_nothing = method in _METHODS_THAT_ADD_NOTHING and not has_body
+    if history == "direct" or adds_nothing or _BRINGS_NO_TRANSCRIPT.fullmatch(target.local_path):
+        return None
+    problem = f'the route {shown} is not checked, and could bring in what history = "{history}" keeps out.'
+    return _report("tool_protocol_not_allowed", problem, remedy)
+
+
+def upgrade_refusal(target: Target) -> Report | None:
+    """Why a WebSocket may not be opened, if it may not."""
+    checker = target.upstream.checker
+    if checker.policy is not None:
+        rule_id, bound = "policy_violation", "a policy"
+    elif checker.history != "direct":
+        rule_id, bound = "tool_protocol_not_allowed", "history"
+    else:
+        return None
+    problem = f"WebSocket messages are not checked, so {bound} could not be enforced on them."
+    return _report(rule_id, problem, "Use HTTP requests.")
+
+
+def _report(rule_id: str, problem: str, remedy: str) -> Report:
+    return Report(Checker().findings(rule_id, "chat", [Fault((), problem, remedy, subject=problem)]))

@@ -1,0 +1,60 @@
+"""Runs several workers on the same sockets, replaces one that dies, and passes a stop on to all."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from socket import socket
+
+from turngate.runtime.signals import Stop, stop_signals
+
+_RESTART_PAUSE = 1.0  # Seconds, so that a worker which cannot start does not spin.
+
+
+def run(work: Callable[[int, int], None], workers: int, listening: Sequence[socket]) -> None:
+    """Each worker runs `work`, with its own number and the supervisor's process id."""
+    children: dict[int, int] = {}
+    stop, signals = Stop(), stop_signals()
+
+    def pass_on(number: int, frame: object) -> None:
+        stop.note(number)
+        for one in listening:
+            one.close()
+        for pid in children:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGUSR1 if stop.at_once else signal.SIGTERM)
+
+    def start(number: int) -> None:
+        # Held back until the child has handlers of its own, and the parent has noted the child.
+        signal.pthread_sigmask(signal.SIG_BLOCK, (*signals, signal.SIGUSR1))
+        if not stop.asked:
+            children[_fork(work, number)] = number
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, (*signals, signal.SIGUSR1))
+
+    for signal_number in signals:
+        signal.signal(signal_number, pass_on)
+    for number in range(workers):
+        start(number)
+    while children:
+        pid, status = os.wait()
+        ended = children.pop(pid, None)  # As PID 1 of a container we also reap strangers.
+        if ended is not None and not stop.asked:
+            code = os.waitstatus_to_exitcode(status)
+            print(f"turngate: worker {ended} ended with status {code}; starting another", file=sys.stderr, flush=True)
+            time.sleep(_RESTART_PAUSE)
+            start(ended)
+
+
+def _fork(work: Callable[[int, int], None], number: int) -> int:
+    parent, pid = os.getpid(), os.fork()
+    if pid:
+        return pid
+    try:
+        work(number, parent)
+    except BaseException:  # noqa: BLE001 - a child must never return into the parent's loop.
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)

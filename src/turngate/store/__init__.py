@@ -1,0 +1,1 @@
+"""Records and sessions, on SQLite or PostgreSQL. The recorder and the journal fill them from each event."""

@@ -1,0 +1,68 @@
+"""The session journal: when a request in a session has finished, its transcript and its reply go to the store."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from turngate.core.checking import Checker
+from turngate.core.events import StreamEvent
+from turngate.core.replies import reply_items, stream_items
+from turngate.store import sessions, transcripts
+from turngate.store.pool import Pool
+from turngate.store.sessions import Session
+from turngate.telemetry.background import Background
+from turngate.telemetry.event import Event
+from turngate.telemetry.losses import Losses
+
+MAX_JOURNALLED_BYTES = 16 * 1024 * 1024  # Of a request, and of a reply.
+_MAX_QUEUED = 128 * 1024 * 1024
+
+
+class _Turn(NamedTuple):
+    session: Session
+    started: int
+    request: bytes
+    reply: bytes | list[StreamEvent]  # Empty if it did not arrive whole.
+
+    @property
+    def size(self) -> int:
+        reply = self.reply
+        reply_bytes = len(reply) if isinstance(reply, bytes) else sum(128 + len(event.data) for event in reply)
+        return 1024 + len(self.request) + reply_bytes
+
+
+class Journal:
+    def __init__(self, pool: Pool, losses: Losses, max_depth: int) -> None:
+        self._pool, self._losses = pool, losses
+        # A reused id makes no group partial, and an export renames it.
+        self._contract = Checker(rules={"reused_tool_call_id": "off"}, max_depth=max_depth)
+        self._followed: dict[str, Session] = {}  # By request id.
+        self._turns: Background[_Turn] = Background(
+            self._commit, lambda lost, error: losses.report("journal", lost, error), max_bytes=_MAX_QUEUED, max_batch=1
+        )
+
+    def follow(self, event: Event, session: Session) -> None:
+        """Journal this request in `session`, if the upstream accepts it."""
+        self._followed[event.request_id] = session
+
+    def decided(self, event: Event) -> None:
+        """Only the upstream's answer makes a request part of its session."""
+
+    def finished(self, event: Event) -> None:
+        session = self._followed.pop(event.request_id, None)
+        if session is None or event.body is None or event.upstream_status is None or event.upstream_status >= 300:
+            return
+        if len(event.body) > MAX_JOURNALLED_BYTES:
+            self._losses.count("journal", 1)
+        else:
+            turn = _Turn(session, event.started, event.body, event.reply or [])
+            self._turns.put(turn, turn.size)
+
+    def _commit(self, turns: list[_Turn]) -> None:
+        ((session, started, request, reply),) = turns
+        api = session.api
+        items = reply_items(api, reply, streamed=False) if isinstance(reply, bytes) else stream_items(api, reply)
+        transcript = transcripts.of_exchange(request, items, api, self._contract)
+        self._pool.use(lambda database: sessions.commit(database, session, transcript, started))
+
+    def close(self, patient: Callable[[], bool]) -> None:
+        self._losses.left_at_exit("journal", self._turns.close(patient))

@@ -1,0 +1,169 @@
+"""The store's tables, and opening a store: recognising it, creating it, and bringing an older one up to date.
+
+To change the schema, append a migration. A released one is never edited: stores made with it must go on opening.
+"""
+
+import contextlib
+import os
+import secrets
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from turngate.core.text import inert
+from turngate.store.database import Database, StoreError, StoreUnavailable, shown
+
+_APPLICATION_ID = 0x54474154  # "TGAT", in bytes 68 to 71 of a SQLite file.
+SIDE_FILES = ("-wal", "-shm")  # What SQLite keeps beside an open file.
+
+MIGRATIONS: Sequence[Sequence[str]] = (
+    (
+        """CREATE TABLE turngate_records (
+            seq {serial}, at BIGINT NOT NULL, request_id TEXT NOT NULL, fingerprint {name}, event {name},
+            rule {name}, model {name}, client {name}, upstream {name}, data TEXT NOT NULL)""",
+        "CREATE INDEX turngate_records_by_request ON turngate_records (request_id)",
+        # Each listing reads one of these three in its own order, and never the wide rows.
+        """CREATE INDEX turngate_records_by_time
+            ON turngate_records (at, fingerprint, event, rule, model, client, upstream)""",
+        """CREATE INDEX turngate_records_by_problem
+            ON turngate_records (fingerprint, at, event, rule, model, client, upstream)""",
+        "CREATE INDEX turngate_records_by_kind ON turngate_records (event, rule, model, client, upstream, at)",
+        "CREATE TABLE turngate_captures (request_id TEXT PRIMARY KEY, at BIGINT NOT NULL, body {blob} NOT NULL)",
+        "CREATE INDEX turngate_captures_by_time ON turngate_captures (at)",
+        """CREATE TABLE turngate_sessions (
+            seq {serial}, upstream TEXT NOT NULL, owner TEXT NOT NULL, id TEXT NOT NULL, api TEXT NOT NULL,
+            history TEXT, created BIGINT NOT NULL, updated BIGINT NOT NULL, written BIGINT NOT NULL DEFAULT 0,
+            length INTEGER NOT NULL DEFAULT 0, accepted INTEGER NOT NULL DEFAULT 0, UNIQUE (id, upstream, owner))""",
+        "CREATE INDEX turngate_sessions_by_time ON turngate_sessions (updated)",
+        # Position -1 holds the request's other fields: the model, the tools, the system text.
+        """CREATE TABLE turngate_session_items (
+            session BIGINT NOT NULL REFERENCES turngate_sessions (seq) ON DELETE CASCADE, position INTEGER NOT NULL,
+            digest TEXT NOT NULL, outline TEXT NOT NULL, data {blob} NOT NULL, PRIMARY KEY (session, position))""",
+    ),
+)
+_SQLITE_TYPES = {"serial": "INTEGER PRIMARY KEY AUTOINCREMENT", "blob": "BLOB", "name": "TEXT NOT NULL"}
+_POSTGRES_TYPES = {"serial": "BIGSERIAL PRIMARY KEY", "blob": "BYTEA", "name": 'TEXT COLLATE "C" NOT NULL'}
+
+
+def open_store(location: str, *, create: bool = True) -> Database:
+    """A connection to a store of the current version. A store that cannot be used is not written to."""
+    if "://" not in location:
+        _prepare_file(Path(location).expanduser(), create)
+    database = Database(location)
+    try:
+        if _version(database) < len(MIGRATIONS):
+            _migrate(database)
+        if not database.postgres:
+            _tune(database)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def scratch_store() -> Database:
+    """An empty store that spills to a temporary file as it grows, and is gone when it is closed."""
+    database = Database("")
+    _migrate(database)
+    return database
+
+
+def _prepare_file(path: Path, create: bool) -> None:
+    """Only `stat` looks at the file: closing a descriptor of our own would drop SQLite's locks on it."""
+    try:
+        if path.is_dir():
+            raise StoreError(f"the store {path} is a folder: name a file in it")
+        if not path.exists():
+            if not create:
+                raise StoreUnavailable(f"there is no store at {path} yet. `turngate serve` makes it; --store names one")
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _create_file(path)
+        elif 0 < path.stat().st_size < 512:  # SQLite would take a file of one byte for an empty database.
+            raise StoreError(f"{path} is corrupt, or is no turngate store: it is too short")
+    except FileExistsError:
+        if not path.exists():
+            raise StoreUnavailable(f"cannot use the store {path}: its folder is a file") from None
+    except OSError as error:
+        raise StoreUnavailable(f"cannot use the store {path}: {error.strerror}") from None
+
+
+def _create_file(path: Path) -> None:
+    with folder_lock(path):
+        if not path.exists():  # Another process may have been first.
+            for suffix in SIDE_FILES:  # Those of a deleted file may still be in use, and would corrupt this one.
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))  # It may come to hold message text.
+
+
+@contextlib.contextmanager
+def folder_lock(path: Path) -> Iterator[None]:
+    """Processes take turns at making a store's files and at removing them, where the file system has locks."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                folder = os.open(path.parent, os.O_RDONLY)
+                stack.callback(os.close, folder)
+                fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+
+
+def _version(database: Database) -> int:
+    where = shown(database.location)
+    if database.postgres:
+        found = database.run(
+            "SELECT 1 FROM pg_tables WHERE tablename = 'turngate_meta' AND schemaname = current_schema"
+        )
+    else:
+        ((owner, tables),) = database.run("SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id")
+        if owner != _APPLICATION_ID and (owner or tables):
+            raise StoreError(f"{where} is another program's database, not a turngate store")
+        found = [(1,)] if tables else []
+    if not found:
+        return 0
+    version = meta(database, "version")
+    if not version.isdecimal():
+        raise StoreError(f"{where} is corrupt: it has no version")
+    if int(version) > len(MIGRATIONS):
+        raise StoreError(
+            f"{where} was written by a newer turngate (store version {inert(version)}; this release reads up to "
+            f"{len(MIGRATIONS)}): upgrade turngate, or name another store"
+        )
+    return int(version)
+
+
+def meta(database: Database, name: str) -> str:
+    rows = database.run("SELECT value FROM turngate_meta WHERE name = ?", name)
+    return str(rows[0][0]) if rows else ""
+
+
+def _migrate(database: Database) -> None:
+    with database.transaction():
+        version = _version(database)  # Again, under the lock: another process may have been first.
+        if version == 0:
+            if not database.postgres:
+                database.run(f"PRAGMA application_id = {_APPLICATION_ID}")
+            database.run("CREATE TABLE turngate_meta (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
+            database.run("INSERT INTO turngate_meta VALUES ('version', '0'), ('salt', ?)", secrets.token_hex(16))
+        for migration in MIGRATIONS[version:]:
+            for statement in migration:
+                database.run(statement.format_map(_POSTGRES_TYPES if database.postgres else _SQLITE_TYPES))
+        database.run("UPDATE turngate_meta SET value = ? WHERE name = 'version'", str(len(MIGRATIONS)))
+
+
+def _tune(database: Database) -> None:
+    for attempts_left in reversed(range(200)):
+        try:
+            database.run("PRAGMA journal_mode = WAL")
+            break
+        except StoreUnavailable as error:  # This one statement does not wait for a lock by itself.
+            if "locked" not in str(error):
+                break  # A store that we may only read.
+            if not attempts_left:
+                raise
+            time.sleep(0.025)
+    database.run("PRAGMA synchronous = NORMAL")  # Safe against a crash; a power cut may lose the last writes.
+    database.run("PRAGMA foreign_keys = ON")
+    database.run("PRAGMA secure_delete = FAST")

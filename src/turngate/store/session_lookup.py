@@ -1,0 +1,108 @@
+"""What a request asks the store about its session. It is the only thing that a request waits for there."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+from turngate.core.findings import Api, History
+from turngate.core.readers import transcript_key
+from turngate.store import sessions, transcripts
+from turngate.store.database import Database
+from turngate.store.journal import MAX_JOURNALLED_BYTES
+from turngate.store.pool import Pool
+from turngate.store.sessions import Key, Session
+from turngate.telemetry.losses import Losses
+
+T = TypeVar("T")
+WAIT_SECONDS = 0.25  # For all of one request's questions together.
+_THREADS = 4
+
+
+class Claim(NamedTuple):
+    """A request's claim on a session."""
+
+    upstream: str
+    credential: bytes | None  # None for the shared scope.
+    id: str
+    api: Api
+    history: History
+
+    def key(self, database: Database) -> Key:
+        return Key(self.upstream, sessions.owner_of(database, self.credential), sessions.usable_id(self.id))
+
+
+class NoAnswer:
+    """The store failed, or took too long. The loss has been reported."""
+
+
+class StoreThreads:
+    """Runs queries off the event loop."""
+
+    def __init__(self, pool: Pool, losses: Losses) -> None:
+        self._pool, self._losses = pool, losses
+        self._threads = ThreadPoolExecutor(_THREADS)
+        self._free = asyncio.Semaphore(_THREADS)
+
+    async def ask(self, query: Callable[[Database], T], seconds: float) -> T | NoAnswer:
+        try:
+            async with asyncio.timeout(seconds):
+                # The wait is here, where giving up frees `query`. The executor's queue would keep it, and its body.
+                await self._free.acquire()
+                running = asyncio.wrap_future(self._threads.submit(self._run, query))
+                running.add_done_callback(lambda _: self._free.release())
+                return await asyncio.shield(running)
+        except TimeoutError:
+            self._losses.report("journal", 1, None)
+            return NoAnswer()
+
+    def _run(self, query: Callable[[Database], T]) -> T | NoAnswer:
+        try:
+            return self._pool.use(query)
+        except Exception as error:  # noqa: BLE001 - whatever is wrong with the store, the request goes on.
+            self._losses.report("journal", 1, error)
+            return NoAnswer()
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+class SessionLookup:
+    """One request's questions. Once the store has failed or used up the time, each gets None at once."""
+
+    def __init__(self, threads: StoreThreads, claim: Claim) -> None:
+        self._threads, self.claim = threads, claim
+        self._seconds_left: float | None = WAIT_SECONDS
+
+    async def find(self) -> Session | None:
+        claim = self.claim
+        return await self._ask(lambda database: sessions.get(database, claim.key(database)))
+
+    async def begin(self) -> Session | None:
+        """Returns the session as it is stored: of two first requests, one wins."""
+        claim = self.claim
+        return await self._ask(lambda database: sessions.pin(database, claim.key(database), claim.api, claim.history))
+
+    async def change_since(self, session: Session, request: bytes, max_depth: int) -> str | None:
+        """How `request` differs from the last one that the session accepted."""
+
+        def query(database: Database) -> str | None:
+            new = transcripts.of_request(request, session.api, max_depth)
+            if new is None:
+                return None
+            old = sessions.last_accepted(database, session)
+            return transcripts.describe_change(old, new.items, transcript_key(session.api))
+
+        return await self._ask(query) if session.accepted and len(request) <= MAX_JOURNALLED_BYTES else None
+
+    async def _ask(self, query: Callable[[Database], T]) -> T | None:
+        if self._seconds_left is None:
+            return None
+        began = time.monotonic()
+        answer = await self._threads.ask(query, self._seconds_left)
+        if isinstance(answer, NoAnswer):
+            self._seconds_left = None
+            return None
+        self._seconds_left -= time.monotonic() - began
+        return answer

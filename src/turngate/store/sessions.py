@@ -1,0 +1,189 @@
+"""The session journal's queries. Whatever changes a transcript does so in one transaction."""
+
+import hashlib
+import hmac
+from typing import NamedTuple
+
+from turngate.core.decoding import Unreadable, decode
+from turngate.core.findings import Api, History, Json
+from turngate.core.readers import transcript_key
+from turngate.core.repairing import Edit
+from turngate.core.restoring import restore
+from turngate.core.text import inert, quote
+from turngate.store.database import Database, Row, StoreError
+from turngate.store.schema import meta
+from turngate.store.transcripts import Item, Transcript, common_prefix, transcript_of
+from turngate.telemetry.record import now, timestamp
+
+SHARED = "shared"
+MAX_ID_LENGTH = 256
+_FIELDS = -1
+_KEY = "upstream = ? AND owner = ? AND id = ?"
+_COLUMNS = "seq, upstream, owner, id, api, history, created, updated, length, accepted"
+
+
+class NoSuchSession(LookupError):
+    pass
+
+
+class AmbiguousSession(LookupError):
+    pass
+
+
+class Key(NamedTuple):
+    upstream: str
+    owner: str
+    id: str
+
+    @property
+    def lock(self) -> int:
+        return int.from_bytes(hashlib.sha256(ascii(self).encode()).digest()[:7])
+
+
+class Session(NamedTuple):
+    seq: int
+    key: Key
+    api: Api
+    history: History
+    created: int
+    updated: int
+    length: int
+    accepted: int
+
+    def as_json(self) -> Json:
+        times = {"created": timestamp(self.created), "updated": timestamp(self.updated)}
+        return {**self.key._asdict(), "api": self.api, "history": self.history, "length": self.length, **times}
+
+
+def _session(row: Row) -> Session:
+    return Session(row[0], Key(*row[1:4]), row[4], row[5] or "direct", *row[6:])
+
+
+def usable_id(text: str) -> str:
+    """The id under which a header's value is kept. A long or unprintable one is replaced by its hash."""
+    if len(text) <= MAX_ID_LENGTH and text.isprintable():
+        return text
+    return "sha256:" + hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+
+
+def owner_of(database: Database, credential: bytes | None) -> str:
+    """None stands for the shared scope. The salt is the store's own, so replicas agree and no table helps a guess."""
+    if credential is None:
+        return SHARED
+    return hmac.new(meta(database, "salt").encode(), credential, "sha256").hexdigest()[:24]
+
+
+def get(database: Database, key: Key) -> Session | None:
+    rows = database.run(f"SELECT {_COLUMNS} FROM turngate_sessions WHERE {_KEY}", *key)
+    return _session(rows[0]) if rows else None
+
+
+def find(
+    database: Database, id: str | None = None, owner: str | None = None, upstream: str | None = None, limit: int = 1000
+) -> list[Session]:
+    given = {name: usable_id(v) for name, v in (("id", id), ("owner", owner), ("upstream", upstream)) if v is not None}
+    clause = " AND ".join(f"{name} = ?" for name in given) or "TRUE"
+    sql = f"SELECT {_COLUMNS} FROM turngate_sessions WHERE {clause} ORDER BY updated DESC LIMIT ?"
+    return list(map(_session, database.run(sql, *given.values(), limit)))
+
+
+def one(database: Database, id: str, owner: str | None, upstream: str | None) -> Session:
+    found = find(database, id, owner, upstream, limit=50)
+    if not found:
+        raise NoSuchSession(f"there is no session {quote(id)}")
+    if len(found) > 1:
+        options = "".join(f"\n  --owner {inert(key.owner)} --upstream {inert(key.upstream)}" for _, key, *_ in found)
+        raise AmbiguousSession(f"several sessions have the id {quote(id)}. Choose one with:{options}")
+    return found[0]
+
+
+def key_for_import(database: Database, id: str, owner: str | None, upstream: str | None) -> Key:
+    """That of the one session which matches, or else a new one."""
+    try:
+        return one(database, id, owner, upstream).key
+    except NoSuchSession:
+        return Key(usable_id(upstream or "default"), usable_id(owner or SHARED), usable_id(id))
+
+
+def pin(database: Database, key: Key, api: Api, history: History) -> Session | None:
+    """Insert the session if it is absent, and return it as it is stored: of two first requests, one wins."""
+    if existing := get(database, key):
+        return existing
+    database.run(
+        """INSERT INTO turngate_sessions (upstream, owner, id, api, history, created, updated)
+        VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING""",
+        *(*key, api, history, now(), now()),
+    )
+    return get(database, key)
+
+
+def commit(database: Database, session: Session, transcript: Transcript | None, started: int) -> None:
+    """Make `transcript` the session's, unless it was deleted meanwhile or a request that began later has written."""
+    with database.transaction(session.key.lock):
+        # The key too: in a store that was replaced meanwhile, `seq` may be another session's.
+        sql = f"UPDATE turngate_sessions SET updated = ? WHERE seq = ? AND {_KEY} AND written <= ? RETURNING seq"
+        if database.run(sql, now(), session.seq, *session.key, started) and transcript is not None:
+            _write(database, session.seq, transcript, started)
+
+
+def _write(database: Database, seq: int, transcript: Transcript, started: int) -> None:
+    """Only what differs is written, so storage grows with the new messages."""
+    stored = database.run("SELECT position, digest FROM turngate_session_items WHERE session = ?", seq)
+    digests = {row[0]: row[1] for row in stored}
+    fields_digest = digests.pop(_FIELDS, None)
+    same = common_prefix([digest for _, digest in sorted(digests.items())], transcript.items)
+    rows = [(seq, position, *item) for position, item in enumerate(transcript.items[same:], same)]
+    database.run("DELETE FROM turngate_session_items WHERE session = ? AND position >= ?", seq, same)
+    if fields_digest != transcript.fields.digest:
+        database.run("DELETE FROM turngate_session_items WHERE session = ? AND position = ?", seq, _FIELDS)
+        rows.append((seq, _FIELDS, *transcript.fields))
+    database.run_many("INSERT INTO turngate_session_items VALUES (?, ?, ?, ?, ?)", rows)
+    database.run(
+        "UPDATE turngate_sessions SET written = ?, length = ?, accepted = ? WHERE seq = ?",
+        *(started, len(transcript.items), transcript.accepted, seq),
+    )
+
+
+def last_accepted(database: Database, session: Session) -> list[Item]:
+    """The digests and outlines of the last accepted request's transcript."""
+    sql = """SELECT digest, outline FROM turngate_session_items
+        WHERE session = ? AND position >= 0 AND position < ? ORDER BY position"""
+    return [Item(digest, words, b"") for digest, words in database.run(sql, session.seq, session.accepted)]
+
+
+def export(database: Database, session: Session) -> tuple[Json, list[Edit]]:
+    """A request body that is valid to send, and what had to go to make it so."""
+    rows = database.run("SELECT data FROM turngate_session_items WHERE session = ? ORDER BY position", session.seq)
+    try:
+        fields, *items = [decode(bytes(data), 400, exact=True).value for (data,) in rows] or [{}]
+    except Unreadable:
+        raise StoreError("the store is corrupt: a session's message is not JSON") from None
+    _, body, edits = restore({**fields, transcript_key(session.api): items}, session.api)
+    return body, edits
+
+
+def put(database: Database, key: Key, body: object, api: Api | None, history: History | None) -> list[Edit]:
+    """Import a conversation in place of any with that key. Raises RequestRejected if it cannot be made valid."""
+    api, restored, edits = restore(body, api)
+    with database.transaction(key.lock):
+        database.run(f"DELETE FROM turngate_sessions WHERE {_KEY}", *key)
+        ((seq,),) = database.run(
+            """INSERT INTO turngate_sessions (upstream, owner, id, api, history, created, updated)
+            VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING seq""",
+            *(*key, api, history or "direct", now(), now()),
+        )
+        _write(database, seq, transcript_of(restored, api), now())
+    return edits
+
+
+def delete(database: Database, session: Session) -> None:
+    with database.transaction(session.key.lock):
+        database.run("DELETE FROM turngate_sessions WHERE seq = ?", session.seq)
+
+
+def prune(database: Database, before: int, keep: int) -> bool:
+    """Delete some of the sessions last used before `before`, or beyond the newest `keep`. True if there may be more."""
+    old = database.run("SELECT seq, updated FROM turngate_sessions WHERE updated < ? LIMIT 100", before)
+    old += database.run("SELECT seq, updated FROM turngate_sessions ORDER BY updated DESC LIMIT 100 OFFSET ?", keep)
+    database.run_many("DELETE FROM turngate_sessions WHERE seq = ? AND updated = ?", old)
+    return len(old) >= 100

@@ -1,0 +1,1 @@
+"""The one event that each request leaves, and what shows it: the record, the log and the metrics."""

@@ -1,0 +1,98 @@
+"""The record of one decision. Its fields are public, and none holds message text, arguments, results or credentials."""
+
+import hashlib
+import time
+from datetime import UTC, datetime
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+from typing_extensions import TypedDict
+
+from turngate.core.findings import Json, Severity
+
+Kind = Literal["rejected", "would_reject", "warned", "repaired", "upstream_rejected"]
+EVENTS: tuple[Kind, ...] = ("rejected", "would_reject", "warned", "repaired", "upstream_rejected")
+
+
+class FindingRow(TypedDict):
+    rule: str
+    severity: Severity
+    param: str | None
+    message: str
+
+
+class EditRow(TypedDict):
+    rule: str
+    param: str
+    message: str
+
+
+class CallRow(TypedDict):
+    id: str
+    name: str
+
+
+class ShapeRow(TypedDict):
+    index: int
+    role: str
+    calls: NotRequired[list[CallRow]]
+    results: NotRequired[list[str]]
+    more: NotRequired[int]
+
+
+def now() -> int:
+    """Milliseconds since the epoch."""
+    return time.time_ns() // 1_000_000
+
+
+def timestamp(milliseconds: int) -> str:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def milliseconds(text: str) -> int:
+    moment = datetime.fromisoformat(text)
+    return round((moment if moment.tzinfo else moment.astimezone()).timestamp() * 1000)
+
+
+def _normal_timestamp(text: str) -> str:
+    try:
+        return timestamp(milliseconds(text))
+    except OverflowError as error:
+        raise ValueError(error) from None
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="allow")  # A later release's fields survive being read by this one.
+
+    event: Kind
+    timestamp: Annotated[str, AfterValidator(_normal_timestamp)]
+    request_id: str
+    api: str | None = None
+    upstream: str = ""
+    model: str | None = None
+    rule: str | None = None
+    param: str | None = None
+    findings: list[FindingRow] = []
+    shape: list[ShapeRow] = []
+    transcript_length: int = 0
+    client: str | None = None
+    trace_id: str | None = None
+    fingerprint: str = ""
+    profile: str | None = None
+    edits: list[EditRow] | None = None
+    session: str | None = None
+    session_change: str | None = None
+    upstream_status: int | None = None
+    upstream_code: str | None = None
+    upstream_param: str | None = None
+
+    def as_json(self) -> Json:
+        """The fields that only some events have are left out of the others."""
+        return self.model_dump(exclude={name for name in _OCCASIONAL if getattr(self, name) is None})
+
+
+_OCCASIONAL = ("edits", "session", "session_change", "upstream_status", "upstream_code", "upstream_param")
+
+
+def fingerprint(*parts: str | None) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

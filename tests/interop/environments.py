@@ -1,0 +1,53 @@
+"""Each framework's own environment, installed on first use under .cache/interop."""
+
+import functools
+import subprocess
+import sys
+from pathlib import Path
+
+CACHE = Path(__file__).resolve().parents[2] / ".cache" / "interop"
+PACKAGES = {
+    "frameworks": [
+        *("langchain==1.7.1", "langchain-openai==1.8.11", "langchain-anthropic==1.9.3"),
+        *("pydantic-ai-slim[openai,anthropic]==2.82.0", "openai-agents==0.28.0"),
+        *("agent-framework-core==1.26.0", "agent-framework-openai==1.18.2"),
+    ],
+    "litellm": ["litellm==1.108.22"],
+    "core-1.13.0": ["agent-framework-core==1.13.0", "agent-framework-openai==1.13.0"],
+    "core-1.14.0": ["agent-framework-core==1.14.0", "agent-framework-openai==1.13.0"],
+    "gguf": ["gguf==0.19.0", "huggingface-hub", "safetensors"],
+}
+
+
+@functools.cache
+def python(name):
+    folder, wanted = CACHE / name, " ".join(PACKAGES[name])
+    stamp = folder / "installed"
+    if not stamp.exists() or stamp.read_text() != wanted:
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *PACKAGES[name]], check=True)
+        stamp.write_text(wanted)
+    return folder / "bin/python"
+
+
+@functools.cache
+def node_modules():
+    subprocess.run(["npm", "install", "--silent", "--prefix", CACHE / "node", "openai@7.79.0"], check=True)
+    return CACHE / "node/node_modules"
+
+
+def llama_server():
+    program = CACHE / "llama/bin/llama-server"
+    if not program.exists():
+        subprocess.run(
+            ["micromamba", "create", "-qy", "-p", CACHE / "llama", "-c", "conda-forge", "llama.cpp"], check=True
+        )
+    return program
+
+
+def model():
+    path = CACHE / "smollm2.gguf"
+    if not path.exists():
+        subprocess.run([python("gguf"), Path(__file__).with_name("to_gguf.py"), path.with_suffix(".part")], check=True)
+        path.with_suffix(".part").rename(path)
+    return path
