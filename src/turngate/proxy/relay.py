@@ -44,18 +44,22 @@ async def pass_back(exchange: Exchange, response: httpx.Response, reader: ReplyR
     """Each write waits while the client is behind, and so a slow reader slows the upstream."""
     write, body, event = exchange.send, response.stream, exchange.event
     assert isinstance(body, httpx.AsyncByteStream)
-    exchange.replying, ended = True, False
+    exchange.replying, ended, rest = True, False, b""
     returned = reader.headers + exchange.own_headers
     try:
         await write({"type": "http.response.start", "status": response.status_code, "headers": returned})
         async for chunk in body:
-            if ready := reader.feed(chunk):
+            ready = reader.feed(chunk)
+            if len(chunk) == reader.length:  # Most replies come in one piece, which then goes in one write.
+                rest = ready
+                break
+            if ready:
                 await write({"type": "http.response.body", "body": ready, "more_body": True})
         ended = True
     except httpx.TransportError:
         pass
     finally:
-        rest = reader.finish(ended=ended)
+        rest += reader.finish(ended=ended)
         event.reply = reader.kept
         await body.aclose()
     event.stream_cut = reader.is_cut_stream

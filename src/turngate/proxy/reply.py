@@ -18,8 +18,10 @@ class ReplyReader:
         is_stream = named.get(b"content-type", b"").lower().startswith(b"text/event-stream")
         watched = api if is_stream and status < 300 and status != 204 else None
         # A declared length would leave no room for our error event, and would let a cut stream end in good order.
-        if b"content-length" in named and (watched or status in (204, 304)):
-            self.headers = headers.without(self.headers, b"content-length")
+        length = named.get(b"content-length", b"")
+        if length and (watched or status in (204, 304)):
+            self.headers, length = headers.without(self.headers, b"content-length"), b""
+        self.length = int(length) if length.isdigit() else None
         self._events = EventReader(watched, choices, keep) if watched else None
         self._body = bytearray() if keep and not watched else None
         self._keep, self._ended = keep, False

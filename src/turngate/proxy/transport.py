@@ -11,6 +11,7 @@ import asyncio
 import contextlib
 import select
 import ssl
+import sys
 import weakref
 from collections.abc import AsyncIterator, Awaitable
 from typing import Any, cast
@@ -57,16 +58,23 @@ def _translated(error: Exception) -> httpx.TransportError:
     return httpx.RemoteProtocolError("it closed the connection or did not speak HTTP; the request may have reached it")
 
 
-def _is_closed(transport: asyncio.Transport | None, *, reused: bool) -> bool:
-    """Asks the kernel: while a check runs, the event loop does not hear that the upstream has closed a connection."""
-    if transport is None or transport.is_closing():
-        return True
-    if not hasattr(select, "poll"):  # Windows.
-        return False
-    # All that comes on an idle connection is a goodbye, such as TLS's. A new one may still be getting session tickets.
-    poller = select.poll()
-    poller.register(transport.get_extra_info("socket").fileno(), select.POLLIN if reused else _PEER_CLOSED)
-    return bool(poller.poll(0))
+class _Sockets:
+    """Asks the kernel about connections: while a check runs, the event loop does not hear that one has closed."""
+
+    def __init__(self) -> None:
+        self._pollers: weakref.WeakKeyDictionary[object, select.poll] = weakref.WeakKeyDictionary()
+
+    def is_closed(self, protocol: object, transport: asyncio.Transport) -> bool:
+        if poller := self._pollers.get(protocol):
+            return bool(poller.poll(0))
+        if sys.platform == "win32":
+            return False
+        descriptor, poller = transport.get_extra_info("socket").fileno(), select.poll()
+        poller.register(descriptor, _PEER_CLOSED)  # A new connection may still be getting TLS's session tickets.
+        closed = bool(poller.poll(0))
+        poller.modify(descriptor, select.POLLIN)  # All that comes on an idle one is a goodbye, such as TLS's.
+        self._pollers[protocol] = poller
+        return closed
 
 
 class _RequestBody(aiohttp.Payload):
@@ -75,12 +83,12 @@ class _RequestBody(aiohttp.Payload):
     def __init__(
         self,
         body: bytes | httpx.AsyncByteStream,
-        used: weakref.WeakSet[object],
+        sockets: _Sockets,
         deadline: asyncio.Timeout | None,
         silence: float,
     ) -> None:
         super().__init__(None, content_type="application/octet-stream")
-        self._body, self._used, self._deadline, self._silence = body, used, deadline, silence
+        self._body, self._sockets, self._deadline, self._silence = body, sockets, deadline, silence
         self.found_closed = False
 
     @property
@@ -100,12 +108,10 @@ class _RequestBody(aiohttp.Payload):
 
     async def write(self, writer: AbstractStreamWriter) -> None:
         stream = cast(StreamWriter, writer)
-        transport, reused = stream.transport, stream.protocol in self._used
-        if _is_closed(transport, reused=reused):
+        transport = stream.transport
+        if transport is None or transport.is_closing() or self._sockets.is_closed(stream.protocol, transport):
             self.found_closed = True
             raise ConnectionResetError
-        if not reused:
-            self._used.add(stream.protocol)
         try:
             if isinstance(self._body, bytes):
                 await writer.write(self._body)
@@ -115,7 +121,7 @@ class _RequestBody(aiohttp.Payload):
                     await writer.write(chunk)
         except BaseException as error:
             drop_tracebacks(error)
-            if transport is not None and transport.get_write_buffer_size():
+            if transport.get_write_buffer_size():
                 transport.abort()  # Closing would keep the unsent bytes for as long as the upstream does not read.
             raise
         finally:
@@ -184,7 +190,7 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
     ) -> None:
         self._origin = f"{origin.scheme}://{origin.netloc.decode()}"
         self._connect, self._silence, self._proxy = connect, silence, proxy
-        self._used: weakref.WeakSet[object] = weakref.WeakSet()  # The connections that have carried a body.
+        self._sockets = _Sockets()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=tls or True),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -218,7 +224,7 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
         """Takes another connection only if the last was found closed before its first byte."""
         passed_over = 0
         while True:
-            payload = _RequestBody(body, self._used, deadline, self._silence)
+            payload = _RequestBody(body, self._sockets, deadline, self._silence)
             try:
                 return await self._request(request, payload)
             except _FAILURES as error:
