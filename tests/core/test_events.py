@@ -10,6 +10,7 @@ from turngate.core.events import EventReader
 STREAMS = [
     ("chat", b"data: [DONE]\n\n", True),
     ("chat", b"data:[DONE]", True),
+    ("chat", b"\xef\xbb\xbfdata: [DONE]\n\n", True),
     ("chat", b'data: {"choices": [{"finish_reason" : "stop"}]}\n\n', True),
     ("chat", b'data: {"choices":\ndata: [{"finish_reason": "length"}]}\n\n', True),
     ("chat", b'data: {"error": {"message": "x"}}\n\n', True),

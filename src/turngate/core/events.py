@@ -1,5 +1,6 @@
 """Server-sent events: cutting a stream into whole events as it arrives, and telling whether it reached its end."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -43,11 +44,12 @@ class StreamEvent(NamedTuple):
 def events_in(text: bytes) -> Iterator[StreamEvent]:
     """The events that have data. The last need not end in a blank line."""
     name, data = b"", []
-    for line in (*text.removeprefix(b"\xef\xbb\xbf").splitlines(), b""):
-        if line.startswith(b"data:"):
-            data.append(line[5:].removeprefix(b" "))
-        elif line.startswith(b"event:"):
-            name = line[6:].strip()
+    for line in (*text.splitlines(), b""):
+        field = line.removeprefix(codecs.BOM_UTF8)  # On any line, since `text` may begin anywhere in a stream.
+        if field.startswith(b"data:"):
+            data.append(field[5:].removeprefix(b" "))
+        elif field.startswith(b"event:"):
+            name = field[6:].strip()
         elif not line:
             if data:
                 yield StreamEvent(name, b"\n".join(data))
