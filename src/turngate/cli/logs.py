@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shlex
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -9,18 +10,18 @@ from pathlib import Path
 
 import click
 
-from turngate.cli import common, log_lines, text_files
+from turngate.cli import common, log_lines, replay, text_files
 from turngate.cli.common import Failure, say, say_json, table, warn
 from turngate.cli.store_options import opened, store_options
 from turngate.core.findings import Json
 from turngate.core.rules import RULES
 from turngate.core.text import count, inert, quote, unknown
-from turngate.records import store
-from turngate.records.database import Database, StoreError
-from turngate.records.display import EVENT_TONES, describe, local_time, paint
-from turngate.records.record import EVENTS, Record, milliseconds, now
-from turngate.records.schema import scratch_store
-from turngate.records.store import Filter
+from turngate.store import record_table
+from turngate.store.database import Database, StoreError
+from turngate.store.record_table import Filter
+from turngate.store.schema import scratch_store
+from turngate.telemetry.display import EVENT_TONES, describe, local_time, paint
+from turngate.telemetry.record import EVENTS, Record, milliseconds, now
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PROBLEMS = 20
@@ -87,7 +88,7 @@ def logs(
             return
         with _loaded(source) if source is not None else opened(store, config) as database:
             if request_id is not None:
-                _show(database, request_id.strip("[] "), output, body)
+                _show(database, request_id.strip("[] "), output, body, _store_words(store, config))
             elif summary:
                 _summarise(database, where, output)
             elif follow:
@@ -112,9 +113,9 @@ def _read(source: str, follow: bool = False) -> Iterator[Record]:
 def _loaded(source: str) -> Iterator[Database]:
     """A saved log goes into a scratch store, so that it gets the same queries."""
     with contextlib.closing(scratch_store()) as database:
-        entries = map(store.Entry, _read(source))
+        entries = map(record_table.Entry, _read(source))
         while batch := list(islice(entries, 1000)):
-            store.insert(database, batch)
+            record_table.insert(database, batch)
         yield database
 
 
@@ -125,11 +126,11 @@ def _print(record: Json, output: str) -> None:
         say(describe(record))
 
 
-def _show(database: Database, request_id: str, output: str, body: bool) -> None:
-    found = store.by_request(database, request_id)
+def _show(database: Database, request_id: str, output: str, body: bool, store_words: list[str]) -> None:
+    found = record_table.by_request(database, request_id)
     if not found:
         raise Failure(f"there is no record of {quote(request_id)}. A request without findings leaves none")
-    captured = store.capture(database, request_id)
+    captured = record_table.capture(database, request_id)
     if body:
         if captured is None:
             raise Failure("this body was not kept: capture is off, or it was too large or is too old")
@@ -138,9 +139,25 @@ def _show(database: Database, request_id: str, output: str, body: bool) -> None:
     for record in found:
         _print(record, output)
     if output == "text":
-        say(_span(store.problem_span(database, found[0]["fingerprint"] or request_id)).capitalize() + ".")
+        say(_span(record_table.problem_span(database, found[0]["fingerprint"] or request_id)).capitalize() + ".")
         if captured is not None:
-            say(f"The body was captured: turngate logs {inert(request_id)} --body | turngate check -")
+            say(_hint(found, captured, ["turngate", "logs", request_id, "--body", *store_words]))
+
+
+def _store_words(location: str | None, config: Path | None) -> list[str]:
+    """The options that lead to the same store. A URL with a password in it is not printed."""
+    if location is None:
+        return [] if config is None else ["--config", str(config)]
+    return ["--store", "STORE_URL" if re.search(r"://.*(?::.*@|password=)", location) else location]
+
+
+def _hint(records: list[Json], captured: bytes, printing: list[str]) -> str:
+    command = shlex.join(inert(word, 4096) for word in printing)
+    try:
+        options = replay.check_options(records, captured)
+    except replay.CannotReplay as cause:
+        return f"The body was captured: {command}\n`turngate check` cannot repeat this verdict, which rests on {cause}."
+    return f"The body was captured: {command} | {shlex.join(['turngate', 'check', *options, '-'])}"
 
 
 def _span(problem: Json) -> str:
@@ -152,10 +169,10 @@ def _span(problem: Json) -> str:
 
 def _list(database: Database, where: Filter, limit: int | None, output: str) -> None:
     if output == "json":
-        for record in store.latest(database, where, limit) if limit else store.records(database, where):
+        for record in record_table.latest(database, where, limit) if limit else record_table.records(database, where):
             say_json(record)
         return
-    problems = store.problems(database, where, limit or _PROBLEMS)
+    problems = record_table.problems(database, where, limit or _PROBLEMS)
     for problem in reversed(problems):  # The newest stands next to the prompt.
         record = problem["record"]
         what = record["rule"] or f"{record.get('upstream_status')} {record.get('upstream_code') or ''}".strip()
@@ -173,24 +190,24 @@ def _list(database: Database, where: Filter, limit: int | None, output: str) -> 
 
 
 def _summarise(database: Database, where: Filter, output: str) -> None:
-    totals = store.summary(database, where)
+    totals = record_table.summary(database, where)
     if output == "json":
         say_json(totals)
         return
     say(count(totals["total"], "record"))
-    for name in store.DIMENSIONS if totals["total"] else ():
+    for name in record_table.DIMENSIONS if totals["total"] else ():
         say(f"\n{click.style(f'By {name}', bold=True)}")
         say(table((f"{row['count']:>10,}", inert(row["name"]) or "(none)") for row in totals[name]))
 
 
 def _follow(database: Database, where: Filter, recent: int, output: str) -> None:
     with database.snapshot():
-        seen, backlog = store.last_seq(database), store.latest(database, where, recent)
+        seen, backlog = record_table.last_seq(database), record_table.latest(database, where, recent)
     for record in backlog:
         _print(record, output)
     while True:
         time.sleep(_POLL_SECONDS)
-        newest = store.last_seq(database)
-        for record in store.records(database, where, seen, newest):
+        newest = record_table.last_seq(database)
+        for record in record_table.records(database, where, seen, newest):
             _print(record, output)
         seen = max(seen, newest)
