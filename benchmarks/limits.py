@@ -16,7 +16,7 @@ from benchmarks.bodies import conversation, series
 from benchmarks.load import Work
 from benchmarks.targets import Target
 from tests.support.processes import COMMAND
-from turngate.core.rules import RULES
+from turngate.rules import RULES
 from turngate.store import record_table, schema
 from turngate.telemetry.record import Record, now, timestamp
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from turngate.core.providers import PROFILES
-from turngate.core.rules import RULES, reference
+from turngate.providers import PROVIDERS
+from turngate.rules import RULES, reference
 from turngate.settings import MIB, TABLES, Settings, choices
 
 _DOCS = Path(__file__).parent
@@ -23,7 +23,7 @@ def _settings() -> Iterator[str]:
 
 def _profiles() -> Iterator[str]:
     yield "| Profile | Chosen for the host |\n|---|---|"
-    for name, patterns in PROFILES.items():
+    for name, patterns in PROVIDERS.items():
         hosts = ", ".join(f"`{pattern.removesuffix(':*')}`" for pattern in patterns)
         yield f"| `{name}` | {hosts or ('any other' if name == 'generic' else 'none: set `profile`')} |"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import turngate
 import turngate.testing
 from tests.support.processes import run
-from turngate.core.rules import RULES
+from turngate.rules import RULES
 from turngate.settings import Settings
 from turngate.telemetry.record import Record
 

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from turngate.client.guarding import guard
-    from turngate.core.findings import Finding, Report, RequestRejected
-    from turngate.core.library import check, project, repair
-    from turngate.core.repairing import Edit, Repaired
+    from turngate.engine.repair import Edit, Repaired
+    from turngate.library import check, project, repair
+    from turngate.model.findings import Finding, Report, RequestRejected
 
 __version__ = "0.1.0"
 __all__ = ["Edit", "Finding", "Repaired", "Report", "RequestRejected", "check", "guard", "project", "repair"]
 
 _HOMES = {
-    **dict.fromkeys(("Finding", "Report", "RequestRejected"), "core.findings"),
-    **dict.fromkeys(("check", "project", "repair"), "core.library"),
-    **dict.fromkeys(("Edit", "Repaired"), "core.repairing"),
+    **dict.fromkeys(("Finding", "Report", "RequestRejected"), "model.findings"),
+    **dict.fromkeys(("check", "project", "repair"), "library"),
+    **dict.fromkeys(("Edit", "Repaired"), "engine.repair"),
     "guard": "client.guarding",
 }
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.bodies import APIS, BAD, GOOD, request, transcript
 from tests.support.processes import COMMAND, run
-from turngate.core.rules import RULES
+from turngate.rules import RULES
 
 
 def verdicts(done):

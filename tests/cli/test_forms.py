@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.bodies import BAD, GOOD, request, transcript
 from tests.support.cases import labelled, needs_cases, recorded
-from turngate.core.forms import foreign_form
+from turngate.formats.forms import foreign_form
 
 ASK = {"role": "user", "content": "Time?"}
 

@@ -6,19 +6,19 @@ import re
 from urllib.parse import unquote
 
 from tests.support.bodies import APIS, request
-from turngate.core import replies
-from turngate.core.checking import NO_FACTS, Checker
-from turngate.core.decoding import Unreadable, decode, encode
-from turngate.core.events import EventReader
-from turngate.core.providers import PROFILES
-from turngate.core.rules import RULES
-from turngate.proxy.decision import Job, decide
+from turngate import apis
+from turngate.engine.check import Checker
+from turngate.engine.decide import Job, decide
+from turngate.model.decoding import Unreadable, decode, encode
+from turngate.model.route import NO_FACTS
+from turngate.providers import PROVIDERS
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Targets
+from turngate.rules import RULES
 from turngate.settings import Settings
 from turngate.settings.upstreams import resolve_upstreams
 
-_CHECKERS = [Checker(profile) for profile in PROFILES] + [Checker(history="projected"), Checker(history="public")]
+_CHECKERS = [Checker(profile) for profile in PROVIDERS] + [Checker(history="projected"), Checker(history="public")]
 _TARGETS = Targets(resolve_upstreams(Settings(upstream="http://provider.example/team/v1"), {}))
 
 
@@ -47,13 +47,13 @@ def streams(data):
     if len(data) < 2:
         return
     api, size, stream = APIS[data[0] % 3], data[1] % 17 + 1, data[2:]
-    whole, pieces = EventReader(api), EventReader(api)
+    whole, pieces = apis.named(api).replies.stream_reader(), apis.named(api).replies.stream_reader()
     at_once = whole.feed(stream) + whole.finish()
     passed = b"".join(pieces.feed(stream[start : start + size]) for start in range(0, len(stream), size))
     passed += pieces.finish()
     assert whole.complete == pieces.complete
     assert at_once == passed == stream if whole.complete else stream.startswith(passed)
-    encode(replies.reply_items(api, stream, streamed=True))
+    encode(apis.named(api).replies.entries_of_bytes(stream, streamed=True))
 
 
 def paths(data):
@@ -92,7 +92,7 @@ def seeds(name):
     ]
     made += [(rule.bad.api, rule.profile_for(rule.bad), rule.bad.body) for rule in RULES.values()]
     return [
-        bytes([APIS.index(api), list(PROFILES).index(profile)]) + json.dumps(body).encode()
+        bytes([APIS.index(api), list(PROVIDERS).index(profile)]) + json.dumps(body).encode()
         for api, profile, body in made
         if isinstance(body, dict)
     ]

@@ -13,7 +13,7 @@ from tests.support.bodies import APIS, BAD, GOOD, request
 from tests.support.processes import PATIENCE, eventually, held_check
 from tests.support.wire import Call, Upstream, connected, exchange, raw_request, read_reply
 
-BUGGY_RULE = "import turngate.core.checking as checking; checking.pair = lambda view, **_: view.body['SECRET-TEXT']"
+BUGGY_RULE = "import turngate.engine.check as checking; checking.pair = lambda view, **_: view.body['SECRET-TEXT']"
 
 
 def test_promise_13_a_post_is_never_sent_twice(proxy, upstream):
@@ -63,7 +63,7 @@ def test_promise_13_unreachable_gives_502_in_the_apis_envelope(serve, dead_port)
     served = serve("--upstream", f"http://127.0.0.1:{dead_port}")
     for api in APIS:
         reply = served.post(request(api), api)
-        kind = "api_error" if api == "messages" else "server_error"
+        kind = "server_error"
         assert (reply.status_code, reply.json()["error"]["type"]) == (502, kind)
         assert (reply.json().get("type") == "error") is (api == "messages")
     assert served.metric("upstream_errors_total", kind="unreachable") == 3

@@ -21,7 +21,7 @@ CHAT = "/v1/chat/completions"
 # The collector stays off. On SIGUSR2 the server prints how many large blocks it holds.
 WATCHED = """
 import gc, signal, sys, tracemalloc
-import turngate.core.checking as checking
+import turngate.engine.check as checking
 gc.enable, pair = gc.disable, checking.pair
 checking.pair = lambda view, **options: view.body["bug"][0] if "bug" in view.body else pair(view, **options)
 def report(*_):

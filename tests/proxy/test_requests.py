@@ -12,7 +12,7 @@ import trustme
 from tests.support.bodies import BAD, GOOD, request
 from tests.support.processes import PATIENCE
 from tests.support.wire import Upstream, connected, exchange, raw_request, read_reply, read_until
-from turngate.core.compression import zstd
+from turngate.model.compression import zstd
 from turngate.proxy.upstream import Link
 from turngate.settings import Settings
 from turngate.settings.upstreams import resolve_upstreams

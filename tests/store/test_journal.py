@@ -12,8 +12,8 @@ import pytest
 import turngate
 from tests.support.bodies import APIS, GOOD, key, request, tool
 from tests.support.processes import eventually, run
-from turngate.core.replies import reply_items
-from turngate.core.rules import RULES
+from turngate import apis
+from turngate.rules import RULES
 from turngate.store import sessions
 from turngate.store.schema import open_store
 
@@ -170,7 +170,9 @@ def test_kill_9_at_seeded_points_always_leaves_a_valid_transcript(journalled, lo
             for turn in range(500):
                 history += [] if turn % 2 else [{"role": "user", "content": "Again."}]
                 body = {"model": "m", "messages": history, "tools": [tool("chat")], "stream": turn % 3 == 0}
-                history += reply_items("chat", send(served, body, session=name).content, streamed=body["stream"])
+                history += apis.named("chat").replies.entries_of_bytes(
+                    send(served, body, session=name).content, streamed=body["stream"]
+                )
                 for call in history[-1].get("tool_calls", ()):
                     history.append({"role": "tool", "tool_call_id": call["id"], "content": "rain"})
                 progress.release()

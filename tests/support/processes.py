@@ -38,7 +38,7 @@ def run(*arguments, input=None, env=None):
 def held_check(folder):
     """Python that makes the check of a body with a field "hold" touch `began`, and then block until there is a `go`."""
     return (
-        "import os, pathlib, time, turngate.core.checking as checking\n"
+        "import os, pathlib, time, turngate.engine.check as checking\n"
         f"folder, pair = pathlib.Path({str(folder)!r}), checking.pair\n"
         "def held(view, **options):\n"
         "    if 'hold' in view.body:\n"

@@ -4,7 +4,7 @@ import copy
 
 from hypothesis import strategies as st
 
-from turngate.core.rules import RULES
+from turngate.rules import RULES
 
 WORDS = (
     *("messages", "input", "role", "content", "type", "id", "name", "tool_calls", "tool_call_id", "call_id", "text"),

@@ -9,8 +9,8 @@ import pytest
 from tests.support.bodies import APIS, BAD, GOOD, PATHS, forcing, request, tool
 from tests.support.loops import FINISHED, client_for, resource, tool_loop
 from tests.support.processes import COMMAND, run
-from turngate.core.providers import PROFILES
-from turngate.core.replies import reply_items
+from turngate import apis
+from turngate.providers import PROVIDERS
 from turngate.testing import StrictProvider, assert_valid
 
 
@@ -18,7 +18,7 @@ from turngate.testing import StrictProvider, assert_valid
 def ask(strict_provider):
     def ask(api, body):
         reply = client.post(strict_provider.url + PATHS[api], json=body)
-        items = reply_items(api, reply.content, streamed=body.get("stream", False))
+        items = apis.named(api).replies.entries_of_bytes(reply.content, streamed=body.get("stream", False))
         return re.sub(r'"(msg|fc)_\w+"', '"ID"', json.dumps(items, sort_keys=True))
 
     with httpx.Client() as client:
@@ -58,7 +58,7 @@ def test_unscripted_it_honours_tool_choice(ask, api):
     )
 
 
-@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("profile", PROVIDERS)
 def test_its_own_replies_are_valid_under_every_profile(profile):
     with StrictProvider(profile=profile) as provider, client_for("chat", provider.url) as client:
         assert tool_loop(client, "chat", False) == FINISHED

@@ -10,11 +10,11 @@ from turngate import __version__
 from turngate.admin import playground, record_routes, session_routes
 from turngate.admin.access import AdminAccess
 from turngate.admin.replies import RawBody, json_reply
-from turngate.core.checking import Checker
-from turngate.core.findings import Api, RequestRejected
-from turngate.core.providers import PROFILES
+from turngate.engine.check import Checker
+from turngate.model.findings import RequestRejected
+from turngate.providers import PROVIDERS
 from turngate.runtime.asgi import App
-from turngate.settings import Settings
+from turngate.settings import ApiName, Settings
 from turngate.settings.upstreams import Upstream
 from turngate.store.database import StoreError
 from turngate.store.pool import Pool
@@ -53,10 +53,10 @@ def create(
             for name, upstream in upstreams.items()
         ]
         features = {"store": pool is not None, "sessions": settings.sessions, "capture": settings.capture}
-        return json_reply({"version": __version__, "upstreams": described, "profiles": list(PROFILES), **features})
+        return json_reply({"version": __version__, "upstreams": described, "profiles": list(PROVIDERS), **features})
 
     @app.post("/api/check")
-    def check(body: RawBody, api: Api | None = None, profile: str = "generic") -> Response:
+    def check(body: RawBody, api: ApiName | None = None, profile: str = "generic") -> Response:
         try:
             checker = Checker(profile, rules=settings.rules)
         except ValueError as error:

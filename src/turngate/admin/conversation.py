@@ -1,9 +1,9 @@
 """A transcript as the rows of a conversation, the same for all three APIs. Unlike an outline, it holds the text."""
 
-from turngate.core.decoding import as_list, as_object, as_text, encode
-from turngate.core.findings import Json
-from turngate.core.outline import steps_at
-from turngate.core.view import CALL, RESULT, WHOLE, Step, View
+from turngate.engine.outline import steps_at
+from turngate.model.decoding import as_list, as_object, as_text, encode
+from turngate.model.findings import Json
+from turngate.model.view import CALL, RESULT, WHOLE, Step, View
 
 _MAX_TEXT = 20_000
 

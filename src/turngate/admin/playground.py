@@ -2,14 +2,16 @@
 
 from dataclasses import asdict
 
-from turngate.core import forms, outline
-from turngate.core.checking import Checked, Checker
-from turngate.core.decoding import Unreadable, decode, encode
-from turngate.core.findings import Api, Json, Report, finding_json
-from turngate.core.readers import as_request
-from turngate.core.repairing import Unanswered, repair
-from turngate.core.rules import RULES
-from turngate.core.text import inert
+from turngate.apis import DEFAULT_API, as_request
+from turngate.engine import outline
+from turngate.engine.check import Checked, Checker
+from turngate.engine.repair import repair
+from turngate.formats import forms
+from turngate.model.decoding import Unreadable, decode, encode
+from turngate.model.findings import Api, Json, Report, finding_json
+from turngate.model.rule import Unanswered
+from turngate.model.text import inert
+from turngate.rules import RULES
 
 _WHOLE_UP_TO = 60  # Entries. A longer transcript is shown around its faults.
 
@@ -37,8 +39,7 @@ def examine(data: bytes, api: Api | None, checker: Checker, unanswered: Unanswer
     checked = checker.check_document(document, api)
     verdict = _verdict(checked)
     if checked.view is not None and (unread := forms.unread_protocols(checked.view.body, checked.api)):
-        names = " and ".join(forms.API_NAMES[other] for other in unread)
-        own = forms.API_NAMES[checked.api]
+        own, names = forms.titles(checked.api), forms.titles(*unread)
         verdict["unread"] = f"This was read as {own}, so its calls and results in {names} form were not checked."
         verdict["ok"] = checked.report.ok and not guessed
     if checked.pairing is not None:
@@ -56,7 +57,11 @@ def examine(data: bytes, api: Api | None, checker: Checker, unanswered: Unanswer
 
 
 def _not_read(form: str, api: Api | None) -> Json:
-    return {**_verdict(Checked(Report(), api or "chat")), "ok": False, "unread": f"This {forms.not_read(form)}."}
+    return {
+        **_verdict(Checked(Report(), api or DEFAULT_API.name)),
+        "ok": False,
+        "unread": f"This {forms.not_read(form)}.",
+    }
 
 
 def _verdict(checked: Checked) -> Json:

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from turngate.admin.replies import in_store, json_reply
-from turngate.core.findings import Json
-from turngate.core.rules import RULES
+from turngate.model.findings import Json
+from turngate.rules import RULES
 from turngate.store import record_table
 from turngate.store.database import Database
 from turngate.store.pool import Pool

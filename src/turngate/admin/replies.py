@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, HTTPException, Request, Response
 
-from turngate.core.decoding import encode
+from turngate.model.decoding import encode
 from turngate.store.database import Database
 from turngate.store.pool import Pool
 

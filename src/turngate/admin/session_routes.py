@@ -5,11 +5,13 @@ from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Response
 
+from turngate import apis
 from turngate.admin import conversation
 from turngate.admin.replies import RawBody, in_store, json_reply
-from turngate.core import forms, readers
-from turngate.core.decoding import Unreadable, decode
-from turngate.core.findings import Api, History, Json
+from turngate.formats import forms
+from turngate.model.decoding import Unreadable, decode
+from turngate.model.findings import History, Json
+from turngate.settings import ApiName
 from turngate.store import sessions
 from turngate.store.database import Database
 from turngate.store.pool import Pool
@@ -32,7 +34,7 @@ def router(pool: Pool | None) -> APIRouter:
             body, _ = sessions.export(database, session)
             if view == "export":
                 return body
-            return {**session.as_json(), "rows": conversation.rows(readers.read(body, session.api))}
+            return {**session.as_json(), "rows": conversation.rows(apis.read(body, session.api))}
 
         return json_reply(in_store(pool, work))
 
@@ -42,7 +44,7 @@ def router(pool: Pool | None) -> APIRouter:
         body: RawBody,
         owner: str | None = None,
         upstream: str | None = None,
-        api: Api | None = None,
+        api: ApiName | None = None,
         history: History | None = None,
     ) -> Response:
         try:

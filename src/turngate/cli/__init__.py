@@ -7,7 +7,7 @@ from importlib import import_module
 import click
 
 from turngate import __version__
-from turngate.core.text import unknown
+from turngate.model.text import unknown
 
 _COMMANDS = ("serve", "check", "repair", "project", "rules", "explain", "logs", "sessions", "mock")
 

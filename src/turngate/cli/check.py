@@ -11,11 +11,11 @@ import click
 
 from turngate.cli import common, json_files, readings, request_files, saved, text_files
 from turngate.cli.common import say, warn
-from turngate.core.checking import Checked
-from turngate.core.drawing import draw_checked
-from turngate.core.findings import Api, History, Level, Report, finding_json
-from turngate.core.forms import API_NAMES
-from turngate.core.text import count
+from turngate.engine.check import Checked
+from turngate.engine.drawing import draw_checked
+from turngate.formats.forms import titles
+from turngate.model.findings import Api, History, Level, Report, finding_json
+from turngate.model.text import count
 from turngate.telemetry.display import paint
 
 _BAR_WIDTH = 30
@@ -142,7 +142,7 @@ def _verdict(api: Api, report: Report) -> dict[str, object]:
 
 
 def _note(checked: Checked, other: readings.Reading, guessed: bool) -> str:
-    first, second = API_NAMES[checked.api], API_NAMES[other.api]
+    first, second = titles(checked.api), titles(other.api)
     if other.unread:
         text = f"read as {first}, so its calls and results in {second} form were not checked."
     else:

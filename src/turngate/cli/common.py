@@ -7,9 +7,10 @@ from typing import IO, Any, TypeVar
 
 import click
 
-from turngate.core.checking import Checker
-from turngate.core.findings import APIS, HISTORIES, Level
-from turngate.core.providers import PROFILES
+from turngate.apis import APIS
+from turngate.engine.check import Checker
+from turngate.model.findings import HISTORIES, Level
+from turngate.providers import PROVIDERS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -52,8 +53,8 @@ def parse_rules(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ..
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-api_option = click.option("--api", type=click.Choice(APIS), help="By default the request's own form says.")
-profile_option = click.option("--profile", metavar="NAME", help=f"Whose provider rules apply: {', '.join(PROFILES)}.")
+api_option = click.option("--api", type=click.Choice(tuple(APIS)), help="By default the request's own form says.")
+profile_option = click.option("--profile", metavar="NAME", help=f"Whose provider rules apply: {', '.join(PROVIDERS)}.")
 history_option = click.option("--history", type=click.Choice(HISTORIES), default="direct", help="As in the settings.")
 rule_option = click.option(
     "--rule",

@@ -5,8 +5,8 @@ import textwrap
 import click
 
 from turngate.cli.common import Failure, say
-from turngate.core.rules import RULES, reference
-from turngate.core.text import unknown
+from turngate.model.text import unknown
+from turngate.rules import RULES, reference
 from turngate.telemetry.display import paint
 
 

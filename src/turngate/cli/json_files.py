@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from turngate.core.decoding import Document, Unreadable, decode
+from turngate.model.decoding import Document, Unreadable, decode
 
 _LOOK_AHEAD_LINES = 200
 _LOOK_AHEAD_BYTES = 4 * 1024 * 1024

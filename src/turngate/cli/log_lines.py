@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from pydantic import ValidationError
 
-from turngate.core.decoding import as_object, as_text
-from turngate.core.findings import Json
+from turngate.model.decoding import as_object, as_text
+from turngate.model.findings import Json
 from turngate.telemetry.record import EVENTS, Record
 
 _MAX_TRIES = 4  # Braces in a prefix.

@@ -13,9 +13,9 @@ import click
 from turngate.cli import common, log_lines, replay, text_files
 from turngate.cli.common import Failure, say, say_json, table, warn
 from turngate.cli.store_options import opened, store_options
-from turngate.core.findings import Json
-from turngate.core.rules import RULES
-from turngate.core.text import count, inert, quote, unknown
+from turngate.model.findings import Json
+from turngate.model.text import count, inert, quote, unknown
+from turngate.rules import RULES
 from turngate.store import record_table
 from turngate.store.database import Database, StoreError
 from turngate.store.record_table import Filter

@@ -8,10 +8,10 @@ import click
 
 from turngate.cli import common, json_files, text_files
 from turngate.cli.common import Failure, say
-from turngate.core.decoding import encode
-from turngate.core.findings import History, Level
-from turngate.core.text import inert
 from turngate.mock import script
+from turngate.model.decoding import encode
+from turngate.model.findings import History, Level
+from turngate.model.text import inert
 
 if TYPE_CHECKING:
     from turngate.mock.app import Received

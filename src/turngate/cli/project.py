@@ -5,11 +5,11 @@ import click
 from turngate.cli import common
 from turngate.cli.rewriting import rewrite_file
 from turngate.cli.saved import Saved
-from turngate.core import projection
-from turngate.core.checking import Checked, Checker
-from turngate.core.decoding import Document, as_list
-from turngate.core.findings import Api, Json, Report
-from turngate.core.text import count
+from turngate.engine.check import Checked, Checker
+from turngate.model import projection
+from turngate.model.decoding import Document, as_list
+from turngate.model.findings import Api, Json, Report
+from turngate.model.text import count
 
 
 @click.command()

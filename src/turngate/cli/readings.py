@@ -5,18 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from turngate.apis import APIS, DEFAULT_API, api_of_transcript, transcript_key
 from turngate.cli.saved import Saved
-from turngate.core import forms
-from turngate.core.checking import Checked, Checker
-from turngate.core.decoding import Document, as_list, as_object
-from turngate.core.findings import Api, Json, Report
-from turngate.core.readers import api_of_transcript, transcript_key
-from turngate.core.rules import RULES
-
-_OWN_FIELDS: dict[Api, tuple[str, ...]] = {
-    "chat": ("functions", "max_completion_tokens", "response_format", "stream_options", "reasoning_effort"),
-    "messages": ("system", "stop_sequences", "anthropic_version", "thread", "mcp_servers", "output_config"),
-}
+from turngate.engine.check import Checked, Checker
+from turngate.formats import forms
+from turngate.model.decoding import Document
+from turngate.model.findings import Api, Json, Report
+from turngate.providers import GENERIC, PROVIDERS
 
 
 class Reading(NamedTuple):
@@ -47,23 +42,18 @@ def others(request: Saved, checked: Checked, checker: Checker) -> Iterator[Readi
 
 
 def _fitting(body: Json) -> list[Api]:
-    """Chat and Messages both fit, unless just one of them has left a mark."""
-    if type(body.get("messages")) is not list:
+    """The APIs whose transcript the body has. Of those that share one, only the ones that left a mark, if any did."""
+    if type(body.get(DEFAULT_API.transcript_key)) is not list:
         return []
-    tools, choice = list(map(as_object, as_list(body.get("tools")))), body.get("tool_choice")
-    marked = {api for api, names in _OWN_FIELDS.items() if not body.keys().isdisjoint(names)}
-    if shown := api_of_transcript(body["messages"]):
-        marked.add(shown)
-    if type(choice) is str or any("function" in tool for tool in tools):
-        marked.add("chat")
-    if as_object(choice).get("type") in ("auto", "any", "tool") or any("input_schema" in tool for tool in tools):
-        marked.add("messages")
-    fitting = [api for api in _OWN_FIELDS if api in marked or not marked]
-    return [*fitting, "responses"] if type(body.get("input")) is list else fitting
+    sharing = [api for api in APIS.values() if api.transcript_key == DEFAULT_API.transcript_key]
+    shown = api_of_transcript(body[DEFAULT_API.transcript_key])
+    marked = [api for api in sharing if api is shown or api.has_own_mark(body)]
+    apart = [api for api in APIS.values() if api not in sharing and api.has_own_mark(body)]
+    return [api.name for api in (*(marked if marked or shown else sharing), *apart)]
 
 
 @functools.cache
 def _speaks(profile: str, api: Api) -> bool:
     """That an OpenAI request would pass as Messages, where OpenAI has no rules, is no news."""
-    named = (f"{rule.reject.get(api, '')} {rule.warn.get(api, '')}".split() for rule in RULES.values())
-    return api == "chat" or profile == "generic" or any(profile in names for names in named)
+    named = ((*table.get("reject", ()), *table.get("warn", ())) for table in PROVIDERS[profile].rules.values())
+    return api == DEFAULT_API.name or profile == GENERIC or any(api in names for names in named)

@@ -7,10 +7,11 @@ import click
 from turngate.cli import common
 from turngate.cli.rewriting import rewrite_file
 from turngate.cli.saved import Saved
-from turngate.core import repairing
-from turngate.core.checking import Checked, Checker
-from turngate.core.decoding import Document
-from turngate.core.findings import Api, History, Json, Level, Report
+from turngate.engine import repair as repairing
+from turngate.engine.check import Checked, Checker
+from turngate.model.decoding import Document
+from turngate.model.findings import Api, History, Json, Level, Report
+from turngate.model.rule import Unanswered
 
 
 @click.command()
@@ -31,7 +32,7 @@ def repair(
     profile: str | None,
     history: History,
     rules: dict[str, Level],
-    repair_unanswered: repairing.Unanswered,
+    repair_unanswered: Unanswered,
 ) -> None:
     """Print the repaired request on stdout, and the edits on stderr.
 

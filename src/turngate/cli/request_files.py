@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from turngate.cli import json_files, saved, text_files
 from turngate.cli.saved import Foreign, Saved, Skipped
-from turngate.core import forms
-from turngate.core.decoding import as_object
-from turngate.core.findings import Api
+from turngate.formats import forms
+from turngate.model.decoding import as_object
+from turngate.model.findings import Api
 
 Entry = Saved | Skipped | Foreign
 

@@ -9,10 +9,10 @@ import click
 
 from turngate.cli import request_files, saved, text_files
 from turngate.cli.common import Failure, say, warn
-from turngate.core.checking import Checked, Checker
-from turngate.core.decoding import Document, encode
-from turngate.core.drawing import draw_checked
-from turngate.core.findings import Api, Json, Report
+from turngate.engine.check import Checked, Checker
+from turngate.engine.drawing import draw_checked
+from turngate.model.decoding import Document, encode
+from turngate.model.findings import Api, Json, Report
 from turngate.telemetry.display import paint
 
 # Returns the edited body and what was done, or the findings that stand in the way.

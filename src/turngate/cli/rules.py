@@ -2,15 +2,16 @@
 
 import click
 
+from turngate.apis import APIS
 from turngate.cli import common
-from turngate.core.findings import APIS, Api
-from turngate.core.rules import RULES
+from turngate.model.findings import Api
+from turngate.rules import RULES
 from turngate.telemetry.display import paint
 
 
 @click.command()
 @common.profile_option
-@click.option("--api", type=click.Choice(APIS), help="Only this API's rules.")
+@click.option("--api", type=click.Choice(tuple(APIS)), help="Only this API's rules.")
 @click.option("--all", "everything", is_flag=True, help="Also the rules that are off in this profile.")
 @common.format_option
 def rules(profile: str | None, api: Api | None, everything: bool, output: str) -> None:

@@ -6,14 +6,16 @@ from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from turngate import apis
+from turngate.apis import as_request, detect, transcript_key
 from turngate.cli.json_files import Value, parsed
-from turngate.core import forms, routes
-from turngate.core.checking import NO_FACTS, Checked, Checker, Facts
-from turngate.core.decoding import Document, as_list, as_object, as_text, wire_bytes
-from turngate.core.findings import Api, Json, Path
-from turngate.core.providers import profile_of
-from turngate.core.readers import as_request, detect, transcript_key
-from turngate.core.text import inert
+from turngate.engine.check import Checked, Checker
+from turngate.formats import forms
+from turngate.model.decoding import Document, as_list, as_object, as_text, wire_bytes
+from turngate.model.findings import Api, Json, Path
+from turngate.model.route import NO_FACTS, Facts
+from turngate.model.text import inert
+from turngate.providers import profile_of
 
 _STORED = Facts(stored=True)
 _REQUEST_KEYS = frozenset({"messages", "input", "model"})
@@ -43,10 +45,10 @@ class Saved:
             return None
         body = as_object(self.document.value)
         api = self.api or detect(body)
-        unread = " and ".join(forms.API_NAMES[other] for other in forms.unread_protocols(body, api))
+        unread = forms.titles(*forms.unread_protocols(body, api))
         if not unread:
             return None
-        return f"reads as {forms.API_NAMES[api]}, but holds calls or results in {unread} form. --api chooses one"
+        return f"reads as {forms.titles(api)}, but holds calls or results in {unread} form. --api chooses one"
 
     def check(self, checker: Checker) -> Checked:
         if isinstance(self.document, str):
@@ -157,14 +159,15 @@ def _conversation(saved: Saved, document: Document) -> Saved | Foreign:
 def _from_batch(saved: Saved, document: Document, key: str) -> Saved | Skipped | Foreign:
     outer = document.value
     url = as_text(outer.get("url"))
-    route = routes.route(url)
-    api = route.api if url else "messages" if key == "params" else None
-    if url and api is None:
+    route = apis.route(url)
+    if url and route is None:
         return Skipped(saved.data)
+    api = route.api.name if route else next((api.name for api in apis.APIS.values() if api.batch_key == key), None)
+    facts = route.facts(lambda name: "") if route else NO_FACTS
     inner = _parsed(outer[key]) if type(outer[key]) is str else _part(document, key)
     label = as_text(outer.get("custom_id")) or saved.label
     wrapped = bool(url) or "custom_id" in outer
-    saved = replace(saved, document=inner, api=saved.api or api, label=label, facts=Facts(route.deployment))
+    saved = replace(saved, document=inner, api=saved.api or api, label=label, facts=facts)
     if not url and not isinstance(inner, str) and (foreign := _foreign(saved, inner.value)):
         return foreign
     return replace(saved, wrapped=wrapped, rewrap=lambda body: {**outer, key: body})
@@ -173,20 +176,20 @@ def _from_batch(saved: Saved, document: Document, key: str) -> Saved | Skipped |
 def _from_har(saved: Saved, position: int, request: Json) -> Saved | Skipped:
     try:
         url = urlsplit(as_text(request.get("url")))
-        route, profile = routes.route(url.path), profile_of(url.hostname or "", url.port)
+        route, profile = apis.route(url.path), profile_of(url.hostname or "", url.port)
     except ValueError:
         return Skipped()
-    if as_text(request.get("method")).upper() != "POST" or route.api is None:
+    if as_text(request.get("method")).upper() != "POST" or route is None:
         return Skipped()
     text = as_object(request.get("postData")).get("text")
     if type(text) is not str:
         return Skipped()  # The export left the body out.
-    headers = map(as_object, as_list(request.get("headers")))
-    beta = ",".join(
-        as_text(one.get("value")) for one in headers if as_text(one.get("name")).lower() == "anthropic-beta"
+    headers = list(map(as_object, as_list(request.get("headers"))))
+    facts = route.facts(
+        lambda name: ",".join(as_text(one.get("value")) for one in headers if as_text(one.get("name")).lower() == name)
     )
-    facts = Facts(route.deployment, beta)
-    return Saved(saved.line, _parsed(text), saved.api or route.api, f"entry {position}", facts, profile, wrapped=True)
+    api = saved.api or route.api.name
+    return Saved(saved.line, _parsed(text), api, f"entry {position}", facts, profile, wrapped=True)
 
 
 def _parsed(text: str) -> Document | str:

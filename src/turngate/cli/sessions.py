@@ -8,14 +8,15 @@ from pathlib import Path
 
 import click
 
+from turngate import apis
 from turngate.cli import common, request_files, saved, text_files
 from turngate.cli.common import Command, Failure, say, say_json, table, warn
 from turngate.cli.store_options import opened, store_options
-from turngate.core import outline, readers
-from turngate.core.decoding import Document, encode
-from turngate.core.drawing import draw
-from turngate.core.findings import HISTORIES, Api, History, RequestRejected, finding_json
-from turngate.core.text import count, inert
+from turngate.engine import outline
+from turngate.engine.drawing import draw
+from turngate.model.decoding import Document, encode
+from turngate.model.findings import HISTORIES, Api, History, RequestRejected, finding_json
+from turngate.model.text import count, inert
 from turngate.store import sessions as journal
 from turngate.store.database import Database
 from turngate.telemetry.display import local_time, paint
@@ -70,7 +71,7 @@ def show(id: str, owner: str | None, upstream: str | None, store: str | None, co
     """Show a session's settings and the outline of its transcript."""
     with _journal(store, config) as database:
         session = journal.one(database, id, owner, upstream)
-        view = readers.read(journal.export(database, session)[0], session.api)
+        view = apis.read(journal.export(database, session)[0], session.api)
     entries = outline.entries(view, range(len(view.items)))
     if output == "json":
         say_json({**session.as_json(), "shape": entries})

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from turngate.core.text import inert
+from turngate.model.text import inert
 
 _ARCHIVES = (b"\x1f\x8b", b"\xfd7zX", b"PK\x03\x04", b"\x28\xb5\x2f\xfd")
 

@@ -10,12 +10,13 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, TypeVar, cast
 
+from turngate import apis
 from turngate.client.values import is_left_out, plain, replayable
-from turngate.core import routes
-from turngate.core.checking import Checker, Facts, ranked
-from turngate.core.findings import History, Level, Report, RequestRejected
-from turngate.core.providers import profile_of
-from turngate.core.rules.contract_body import overrides
+from turngate.engine.check import Checker
+from turngate.model.decoding import as_text
+from turngate.model.findings import History, Level, Report, RequestRejected
+from turngate.providers import profile_of
+from turngate.rules.body import overrides, reserved_field_override
 
 Client = TypeVar("Client")
 
@@ -61,17 +62,19 @@ def _checked_post(client: Any, checker: Checker) -> Callable[..., Any]:
 
     def checked(path: str, arguments: dict[str, Any]) -> dict[str, Any]:
         local = path.partition("?")[0]
-        api = routes.route(local).api
-        if api is None:
+        route = apis.route(local)
+        if route is None:
             return arguments
+        api = route.api.name
         options = dict(arguments.get("options") or {})
         body = arguments.get("body")
         if isinstance(body, Mapping):
             body = arguments["body"] = replayable(dict(body))
         if extra := replayable(dict(options.get("extra_json") or {})):
             arguments["options"] = {**options, "extra_json": extra}
-        beta = {**client.default_headers, **(options.get("headers") or {})}.get("anthropic-beta")
-        facts = Facts(routes.route(client.base_url.path + local).deployment, beta if isinstance(beta, str) else "")
+        headers = {**client.default_headers, **(options.get("headers") or {})}
+        whole_route = apis.route(client.base_url.path + local) or route  # The base may name the model or the agent.
+        facts = whole_route.facts(lambda name: as_text(headers.get(name)))
 
         given = plain(body) if isinstance(body, Mapping) else body or arguments.get("content") or {}
         found = []
@@ -80,11 +83,11 @@ def _checked_post(client: Any, checker: Checker) -> Callable[..., Any]:
             wiping = {key: "wiped" for key, value in extra.items() if value is None or is_left_out(value)}
             effective = {**plain(extra), **{key: mark for key, mark in wiping.items() if given.get(key) is not None}}
             faults = overrides(given, ("extra_body",), effective, checker.reserved)
-            found = checker.findings("reserved_field_override", api, faults)
+            found = checker.findings(reserved_field_override, api, faults)
             given = plain({**given, **extra})
         elif not isinstance(given, bytes):
             return arguments  # A stream of bytes, which we cannot read without using it up.
-        report = Report(ranked(found + checker.check(given, api, facts).report.findings))
+        report = Report(checker.ranked(found + checker.check(given, api, facts).report.findings))
         if not report.ok:
             raise RequestRejected(report)
         return arguments

@@ -1,43 +1,27 @@
 """What the strict provider says to a valid request, before that is put into any API's form."""
 
 import json
-import secrets
-from typing import NamedTuple
 
-from turngate.core.decoding import as_list, as_object, as_text
-from turngate.core.findings import Json
-from turngate.core.schema_walk import output_schemas
-from turngate.core.view import RESULT, Tool, View
 from turngate.mock.made_up import value_for
 from turngate.mock.script import Call, Reply
+from turngate.model.answers import Answer, Author, MadeCall
+from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.findings import Json
+from turngate.model.schemas import output_schemas
+from turngate.model.view import RESULT, Tool, View
 
 _MAX_CHOICES = 128  # OpenAI's limit.
 
 
-class MadeCall(NamedTuple):
-    id: str
-    name: str
-    arguments: str
-    custom: bool  # A tool that takes free text.
-    namespace: str | None
+def answers(view: View, reply: Reply | None, author: Author) -> list[Answer]:
+    """One for each choice that is asked for. They say the same, and the ids that we make up differ."""
+    return [_answer(view, reply, author) for _ in range(min(view.api.replies.choices(view.body), _MAX_CHOICES))]
 
 
-class Answer(NamedTuple):
-    text: str
-    calls: list[MadeCall]
-
-
-def answers(view: View, reply: Reply | None, profile: str) -> list[Answer]:
-    """One for each choice that Chat's `n` asks for. They say the same, and the ids that we make up differ."""
-    wanted = view.body.get("n") if view.api == "chat" else None
-    choices = min(max(wanted, 1), _MAX_CHOICES) if type(wanted) is int else 1
-    return [_answer(view, reply, profile) for _ in range(choices)]
-
-
-def _answer(view: View, reply: Reply | None, profile: str) -> Answer:
+def _answer(view: View, reply: Reply | None, author: Author) -> Answer:
     if reply is None or (reply.text is None and not reply.calls):
         reply = _unscripted(view)
-    return Answer(reply.text or "", [_made(call, _tool_of(call, view), view, profile) for call in reply.calls])
+    return Answer(reply.text or "", [_made(call, _tool_of(call, view), view, author) for call in reply.calls])
 
 
 def _tool_of(call: Call, view: View) -> Tool | None:
@@ -52,10 +36,10 @@ def _namespace(tool: Tool, view: View) -> str | None:
     return next((holder.name for holder in holders if holder.path == tool.path[:-2]), None)
 
 
-def _made(call: Call, tool: Tool | None, view: View, profile: str) -> MadeCall:
-    prefix = "toolu_" if view.api == "messages" else "call_"
-    call_id = secrets.token_hex(5)[:9] if profile == "mistral" else prefix + secrets.token_hex(12)
-    custom = tool is not None and _is_custom(tool, view)
+def _made(call: Call, tool: Tool | None, view: View, author: Author) -> MadeCall:
+    short = author.habits.get("short_ids")
+    call_id = author.new_id("")[:9] if short else author.new_id(view.api.writer.call_id_prefix)
+    custom = tool is not None and view.api.writer.takes_free_text(tool)
     arguments = call.arguments
     if arguments is None:
         arguments = "example" if custom else value_for(tool.spec.get(tool.schema_key or "") if tool else None)
@@ -64,13 +48,11 @@ def _made(call: Call, tool: Tool | None, view: View, profile: str) -> MadeCall:
     return MadeCall(call.id or call_id, call.name, text, custom, namespace)
 
 
-def _is_custom(tool: Tool, view: View) -> bool:
-    return view.api != "messages" and "custom" in (tool.path[-1], tool.spec.get("type"))
-
-
 def _unscripted(view: View) -> Reply:
     """Obey `tool_choice`. Left to choose, call a tool in answer to a user, and speak in answer to a result."""
-    usable = [tool.name for tool in view.tools if tool.name and (tool.schema_key or _is_custom(tool, view))]
+    usable = [
+        tool.name for tool in view.tools if tool.name and (tool.schema_key or view.api.writer.takes_free_text(tool))
+    ]
     forced = any(choice.forces for choice in view.choices)
     names = [name for choice in view.choices for _, name in choice.names] or usable
     modes = [view.body[choice.key] for choice in view.choices]

@@ -1,22 +1,26 @@
 """The strict provider as an ASGI application: it refuses what the checker refuses, and answers the rest."""
 
 import secrets
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from turngate.core import envelope, routes
-from turngate.core.checking import Checked, Checker, Facts
-from turngate.core.compression import Corrupt, Inflater, UnknownEncoding
-from turngate.core.decoding import encode
-from turngate.core.drawing import draw_checked
-from turngate.core.findings import Api, Json, Report
-from turngate.core.text import quote
-from turngate.core.view import View
-from turngate.mock import wire
+from turngate import apis
+from turngate.engine.check import Checked, Checker
+from turngate.engine.drawing import draw_checked
 from turngate.mock.answers import answers
 from turngate.mock.script import Reply
+from turngate.model import envelope
+from turngate.model.answers import Author
+from turngate.model.compression import Corrupt, Inflater, UnknownEncoding
+from turngate.model.decoding import encode
+from turngate.model.findings import Api, Json, Report
+from turngate.model.route import Facts
+from turngate.model.text import quote
+from turngate.model.view import View
+from turngate.providers import PROVIDERS
 from turngate.runtime.asgi import Receive, Scope, Send, respond
 from turngate.runtime.listener import Connection
 
@@ -52,26 +56,25 @@ class ProviderApp:
                 data += message["body"]
             more = message["more_body"]
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
-        route = routes.route(scope["raw_path"].decode("latin-1")) if scope["method"] == "POST" else routes.Route(None)
-        if route.api is None:
+        route = apis.route(scope["raw_path"].decode("latin-1")) if scope["method"] == "POST" else None
+        if route is None:
             if self._on_request is not None:
                 self._on_request(Received(None, scope["path"], headers, None, Report()))
             status, body = _other_route(scope["method"], scope["path"])
             await respond(send, status, encode(body), [])
             return
 
-        checked = self._check(
-            bytes(data), route.api, headers, Facts(route.deployment, headers.get("anthropic-beta", ""))
-        )
+        api = route.api
+        checked = self._check(bytes(data), api.name, headers, route.facts(lambda name: headers.get(name, "")))
         view, report = checked.view, checked.report
         if self._on_request is not None:
             drawing = draw_checked(checked) if report.findings else ""
-            self._on_request(Received(route.api, scope["path"], headers, view.body if view else None, report, drawing))
+            self._on_request(Received(api.name, scope["path"], headers, view.body if view else None, report, drawing))
         if report.ok and view is not None:
             await self._answer(scope, send, view)
         else:
-            report = report if report.findings else Checker().unreadable("the body is unreadable.", route.api).report
-            await respond(send, 400, encode(envelope.rejection_body(route.api, _request_id(), report)), [_NO_RETRY])
+            report = report if report.findings else Checker().unreadable("the body is unreadable.", api.name).report
+            await respond(send, 400, encode(envelope.rejection_body(api, _request_id(), report)), [_NO_RETRY])
 
     def _check(self, data: bytes, api: Api, headers: dict[str, str], facts: Facts) -> Checked:
         try:
@@ -91,12 +94,13 @@ class ProviderApp:
             body["error"]["message"] = reply.error or "A scripted error."
             await respond(send, status, encode(body), [(b"retry-after-ms", b"1")])  # Retries need not slow a suite.
             return
-        profile, cut = self.checker.profile, reply is not None and reply.cut
-        made = wire.whole(view, answers(view, reply, profile), profile)
+        writer, cut = view.api.writer, reply is not None and reply.cut
+        author = Author(int(time.time()), _new_id, PROVIDERS[self.checker.profile].replies)
+        made = writer.whole(view, answers(view, reply, author), author)
         if view.body.get("stream") is True:
-            events = wire.stream(view, made)
+            events = writer.stream(view, made)
             await send(
-                {"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/event-stream")]}
+                {"type": "http.response.start", "status": 200, "headers": [(b"content-type", writer.stream_type)]}
             )
             for event in events[: (len(events) - 1) // 2] if cut else events:
                 await send({"type": "http.response.body", "body": event, "more_body": True})
@@ -105,6 +109,10 @@ class ProviderApp:
             Connection.of(scope).abort()
         else:
             await respond(send, 200, encode(made), [])
+
+
+def _new_id(prefix: str) -> str:
+    return prefix + secrets.token_hex(12)
 
 
 def _request_id() -> str:
@@ -125,4 +133,4 @@ def _other_route(method: str, path: str) -> tuple[int, Json]:
     if method == "GET" and (name := path.partition("/models/")[2]):
         return 200, _model(name)  # It answers as any model, so it has them all.
     text = f"the mock provider has no {method} {quote(path)}. POST to chat/completions, responses or messages."
-    return 404, envelope.error_body(None, _request_id(), "unknown_route", text, "not_found_error")
+    return 404, envelope.error_body(apis.DEFAULT_API, _request_id(), "unknown_route", text, "not_found_error")

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from turngate.core.decoding import as_list, as_object, as_text
-from turngate.core.findings import Json
+from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.findings import Json
 
 _FORMATS = {
     "date-time": "2026-01-02T03:04:05Z",

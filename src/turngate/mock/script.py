@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
-from turngate.core.text import inert
+from turngate.model.text import inert
 
 
 class Call(BaseModel):

@@ -2,10 +2,10 @@
 
 import time
 
-from turngate.core.checking import Checker
-from turngate.core.findings import Report
+from turngate.engine.check import Checker
+from turngate.engine.decide import Decision, Job, decide
+from turngate.model.findings import Report
 from turngate.proxy import refusal
-from turngate.proxy.decision import Decision, Job, decide, is_guarded
 from turngate.proxy.helpers import Helpers, is_heavy
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.tracebacks import drop_tracebacks
@@ -26,7 +26,7 @@ class Decider:
                 raise refusal.out_of_descriptors() from None
             event.check_bug = whereabouts(error)
             drop_tracebacks(error)
-            if job.mode != "observe" or is_guarded(job.checker):
+            if job.mode != "observe" or job.checker.is_guarded:
                 text = "the check itself failed, so the request was not sent. This is a bug in turngate."
                 raise Refusal(500, "internal_error", text, "internal_error") from None
             return Decision(None, Report())

@@ -3,9 +3,12 @@
 import asyncio
 import os
 
-from turngate.core import envelope
-from turngate.core.decoding import encode
-from turngate.core.findings import Api, Json, Report
+from turngate.apis import APIS, DEFAULT_API
+from turngate.model import envelope
+from turngate.model.decoding import encode
+from turngate.model.findings import Json, Report
+from turngate.model.route import Route
+from turngate.model.wire_api import WireApi
 from turngate.proxy.body import Share
 from turngate.proxy.headers import for_browser, header_text
 from turngate.proxy.refusal import Refusal
@@ -28,13 +31,13 @@ class Exchange:
         self.event = Event(raw_id.decode(), started, "websocket" if self.is_upgrade else "other")
         self.own_headers: Headers = [(b"x-turngate-request-id", raw_id)]
         self.target: Target | None = None
-        self.api: Api | None = None  # Set if the body is to be checked.
+        self.route: Route | None = None  # Set if the body is to be checked.
         self.replying = False
 
     def aim_at(self, target: Target) -> None:
         self.target, self.event.upstream = target, target.upstream.name
-        if target.api is not None and self.scope.get("method") in _METHODS_WITH_A_BODY:
-            self.api = self.event.api = target.api
+        if target.route is not None and self.scope.get("method") in _METHODS_WITH_A_BODY:
+            self.route, self.event.api = target.route, target.route.api.name
 
     def decide(self, outcome: str) -> None:
         self._consumers.decide(self.event, outcome)
@@ -46,11 +49,12 @@ class Exchange:
             self.share.release()
 
     @property
-    def dialect(self) -> Api:
+    def dialect(self) -> WireApi:
         """Whose error envelope the caller expects."""
-        if self.api is None and b"anthropic-version" in self.header:
-            return "messages"
-        return self.target.dialect if self.target else "chat"
+        if self.route is not None:
+            return self.route.api
+        by_header = (api for api in APIS.values() if api.sdk_header and api.sdk_header.encode() in self.header)
+        return next(by_header, self.target.dialect if self.target else DEFAULT_API)
 
     @property
     def has_body(self) -> bool:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from turngate.engine.decide import Decision, Job
 from turngate.proxy import relay
 from turngate.proxy.admission import Admission
 from turngate.proxy.decider import Decider
-from turngate.proxy.decision import Decision, Job
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.provider_errors import MAX_ERROR_BYTES
 from turngate.proxy.records import refusal_record, verdict_record
@@ -38,11 +38,11 @@ class Flow:
         """Any step may raise a Refusal. The caller answers that, and emits the event however this ends."""
         target = self._admission.admit(exchange)
         link = self._links[target.upstream.name]
-        if exchange.api is None:
+        if exchange.route is None:
             await self._unchecked.relay(exchange, target, link)
             return
 
-        request = await self._reader.read(exchange, target, exchange.api)
+        request = await self._reader.read(exchange, target, exchange.route)
         visit = await self._sessions.look_up(exchange, request) if self._sessions else None
         decision = await self._decide(exchange, request, visit)
         if decision.event == "rejected":
@@ -56,7 +56,7 @@ class Flow:
         refused = response.status_code in _REFUSALS_OF_CONTENT and decision.event != "would_reject"
         journalled = response.status_code < 300 and visit is not None and visit.journalled
         keep = MAX_ERROR_BYTES if refused else MAX_JOURNALLED_BYTES if journalled else 0
-        reader, job = ReplyReader(response, exchange.api, decision.choices, keep), request.job if keep else None
+        reader, job = ReplyReader(response, exchange.route.api, decision.choices, keep), request.job if keep else None
         # A stream may run for minutes, and holds the request's body only for a consumer that wants it.
         exchange.keep_body(job.data if job else None)
         del request, decision

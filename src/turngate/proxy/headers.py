@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
-from turngate.core.findings import Api
+from turngate.apis import APIS
+from turngate.model.wire_api import WireApi
+from turngate.providers import Provider
 from turngate.runtime.asgi import Headers
 
 _HOP_BY_HOP = frozenset(
@@ -14,6 +16,7 @@ _HOP_BY_HOP = frozenset(
 _OURS_TO_SET = _HOP_BY_HOP | {b"host", b"content-length", b"expect"}
 _NOT_RETURNED = _HOP_BY_HOP | {b"x-turngate-request-id"}
 CREDENTIALS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
+_API_KEY_HEADERS = tuple(api.key_header for api in APIS.values() if api.key_header)
 ABOUT_THE_BYTES = (b"content-encoding", b"content-md5", b"content-digest", b"repr-digest", b"digest")
 MAX_REPLY_HEADERS = 1000
 MAX_REPLY_HEADER_BYTES = 64 * 1024
@@ -87,13 +90,18 @@ def credentials(headers: Headers) -> list[bytes]:
     ]
 
 
-def with_key(headers: Headers, key: bytes, dialect: Api, profile: str) -> Headers:
+def with_key(headers: Headers, key: bytes, dialect: WireApi, provider: Provider) -> Headers:
     """Put the operator's key in place of the caller's, in the header that the provider reads."""
-    sent = {name for name, _ in headers}
-    if b"x-api-key" in sent or (dialect == "messages" and (profile == "anthropic" or b"authorization" not in sent)):
-        header = (b"x-api-key", key)
-    elif b"api-key" in sent or profile == "azure":
-        header = (b"api-key", key)
-    else:
-        header = (b"authorization", b"Bearer " + key)
-    return [*without(headers, *CREDENTIALS), header]
+    name = _key_header({name.decode() for name, _ in headers}, dialect, provider)
+    return [*without(headers, *CREDENTIALS), (name.encode(), key) if name else (b"authorization", b"Bearer " + key)]
+
+
+def _key_header(sent: set[str], dialect: WireApi, provider: Provider) -> str | None:
+    """None for a Bearer token. A provider reads the header of its own API only on that API's routes."""
+    if used := sent.intersection(_API_KEY_HEADERS):
+        return min(used)
+    if dialect.key_header and (provider.key_header == dialect.key_header or "authorization" not in sent):
+        return dialect.key_header
+    if "api-key" in sent:
+        return "api-key"
+    return None if provider.key_header in _API_KEY_HEADERS else provider.key_header

@@ -9,7 +9,7 @@ import sys
 import threading
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-from turngate.proxy.decision import Decision, Job, decide
+from turngate.engine.decide import Decision, Job, decide
 from turngate.proxy.tracebacks import drop_tracebacks
 
 _HELPERS = 2

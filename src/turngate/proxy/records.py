@@ -3,9 +3,9 @@
 import re
 from dataclasses import asdict
 
-from turngate.core.findings import finding_json
-from turngate.core.text import inert
-from turngate.proxy.decision import Decision
+from turngate.engine.decide import Decision
+from turngate.model.findings import finding_json
+from turngate.model.text import inert
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.headers import joined
 from turngate.proxy.provider_errors import code_and_param
@@ -35,7 +35,7 @@ def refusal_record(exchange: Exchange, outline: Decision) -> Record:
 
 def _record(exchange: Exchange, kind: Kind, decision: Decision, cause: tuple[str, ...], **more: object) -> Record:
     assert exchange.target is not None
-    upstream = exchange.target.upstream
+    upstream, api = exchange.target.upstream, exchange.route.api.name if exchange.route else None
     client = exchange.text(b"x-turngate-client") or exchange.text(b"user-agent")
     client = client and inert(client)
     session = exchange.text(b"x-turngate-session")
@@ -44,7 +44,7 @@ def _record(exchange: Exchange, kind: Kind, decision: Decision, cause: tuple[str
         "event": kind,
         "timestamp": timestamp(now()),
         "request_id": exchange.event.request_id,
-        "api": exchange.api,
+        "api": api,
         "upstream": upstream.name,
         "profile": upstream.checker.profile,
         "model": decision.model,
@@ -56,6 +56,6 @@ def _record(exchange: Exchange, kind: Kind, decision: Decision, cause: tuple[str
         "transcript_length": decision.transcript_length,
         "edits": [asdict(edit) for edit in decision.edits[:MAX_EDITS]] or None,
         # Not the model, which a fallback changes, nor the place, which moves when a history is trimmed.
-        "fingerprint": fingerprint(kind, upstream.name, exchange.api, client, *cause),
+        "fingerprint": fingerprint(kind, upstream.name, api, client, *cause),
     }
     return Record.model_validate({**fields, **more})

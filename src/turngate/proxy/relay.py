@@ -4,7 +4,7 @@ import time
 
 import httpx
 
-from turngate.core import envelope
+from turngate.model import envelope
 from turngate.proxy import headers
 from turngate.proxy.body import Upload
 from turngate.proxy.exchange import Exchange

@@ -2,16 +2,16 @@
 
 import httpx
 
-from turngate.core.compression import Corrupt, Inflater, UnknownEncoding
-from turngate.core.events import EventReader, StreamEvent
-from turngate.core.findings import Api
+from turngate.model.compression import Corrupt, Inflater, UnknownEncoding
+from turngate.model.events import StreamEvent
+from turngate.model.wire_api import WireApi
 from turngate.proxy import headers
 
 
 class ReplyReader:
     """`api` is None on an unchecked route. The reply is kept if it comes to at most `keep` bytes."""
 
-    def __init__(self, response: httpx.Response, api: Api | None = None, choices: int = 1, keep: int = 0) -> None:
+    def __init__(self, response: httpx.Response, api: WireApi | None = None, choices: int = 1, keep: int = 0) -> None:
         status = response.status_code
         self.headers = headers.for_client(response.headers.raw)
         named = dict(self.headers)
@@ -22,7 +22,7 @@ class ReplyReader:
         if length and (watched or status in (204, 304)):
             self.headers, length = headers.without(self.headers, b"content-length"), b""
         self.length = int(length) if length.isdigit() else None
-        self._events = EventReader(watched, choices, keep) if watched else None
+        self._events = watched.replies.stream_reader(choices, keep) if watched else None
         self._body = bytearray() if keep and not watched else None
         self._keep, self._ended = keep, False
         self._inflater: Inflater | None = None

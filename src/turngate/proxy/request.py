@@ -3,11 +3,10 @@
 import asyncio
 from dataclasses import dataclass
 
-from turngate.core.checking import Facts
-from turngate.core.compression import ENCODINGS, Corrupt, Inflater, UnknownEncoding
-from turngate.core.findings import Api
+from turngate.engine.decide import Job
+from turngate.model.compression import ENCODINGS, Corrupt, Inflater, UnknownEncoding
+from turngate.model.route import Route
 from turngate.proxy import body, headers, refusal
-from turngate.proxy.decision import Job
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Target
@@ -33,7 +32,7 @@ class RequestReader:
         self._settings = settings
         self._inflating = asyncio.Semaphore(_INFLATED_AT_ONCE)
 
-    async def read(self, exchange: Exchange, target: Target, api: Api) -> Request:
+    async def read(self, exchange: Exchange, target: Target, route: Route) -> Request:
         settings, upstream, received = self._settings, target.upstream, exchange.scope["headers"]
         encoded = b"content-encoding" in exchange.header
         inflater = _inflater_for(headers.joined(received, b"content-encoding")) if encoded else None
@@ -49,14 +48,13 @@ class RequestReader:
             except Corrupt as error:
                 drop_tracebacks(error)
                 unreadable = str(error)
-        beta = headers.joined(received, b"anthropic-beta").decode("latin-1") if api == "messages" else ""
         job = Job(
             upstream.checker,
             upstream.mode,
-            api,
+            route.api.name,
             data,
-            Facts(target.deployment, beta),
-            extra_body=upstream.extra_body.get(api),
+            route.facts(lambda name: headers.joined(received, name.encode()).decode("latin-1")),
+            extra_body=upstream.extra_body.get(route.api.name),
             unanswered=settings.repair_unanswered,
             unreadable=unreadable,
         )

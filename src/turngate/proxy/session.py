@@ -1,7 +1,7 @@
 """A request's part in its session: looked up before the decision, and begun or compared with after it."""
 
+from turngate.engine.decide import Job, Pin
 from turngate.proxy import headers
-from turngate.proxy.decision import Job, Pin
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.request import Request
 from turngate.store.journal import Journal

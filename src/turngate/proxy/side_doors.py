@@ -3,11 +3,13 @@
 import fnmatch
 import re
 
-from turngate.core import routes
-from turngate.core.checking import Checker
-from turngate.core.findings import Fault, Report
-from turngate.core.text import quote
+from turngate.apis import DEFAULT_API, paths
+from turngate.engine.check import Checker
+from turngate.model.findings import Fault, Report
+from turngate.model.rule import Rule
+from turngate.model.text import quote
 from turngate.proxy.target import Target
+from turngate.rules.bounds import policy_violation, tool_protocol_not_allowed
 
 _METHODS_THAT_ADD_NOTHING = ("GET", "HEAD", "OPTIONS", "DELETE")
 # Providers keep adding routes that take a conversation, so this lists those that do not. Only plain spellings count.
@@ -30,30 +32,30 @@ def route_refusal(target: Target, method: str, has_body: bool) -> Report | None:
         return None
     remedy = "Ask the proxy's operator to add it to allow_routes under [policy]."
     if policy is not None:
-        path = "/" + "/".join(routes.segments(target.local_path))
+        path = "/" + "/".join(paths.segments(target.local_path))
         if any(fnmatch.fnmatchcase(path, pattern) for pattern in policy.allow_routes):
             return None
         problem = f"the route {shown} is not checked, and the policy does not allow it."
-        return _report("policy_violation", problem, remedy)
+        return _report(policy_violation, problem, remedy)
     adds_nothing = method in _METHODS_THAT_ADD_NOTHING and not has_body
     if history == "direct" or adds_nothing or _BRINGS_NO_TRANSCRIPT.fullmatch(target.local_path):
         return None
     problem = f'the route {shown} is not checked, and could bring in what history = "{history}" keeps out.'
-    return _report("tool_protocol_not_allowed", problem, remedy)
+    return _report(tool_protocol_not_allowed, problem, remedy)
 
 
 def upgrade_refusal(target: Target) -> Report | None:
     """Why a WebSocket may not be opened, if it may not."""
     checker = target.upstream.checker
     if checker.policy is not None:
-        rule_id, bound = "policy_violation", "a policy"
+        rule, bound = policy_violation, "a policy"
     elif checker.history != "direct":
-        rule_id, bound = "tool_protocol_not_allowed", "history"
+        rule, bound = tool_protocol_not_allowed, "history"
     else:
         return None
     problem = f"WebSocket messages are not checked, so {bound} could not be enforced on them."
-    return _report(rule_id, problem, "Use HTTP requests.")
+    return _report(rule, problem, "Use HTTP requests.")
 
 
-def _report(rule_id: str, problem: str, remedy: str) -> Report:
-    return Report(Checker().findings(rule_id, "chat", [Fault((), problem, remedy, subject=problem)]))
+def _report(rule: Rule, problem: str, remedy: str) -> Report:
+    return Report(Checker().findings(rule, DEFAULT_API.name, [Fault((), problem, remedy, subject=problem)]))

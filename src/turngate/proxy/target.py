@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from turngate.core import routes
-from turngate.core.findings import Api
-from turngate.core.text import quote
+from turngate import apis
+from turngate.apis import paths
+from turngate.model.route import Route
+from turngate.model.text import quote
+from turngate.model.wire_api import WireApi
 from turngate.proxy.refusal import Refusal
 from turngate.settings import DEFAULT_UPSTREAM
 from turngate.settings.upstreams import Upstream
@@ -16,9 +18,8 @@ class Target(NamedTuple):
     upstream: Upstream
     local_path: str  # Without /u/NAME.
     upstream_path: bytes
-    api: Api | None  # Whose body a POST here carries.
-    dialect: Api  # Whose error envelope its callers expect.
-    deployment: str | None
+    route: Route | None  # Whose body a POST here carries.
+    dialect: WireApi  # Whose error envelope its callers expect.
 
 
 class Targets:
@@ -26,7 +27,7 @@ class Targets:
         self._upstreams = upstreams
         self._bases = {name: urlsplit(upstream.url).path.rstrip("/") for name, upstream in upstreams.items()}
         prefixes = [upstream.prefix for upstream in upstreams.values()]
-        usual = [f"{prefix}/v1/{end}" for prefix in prefixes for end in ("chat/completions", "responses", "messages")]
+        usual = [prefix + api.usual_path for prefix in prefixes for api in apis.APIS.values()]
         self._usual = {path.encode(): self._resolve(path) for path in usual}
 
     def resolve(self, raw_path: bytes) -> Target:
@@ -43,18 +44,17 @@ class Targets:
                 404, "unknown_upstream", f"no upstream is called {quote(name)}. Use /u/NAME/v1 with a known one."
             )
         path = "/" + "/".join(parts) + ("/" if parts and raw_path.endswith("/") else "")
-        plain = [segment.casefold() for segment in routes.segments(path)]
-        is_messages = plain[:2] == ["v1", "messages"]
+        owner = apis.owner_of(path)
         base, rest = self._bases[name], path
-        # Anthropic's SDK adds /v1 to its base URL, and OpenAI's expects the base URL to have it.
-        if base and parts[:1] == ["v1"] and (base.endswith("/v1") or not is_messages):
+        if base and parts[:1] == ["v1"] and (base.endswith("/v1") or not owner.sdk_adds_version):
             rest = path[3:]
         full = base + rest
-        # The base may hold the start of the route, or Azure's deployment.
-        here, there = routes.route(path), routes.route(full)
-        api = here.api or there.api
-        dialect = api or ("messages" if is_messages else "chat")
-        return Target(upstream, path, full.encode("latin-1"), api, dialect, there.deployment or here.deployment)
+        # The base may hold the start of the route, or name the model or the agent.
+        here, there = apis.route(path), apis.route(full)
+        route = here or there
+        if here and there and here.api is there.api:
+            route = there._replace(model=there.model or here.model)
+        return Target(upstream, path, full.encode("latin-1"), route, route.api if route else owner)
 
 
 def _without_dot_segments(raw_path: str) -> list[str]:
@@ -65,7 +65,7 @@ def _without_dot_segments(raw_path: str) -> list[str]:
         if meant == "..":
             del kept[-1:]
         elif meant not in ("", "."):
-            if routes.could_climb(raw):  # Whether it does depends on the server, so it cannot be resolved here.
+            if paths.could_climb(raw):  # Whether it does depends on the server, so it cannot be resolved here.
                 raise Refusal(400, "invalid_path", "the path hides a dot segment. Send a plain path.")
             kept.append(raw)
     return kept

@@ -1,8 +1,8 @@
 """The way of a request whose body we do not read: another route, or a WebSocket."""
 
+from turngate.engine.decide import Decision
 from turngate.proxy import relay, side_doors
 from turngate.proxy.body import Upload
-from turngate.proxy.decision import Decision
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.records import verdict_record
 from turngate.proxy.refusal import Refusal

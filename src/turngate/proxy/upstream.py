@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 import httpx
 
+from turngate.providers import PROVIDERS
 from turngate.proxy import headers, refusal
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Target
@@ -50,7 +51,7 @@ class Link:
     def request_headers(self, target: Target, received: Headers) -> Headers:
         sent = headers.for_upstream(received)
         if self._key is not None:
-            sent = headers.with_key(sent, self._key, target.dialect, self._upstream.checker.profile)
+            sent = headers.with_key(sent, self._key, target.dialect, PROVIDERS[self._upstream.checker.profile])
         if self._basic is not None and not headers.joined(sent, b"authorization"):
             sent.append((b"authorization", self._basic))
         return sent

@@ -5,7 +5,7 @@ import ipaddress
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-from turngate.core.text import quote
+from turngate.model.text import quote
 
 
 def _host_name(authority: str) -> str:

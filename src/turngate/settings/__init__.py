@@ -17,13 +17,14 @@ from pydantic import (
     model_validator,
 )
 
-from turngate.core.decoding import MAX_DEPTH
-from turngate.core.findings import APIS, Api, History, Level
-from turngate.core.policy import RESERVED_FIELDS
-from turngate.core.providers import PROFILES
-from turngate.core.repairing import Unanswered
-from turngate.core.rules import RULES
-from turngate.core.text import unknown
+from turngate.apis import APIS, named
+from turngate.model.decoding import MAX_DEPTH
+from turngate.model.findings import Api, History, Level
+from turngate.model.policy import RESERVED_FIELDS
+from turngate.model.rule import Unanswered
+from turngate.model.text import unknown
+from turngate.providers import PROVIDERS
+from turngate.rules import RULES
 
 Mode = Literal["enforce", "observe", "repair"]
 MOCK = "mock"
@@ -51,8 +52,8 @@ def _url(value: str) -> str:
 
 
 def _profile(value: str) -> str:
-    if value not in PROFILES:
-        raise ValueError(unknown("profile", value, PROFILES))
+    if value not in PROVIDERS:
+        raise ValueError(unknown("profile", value, PROVIDERS))
     return value
 
 
@@ -86,6 +87,7 @@ def _not_boolean(value: object) -> object:
 UpstreamUrl = Annotated[str, AfterValidator(lambda value: value if value == MOCK else _url(value))]
 Profile = Annotated[str, AfterValidator(_profile)]
 Rules = Annotated[dict[str, Level], AfterValidator(_rules)]
+ApiName = Annotated[Api, AfterValidator(lambda name: named(name).name)]
 ExtraBody = Annotated[dict[Api, dict[str, JsonValue]], BeforeValidator(_apis)]
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(gt=0)]
 Seconds = Annotated[float, BeforeValidator(_not_boolean), Field(gt=0, le=10**6)]

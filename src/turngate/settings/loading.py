@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from turngate.core.text import inert, unknown
+from turngate.model.text import inert, unknown
 from turngate.settings import TABLES, Settings, SettingsError
 
 _PREFIX = "TURNGATE_"

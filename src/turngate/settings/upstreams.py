@@ -7,11 +7,12 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
-from turngate.core.checking import Checker
-from turngate.core.findings import Api
-from turngate.core.policy import UNCERTAIN_BODY_RULES, Policy
-from turngate.core.providers import profile_of
-from turngate.core.text import quote
+from turngate.engine.check import Checker
+from turngate.model.findings import Api
+from turngate.model.policy import Policy
+from turngate.model.text import quote
+from turngate.providers import profile_of
+from turngate.rules import RULES
 from turngate.settings import DEFAULT_UPSTREAM, Mode, Settings, SettingsError, UpstreamSettings, is_loopback
 
 _SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|auth|pass|cred", re.IGNORECASE)
@@ -75,7 +76,7 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
     parts = urlsplit(own.url)
     history, rules = own.history or settings.history, {**settings.rules, **own.rules}
     if bounds or history != "direct":  # Neither can be enforced on a body that cannot be read for certain.
-        rules.update(dict.fromkeys(UNCERTAIN_BODY_RULES, "reject"))
+        rules.update({rule.id: "reject" for rule in RULES.values() if rule.binding == "guarded"})
     checker = Checker(
         own.profile or profile_of(parts.hostname or "", parts.port),
         history,

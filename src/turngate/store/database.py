@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from platformdirs import user_state_path
 
-from turngate.core.text import inert
+from turngate.model.text import inert
 
 Row = tuple[Any, ...]
 _WRITE_LOCK = 0x7475726E67617465  # "turngate"

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from turngate.core.checking import Checker
-from turngate.core.events import StreamEvent
-from turngate.core.replies import reply_items, stream_items
+from turngate.apis import APIS
+from turngate.engine.check import Checker
+from turngate.model.events import StreamEvent
 from turngate.store import sessions, transcripts
 from turngate.store.pool import Pool
 from turngate.store.sessions import Session
@@ -60,7 +60,12 @@ class Journal:
     def _commit(self, turns: list[_Turn]) -> None:
         ((session, started, request, reply),) = turns
         api = session.api
-        items = reply_items(api, reply, streamed=False) if isinstance(reply, bytes) else stream_items(api, reply)
+        replies = APIS[api].replies
+        items = (
+            replies.entries_of_bytes(reply, streamed=False)
+            if isinstance(reply, bytes)
+            else replies.entries_of_stream(reply)
+        )
         transcript = transcripts.of_exchange(request, items, api, self._contract)
         self._pool.use(lambda database: sessions.commit(database, session, transcript, started))
 

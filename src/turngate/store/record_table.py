@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from turngate.core.findings import Json
+from turngate.model.findings import Json
 from turngate.store.database import Database, Row, StoreError
 from turngate.telemetry.record import Record, milliseconds, timestamp
 

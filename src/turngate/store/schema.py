@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from turngate.core.text import inert
+from turngate.model.text import inert
 from turngate.store.database import Database, StoreError, StoreUnavailable, shown
 
 _APPLICATION_ID = 0x54474154  # "TGAT", in bytes 68 to 71 of a SQLite file.

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
-from turngate.core.findings import Api, History
-from turngate.core.readers import transcript_key
+from turngate.apis import transcript_key
+from turngate.model.findings import Api, History
 from turngate.store import sessions, transcripts
 from turngate.store.database import Database
 from turngate.store.journal import MAX_JOURNALLED_BYTES

@@ -4,12 +4,12 @@ import hashlib
 import hmac
 from typing import NamedTuple
 
-from turngate.core.decoding import Unreadable, decode
-from turngate.core.findings import Api, History, Json
-from turngate.core.readers import transcript_key
-from turngate.core.repairing import Edit
-from turngate.core.restoring import restore
-from turngate.core.text import inert, quote
+from turngate.apis import transcript_key
+from turngate.engine.repair import Edit
+from turngate.engine.restore import restore
+from turngate.model.decoding import Unreadable, decode
+from turngate.model.findings import Api, History, Json
+from turngate.model.text import inert, quote
 from turngate.store.database import Database, Row, StoreError
 from turngate.store.schema import meta
 from turngate.store.transcripts import Item, Transcript, common_prefix, transcript_of

@@ -5,11 +5,12 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from turngate.core import outline, readers
-from turngate.core.checking import Checker
-from turngate.core.decoding import Document, Unreadable, as_object, decode, encode
-from turngate.core.findings import Api, Json
-from turngate.core.text import count, inert
+from turngate import apis
+from turngate.engine import outline
+from turngate.engine.check import Checker
+from turngate.model.decoding import Document, Unreadable, as_object, decode, encode
+from turngate.model.findings import Api, Json
+from turngate.model.text import count, inert
 
 _NOT_KEPT = ("stream", "stream_options")  # How a reply travels is no part of the conversation.
 _MAX_NAMED = 4
@@ -33,19 +34,12 @@ def _item(value: Json, words: str) -> Item:
 
 
 def transcript_of(body: Json, api: Api, accepted: int | None = None) -> Transcript:
-    view = readers.read(_listed(body, api), api)
+    view = apis.read(apis.APIS[api].listed(body), api)
     entries = outline.entries(view, range(len(view.items)))
     words = (inert(f"{entry['role']} {outline.activity(entry)}".strip(), 120) for entry in entries)
     fields: Json = {key: value for key, value in view.body.items() if key not in _NOT_KEPT}
     items = list(map(_item, view.items, words))
     return Transcript(_item({**fields, view.key: []}, ""), items, len(items) if accepted is None else accepted)
-
-
-def _listed(body: Json, api: Api) -> Json:
-    """Responses also takes a plain string as its input."""
-    if api == "responses" and type(body.get("input")) is str:
-        return {**body, "input": [{"role": "user", "content": body["input"]}]}
-    return body
 
 
 def of_request(request: bytes, api: Api, max_depth: int) -> Transcript | None:
@@ -60,8 +54,8 @@ def of_exchange(request: bytes, reply: list[Json], api: Api, checker: Checker) -
 
     None if the request is not whole and valid by itself. `checker` has the contract rules.
     """
-    body = _listed(as_object(decode(request, checker.max_depth, exact=True).value), api)
-    key = readers.transcript_key(api)
+    body = apis.APIS[api].listed(as_object(decode(request, checker.max_depth, exact=True).value))
+    key = apis.transcript_key(api)
     sent = body.get(key) or []
     for candidate in ({**body, key: [*sent, *reply]}, body) if reply else (body,):
         checked = checker.check_document(Document(candidate), api)

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from turngate.core.drawing import draw
-from turngate.core.findings import Json
-from turngate.core.readers import transcript_key
-from turngate.core.text import inert
+from turngate.apis import transcript_key
+from turngate.engine.drawing import draw
+from turngate.model.findings import Json
+from turngate.model.text import inert
 
 _TONES: dict[str, dict[str, Any]] = {
     "reject": {"fg": "red", "bold": True},

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from turngate.core.events import StreamEvent
-from turngate.core.findings import Json
+from turngate.model.events import StreamEvent
+from turngate.model.findings import Json
 from turngate.telemetry.record import Record
 
 

@@ -13,7 +13,7 @@ import click
 import structlog
 from structlog.typing import EventDict
 
-from turngate.core.findings import Json
+from turngate.model.findings import Json
 from turngate.telemetry.background import Background
 from turngate.telemetry.display import describe
 from turngate.telemetry.event import Event

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, product
 from typing import TYPE_CHECKING
 
-from turngate.core.findings import APIS
-from turngate.core.rules import RULES
+from turngate.apis import APIS
+from turngate.rules import RULES
 from turngate.telemetry.event import Event
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Metrics:
             "cut_streams": by_route,
             "websocket_frames": {"upstream": names, "direction": ("sent", "received")},
             "lost_records": {"sink": ("log", "store", "journal")},
-            "check_seconds": {"api": APIS},
+            "check_seconds": {"api": tuple(APIS)},
             "upstream_seconds": {"upstream": names},
         }
         self._cells: dict[tuple[str, ...], int] = {}

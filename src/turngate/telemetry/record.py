@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import AfterValidator, BaseModel, ConfigDict
 from typing_extensions import TypedDict
 
-from turngate.core.findings import Json, Severity
+from turngate.model.findings import Json, Severity
 
 Kind = Literal["rejected", "would_reject", "warned", "repaired", "upstream_rejected"]
 EVENTS: tuple[Kind, ...] = ("rejected", "would_reject", "warned", "repaired", "upstream_rejected")

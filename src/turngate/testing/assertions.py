@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from turngate.core.checking import Checker
-from turngate.core.drawing import draw_checked
-from turngate.core.findings import Api, History, Level
-from turngate.core.library import Body
+from turngate.engine.check import Checker
+from turngate.engine.drawing import draw_checked
+from turngate.library import Body
+from turngate.model.findings import Api, History, Level
 
 
 def assert_valid(

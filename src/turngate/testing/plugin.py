@@ -68,7 +68,7 @@ def strict_provider(request: pytest.FixtureRequest) -> "StrictProvider":
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     marks = list(item.iter_markers("turngate"))
     if _PROVIDER in item.config.stash or marks or "strict_provider" in getattr(item, "fixturenames", ()):
-        from turngate.core.checking import Checker
+        from turngate.engine.check import Checker
 
         options = {"profile": item.config.getini("turngate_profile")}
         for mark in reversed(marks):

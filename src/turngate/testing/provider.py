@@ -5,10 +5,10 @@ import threading
 from collections.abc import Mapping
 from typing import Any, Self
 
-from turngate.core.checking import Checker
-from turngate.core.findings import History, Level
+from turngate.engine.check import Checker
 from turngate.mock import script
 from turngate.mock.app import ProviderApp, Received
+from turngate.model.findings import History, Level
 from turngate.runtime import listener, process, sockets
 
 

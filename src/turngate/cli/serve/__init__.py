@@ -13,10 +13,11 @@ import click
 from pydantic import SecretStr
 
 from turngate import __version__, settings
+from turngate.apis.chat.examples import calls, result
 from turngate.cli.common import Command, Failure, rule_option, say, table, warn
 from turngate.cli.store_options import config_option
-from turngate.core.rules.examples import ASK, calls, result
-from turngate.core.rules.examples import say as message
+from turngate.model.examples import ASK
+from turngate.model.examples import say as message
 from turngate.settings.loading import load
 from turngate.store.database import StoreError, shown
 

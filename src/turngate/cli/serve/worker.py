@@ -9,7 +9,7 @@ import time
 from turngate import __version__
 from turngate.admin import app as admin
 from turngate.cli.serve.plan import Plan
-from turngate.core.checking import Checker
+from turngate.engine.check import Checker
 from turngate.proxy.app import Proxy
 from turngate.proxy.session import Sessions
 from turngate.proxy.upstream import Link

@@ -1,0 +1,76 @@
+"""One package for each wire API, and how to tell which one a request speaks. Each package has an `API`."""
+
+import pkgutil
+from collections.abc import Mapping
+from importlib import import_module
+
+from turngate.apis import paths
+from turngate.model.decoding import as_list, as_object
+from turngate.model.findings import Api, Json
+from turngate.model.route import Route
+from turngate.model.text import unknown
+from turngate.model.view import View
+from turngate.model.wire_api import Likeness, WireApi
+
+
+def _found() -> Mapping[Api, WireApi]:
+    packages = (import_module(f"{__name__}.{one.name}") for one in pkgutil.iter_modules(__path__) if one.ispkg)
+    return {api.name: api for api in sorted((package.API for package in packages), key=lambda api: api.position)}
+
+
+APIS = _found()
+DEFAULT_API = next(iter(APIS.values()))  # For a body that gives nothing away, and for errors on other routes.
+
+
+def named(name: Api) -> WireApi:
+    if not isinstance(name, str) or name not in APIS:
+        raise ValueError(unknown("api", str(name), APIS))
+    return APIS[name]
+
+
+def route(path: str) -> Route | None:
+    plain = "/" + "/".join(part for part in paths.segments(path) if part != ".")
+    return next(filter(None, (api.match(plain) for api in APIS.values())), None)
+
+
+def owner_of(path: str) -> WireApi:
+    """Whose SDK calls a route that may be none of ours, such as /v1/messages/batches."""
+    plain = "/" + "/".join(paths.segments(path)).casefold() + "/"
+    return next((api for api in APIS.values() if plain.startswith(api.usual_path + "/")), DEFAULT_API)
+
+
+def transcript_key(api: Api | None) -> str:
+    """A stored record may name an API that this release lacks."""
+    return APIS.get(api or "", DEFAULT_API).transcript_key
+
+
+def read(body: Json, api: Api) -> View:
+    view = View(APIS[api], body)
+    view.api.read(view)
+    view.model = view.text(("model",), body.get("model"), required=False)
+    return view
+
+
+def api_of_transcript(entries: list[object]) -> WireApi | None:
+    """The API that a list of messages gives away, if it does."""
+    hint = None
+    for entry in map(as_object, entries):
+        for api in APIS.values():
+            likeness = api.likeness_of_entry(entry)
+            if likeness == Likeness.CERTAIN:
+                return api
+            hint = api if likeness else hint
+    return hint
+
+
+def as_request(entries: list[object], api: Api | None) -> tuple[Json, Api]:
+    """A bare list of messages as a request body."""
+    chosen = named(api) if api else api_of_transcript(entries) or DEFAULT_API
+    return {chosen.transcript_key: entries}, chosen.name
+
+
+def detect(body: Json) -> Api:
+    """The API that a request was written for. Its transcript says more than its other fields do."""
+    by_fields = max(APIS.values(), key=lambda api: api.likeness_of_body(body))
+    shown = api_of_transcript(as_list(body.get(by_fields.transcript_key)))
+    return (shown if shown and shown.transcript_key == by_fields.transcript_key else by_fields).name

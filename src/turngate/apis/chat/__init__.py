@@ -1,0 +1,106 @@
+"""OpenAI's Chat Completions, which most other providers speak too."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from turngate.apis import paths
+from turngate.apis.chat import call_rules, message_rules, option_rules, reader, tool_rules
+from turngate.apis.chat.replies import ChatReplies
+from turngate.apis.chat.writer import ChatWriter
+from turngate.model.decoding import as_list, as_object
+from turngate.model.draft import Draft
+from turngate.model.findings import Fault, Json
+from turngate.model.projection import visible_message
+from turngate.model.route import Route
+from turngate.model.rule import rules_in
+from turngate.model.view import CALL, Step, View
+from turngate.model.wire_api import Likeness, WireApi
+
+_ROUTE = re.compile(r"/chat/completions\Z")
+# Perplexity's job queue only ends like it, and wraps the body.
+_LOOK_ALIKE = re.compile(r"(?<!/deployments)(?<!/engines)/async/chat/completions\Z")
+_OWN_FIELDS = ("functions", "max_completion_tokens", "response_format", "stream_options", "reasoning_effort")
+
+
+class Chat(WireApi):
+    name = "chat"
+    title = "Chat Completions"
+    short_title = "Chat"
+    position = 1
+    usual_path = "/v1/chat/completions"
+    rules = rules_in(tool_rules, call_rules, message_rules, option_rules)
+    replies = ChatReplies()
+    writer = ChatWriter()
+
+    slot_key = "tool_calls"
+    result_form = 'a message with the role "tool" and this tool_call_id, directly after the call'
+    token_limits = ("max_tokens", "max_completion_tokens")
+    output_formats = (("response_format", "json_schema"),)
+
+    def match(self, path: str) -> Route | None:
+        folded = path.casefold()
+        return Route(self, paths.deployment(path)) if _ROUTE.search(folded) and not _LOOK_ALIKE.search(folded) else None
+
+    def likeness_of_entry(self, entry: Json) -> Likeness:
+        own = entry.get("role") in ("tool", "function") or entry.get("tool_calls") or entry.get("function_call")
+        return Likeness.CERTAIN if own else Likeness.NONE
+
+    def likeness_of_body(self, body: Json) -> Likeness:
+        """Plain text turns are valid in more than one API, and count as this one."""
+        functions = any("function" in as_object(tool) for tool in as_list(body.get("tools")))
+        own = body.get("messages") is not None and (functions or not body.keys().isdisjoint(_OWN_FIELDS))
+        return Likeness.CERTAIN if own else Likeness.POSSIBLE
+
+    def has_own_mark(self, body: Json) -> bool:
+        functions = any("function" in as_object(tool) for tool in as_list(body.get("tools")))
+        return functions or type(body.get("tool_choice")) is str or not body.keys().isdisjoint(_OWN_FIELDS)
+
+    def holds_protocol(self, entry: Json) -> bool:
+        return bool(entry.get("tool_calls") or entry.get("tool_call_id"))
+
+    def read(self, view: View) -> None:
+        reader.read(view)
+
+    def is_known(self, entry: Json) -> bool:
+        return reader.is_known(entry)
+
+    def id_keys(self, step: Step) -> tuple[str, ...]:
+        return ("id",) if step.kind == CALL else ("tool_call_id",)
+
+    def choice_faults(self, view: View, forms: Sequence[str]) -> Iterable[Fault]:
+        return tool_rules.choice_faults(view, forms)
+
+    def new_result(self, call: Step, text: str) -> Json:
+        return {"role": "tool", "tool_call_id": call.id, "content": text}
+
+    def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
+        thought = {key: value for key, value in view.items[call.index].items() if key == "reasoning_content"}
+        return [{"role": "assistant", "content": note, **thought, "tool_calls": [{**call.raw, "id": new_id}]}]
+
+    def join_split_calls(self, draft: Draft, turns: Iterable[int]) -> Iterator[int]:
+        messages, joined_up_to = draft.view.items, 0
+        for turn in (turn for turn in sorted(turns) if turn >= joined_up_to):
+            calls, index = {call.get("id"): call for call in messages[turn]["tool_calls"]}, turn + 1
+            while index < len(messages) and _only_calls(messages[index]):
+                more = {call.get("id"): call for call in messages[index]["tool_calls"]}
+                if not calls.keys().isdisjoint(more):
+                    break
+                calls |= more
+                draft.insert(
+                    ("messages", turn, "tool_calls", len(messages[turn]["tool_calls"])), *messages[index]["tool_calls"]
+                )
+                draft.remove_entry(index)
+                index = joined_up_to = index + 1
+            if index > turn + 1:
+                yield turn
+
+    def visible(self, entry: Json) -> Json | None:
+        return visible_message(entry)
+
+
+def _only_calls(message: Json) -> bool:
+    filled = {key for key, value in message.items() if value}
+    return message.get("role") == "assistant" and filled == {"role", "tool_calls"}
+
+
+API = Chat()

@@ -1,0 +1,121 @@
+"""Anthropic's Messages API."""
+
+import re
+from collections.abc import Sequence
+
+from turngate.apis import paths
+from turngate.apis.messages import content_rules, option_rules, reader, tool_rules
+from turngate.apis.messages.replies import MessagesReplies
+from turngate.apis.messages.writer import MessagesWriter
+from turngate.model.decoding import as_list, as_object, as_text, without
+from turngate.model.draft import FRONT
+from turngate.model.findings import Json
+from turngate.model.pairing import Interruption
+from turngate.model.projection import visible_message
+from turngate.model.route import Route
+from turngate.model.rule import rules_in
+from turngate.model.view import CALL, WHOLE, Step, View
+from turngate.model.wire_api import Likeness, WireApi
+
+_ROUTE = re.compile(paths.OWNER + r"/messages\Z")
+_LOOK_ALIKE = re.compile(r"/(?:threads|conversations|sessions)/[^/]+/messages\Z")  # An id may look like a version.
+_OWN_FIELDS = ("system", "stop_sequences", "anthropic_version", "thread", "mcp_servers", "output_config")
+
+
+class Messages(WireApi):
+    name = "messages"
+    title = "Anthropic Messages"
+    short_title = "Messages"
+    position = 3
+    usual_path = "/v1/messages"
+    rules = rules_in(content_rules, option_rules, tool_rules)
+    replies = MessagesReplies()
+    writer = MessagesWriter()
+
+    result_form = "a tool_result block with this tool_use_id, at the start of the next user message"
+    token_limits = ("max_tokens",)
+    least_token_limit = 0  # It warms the cache.
+    output_formats = (("output_config", "format"), ("output_format",))
+    output_is_strict = True
+    beta_header = "anthropic-beta"
+    key_header = "x-api-key"
+    sdk_header = "anthropic-version"
+    sdk_adds_version = True
+    batch_key = "params"
+
+    def match(self, path: str) -> Route | None:
+        folded = path.casefold()
+        return Route(self, paths.deployment(path)) if _ROUTE.search(folded) and not _LOOK_ALIKE.search(folded) else None
+
+    def likeness_of_entry(self, entry: Json) -> Likeness:
+        likeness = Likeness.NONE
+        for block in map(as_object, as_list(entry.get("content"))):
+            if as_text(block.get("type")).endswith(("tool_use", "tool_result")):
+                return Likeness.CERTAIN
+            if "signature" in block or "source" in block or block.get("type") == "redacted_thinking":
+                likeness = Likeness.LIKELY
+        return likeness
+
+    def likeness_of_body(self, body: Json) -> Likeness:
+        opening = as_object((as_list(body.get("messages")) or [None])[0]).get("role")
+        for_claude = as_text(body.get("model")).startswith("claude") and "max_tokens" in body
+        own = (
+            self.has_own_mark(body)
+            or as_object(body.get("tool_choice")).get("type") == "none"
+            or (for_claude and opening not in ("system", "developer"))
+        )
+        return Likeness.LIKELY if own and body.get("messages") is not None else Likeness.NONE
+
+    def has_own_mark(self, body: Json) -> bool:
+        return (
+            any("input_schema" in as_object(tool) for tool in as_list(body.get("tools")))
+            or not body.keys().isdisjoint(_OWN_FIELDS)
+            or as_object(body.get("tool_choice")).get("type") in ("auto", "any", "tool")
+        )
+
+    def holds_protocol(self, entry: Json) -> bool:
+        return any(as_object(one).get("type") in ("tool_use", "tool_result") for one in as_list(entry.get("content")))
+
+    def read(self, view: View) -> None:
+        reader.read(view)
+
+    def is_known(self, entry: Json) -> bool:
+        return reader.is_known(entry)
+
+    def id_keys(self, step: Step) -> tuple[str, ...]:
+        return ("id",) if step.kind == CALL else ("tool_use_id",)
+
+    def new_result(self, call: Step, text: str) -> Json:
+        toolset = {"toolset_name": call.raw["toolset_name"]} if call.raw.get("toolset_name") else {}
+        return {"type": "tool_result", "tool_use_id": call.id, **toolset, "content": text}
+
+    def entries_of_results(self, results: list[Json]) -> list[Json]:
+        return [{"role": "user", "content": results}]
+
+    def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
+        again = {**without(call.raw, "cache_control"), "id": new_id}
+        return [{"role": "assistant", "content": [{"type": "text", "text": note}, again]}]
+
+    def beside_calls(self, view: View, call: Step) -> object:
+        return [block for block in view.items[call.index]["content"] if as_object(block).get("type") != "tool_use"]
+
+    def place_for_results(self, view: View, interruption: Interruption) -> tuple[int, int]:
+        """The results of one turn stay in one message where there is one."""
+        between, first_result = interruption.between, interruption.late[0][1]
+        before = view.items[between.index - 1]
+        if between.slot > 0 and view.items[between.index]["role"] == "user":
+            return between.index, between.slot - 1
+        if first_result.index == between.index:
+            return between.index, FRONT
+        if before["role"] == "user" and as_list(before["content"]):
+            return between.index - 1, len(before["content"]) - 1
+        return between.index - 1, WHOLE
+
+    def superseded_calls(self, view: View) -> Sequence[Step]:
+        return reader.superseded_calls(view)
+
+    def visible(self, entry: Json) -> Json | None:
+        return entry if reader.is_directive(entry) else visible_message(entry)
+
+
+API = Messages()

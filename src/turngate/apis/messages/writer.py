@@ -1,0 +1,54 @@
+"""The strict provider's answers in the form of the Messages API."""
+
+import json
+from collections.abc import Iterator
+
+from turngate.model.answers import Answer, Author, MadeCall, Writer, pieces, token_counts
+from turngate.model.decoding import Unreadable, as_object, decode, wire_bytes
+from turngate.model.events import event
+from turngate.model.findings import Json
+from turngate.model.view import Tool, View
+
+
+class MessagesWriter(Writer):
+    call_id_prefix = "toolu_"
+
+    def takes_free_text(self, tool: Tool) -> bool:
+        return False  # Here "custom" is the type of an ordinary tool.
+
+    def whole(self, view: View, answers: list[Answer], author: Author) -> Json:
+        answer, (read, written) = answers[0], token_counts(view, answers)
+        content: list[Json] = [{"type": "text", "text": answer.text}] if answer.text else []
+        for call in answer.calls:
+            toolset = {"toolset_name": call.namespace} if call.namespace else {}
+            content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call), **toolset})
+        head = {"model": view.model or "mock", "id": author.new_id("msg_"), "type": "message", "role": "assistant"}
+        ending = {"stop_reason": "tool_use" if answer.calls else "end_turn", "stop_sequence": None}
+        return {**head, "content": content, **ending, "usage": {"input_tokens": read, "output_tokens": written}}
+
+    def stream(self, view: View, reply: Json) -> list[bytes]:
+        return [event(data, named=True) for data in _events(reply)]
+
+
+def _input(call: MadeCall) -> Json:
+    try:
+        return as_object(decode(wire_bytes(call.arguments)).value)
+    except Unreadable:
+        return {}
+
+
+def _events(reply: Json) -> Iterator[Json]:
+    yield {"type": "message_start", "message": {**reply, "content": [], "stop_reason": None}}
+    for index, block in enumerate(reply["content"]):
+        if block["type"] == "text":
+            empty = {**block, "text": ""}
+            deltas = [{"type": "text_delta", "text": piece} for piece in pieces(block["text"])]
+        else:
+            empty = {**block, "input": {}}
+            deltas = [{"type": "input_json_delta", "partial_json": one} for one in pieces(json.dumps(block["input"]))]
+        yield {"type": "content_block_start", "index": index, "content_block": empty}
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        yield {"type": "content_block_stop", "index": index}
+    ending = {"stop_reason": reply["stop_reason"], "stop_sequence": None}
+    yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": reply["usage"]["output_tokens"]}}
+    yield {"type": "message_stop"}

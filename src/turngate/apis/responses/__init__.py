@@ -1,0 +1,116 @@
+"""OpenAI's Responses API."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from turngate.apis import paths
+from turngate.apis.responses import item_rules, reader, tool_rules
+from turngate.apis.responses.replies import ResponsesReplies
+from turngate.apis.responses.writer import ResponsesWriter
+from turngate.model.decoding import as_list, as_object, as_text, without
+from turngate.model.findings import Fault, Json, Level
+from turngate.model.projection import visible_message
+from turngate.model.route import Route
+from turngate.model.rule import rules_in
+from turngate.model.view import Step, View
+from turngate.model.wire_api import Likeness, WireApi
+
+_ROUTE = re.compile(paths.OWNER + r"/responses\Z")
+_AGENT = re.compile(r"/(?:agents|applications)/[^/]+/(?:[^/]+/){0,3}protocols/openai/")  # Of Azure's Foundry.
+_OWN_FIELDS = ("input", "previous_response_id", "conversation", "instructions", "prompt")
+_OUTPUT_TYPES = {"function_call": "function_call_output", "custom_tool_call": "custom_tool_call_output"}
+_HIDDEN_ITEMS = ("thinking", "redacted_thinking", "reasoning", "additional_tools", "program")
+
+
+class Responses(WireApi):
+    name = "responses"
+    title = "Responses"
+    short_title = "Responses"
+    position = 2
+    usual_path = "/v1/responses"
+    rules = rules_in(tool_rules, item_rules)
+    replies = ResponsesReplies()
+    writer = ResponsesWriter()
+    contract_levels: ClassVar[Mapping[str, Level]] = {"duplicate_tool_result": "warn"}  # No refusal is on record.
+
+    transcript_key = "input"
+    results_adjoin = False
+    result_form = "an output item with this call_id"
+    token_limits = ("max_output_tokens",)
+    output_formats = (("text", "format"),)
+
+    def match(self, path: str) -> Route | None:
+        folded = path.casefold()
+        return Route(self, paths.deployment(path), bool(_AGENT.search(folded))) if _ROUTE.search(folded) else None
+
+    def likeness_of_entry(self, entry: Json) -> Likeness:
+        if "call_id" in entry or ("role" not in entry and "type" in entry):
+            return Likeness.CERTAIN
+        kinds = [as_object(part).get("type") for part in as_list(entry.get("content"))]
+        return Likeness.LIKELY if "input_text" in kinds or "output_text" in kinds else Likeness.NONE
+
+    def likeness_of_body(self, body: Json) -> Likeness:
+        own = body.get("messages") is None and any(body.get(name) is not None for name in _OWN_FIELDS)
+        return Likeness.CERTAIN if own else Likeness.NONE
+
+    def has_own_mark(self, body: Json) -> bool:
+        return type(body.get("input")) is list
+
+    def holds_protocol(self, entry: Json) -> bool:
+        return "call_id" in entry and "role" not in entry
+
+    def read(self, view: View) -> None:
+        reader.read(view)
+
+    def is_known(self, entry: Json) -> bool:
+        return reader.is_known(entry)
+
+    def id_keys(self, step: Step) -> tuple[str, ...]:
+        return ("call_id",)
+
+    def is_assistants(self, entry: Json) -> bool:
+        return _needs_its_reasoning(entry) or entry.get("type") == "reasoning"
+
+    def choice_faults(self, view: View, forms: Sequence[str]) -> Iterator[Fault]:
+        choice = as_object(view.body.get("tool_choice"))
+        if choice.get("type") == "function" and choice.get("name") is None:
+            remedy = 'Use {"type": "function", "name": ...}.'
+            yield Fault(("tool_choice",), "a function choice has no top-level name.", remedy)
+
+    def listed(self, body: Json) -> Json:
+        return {**body, "input": [self.message("user", body["input"])]} if type(body.get("input")) is str else body
+
+    def new_result(self, call: Step, text: str) -> Json | None:
+        kind = _OUTPUT_TYPES.get(call.raw["type"])
+        caller = {"caller": call.raw["caller"]} if call.raw.get("caller") else {}
+        return {"type": kind, "call_id": call.id, **caller, "output": text} if kind else None
+
+    def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
+        return [self.message("assistant", note), {**without(call.raw, "id"), "call_id": new_id}]
+
+    def stranded(self, view: View, dropped_calls: Sequence[int]) -> Iterator[int]:
+        """Reasoning goes with a dropped call, unless an item that was generated with it stays and needs it."""
+        items, dropped = view.items, set(dropped_calls)
+        for index in dropped_calls:
+            first = after = index
+            while first and items[first - 1].get("type") == "reasoning":
+                first -= 1
+            while first < index and after in dropped:
+                after += 1
+            if after == len(items) or not _needs_its_reasoning(items[after]):
+                yield from range(first, index)
+
+    def visible(self, entry: Json) -> Json | None:
+        if reader.is_tool_item(entry) or entry.get("type") in _HIDDEN_ITEMS:
+            return None
+        if entry.get("type") not in (None, "message") or entry.get("role") is None:
+            return entry
+        return visible_message(without(entry, "id"))  # OpenAI refuses a stored message whose reasoning item is gone.
+
+
+def _needs_its_reasoning(item: Json) -> bool:
+    return item.get("role") == "assistant" or as_text(item.get("type")).endswith("_call")
+
+
+API = Responses()

@@ -1,0 +1,68 @@
+"""The strict provider's answers in the form of the Responses API."""
+
+from collections.abc import Iterator
+
+from turngate.model.answers import Answer, Author, Writer, pieces, token_counts
+from turngate.model.events import event
+from turngate.model.findings import Json
+from turngate.model.view import View
+
+
+class ResponsesWriter(Writer):
+    def whole(self, view: View, answers: list[Answer], author: Author) -> Json:
+        read, written = token_counts(view, answers)
+        usage: Json = {"input_tokens": read, "output_tokens": written}
+        usage["input_tokens_details"] = {"cached_tokens": 0, "cache_write_tokens": 0}
+        usage |= {"output_tokens_details": {"reasoning_tokens": 0}, "total_tokens": read + written}
+        head = {
+            "model": view.model or "mock",
+            "id": author.new_id("resp_"),
+            "object": "response",
+            "status": "completed",
+        }
+        options = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "error": None}
+        return {**head, "created_at": author.now, "output": _output(answers[0], author), **options, "usage": usage}
+
+    def stream(self, view: View, reply: Json) -> list[bytes]:
+        return [event({**data, "sequence_number": at}, named=True) for at, data in enumerate(_events(reply))]
+
+
+def _output(answer: Answer, author: Author) -> list[Json]:
+    items: list[Json] = []
+    if answer.text or not answer.calls:
+        part = {"type": "output_text", "text": answer.text, "annotations": []}
+        items.append({"type": "message", "id": author.new_id("msg_"), "role": "assistant", "content": [part]})
+    for call in answer.calls:
+        kind, prefix, key = (
+            ("custom_tool_call", "ctc_", "input") if call.custom else ("function_call", "fc_", "arguments")
+        )
+        items.append(
+            {"type": kind, "id": author.new_id(prefix), "call_id": call.id, "name": call.name, key: call.arguments}
+        )
+        if call.namespace:
+            items[-1]["namespace"] = call.namespace
+    return [{**item, "status": "completed"} for item in items]
+
+
+def _events(reply: Json) -> Iterator[Json]:
+    opening: Json = {**reply, "status": "in_progress", "output": [], "usage": None}
+    yield {"type": "response.created", "response": opening}
+    yield {"type": "response.in_progress", "response": opening}
+    for index, item in enumerate(reply["output"]):
+        key = {"message": "content", "function_call": "arguments", "custom_tool_call": "input"}[item["type"]]
+        empty = {**item, key: [] if key == "content" else "", "status": "in_progress"}
+        place = {"item_id": item["id"], "output_index": index}
+        yield {"type": "response.output_item.added", "output_index": index, "item": empty}
+        if key == "content":
+            (part,), place = item["content"], {**place, "content_index": 0}
+            yield {"type": "response.content_part.added", **place, "part": {**part, "text": ""}}
+            for piece in pieces(part["text"]):
+                yield {"type": "response.output_text.delta", **place, "delta": piece, "logprobs": []}
+            yield {"type": "response.output_text.done", **place, "text": part["text"], "logprobs": []}
+            yield {"type": "response.content_part.done", **place, "part": part}
+        else:
+            for piece in pieces(item[key]):
+                yield {"type": f"response.{item['type']}_{key}.delta", **place, "delta": piece}
+            yield {"type": f"response.{item['type']}_{key}.done", **place, "name": item["name"], key: item[key]}
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {"type": "response.completed", "response": reply}

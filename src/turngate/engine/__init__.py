@@ -1,0 +1,1 @@
+"""Check, repair, project and decide: pure functions over a request, a rule set and a provider's profile."""

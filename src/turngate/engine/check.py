@@ -1,0 +1,250 @@
+"""The check itself: bytes, to a view, to findings. The proxy, the CLI, the guard and the mock all come through here."""
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+from turngate import apis, providers
+from turngate.model.decoding import MAX_DEPTH, Document, Unreadable, decode, wire_bytes
+from turngate.model.findings import (
+    HISTORIES,
+    LEVELS,
+    MAX_FINDINGS,
+    Api,
+    Fault,
+    Finding,
+    History,
+    Json,
+    Level,
+    Report,
+    Severity,
+    show_path,
+)
+from turngate.model.pairing import Pairing, pair
+from turngate.model.policy import RESERVED_FIELDS, Policy
+from turngate.model.projection import project
+from turngate.model.route import NO_FACTS, Facts
+from turngate.model.rule import Check, Context, Need, Rule, Topic, lacking
+from turngate.model.text import kind_of, unknown
+from turngate.model.view import View
+from turngate.providers import GENERIC, PROVIDERS, Profile
+from turngate.rules import RULES, apis_of
+from turngate.rules.body import invalid_json, invalid_shape
+from turngate.rules.bounds import projection_not_possible
+from turngate.rules.pairing import interrupted_tool_group
+
+
+@dataclass(slots=True)
+class Checked:
+    report: Report
+    api: Api
+    view: View | None = None  # None if the body is no JSON object. With projected history, the projection's.
+    pairing: Pairing | None = None
+    projected: bool = False  # Projection changed the body.
+
+
+class Active(NamedTuple):
+    """A rule as one profile and the operator have it: its level, and its check with the provider's limits."""
+
+    rule: Rule
+    level: Severity
+    check: Check
+    overridden: bool
+
+    def faults(self, view: View, context: Context) -> Iterator[Fault]:
+        if self.rule.ending and context.facts.stored:
+            return iter(())
+        faults = iter(self.check(view, context))
+        return _doubted(self.rule, view, faults) if self.rule.doubted else faults
+
+    def severity(self, fault: Fault) -> Severity:
+        return "warn" if fault.mild and not self.overridden else self.level
+
+
+class Reading(NamedTuple):
+    """A body, read and paired, with the profile that its model selects."""
+
+    view: View
+    context: Context
+    profile: Profile
+
+
+class Checker:
+    """One provider's rules and one set of overrides. It keeps what it works out for each API and family of models."""
+
+    def __init__(
+        self,
+        profile: str = GENERIC,
+        history: History = "direct",
+        rules: Mapping[str, Level] | None = None,
+        policy: Policy | None = None,
+        max_depth: int = MAX_DEPTH,
+        rule_set: Mapping[str, Rule] = RULES,
+    ) -> None:
+        self.overrides = dict(rules or {})
+        _require("profile", profile, PROVIDERS)
+        _require("history mode", history, HISTORIES)
+        for rule_id, level in self.overrides.items():
+            _require("rule", rule_id, rule_set)
+            _require("severity", level, LEVELS)
+        self.profile, self.history, self.policy, self.max_depth = profile, history, policy, max_depth
+        self.rule_set = rule_set
+        self.reserved = policy.reserved if policy else RESERVED_FIELDS
+        self._plans: dict[object, list[Active]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A helper process has the standard rule set, and makes its own plans."""
+        return Checker, (self.profile, self.history, self.overrides, self.policy, self.max_depth)
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether the operator has set bounds that hold in every mode."""
+        return self.policy is not None or self.history != "direct"
+
+    def level(self, rule_id: str, api: Api, profile: Profile | None = None) -> Level:
+        """An override also turns a rule on for a profile that lacks it."""
+        rule = self.rule_set[rule_id]
+        if api not in apis_of(rule):
+            return "off"
+        default = apis.APIS[api].contract_levels.get(rule_id, "reject") if rule.is_contract else "off"
+        return self.overrides.get(rule_id) or (profile or Profile(self.profile, api)).entry(rule_id).level or default
+
+    def plan(self, profile: Profile, absent: tuple[Need | None, ...] = ()) -> list[Active]:
+        """The rules that can find something in a request which lacks these things."""
+        plan = self._plans.get((profile, absent))
+        if plan is None:
+            useful = (rule for rule in self.rule_set.values() if rule.needs is None or rule.needs not in absent)
+            plan = self._plans[profile, absent] = [one for rule in useful if (one := self._active(rule, profile))]
+        return plan
+
+    def _active(self, rule: Rule, profile: Profile) -> Active | None:
+        level = self.level(rule.id, profile.api, profile)
+        if level == "off" or rule.check is None:
+            return None
+        entry = profile.entry(rule.id)
+        if entry.level is None and not rule.is_contract:
+            entry = profile.borrowed(rule.id)
+        check = functools.partial(rule.check, **entry.limits) if entry.limits else rule.check
+        return Active(rule, level, check, rule.id in self.overrides) if entry.applies else None
+
+    def check(self, body: object, api: Api | None = None, facts: Facts = NO_FACTS, *, exact: bool = False) -> Checked:
+        """Check bytes, or whatever an SDK could send as JSON."""
+        try:
+            document = decode(wire_bytes(body), self.max_depth, exact=exact)
+        except Unreadable as error:
+            return self.unreadable(str(error), api)
+        return self.check_document(document, api, facts)
+
+    def unreadable(self, problem: str, api: Api | None) -> Checked:
+        api = (apis.DEFAULT_API if api is None else apis.named(api)).name
+        return Checked(Report(self.findings(invalid_json, api, [Fault((), problem)])), api)
+
+    def read(self, document: Document, api: Api, facts: Facts = NO_FACTS) -> Reading:
+        view = apis.read(document.value, api)
+        view.hidden_tools = view.hidden_tools or facts.holds_tools
+        profile = providers.resolve(self.profile, api, facts.model or view.model)
+        adjoin = view.api.results_adjoin or bool(profile.entry(interrupted_tool_group.id).limits.get("results_adjoin"))
+        pairing = pair(view, adjoin=adjoin, stored=facts.stored)
+        context = Context(self.history, self.policy, self.reserved, pairing, document.repeated_keys, facts)
+        return Reading(view, context, profile)
+
+    def check_document(self, document: Document, api: Api | None = None, facts: Facts = NO_FACTS) -> Checked:
+        body = document.value
+        if type(body) is not dict:
+            return self.unreadable(f"the body is {kind_of(body)}, not an object.", api)
+        api = apis.detect(body) if api is None else apis.named(api).name
+        view, context, profile = self.read(document, api, facts)
+        found: list[Finding] = []
+        if self.history == "projected" and not view.shape_faults:
+            projected = project(view)
+            found += self.findings(projection_not_possible, api, _projection_faults(view, projected))
+            if projected is not body:
+                view, context, profile = self.read(document._replace(value=projected), api, facts)
+        # What cannot be read would only set off rules further down, and hide the cause among their findings.
+        unreadable = bool(view.shape_faults) and self.level(invalid_shape.id, api) == "reject"
+        for active in self.plan(profile, lacking(view, context.pairing)):
+            if unreadable and active.rule.topic != Topic.BODY:
+                break
+            faults = active.faults(view, context)
+            if (first := next(faults, None)) is not None:
+                found += _findings(active, view.key, chain([first], faults))
+        return Checked(
+            Report(self.ranked(found) if found else found), api, view, context.pairing, view.body is not body
+        )
+
+    def findings(self, rule: Rule, api: Api, faults: Iterable[Fault]) -> list[Finding]:
+        """For faults that were found outside the pass over a view."""
+        level = self.level(rule.id, api)
+        if level == "off":
+            return []
+        return _findings(Active(rule, level, tuple, rule.id in self.overrides), apis.APIS[api].transcript_key, faults)
+
+    def ranked(self, found: list[Finding]) -> list[Finding]:
+        """Rejections first, the body before the transcript before a provider's rules, and then the earliest place."""
+        rules = self.rule_set
+        spans = [
+            (min(finding._places), max(finding._places))
+            for finding in found
+            if finding._places and finding.severity == "reject" and rules[finding.rule].topic == Topic.CONTRACT
+        ]
+
+        def is_echo(finding: Finding) -> bool:
+            return rules[finding.rule].echo and any(low <= finding._places[0] <= high for low, high in spans)
+
+        def rank(finding: Finding) -> tuple[bool, int, float]:
+            topic = rules[finding.rule].topic
+            place = min(finding._places, default=float("inf")) if topic == Topic.CONTRACT else 0
+            return finding.severity != "reject", topic, place
+
+        ordered = sorted((finding for finding in found if not is_echo(finding)), key=rank)
+        # The proxy's decision reads these in every mode, so a flood of other findings must not push them out.
+        last = {one.rule: one for one in reversed(ordered[MAX_FINDINGS:]) if rules[one.rule].topic == Topic.BODY}
+        return [*ordered[: MAX_FINDINGS - len(last)], *last.values()]
+
+
+def _projection_faults(view: View, projected: Json) -> Iterator[Fault]:
+    if view.server_state:
+        yield Fault(
+            (view.key,), "part of this conversation is held by the provider, so its tool protocol cannot be taken out."
+        )
+    elif projected.get(view.key) == []:
+        yield Fault((view.key,), "no message is left once the tool protocol is out.")
+
+
+def _doubted(rule: Rule, view: View, faults: Iterator[Fault]) -> Iterator[Fault]:
+    """Make a warning of each fault whose premise an entry that we do not know could change."""
+    novel: set[int] | None = None
+    for fault in faults:
+        if novel is None:
+            novel = {index for index, item in enumerate(view.items) if not view.api.is_known(item)}
+        near = (place + step for place in _places(view.key, fault) for step in (-1, 0, 1))
+        doubt = not novel.isdisjoint(near) if rule.doubted == "near" else bool(novel)
+        yield fault._replace(mild=True) if doubt else fault
+
+
+def _places(key: str, fault: Fault) -> tuple[int, ...]:
+    path = fault.path
+    return (path[1], *fault.related) if len(path) > 1 and path[0] == key and isinstance(path[1], int) else ()
+
+
+def _findings(active: Active, key: str, faults: Iterable[Fault]) -> list[Finding]:
+    """Give faults their rule's severity and remedy. Warnings never use up the room of a rejection."""
+    rule, made = active.rule, []
+    room = {"reject": MAX_FINDINGS, "warn": MAX_FINDINGS}
+    for fault in faults:
+        severity = active.severity(fault)
+        if room[severity]:
+            room[severity] -= 1
+            param, message = show_path(fault.path) or None, f"{fault.problem} {fault.remedy or rule.remedy}"
+            subject = (fault.subject or param or "")[:256]
+            made.append(Finding(rule.id, severity, param, message, _places(key, fault), subject))
+        elif severity == active.level:
+            break
+    return made
+
+
+def _require(what: str, value: object, known: Iterable[str]) -> None:
+    if not isinstance(value, str) or value not in known:
+        raise ValueError(unknown(what, str(value), known))

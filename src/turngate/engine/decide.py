@@ -1,0 +1,165 @@
+"""One decision for one body: refuse it, or forward these bytes. It does no I/O, so a helper process can make it too.
+
+A body is parsed once. Only one that is to be rewritten is parsed again, by the slower parser that keeps numbers exact.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from turngate import apis
+from turngate.engine import outline
+from turngate.engine.check import Checked, Checker
+from turngate.engine.repair import Edit, Repaired, repair
+from turngate.model.decoding import Document, TooDeep, Unreadable, decode, encode
+from turngate.model.findings import Api, Fault, Finding, History, Json, Report
+from turngate.model.projection import project
+from turngate.model.route import Facts
+from turngate.model.rule import Unanswered
+from turngate.model.text import inert
+from turngate.rules.bounds import session_mismatch
+
+Verdict = Literal["rejected", "would_reject", "warned", "repaired"]
+
+
+class Pin(NamedTuple):
+    """The terms on which a session began."""
+
+    id: str
+    api: Api
+    history: History
+
+
+class Job(NamedTuple):
+    checker: Checker
+    mode: str
+    api: Api
+    data: bytes
+    facts: Facts
+    extra_body: Json | None = None
+    unanswered: Unanswered = "answer"
+    session: Pin | None = None
+    wants_shape: bool = False  # Also where there is no finding.
+    unreadable: str | None = None  # Why `data` could not even be inflated.
+
+    @property
+    def may_edit(self) -> bool:
+        return self.mode == "repair" or self.checker.history == "projected" or bool(self.extra_body)
+
+
+class Decision(NamedTuple):
+    event: Verdict | None  # None for a clean request.
+    report: Report
+    model: str | None = None
+    shape: Sequence[Json] = ()
+    transcript_length: int = 0
+    edits: Sequence[Edit] = ()
+    body: bytes | None = None  # To go in place of the caller's bytes.
+    choices: int = 1  # How many the reply is to have.
+
+    @property
+    def broken(self) -> bool:
+        return self.event in ("rejected", "would_reject")
+
+
+class _Treated(NamedTuple):
+    """What the mode makes of a body's own findings."""
+
+    report: Report
+    binding: bool = False  # It is refused even in `observe`.
+    repaired: Repaired | None = None
+
+
+def decide(job: Job) -> Decision:
+    checked, treated = _check(job)
+    verdict, report = _verdict(job, treated)
+    view = checked.view
+    if view is None:
+        return Decision(verdict, report)
+    model = job.facts.model or view.model
+    repaired = treated.repaired if verdict == "repaired" else None
+    return Decision(
+        verdict,
+        report,
+        model=inert(model) if model else None,
+        shape=outline.shape(view, treated.report.findings) if verdict or job.wants_shape else (),
+        transcript_length=len(view.items),
+        edits=repaired.edits if repaired else (),
+        body=None if verdict == "rejected" else _forwarded_bytes(job, view.body, _edited(job, checked, repaired)),
+        choices=view.api.replies.choices(view.body),
+    )
+
+
+def _check(job: Job) -> tuple[Checked, _Treated]:
+    checker = job.checker
+    try:
+        if job.unreadable:
+            raise Unreadable(job.unreadable)
+        checked = checker.check_document(decode(job.data, checker.max_depth), job.api, job.facts)
+    except TooDeep as error:  # A size limit, which neither a mode nor a severity lifts.
+        checked = Checker().unreadable(str(error), job.api)
+        return checked, _Treated(checked.report, binding=True)
+    except Unreadable as error:
+        checked = checker.unreadable(str(error), job.api)
+    if not checked.report.findings or checked.report.ok:
+        return checked, _Treated(checked.report)
+    if job.mode == "observe":
+        return checked, _observed(checker, checked.report)
+    if job.mode == "repair" and checker.history == "direct" and checked.view is not None:
+        repaired = repair(checker, _exact(job), checked, job.unanswered, job.facts)
+        if repaired.report.ok:
+            return checked, _Treated(checked.report, repaired=repaired)
+        return checked, _Treated(repaired.report)
+    return checked, _Treated(checked.report)
+
+
+def _observed(checker: Checker, report: Report) -> _Treated:
+    holds = {"always": True, "guarded": checker.is_guarded, "history": checker.history != "direct", None: False}
+
+    def binds(finding: Finding) -> bool:
+        return finding.severity == "reject" and holds[checker.rule_set[finding.rule].binding]
+
+    if not any(map(binds, report.findings)):
+        return _Treated(report)
+    return _Treated(Report(sorted(report.findings, key=lambda finding: not binds(finding))), binding=True)
+
+
+def _verdict(job: Job, treated: _Treated) -> tuple[Verdict | None, Report]:
+    """From the body's findings and the session's together."""
+    own, mismatch = treated.report.findings, _session_findings(job)
+    if not own and not mismatch:
+        return None, treated.report
+    breaks_session = not Report(mismatch).ok
+    report = Report(mismatch + own if breaks_session else own + mismatch)
+    if breaks_session or (not report.ok and treated.repaired is None):
+        return "rejected" if job.mode != "observe" or treated.binding else "would_reject", report
+    return "repaired" if treated.repaired else "warned", report
+
+
+def _session_findings(job: Job) -> list[Finding]:
+    pin, history = job.session, job.checker.history
+    if pin is None or (pin.api, pin.history) == (job.api, history):
+        return []
+    problem = (
+        f"this session began on the {pin.api} API with history {pin.history}, "
+        f"and this request is on {job.api} with history {history}."
+    )
+    return job.checker.findings(session_mismatch, job.api, [Fault((), problem, subject=pin.id)])
+
+
+def _exact(job: Job) -> Document:
+    return decode(job.data, job.checker.max_depth, exact=True)
+
+
+def _edited(job: Job, checked: Checked, repaired: Repaired | None) -> Json | None:
+    if checked.projected:
+        return project(apis.read(_exact(job).value, job.api))
+    return repaired.body if repaired else None
+
+
+def _forwarded_bytes(job: Job, body: Json, edited: Json | None) -> bytes | None:
+    added = {key: value for key, value in job.extra_body.items() if body.get(key) is None} if job.extra_body else {}
+    if edited is None and not added:
+        return None
+    if edited is None and body and added.keys().isdisjoint(body):  # The caller's own bytes can stay as they are.
+        return b"%b,%b" % (job.data.rstrip()[:-1], encode(added)[1:])
+    return encode({**(_exact(job).value if edited is None else edited), **added})

@@ -1,0 +1,15 @@
+"""The spellings of call ids, and new ids that are the same each time that a history is repaired."""
+
+import hashlib
+import re
+
+IDENTIFIER = re.compile(r"[A-Za-z0-9_-]+")
+NINE_ALPHANUMERICS = re.compile(r"[A-Za-z0-9]{9}")  # Mistral's.
+NUMBERED = re.compile(r".+:[0-9]+")  # Kimi numbers its calls afresh in each turn.
+_SAFE_LENGTH = 40
+
+
+def new_id(old: str, occasion: object) -> str:
+    """It fits wherever the old one did: Mistral's nine characters, or OpenAI's forty."""
+    digest = hashlib.sha256(f"{occasion} {old}".encode(errors="replace")).hexdigest()
+    return digest[:9] if NINE_ALPHANUMERICS.fullmatch(old) else f"{old[: _SAFE_LENGTH - 9]}_{digest[:8]}"

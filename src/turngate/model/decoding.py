@@ -1,0 +1,267 @@
+"""Bytes to JSON values and back, with nothing lost and nothing left to a parser's taste."""
+
+import codecs
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from itertools import islice
+from typing import Any, NamedTuple, NoReturn
+
+import jiter
+
+from turngate.model.findings import MAX_FINDINGS, Path
+
+MAX_DEPTH = 200  # Also the fixed limit of jiter.
+_WORTH_SHARING = 256 * 1024
+_MAX_INT_DIGITS = 4000  # Python refuses to convert integers of over 4,300 digits.
+
+
+class Unreadable(ValueError):
+    """The bytes are not JSON. The text names the cause and never quotes the input."""
+
+
+class TooDeep(Unreadable):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"the body is nested more than {limit} levels deep.")
+
+
+class Document(NamedTuple):
+    value: Any
+    repeated_keys: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ExactNumber:
+    """A number that Python's own types would round or refuse, kept as it was written."""
+
+    text: str
+
+
+class _Repeating(dict[str, Any]):
+    """An object in which `key` was written more than once."""
+
+    key: str
+
+
+def decode(data: bytes, max_depth: int = MAX_DEPTH, *, exact: bool = False) -> Document:
+    """Parse UTF-8 JSON. With `exact`, every number keeps its value through `encode`."""
+    data = data.removeprefix(codecs.BOM_UTF8)
+    if max_depth >= MAX_DEPTH and not exact:
+        try:
+            return Document(_decode_quickly(data))
+        except ValueError:
+            pass  # Perhaps valid all the same: jiter refuses lone surrogates, which agents send after cutting text.
+    return _decode_slowly(data, max_depth, exact)
+
+
+def _decode_quickly(data: bytes) -> Any:
+    """A long transcript repeats its roles and names, so sharing them pays. No caller's text may stay in the cache."""
+    share = len(data) > _WORTH_SHARING
+    try:
+        # jiter lets an empty container stand one level past its limit; the outer list takes that level up.
+        (value,) = jiter.from_json(
+            b"[%b]" % data, allow_inf_nan=False, cache_mode="all" if share else "keys", catch_duplicate_keys=True
+        )
+    finally:
+        if share:
+            jiter.cache_clear()
+    return value
+
+
+def _decode_slowly(data: bytes, max_depth: int, exact: bool) -> Document:
+    if not data.strip():
+        raise Unreadable("the body is empty.")
+    repeating: list[_Repeating] = []
+
+    def make_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        made = dict(pairs)
+        if len(made) == len(pairs):
+            return made
+        marked, seen = _Repeating(made), set()
+        for key, _ in pairs:
+            if key in seen:
+                marked.key = key
+                break
+            seen.add(key)
+        repeating.append(marked)
+        return marked
+
+    try:
+        value = json.loads(
+            data.decode(),
+            object_pairs_hook=make_object,
+            parse_constant=_refuse_constant,
+            parse_int=lambda text: int(text) if len(text) < _MAX_INT_DIGITS else ExactNumber(text),
+            parse_float=_exact_float if exact else None,
+        )
+    except UnicodeDecodeError as error:
+        raise Unreadable(f"the body is not UTF-8 (byte {error.start}).") from None
+    except json.JSONDecodeError as error:
+        cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
+        raise Unreadable(f"the body is not JSON: {cause} at line {error.lineno}, column {error.colno}.") from None
+    except RecursionError:
+        raise TooDeep(max_depth) from None
+    _check_depth(value, max_depth)
+    if not repeating:
+        return Document(value)
+    holder = [value]
+    paths = _unmark(holder, 0, [])
+    first = tuple(islice(paths, MAX_FINDINGS))
+    for _ in paths:
+        pass
+    return Document(holder[0], first)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise Unreadable(f"the body holds {name}, which JSON does not have.")
+
+
+def _exact_float(text: str) -> float | ExactNumber:
+    number = float(text)
+    try:
+        return number if Decimal(repr(number)) == Decimal(text) else ExactNumber(text)
+    except InvalidOperation:
+        return ExactNumber(text)
+
+
+def _check_depth(value: object, limit: int) -> None:
+    level: list[Any] = [value] if isinstance(value, dict | list) else []
+    for _ in range(limit):
+        level = [
+            child
+            for node in level
+            for child in (node.values() if isinstance(node, dict) else node)
+            if isinstance(child, (dict, list))
+        ]
+        if not level:
+            return
+    raise TooDeep(limit)
+
+
+def _unmark(parent: Any, key: str | int, path: list[str | int]) -> Iterator[Path]:
+    """Turn each marked object below `parent[key]` into a plain one, and yield the place of its repeated key."""
+    node = parent[key]
+    if isinstance(node, _Repeating):
+        yield (*path, node.key)
+        node = parent[key] = dict(node)
+    for name, child in node.items() if isinstance(node, dict) else enumerate(node):
+        if isinstance(child, (dict, list)):
+            path.append(name)
+            yield from _unmark(node, name, path)
+            path.pop()
+
+
+def encode(value: object) -> bytes:
+    """Compact JSON in the order of the keys. Lone surrogates go back into the escapes that they came from."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    except TypeError:
+        text = "".join(_exact_pieces(value))
+    return text.encode("utf-8", "backslashreplace")
+
+
+def _exact_pieces(value: object) -> Iterator[str]:
+    if isinstance(value, ExactNumber):
+        yield value.text
+    elif isinstance(value, dict):
+        yield "{"
+        for position, (key, child) in enumerate(value.items()):
+            yield f"{',' if position else ''}{json.dumps(key, ensure_ascii=False)}:"
+            yield from _exact_pieces(child)
+        yield "}"
+    elif isinstance(value, list):
+        yield "["
+        for position, child in enumerate(value):
+            yield "," if position else ""
+            yield from _exact_pieces(child)
+        yield "]"
+    else:
+        yield json.dumps(value, ensure_ascii=False)
+
+
+def wire_bytes(body: object) -> bytes:
+    """What an SDK would send for `body`, so that a dict and its bytes always get the same verdict."""
+    if isinstance(body, bytes | bytearray | memoryview):
+        return bytes(body)
+    if isinstance(body, str):
+        return body.encode("utf-8", "backslashreplace")
+    try:
+        return json.dumps(body, default=_plain).encode()
+    except RecursionError:
+        raise TooDeep(MAX_DEPTH) from None
+    except (TypeError, ValueError) as error:
+        raise Unreadable(f"the body cannot be written as JSON: {error}.") from None
+
+
+def _plain(value: Any) -> object:
+    if hasattr(value, "model_dump"):  # Agents append the SDK's own reply objects to their history.
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    raise TypeError(f"it holds an object of type {type(value).__name__}")
+
+
+def same_value(left: object, right: object) -> bool:
+    """Equality as JSON has it, where true is not 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(map(same_value, left.values(), map(right.get, left)))
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same_value, left, right))
+    if isinstance(left, ExactNumber) != isinstance(right, ExactNumber):
+        return as_number(left) == as_number(right)
+    return left == right and isinstance(left, bool) == isinstance(right, bool)
+
+
+def as_object(value: object) -> dict[str, Any]:
+    """`value` if it is an object, else an empty one: for reading fields that a caller may have got wrong."""
+    return value if type(value) is dict else {}
+
+
+def as_list(value: object) -> list[Any]:
+    return value if type(value) is list else []
+
+
+def as_text(value: object) -> str:
+    return value if type(value) is str else ""
+
+
+def as_number(value: object) -> float | None:
+    """The number that a provider would read, whether or not the body was decoded exactly."""
+    if type(value) is ExactNumber:
+        return float(value.text)
+    return value if type(value) is int or type(value) is float else None
+
+
+def with_python_numbers(value: Any) -> Any:
+    """An exactly decoded value for a caller's own use. No number turns into infinity, which JSON could not hold."""
+    if type(value) is dict:
+        return {key: with_python_numbers(child) for key, child in value.items()}
+    if type(value) is list:
+        return list(map(with_python_numbers, value))
+    if type(value) is not ExactNumber:
+        return value
+    if math.isfinite(number := float(value.text)):
+        return number
+    try:
+        exact = Decimal(value.text)
+    except InvalidOperation:
+        return value
+    return int(exact) if exact.adjusted() < _MAX_INT_DIGITS and exact == exact.to_integral_value() else exact
+
+
+def value_at(value: Any, path: Path) -> Any:
+    """What stands at `path`, or None if the way there is not as the path has it."""
+    for key in path:
+        if isinstance(key, int):
+            value = value[key] if type(value) is list and key < len(value) else None
+        else:
+            value = as_object(value).get(key)
+    return value
+
+
+def without(holder: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in holder.items() if key not in keys}

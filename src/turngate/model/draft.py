@@ -1,0 +1,106 @@
+"""A batch of changes to a request, given by places in its view and applied in one pass."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from turngate.model.findings import Json, Path
+from turngate.model.view import WHOLE, Step, View
+
+FRONT: Final = -2  # The slot that stands before an entry's first block.
+_SAME: Final = object()
+_GONE: Final = object()
+
+
+@dataclass(slots=True)
+class _Change:
+    """What happens to one value, and below it."""
+
+    value: Any = _SAME
+    below: dict[str | int, "_Change"] = field(default_factory=dict)
+    inserted: dict[int, list[Any]] = field(default_factory=dict)  # Before each index of a list.
+
+
+class Draft:
+    """Changes that are still to be made. Whatever they touch is copied, so the view's body stays as it is."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self._root = _Change()
+        self._dropped_calls: list[int] = []
+        self._results: defaultdict[int, list[Json]] = defaultdict(list)  # To go behind the entry at each index.
+
+    def _change(self, path: Path) -> _Change:
+        change = self._root
+        for key in path:
+            change = change.below.setdefault(key, _Change())
+        return change
+
+    def set(self, path: Path, value: object) -> None:
+        self._change(path).value = value
+
+    def remove(self, path: Path) -> None:
+        """An entry that is left with nothing to say goes too."""
+        self._change(path).value = _GONE
+
+    def insert(self, path: Path, *values: object) -> None:
+        """Put values into a list, before the one at `path`."""
+        self._change(path[:-1]).inserted.setdefault(int(path[-1]), []).extend(values)
+
+    def remove_entry(self, index: int) -> None:
+        self.remove((self.view.key, index))
+
+    def remove_step(self, step: Step) -> None:
+        self.remove(self.view.path(step))
+
+    def drop_call(self, call: Step) -> None:
+        """Remove a call, and with it whatever only led up to it."""
+        self.remove_step(call)
+        if call.slot == WHOLE:
+            self._dropped_calls.append(call.index)
+
+    def add_result(self, result: Json, index: int, slot: int = WHOLE) -> None:
+        """Put a result behind an entry, or behind one of its blocks."""
+        if slot == WHOLE:
+            self._results[index].append(result)
+        else:
+            self.insert((self.view.key, index, self.view.api.slot_key, 0 if slot == FRONT else slot + 1), result)
+
+    def body(self) -> Json:
+        """The edited request. This uses the draft up."""
+        view, api = self.view, self.view.api
+        for index in api.stranded(view, self._dropped_calls):
+            self.remove_entry(index)
+        for index, results in self._results.items():
+            self.insert((view.key, index + 1), *api.entries_of_results(results))
+        for key, change in self._root.below.get(view.key, _Change()).below.items():
+            lists = [change.below[name] for name in (api.slot_key, api.content_key) if name in change.below]
+            if change.value is not _GONE and any(one.value is _GONE for own in lists for one in own.below.values()):
+                tidy = api.tidied(_applied(view.items[int(key)], change))
+                change.value, change.below = _GONE if tidy is None else tidy, {}
+        edited: Json = _applied(view.body, self._root)
+        return edited
+
+
+def _applied(original: Any, change: _Change) -> Any:
+    value = original if change.value is _SAME else change.value
+    if value is _GONE or not (change.below or change.inserted):
+        return value
+    if type(value) is list:
+        made: list[Any] = []
+        for index, child in enumerate(value):
+            made += change.inserted.get(index, ())
+            made.append(_applied(child, change.below[index]) if index in change.below else child)
+        return [child for child in (*made, *change.inserted.get(len(value), ())) if child is not _GONE]
+    fields = dict(value or {})
+    fields.update({key: _applied(fields.get(key), below) for key, below in change.below.items()})
+    return {key: child for key, child in fields.items() if child is not _GONE}
+
+
+def replaced(holder: Json, keys: Path, value: object) -> Json:
+    """A copy of `holder` with `value` at the end of `keys`."""
+    change = _Change(value)
+    for key in reversed(keys):
+        change = _Change(below={key: change})
+    copy: Json = _applied(holder, change)
+    return copy

@@ -1,0 +1,77 @@
+"""The values that a check returns."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from turngate.model.text import inert
+
+Api: TypeAlias = str  # The name of a package in `apis`.
+History: TypeAlias = Literal["direct", "public", "projected"]
+Severity: TypeAlias = Literal["reject", "warn"]
+Level: TypeAlias = Literal["reject", "warn", "off"]
+Json: TypeAlias = dict[str, Any]
+Path: TypeAlias = tuple[str | int, ...]
+
+HISTORIES: tuple[History, ...] = ("direct", "public", "projected")
+LEVELS: tuple[Level, ...] = ("reject", "warn", "off")
+MAX_FINDINGS = 50
+
+
+def show_path(path: Path) -> str:
+    """Write ("messages", 2, "content") as messages[2].content."""
+    parts = (f"[{part}]" if isinstance(part, int) else f".{inert(part)}" for part in path)
+    return inert("".join(parts).removeprefix("."), 240)
+
+
+class Fault(NamedTuple):
+    """What a rule saw. The checker adds the rule's id, its severity and its remedy."""
+
+    path: Path
+    problem: str
+    remedy: str | None = None  # Replaces the rule's own.
+    mild: bool = False  # Only a warning, unless the operator has set the rule's severity.
+    related: tuple[int, ...] = ()  # Other places in the transcript that take part.
+    subject: str | None = None  # What the fault is about, where that stays the same as the transcript grows.
+    detail: Any = None  # What the rule's fix needs to know.
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One fault: the rule, whether it refuses the request, the place, and how to mend it."""
+
+    rule: str
+    severity: Severity
+    param: str | None
+    message: str
+    _places: tuple[int, ...] = field(default=(), repr=False, compare=False)
+    _subject: str = field(default="", repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.rule}{f' at {self.param}' if self.param else ''}: {self.message}"
+
+
+def finding_json(finding: Finding) -> Json:
+    return {"rule": finding.rule, "severity": finding.severity, "param": finding.param, "message": finding.message}
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """Every finding up to a cap: rejections before warnings, and the root cause first."""
+
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the request may be sent. Warnings do not count against it."""
+        return all(finding.severity != "reject" for finding in self.findings)
+
+
+class RequestRejected(ValueError):
+    """The request breaks a rule and was not sent. `report` holds the findings."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return "turngate: " + "\n".join(str(finding) for finding in self.report.findings)

@@ -1,0 +1,155 @@
+"""What a rule is: its id, check, fixes, explanation, remedy and examples, all in one place.
+
+Where it applies, and with which limits, is the providers' data. Those limits reach the check as keyword arguments.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from types import ModuleType
+from typing import Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, Unpack
+
+from turngate.model.draft import Draft
+from turngate.model.findings import Api, Fault, History, Json, Path
+from turngate.model.pairing import Pairing
+from turngate.model.policy import Policy
+from turngate.model.route import Facts
+from turngate.model.view import View
+
+Unanswered: TypeAlias = Literal["answer", "drop"]
+
+
+@dataclass(slots=True)
+class Context:
+    """What a check or a fix may know beyond the view."""
+
+    history: History
+    policy: Policy | None
+    reserved: frozenset[str]
+    pairing: Pairing
+    repeated_keys: tuple[Path, ...]
+    facts: Facts
+    unanswered: Unanswered = "answer"
+
+
+class Topic(IntEnum):
+    """What a rule is about. Findings are ranked in this order, and the first two make up the contract."""
+
+    BODY = 0  # These run even on a request that cannot be read whole.
+    CONTRACT = 1
+    TOOLS = 2
+    CALLS = 3
+    ENTRIES = 4
+    ENDING = 5
+    CONTENT = 6
+    SCHEMAS = 7
+    OPTIONS = 8
+
+
+Need: TypeAlias = Literal["tools", "calls or results", "structured content", "a pairing fault"]
+# When a rejection holds in `observe` mode too. "guarded": under a policy or a `history` other than direct.
+Binding: TypeAlias = Literal["always", "guarded", "history"]
+Check: TypeAlias = Callable[..., Iterable[Fault]]  # (view, context, **the provider's limits)
+Change: TypeAlias = tuple[Path, str]  # Where an edit was made, and what it was.
+FixAll: TypeAlias = Callable[[Draft, Context, Sequence[Fault]], Iterable[Change]]
+FixOne: TypeAlias = Callable[[Draft, Fault], str | None]
+
+
+class Example(NamedTuple):
+    body: Json | bytes
+    api: Api
+    profile: str | None = None  # By default the first that the rule applies to.
+    history: History = "direct"
+    policy: Policy | None = None
+
+
+class Fix(NamedTuple):
+    """A safe fix leaves the model the same meaning. A lossy one hides something that a conversation can do without."""
+
+    description: str
+    apply: FixAll
+    lossy: bool = False
+    order: int = 0  # Fixes run in this order, and else in that of their rules.
+    aftermath: bool = False  # Only for a fault that other fixes brought about.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Rule:
+    id: str
+    check: Check | None = None  # None where the finding is made outside the pass over a view.
+    topic: Topic
+    explanation: str
+    remedy: str
+    bad: Example
+    good: Example
+    evidence: str
+    fixes: list[Fix] = field(default_factory=list)
+    needs: Need | None = None  # Without this it can find nothing, and is not run.
+    echo: bool = False  # A contract fault sets it off too, so it keeps quiet where one was found.
+    ending: bool = False  # It is about how a request ends, which says nothing of a stored conversation.
+    doubted: Literal["near", "anywhere"] | None = None  # Where an entry of an unknown kind makes it only warn.
+    binding: Binding | None = None
+    stops_repair: bool = False  # While it has a fault, any other edit would be a guess.
+
+    @property
+    def is_contract(self) -> bool:
+        return self.topic <= Topic.CONTRACT
+
+    def fix_all(
+        self, description: str, *, lossy: bool = False, order: int = 0, aftermath: bool = False
+    ) -> Callable[[FixAll], FixAll]:
+        """Add a fix that takes all of the rule's faults at once."""
+
+        def add(apply: FixAll) -> FixAll:
+            self.fixes.append(Fix(description, apply, lossy, order, aftermath))
+            return apply
+
+        return add
+
+    def fix(
+        self, description: str, *, lossy: bool = False, order: int = 0, aftermath: bool = False
+    ) -> Callable[[FixOne], FixOne]:
+        """Add a fix for one fault at a time. It returns what it did, or None if it left the fault alone."""
+
+        def add(mend: FixOne) -> FixOne:
+            def apply(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+                return ((fault.path, done) for fault in faults if (done := mend(draft, fault)))
+
+            self.fixes.append(Fix(description, apply, lossy, order, aftermath))
+            return mend
+
+        return add
+
+
+class _Declaration(TypedDict):
+    explanation: str
+    remedy: str
+    bad: Example
+    good: Example
+    evidence: str
+    needs: NotRequired[Need]
+    echo: NotRequired[bool]
+    ending: NotRequired[bool]
+    doubted: NotRequired[Literal["near", "anywhere"]]
+    binding: NotRequired[Binding]
+    stops_repair: NotRequired[bool]
+
+
+def rule(topic: Topic, **declaration: Unpack[_Declaration]) -> Callable[[Check], Rule]:
+    """Make a rule of a check. The function's name is the rule's id, which is public and never changes."""
+    return lambda check: Rule(id=check.__name__, check=check, topic=topic, **declaration)
+
+
+def rules_in(*modules: ModuleType) -> tuple[Rule, ...]:
+    """In the order in which they are written."""
+    return tuple(value for module in modules for value in vars(module).values() if isinstance(value, Rule))
+
+
+def lacking(view: View, pairing: Pairing) -> tuple[Need | None, ...]:
+    """What a request does not have, so that the rules which need it can be left out."""
+    return (
+        None if view.tools else "tools",
+        None if view.steps or view.unpaired else "calls or results",
+        None if view.structured else "structured content",
+        None if pairing.has_faults else "a pairing fault",
+    )

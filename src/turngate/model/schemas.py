@@ -1,0 +1,59 @@
+"""Finds the JSON Schemas of a request, and visits their nodes without mistaking data for a schema."""
+
+from collections.abc import Iterator
+
+from turngate.model.decoding import as_list, as_object, value_at
+from turngate.model.findings import Json, Path
+from turngate.model.view import Schema, View
+
+_MAPS = frozenset({"properties", "$defs", "definitions"})
+_LISTS = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
+_BRANCHES = _MAPS | _LISTS | {"items"}
+
+
+def has_type(node: Json, name: str) -> bool:
+    kind = node.get("type")
+    return kind == name or (type(kind) is list and name in kind)
+
+
+def tool_schemas(view: View) -> list[Schema]:
+    if view.schemas is None:
+        view.schemas = [
+            Schema((*path, key), spec[key], spec.get("strict") is True)
+            for path, _, spec, key in view.tools
+            if key and spec.get(key) is not None
+        ]
+    return view.schemas
+
+
+def output_schemas(view: View) -> Iterator[Schema]:
+    for place in view.api.output_formats:
+        holder = as_object(value_at(view.body, place))
+        if holder.get("schema") is not None:
+            strict = view.api.output_is_strict or holder.get("strict") is True
+            yield Schema((*place, "schema"), holder["schema"], strict)
+
+
+def nodes(schema: Schema) -> list[tuple[Path, Json]]:
+    """The root and every schema below it, outermost first."""
+    found = [(schema.path, schema.root)] if type(schema.root) is dict else []
+    for path, node in found:  # The list grows as it is read.
+        if _BRANCHES.isdisjoint(node):
+            continue
+        for key, value in node.items():
+            if key == "items" and type(value) is dict:
+                found.append(((*path, key), value))
+            elif key in _MAPS or key in _LISTS:
+                for name, child in as_object(value).items() if key in _MAPS else enumerate(as_list(value)):
+                    if type(child) is dict:
+                        found.append(((*path, key, name), child))
+    return found
+
+
+def keywords(path: Path) -> Iterator[str | int]:
+    """The keywords on the way from a root to a node, without the names that stand under them."""
+    parts = iter(path)
+    for part in parts:
+        yield part
+        if part != "items":
+            next(parts)

@@ -1,0 +1,155 @@
+"""The view of a request that is the same for every API, and remembers where each thing stood.
+
+A reader fills it in one pass. Pairing, the contract rules, the outline and repair work on it alone.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
+
+from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.findings import Fault, Json, Path
+from turngate.model.text import kind_of
+
+if TYPE_CHECKING:
+    from turngate.model.wire_api import WireApi
+
+CALL: Final = 0
+RESULT: Final = 1
+ASIDE: Final = 2  # Stands in the way of results, but within their turn: text among a user's result blocks.
+BREAK: Final = 3  # Ends the turn in which results may come.
+
+WHOLE: Final = -1  # The `slot` of a step that is a whole message or item.
+
+
+@dataclass(slots=True)
+class Step:
+    """A call, a result, or the first other thing after one."""
+
+    kind: int
+    index: int  # In the transcript.
+    slot: int  # In the message's list of calls or blocks.
+    raw: Json
+    id: str = ""
+    name: str = ""
+    arguments: Any = None
+    turn: int = -1  # Calls made together share it: the index at which their turn starts.
+    optional: bool = False  # Needs no partner: async, run by the server, or already reported as misplaced.
+    repeatable: bool = False  # A result that a later one may follow, or a call whose id we cannot vouch for.
+
+
+class Tool(NamedTuple):
+    path: Path
+    name: str  # Empty for a hosted tool that has none.
+    spec: Json  # The object that holds the name, the schema and `strict`.
+    schema_key: str | None  # Set for a function of the caller's own.
+
+
+class Schema(NamedTuple):
+    path: Path
+    root: Any
+    strict: bool
+
+
+@dataclass(slots=True)
+class Choice:
+    """What `tool_choice`, or the legacy `function_call`, asks for."""
+
+    key: str
+    forces: bool
+    names: list[tuple[Path, str]] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class View:
+    api: "WireApi"
+    body: Json
+    model: str = ""
+    items: list[Json] = field(default_factory=list)  # The transcript. An unreadable entry is an empty object here.
+    steps: list[Step] = field(default_factory=list)
+    calls: list[Step] = field(default_factory=list)
+    unpaired: list[Step] = field(default_factory=list)  # Legacy and server-side calls and results.
+    tools: list[Tool] = field(default_factory=list)
+    inline_tools: list[Tool] = field(default_factory=list)  # Those that the transcript supplies as it goes.
+    choices: list[Choice] = field(default_factory=list)
+    shape_faults: list[Fault] = field(default_factory=list)
+    misplaced: list[Fault] = field(default_factory=list)
+
+    # Indexes that spare most rules a walk through a long transcript.
+    structured: list[int] = field(default_factory=list)  # The entries whose content is more than plain text.
+    item_keys: set[str] = field(default_factory=set)  # Every key of every entry.
+    inner_keys: set[str] = field(default_factory=set)  # Every key of every call or block.
+    schemas: list[Schema] | None = None  # Those of the tools, once a rule has asked for them.
+
+    # What the request cannot show.
+    server_state: bool = False  # Part of the conversation is held by the provider.
+    hidden_calls: bool = False  # A result may answer a call that the request does not show.
+    hidden_results: bool = False
+    hidden_tools: bool = False
+    paused: bool = False  # The request goes on with its last turn, or asks for no reply: it may end anywhere.
+
+    @property
+    def key(self) -> str:
+        return self.api.transcript_key
+
+    def path(self, step: Step, *rest: str) -> Path:
+        if step.slot == WHOLE:
+            return (self.key, step.index, *rest)
+        return (self.key, step.index, self.api.slot_key, step.slot, *rest)
+
+    def id_path(self, step: Step) -> Path:
+        return self.path(step, *self.api.id_keys(step))
+
+    def parts(self) -> Iterator[tuple[Path, Any]]:
+        """The parts or blocks of every entry whose content is a list. They may be of any type."""
+        key, content_key = self.key, self.api.content_key
+        for index in self.structured:
+            for slot, part in enumerate(as_list(self.items[index].get(content_key))):
+                yield (key, index, content_key, slot), part
+
+    def read_transcript(self, value: object) -> None:
+        self.items = self.objects((self.key,), value)
+        self.item_keys.update(*self.items)
+
+    def was_unreadable(self, index: int) -> bool:
+        """Whether this entry stands in for one that is no object, and has been reported."""
+        return self.body[self.key][index] is not self.items[index]
+
+    def at(self, index: int) -> str:
+        return f"{self.key}[{index}]"
+
+    def supply(self, path: Path, tool: object) -> None:
+        """Note a tool that stands outside `tools`. Providers' rules on declarations are not known to hold there."""
+        declared = as_object(tool)
+        spec = as_object(declared.get("function") or declared.get("custom")) or declared
+        self.inline_tools.append(Tool(path, as_text(spec.get("name")), spec, None))
+        for member in as_list(declared.get("tools")):
+            self.supply(path, member)
+
+    def wrong_type(self, path: Path, value: object, wanted: str) -> None:
+        """Note that the rules cannot read something."""
+        if len(self.shape_faults) < 1000:  # Far more than any report shows.
+            found = "absent or null" if value is None else kind_of(value)
+            self.shape_faults.append(Fault(path, f"this must be {wanted}, but it is {found}."))
+
+    def objects(self, path: Path, value: object) -> list[Json]:
+        """The entries of an optional list of objects, with an empty object for each one that is none."""
+        if type(value) is not list:
+            if value is not None:
+                self.wrong_type(path, value, "a list")
+            return []
+        if set(map(type, value)) <= {dict}:
+            return value
+        entries = []
+        for position, entry in enumerate(value):
+            if type(entry) is not dict:
+                self.wrong_type((*path, position), entry, "an object")
+            entries.append(entry if type(entry) is dict else {})
+        return entries
+
+    def text(self, path: Path, value: object, *, required: bool = True) -> str:
+        if type(value) is str:
+            return value
+        if required or value is not None:
+            self.wrong_type(path, value, "a string")
+        return ""

@@ -1,0 +1,166 @@
+"""The one interface behind which each API stands. Code outside `apis` knows an API only through it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, ClassVar
+
+from turngate.model.decoding import as_list, as_object, as_text, without
+from turngate.model.findings import Fault, Json, Level, Path
+from turngate.model.view import WHOLE, Step, View
+
+if TYPE_CHECKING:
+    from turngate.model.answers import Writer
+    from turngate.model.draft import Draft
+    from turngate.model.pairing import Interruption
+    from turngate.model.replies import Replies
+    from turngate.model.route import Route
+    from turngate.model.rule import Rule
+
+
+class Likeness(IntEnum):
+    """How much a saved body, or one entry of it, looks like an API's own."""
+
+    NONE = 0
+    POSSIBLE = 1
+    LIKELY = 2
+    CERTAIN = 3
+
+
+class WireApi(ABC):
+    """The defaults are those of a transcript of messages with a `role` and a `content`."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    short_title: ClassVar[str]
+    usual_path: ClassVar[str]  # As its SDK sends it. Routes below it share its errors and its base URL.
+    position: ClassVar[int]  # In listings. Where two APIs fit a body equally well, the first wins.
+    rules: ClassVar[Sequence["Rule"]]  # Those that belong to this API alone.
+    replies: ClassVar["Replies"]
+    writer: ClassVar["Writer"]
+    contract_levels: ClassVar[Mapping[str, Level]] = {}  # Contract rules that do not reject here.
+
+    transcript_key: ClassVar[str] = "messages"
+    content_key: ClassVar[str] = "content"  # The field of an entry that holds its text or its parts.
+    slot_key: ClassVar[str] = "content"  # The field of an entry that a step's `slot` counts in.
+    results_adjoin: ClassVar[bool] = True  # Results must come directly after their calls.
+    result_form: ClassVar[str]  # How a result is written, for a remedy.
+    token_limits: ClassVar[tuple[str, ...]]
+    least_token_limit: ClassVar[int] = 1  # Some servers read 0 or -1 as "no limit".
+    output_formats: ClassVar[tuple[Path, ...]]  # The objects that hold the `schema` of a structured reply.
+    output_is_strict: ClassVar[bool] = False
+    beta_header: ClassVar[str | None] = None
+    key_header: ClassVar[str | None] = None  # Where its SDK puts the key, if not in a Bearer token.
+    sdk_header: ClassVar[str | None] = None  # One that only its SDKs send, on any route.
+    sdk_adds_version: ClassVar[bool] = (
+        False  # Its SDK adds /v1 to a base URL. OpenAI's expects the base URL to have it.
+    )
+    batch_key: ClassVar[str | None] = None  # What holds the body in a line of a batch file that names no URL.
+
+    def __reduce__(self) -> str:
+        """There is one of each, which a helper process finds by this name in the API's package."""
+        return "API"
+
+    # Recognising a request.
+
+    @abstractmethod
+    def match(self, path: str) -> "Route | None":
+        """`path` is decoded, and has no empty segment."""
+
+    @abstractmethod
+    def likeness_of_entry(self, entry: Json) -> Likeness: ...
+
+    @abstractmethod
+    def likeness_of_body(self, body: Json) -> Likeness:
+        """By the fields other than the transcript's entries."""
+
+    @abstractmethod
+    def has_own_mark(self, body: Json) -> bool:
+        """Whether a field other than the transcript is written as only this API writes it."""
+
+    def holds_protocol(self, entry: Json) -> bool:
+        """Whether an entry, in a body of any API, holds a call or a result in this API's form."""
+        return self.likeness_of_entry(entry) == Likeness.CERTAIN
+
+    # Reading it.
+
+    @abstractmethod
+    def read(self, view: View) -> None:
+        """Fill a view from its body. Any value may have any type."""
+
+    @abstractmethod
+    def is_known(self, entry: Json) -> bool:
+        """False if the entry is, or holds, something of a kind that the SDKs did not have when we last looked."""
+
+    @abstractmethod
+    def id_keys(self, step: Step) -> tuple[str, ...]:
+        """The way from a call or a result to its id."""
+
+    def is_assistants(self, entry: Json) -> bool:
+        return entry.get("role") == "assistant"
+
+    def says_something(self, entry: Json) -> bool:
+        """False for an entry with nothing left to send. Thinking may not stand alone, so it does not count."""
+        content = entry.get(self.content_key)
+        if type(content) is list:
+            content = any(not as_text(as_object(part).get("type")).endswith("thinking") for part in content)
+        return bool(content) or any(entry.get(key) for key in ("tool_calls", "function_call", "refusal", "audio"))
+
+    def choice_faults(self, view: View, forms: Sequence[str]) -> Iterable[Fault]:
+        """Where `tool_choice` is not as the API writes it. `forms` are those that the provider takes."""
+        return ()
+
+    def listed(self, body: Json) -> Json:
+        """The body with its transcript as a list, where the API also takes a shorter form."""
+        return body
+
+    # Editing it.
+
+    def message(self, role: str, text: str) -> Json:
+        """An entry in which the `user` or the `assistant` says `text`."""
+        return {"role": role, "content": text}
+
+    @abstractmethod
+    def new_result(self, call: Step, text: str) -> Json | None:
+        """A result for `call`, or None if its kind of result has no room for plain text."""
+
+    def entries_of_results(self, results: list[Json]) -> list[Json]:
+        return results
+
+    @abstractmethod
+    def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
+        """An assistant's turn that says `note` and repeats `call` under another id."""
+
+    def beside_calls(self, view: View, call: Step) -> object:
+        """What else the entry of a call holds."""
+        entry = view.items[call.index]
+        return None if call.slot == WHOLE else without(entry, self.slot_key)
+
+    def place_for_results(self, view: View, interruption: "Interruption") -> tuple[int, int]:
+        """The index and the slot behind which results go when they move before what held them up."""
+        return interruption.between.index - 1, WHOLE
+
+    def join_split_calls(self, draft: "Draft", turns: Iterable[int]) -> Iterable[int]:
+        """Join the calls that follow each turn to it, where the API wants them in one entry. Yields such turns."""
+        return ()
+
+    def superseded_calls(self, view: View) -> Sequence[Step]:
+        """The calls that a model made before another took its turn over. Nobody runs them."""
+        return ()
+
+    def stranded(self, view: View, dropped_calls: Sequence[int]) -> Iterable[int]:
+        """The entries that may not stay once the calls that were whole entries at these indexes are gone."""
+        return ()
+
+    @abstractmethod
+    def visible(self, entry: Json) -> Json | None:
+        """The entry without tool protocol and reasoning, or None if nothing is left."""
+
+    def tidied(self, entry: Json) -> Json | None:
+        """An entry that has lost a call or a part, as it may be sent: with no empty list, or else not at all."""
+        tidy = without(entry, *(key for key in (self.slot_key, self.content_key) if entry.get(key) == []))
+        return tidy if self.says_something(tidy) else None
+
+    def last_part(self, entry: Json) -> Json:
+        content = entry.get(self.content_key)
+        return {"type": "text", "text": content} if type(content) is str else as_object((as_list(content) or [0])[-1])

@@ -1,0 +1,53 @@
+"""Edits to a group of calls and results that the fixes of several rules share."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from turngate.model import call_ids
+from turngate.model.draft import Draft, replaced
+from turngate.model.pairing import Pairing
+from turngate.model.rule import Change
+from turngate.model.text import quote
+from turngate.model.view import CALL, RESULT, Step, View
+
+LATE_RESULT = "(A late result has come for the earlier call {id}. The call is repeated here; it was not run again.)"
+
+
+def calls_by_turn(view: View) -> dict[int, list[Step]]:
+    turns: defaultdict[int, list[Step]] = defaultdict(list)
+    for step in view.steps:
+        if step.kind == CALL:
+            turns[step.turn].append(step)
+    return turns
+
+
+def results_by_call(pairing: Pairing) -> dict[int, list[Step]]:
+    """Every result of each call, by the call's identity."""
+    results = {id(call): [result] for call, result in pairing.answers}
+    by_first = {id(group[0]): group for group in results.values()}
+    for first, second in pairing.duplicate_results:
+        by_first[id(first)].append(second)
+    return results
+
+
+def rename(draft: Draft, new_id: str, *steps: Step) -> None:
+    for step in steps:
+        draft.set(draft.view.id_path(step), new_id)
+
+
+def keep_late_results(draft: Draft, late: Sequence[tuple[Step, Step]]) -> Iterator[Change]:
+    """Each stays in the turn in which it came, behind that turn's own results, and gets its call repeated."""
+    view, api = draft.view, draft.view.api
+    calls = {id(result): call for call, result in late}
+    for _, group in groupby(view.steps, lambda step: step.kind == RESULT):
+        run = list(group)
+        place = max((step.index + 1 for step in run if id(step) not in calls), default=run[0].index)
+        for result in run:
+            if call := calls.get(id(result)):
+                new_id = call_ids.new_id(call.id, f"late {result.index} {result.slot}")
+                again = api.entries_of_call(view, call, LATE_RESULT.format(id=quote(call.id)), new_id)
+                answer = api.entries_of_results([replaced(result.raw, api.id_keys(result), new_id)])
+                draft.remove_step(result)
+                draft.insert((view.key, place), *again, *answer)
+                yield view.path(result), f"kept the late result for {quote(call.id)} here, behind a repeat of its call."

@@ -1,0 +1,69 @@
+"""The rules in words, for `turngate rules`, `turngate explain` and the manual's rule reference."""
+
+from turngate import providers
+from turngate.apis import APIS
+from turngate.model.decoding import encode
+from turngate.model.findings import Api, Json, Level
+from turngate.model.rule import Example, Rule
+from turngate.providers import GENERIC
+
+_MAX_ENTRIES = 6
+_MAX_LINE = 220
+
+
+def _listed(rule: Rule) -> list[tuple[str, Level, Api]]:
+    """Each profile with its level on each API. A contract rule has one line for all profiles."""
+    if rule.is_contract:
+        return [(GENERIC, api.contract_levels.get(rule.id, "reject"), api.name) for api in APIS.values()]
+    return list(providers.levels(rule.id))
+
+
+def scope(rule: Rule) -> str:
+    """Where a rule applies: "rejects on chat (openai, azure); warns on chat (vllm)"."""
+    parts = []
+    for level in ("reject", "warn"):
+        names = {api: [name for name, *where in _listed(rule) if where == [level, api]] for api in APIS}
+        places = [api if rule.is_contract else f"{api} ({', '.join(own)})" for api, own in names.items() if own]
+        if places:
+            parts.append(f"{level}s on {', '.join(places)}" + (", on every profile" if rule.is_contract else ""))
+    return "; ".join(parts)
+
+
+def profile_for(rule: Rule, example: Example) -> str:
+    """The example's own, or else the first under which the rule rejects, or else warns."""
+    fitting = sorted((one for one in _listed(rule) if one[2] == example.api), key=lambda one: one[1])
+    return example.profile or fitting[0][0]
+
+
+def conditions(rule: Rule, example: Example) -> str:
+    said = [example.api, f"profile {profile_for(rule, example)}"]
+    if example.history != "direct":
+        said.append(f"history {example.history}")
+    if example.policy is not None:
+        said.append(
+            f"policy: models {', '.join(example.policy.models or ())}; {example.policy.max_output_tokens} tokens"
+        )
+    return ", ".join(said)
+
+
+def shown(example: Example) -> str:
+    """The body with one message or tool to a line. A very long list is cut short."""
+    return example.body.decode() if isinstance(example.body, bytes) else _object(example.body)
+
+
+def _object(body: Json) -> str:
+    fields = []
+    for key, value in body.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            entries = list(map(_line, value))
+            if len(entries) > _MAX_ENTRIES:
+                entries[2:] = [f"... {len(entries) - 2} more"]
+            fields.append(f'  "{key}": [\n    ' + ",\n    ".join(entries) + "\n  ]")
+        else:
+            fields.append(f'  "{key}": {_line(value)}')
+    return "{\n" + ",\n".join(fields) + "\n}"
+
+
+def _line(value: object) -> str:
+    text = encode(value).decode()
+    return text if len(text) <= 2 * _MAX_LINE else text[:_MAX_LINE] + " ..."

@@ -1,0 +1,43 @@
+"""`decide` by itself, with no server."""
+
+import json
+
+import pytest
+
+from tests.support.bodies import BAD, GOOD
+from turngate.engine import decide as decision
+from turngate.engine.check import Checker
+from turngate.engine.decide import Job, Pin, decide
+from turngate.model.route import NO_FACTS
+
+MISMATCH, FAULT = "session_mismatch", "interrupted_tool_group"
+
+
+def job(body, mode, rules=None, session=None):
+    return Job(Checker(rules=rules), mode, "chat", json.dumps(body).encode(), NO_FACTS, session=session)
+
+
+@pytest.mark.parametrize(
+    ("body", "mode", "level", "event", "rules"),
+    [
+        (GOOD, "enforce", "reject", "rejected", [MISMATCH]),
+        (GOOD, "observe", "reject", "would_reject", [MISMATCH]),
+        (BAD, "repair", "reject", "rejected", [MISMATCH, FAULT]),
+        (GOOD, "enforce", "warn", "warned", [MISMATCH]),
+        (BAD, "enforce", "warn", "rejected", [FAULT, MISMATCH]),
+        (BAD, "repair", "warn", "repaired", [FAULT, MISMATCH]),
+        (GOOD, "enforce", "off", None, []),
+    ],
+)
+def test_the_session_is_part_of_the_one_verdict(body, mode, level, event, rules):
+    made = decide(job(body, mode, {MISMATCH: level}, Pin("s", "responses", "direct")))
+    assert (made.event, [finding.rule for finding in made.report.findings]) == (event, rules)
+    assert bool(made.edits) is (made.body is not None) is (event == "repaired")
+
+
+@pytest.mark.parametrize(("body", "mode", "parses"), [(GOOD, "repair", 1), (BAD, "enforce", 1), (BAD, "repair", 2)])
+def test_only_a_body_that_is_rewritten_is_parsed_again(monkeypatch, body, mode, parses):
+    calls, decode = [], decision.decode
+    monkeypatch.setattr(decision, "decode", lambda *given, **options: calls.append(1) or decode(*given, **options))
+    decide(job(body, mode, session=Pin("s", "chat", "direct")))
+    assert len(calls) == parses
