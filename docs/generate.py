@@ -3,10 +3,16 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from turngate.model.rule import Topic
 from turngate.providers import PROVIDERS
 from turngate.rules import RULES, reference
 from turngate.settings import MIB, TABLES, Settings, choices
 
+_RULE_TITLES = {
+    Topic.BODY: "Contract rules",
+    Topic.CONTRACT: "Contract rules",
+    Topic.REFUSAL: "Rules that a refusal sets off",
+}
 _DOCS = Path(__file__).parent
 _START, _END = "<!-- scripts/docs writes from here -->\n", "<!-- to here -->\n"
 
@@ -23,25 +29,35 @@ def _settings() -> Iterator[str]:
 
 def _profiles() -> Iterator[str]:
     yield "| Profile | Chosen for the host |\n|---|---|"
-    for name, patterns in PROVIDERS.items():
-        hosts = ", ".join(f"`{pattern.removesuffix(':*')}`" for pattern in patterns)
+    for name, provider in PROVIDERS.items():
+        hosts = ", ".join(f"`{pattern}`" for pattern in provider.hosts)
         yield f"| `{name}` | {hosts or ('any other' if name == 'generic' else 'none: set `profile`')} |"
 
 
 def _rules() -> Iterator[str]:
-    for title, is_provider in (("Contract rules", False), ("Provider rules", True)):
-        yield f"## {title}\n"
-        for rule in RULES.values():
-            if (rule.stage == "provider") == is_provider:
-                scope = reference.scope(rule)
-                yield f"### {rule.id}\n\n{scope[0].upper()}{scope[1:]}.\n\n{rule.explanation}\n"
-                yield f"Remedy: {rule.remedy}\n"
+    title = None
+    for rule in RULES.values():
+        if (own := _RULE_TITLES.get(rule.topic, "Provider rules")) != title:
+            yield f"## {(title := own)}\n"
+        scope = reference.scope(rule)
+        yield f"### {rule.id}\n\n{scope[0].upper()}{scope[1:]}.\n\n{rule.explanation}\n"
+        yield from (f"{line}\n" for line in (f"Remedy: {rule.remedy}", *reference.fixes(rule)))
+
+
+def _errors() -> Iterator[str]:
+    yield "| The provider says | Rule | Mended by |\n|---|---|---|"
+    for rule in RULES.values():
+        if rule.errors:
+            words = "<br>".join(f"`{one.replace('|', chr(92) + '|')}`" for one in rule.errors)
+            mode = "`repair`" if any(not fix.lossy for fix in rule.fixes) else "`rescue`" if rule.fixes else "you"
+            yield f"| {words} | [{rule.id}](rule-reference.md#{rule.id}) | {mode} |"
 
 
 def pages() -> dict[Path, str]:
     """Each page that has a generated part, as it should be."""
     made = {}
-    for name, part in (("settings.md", _settings), ("rules.md", _profiles), ("rule-reference.md", _rules)):
+    parts = {"settings.md": _settings, "rules.md": _profiles, "rule-reference.md": _rules, "errors.md": _errors}
+    for name, part in parts.items():
         before, _, rest = (_DOCS / name).read_text(encoding="utf-8").partition(_START)
         made[_DOCS / name] = before + _START + "\n".join(part()) + "\n" + _END + rest.partition(_END)[2]
     return made

@@ -16,6 +16,7 @@ from turngate.engine.check import Checker
 from turngate.engine.drawing import draw_checked
 from turngate.model.decoding import decode, encode
 from turngate.rules import RULES
+from turngate.rules.reference import profile_for
 
 EVERY_RULE = dict.fromkeys(RULES, "warn")
 
@@ -51,7 +52,7 @@ def test_a_wrong_type_in_every_place_of_every_example(wrong):
         body = copy.deepcopy(example.body)
         for holder, key in list(places(body)):
             right, holder[key] = holder[key], wrong
-            exercise(body, example.api, rule.profile_for(example))
+            exercise(body, example.api, profile_for(rule, example))
             holder[key] = right
 
 

@@ -15,6 +15,7 @@ from turngate.providers import PROVIDERS
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Targets
 from turngate.rules import RULES
+from turngate.rules.reference import profile_for
 from turngate.settings import Settings
 from turngate.settings.upstreams import resolve_upstreams
 
@@ -90,7 +91,7 @@ def seeds(name):
     made = [
         (api, "generic", request(api, spec)) for api in APIS for spec in ("u c:a,b u r:a", "u c:a u c:a r:a c:a r:a")
     ]
-    made += [(rule.bad.api, rule.profile_for(rule.bad), rule.bad.body) for rule in RULES.values()]
+    made += [(rule.bad.api, profile_for(rule, rule.bad), rule.bad.body) for rule in RULES.values()]
     return [
         bytes([APIS.index(api), list(PROVIDERS).index(profile)]) + json.dumps(body).encode()
         for api, profile, body in made

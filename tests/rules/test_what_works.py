@@ -8,7 +8,7 @@ import turngate
 from tests.support.bodies import forcing, request, tool
 from turngate.apis import route
 from turngate.engine.check import Checker
-from turngate.model.route import Facts
+from turngate.model.rule import Topic
 from turngate.rules import RULES
 
 RESUMED = {"type": "enabled", "token": "tok"}
@@ -121,7 +121,7 @@ def test_an_azure_agent_holds_its_tools(fields, ok):
     ],
 )
 def test_an_azure_agent_in_the_path(path, agent):
-    facts = Facts(agent=route(path).agent)
+    facts = route(path).facts(lambda name: "")
     assert Checker().check(request("responses", tool_choice="required"), "responses", facts).report.ok is agent
 
 
@@ -134,7 +134,7 @@ def test_an_azure_agent_in_the_path(path, agent):
     ],
 )
 def test_a_route_that_only_ends_like_a_checked_one(path, api):
-    assert route(path).api == api
+    assert (route(path) and route(path).api.name) == api
 
 
 def test_what_servers_have_outgrown():
@@ -176,7 +176,9 @@ def test_an_unknown_block_leaves_the_contract_alone():
     assert verdict(body, "messages", "anthropic") == [("unanswered_tool_call", "reject")]
 
 
-@pytest.mark.parametrize("rule", [rule for rule in RULES.values() if not rule.is_contract], ids=lambda r: r.id)
+@pytest.mark.parametrize(
+    "rule", [rule for rule in RULES.values() if Topic.CONTRACT < rule.topic < Topic.REFUSAL], ids=lambda r: r.id
+)
 def test_a_rule_that_is_turned_on_works_under_generic(rule):
     assert (rule.id, "reject") in verdict(rule.bad.body, rule.bad.api, rules={rule.id: "reject"})
 

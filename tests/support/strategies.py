@@ -5,6 +5,7 @@ import copy
 from hypothesis import strategies as st
 
 from turngate.rules import RULES
+from turngate.rules.reference import profile_for
 
 WORDS = (
     *("messages", "input", "role", "content", "type", "id", "name", "tool_calls", "tool_call_id", "call_id", "text"),
@@ -42,7 +43,7 @@ def mutated(draw):
         holder[key] = draw(any_json)
         if draw(st.integers(0, 4)) == 0:
             del holder[key]
-    return example.api, rule.profile_for(example), body
+    return example.api, profile_for(rule, example), body
 
 
 def specs(ids="abc", min_size=0):

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from turngate.apis import DEFAULT_API, as_request
 from turngate.engine import outline
 from turngate.engine.check import Checked, Checker
-from turngate.engine.repair import repair
+from turngate.engine.repair import Options, repair
 from turngate.formats import forms
 from turngate.model.decoding import Unreadable, decode, encode
 from turngate.model.findings import Api, Json, Report, finding_json
@@ -45,7 +45,7 @@ def examine(data: bytes, api: Api | None, checker: Checker, unanswered: Unanswer
     if checked.pairing is not None:
         waiting = [*checked.pairing.unanswered, *checked.pairing.pending][:_WHOLE_UP_TO]
         verdict["open_calls"] = [{"id": call.id, "name": inert(call.name), "index": call.index} for call in waiting]
-    repaired = repair(checker, document, checked, unanswered)
+    repaired = repair(checker, document, checked, Options(unanswered))
     if repaired.edits:
         mended = encode(repaired.body)
         verdict["repair"] = {

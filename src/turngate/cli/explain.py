@@ -1,24 +1,51 @@
 """`turngate explain`."""
 
+import re
 import textwrap
 
 import click
 
 from turngate.cli.common import Failure, say
+from turngate.engine.rescue import rules_that_say
+from turngate.model.refusal import Refusal
+from turngate.model.rule import Rule, Topic
 from turngate.model.text import unknown
 from turngate.rules import RULES, reference
 from turngate.telemetry.display import paint
 
+_OUR_OWN = re.compile(r"turngate: (\w+)")
+_TRY_REPAIR = (
+    "With the request at hand, `turngate repair FILE --lossy --error TEXT` also follows the place that it names."
+)
+
 
 @click.command()
-@click.argument("rule_id", metavar="RULE")
-def explain(rule_id: str) -> None:
-    """Show one rule, with a bad and a good example."""
-    rule = RULES.get(rule_id)
-    if rule is None:
-        raise Failure(unknown("rule", rule_id, RULES))
+@click.argument("text", metavar="RULE_OR_ERROR")
+def explain(text: str) -> None:
+    """Show a rule, given its id or the text of a provider's error."""
+    rule, *others = _rules_for(text)
     say(f"{click.style(rule.id, bold=True)}: {reference.scope(rule)}\n")
-    say(f"{textwrap.fill(rule.explanation, 100)}\n\n{textwrap.fill(f'Remedy: {rule.remedy}', 100)}\n")
+    for paragraph in (rule.explanation, f"Remedy: {rule.remedy}", *reference.fixes(rule)):
+        say(textwrap.fill(paragraph, 100) + "\n")
     for label, example in ((paint("Bad", "reject"), rule.bad), (paint("Good", "good"), rule.good)):
         say(f"{label} ({reference.conditions(rule, example)}):\n{reference.shown(example)}\n")
-    say(f'Evidence: {rule.evidence}\nTo relax it: --rule {rule.id}=warn, or {rule.id} = "warn" under [rules].')
+    level = "off" if rule.topic == Topic.REFUSAL else "warn"
+    say(f'Evidence: {rule.evidence}\nTo relax it: --rule {rule.id}={level}, or {rule.id} = "{level}" under [rules].')
+    if others:
+        say(f"\nThe error also fits: {', '.join(other.id for other in others)}.")
+
+
+def _rules_for(text: str) -> list[Rule]:
+    own = _OUR_OWN.search(text)
+    if rule := RULES.get(own[1] if own else text):
+        return [rule]
+    refusal = Refusal(text)
+    if fitting := rules_that_say(refusal, RULES.values()):
+        return fitting
+    if re.fullmatch(r"[\w-]*", text):
+        raise Failure(unknown("rule", text, RULES))
+    if refusal.is_final:
+        raise Failure(
+            "no rule is known for this error. It is about a key, a quota, a length or a policy: no edit helps."
+        )
+    raise Failure(f"no rule is known for this error. {_TRY_REPAIR}")

@@ -44,7 +44,7 @@ def repair(
     def rewrite(
         request: Saved, document: Document, checked: Checked, checker: Checker
     ) -> tuple[Json, list[str]] | Report:
-        repaired = repairing.repair(checker, document, checked, repair_unanswered, request.facts)
+        repaired = repairing.repair(checker, document, checked, repairing.Options(repair_unanswered), request.facts)
         return (repaired.body, list(map(str, repaired.edits))) if repaired.report.ok else repaired.report
 
     rewrite_file(file, api, checker_for, rewrite)

@@ -176,7 +176,7 @@ def _from_batch(saved: Saved, document: Document, key: str) -> Saved | Skipped |
 def _from_har(saved: Saved, position: int, request: Json) -> Saved | Skipped:
     try:
         url = urlsplit(as_text(request.get("url")))
-        route, profile = apis.route(url.path), profile_of(url.hostname or "", url.port)
+        route, profile = apis.route(url.path), profile_of(url.hostname or "", url.port, url.path)
     except ValueError:
         return Skipped()
     if as_text(request.get("method")).upper() != "POST" or route is None:

@@ -41,7 +41,8 @@ def guard(
     fixed_rules = dict(rules or {})
 
     def protect(fresh: Any) -> Any:
-        checker = Checker(profile or profile_of(fresh.base_url.host, fresh.base_url.port), history, fixed_rules)
+        url = fresh.base_url
+        checker = Checker(profile or profile_of(url.host, url.port, url.path), history, fixed_rules)
         fresh.post = _checked_post(fresh, checker)
         copy = fresh.copy
         fresh.copy = fresh.with_options = functools.wraps(copy)(lambda *args, **kwargs: protect(copy(*args, **kwargs)))

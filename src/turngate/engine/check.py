@@ -29,7 +29,7 @@ from turngate.model.route import NO_FACTS, Facts
 from turngate.model.rule import Check, Context, Need, Rule, Topic, lacking
 from turngate.model.text import kind_of, unknown
 from turngate.model.view import View
-from turngate.providers import GENERIC, PROVIDERS, Profile
+from turngate.providers import GENERIC, PROVIDERS, Entry, Profile
 from turngate.rules import RULES, apis_of
 from turngate.rules.body import invalid_json, invalid_shape
 from turngate.rules.bounds import projection_not_possible
@@ -43,6 +43,7 @@ class Checked:
     view: View | None = None  # None if the body is no JSON object. With projected history, the projection's.
     pairing: Pairing | None = None
     projected: bool = False  # Projection changed the body.
+    profile: str | None = None  # The one that the model selected.
 
 
 class Active(NamedTuple):
@@ -51,7 +52,16 @@ class Active(NamedTuple):
     rule: Rule
     level: Severity
     check: Check
-    overridden: bool
+    overridden: bool = False
+    source: str = GENERIC  # Whose limits.
+
+    @classmethod
+    def of(cls, rule: Rule, entry: Entry, override: Level | None = None) -> "Active":
+        assert rule.check is not None
+        check = functools.partial(rule.check, **entry.limits) if entry.limits else rule.check
+        return cls(
+            rule, "reject" if (override or entry.level) == "reject" else "warn", check, bool(override), entry.provider
+        )
 
     def faults(self, view: View, context: Context) -> Iterator[Fault]:
         if self.rule.ending and context.facts.stored:
@@ -81,10 +91,13 @@ class Checker:
         rules: Mapping[str, Level] | None = None,
         policy: Policy | None = None,
         max_depth: int = MAX_DEPTH,
+        profiles: Mapping[str, str] | None = None,
         rule_set: Mapping[str, Rule] = RULES,
     ) -> None:
         self.overrides = dict(rules or {})
-        _require("profile", profile, PROVIDERS)
+        self.profiles = dict(profiles or {})
+        for name in (profile, *self.profiles.values()):
+            _require("profile", name, PROVIDERS)
         _require("history mode", history, HISTORIES)
         for rule_id, level in self.overrides.items():
             _require("rule", rule_id, rule_set)
@@ -96,38 +109,45 @@ class Checker:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A helper process has the standard rule set, and makes its own plans."""
-        return Checker, (self.profile, self.history, self.overrides, self.policy, self.max_depth)
+        return Checker, (self.profile, self.history, self.overrides, self.policy, self.max_depth, self.profiles)
 
     @property
     def is_guarded(self) -> bool:
         """Whether the operator has set bounds that hold in every mode."""
         return self.policy is not None or self.history != "direct"
 
-    def level(self, rule_id: str, api: Api, profile: Profile | None = None) -> Level:
-        """An override also turns a rule on for a profile that lacks it."""
-        rule = self.rule_set[rule_id]
+    def level(self, rule_id: str, api: Api) -> Level:
+        """For a model that we do not know. An override also turns a rule on for a profile that lacks it."""
+        rule, profile = self.rule_set[rule_id], Profile(self.profile, api)
         if api not in apis_of(rule):
             return "off"
-        default = apis.APIS[api].contract_levels.get(rule_id, "reject") if rule.is_contract else "off"
-        return self.overrides.get(rule_id) or (profile or Profile(self.profile, api)).entry(rule_id).level or default
+        if rule.is_contract:
+            return self.overrides.get(rule_id) or apis.APIS[api].contract_levels.get(rule_id, "reject")
+        return self.overrides.get(rule_id) or next((entry.level for entry in profile.entries(rule_id)), None) or "off"
 
     def plan(self, profile: Profile, absent: tuple[Need | None, ...] = ()) -> list[Active]:
         """The rules that can find something in a request which lacks these things."""
         plan = self._plans.get((profile, absent))
         if plan is None:
             useful = (rule for rule in self.rule_set.values() if rule.needs is None or rule.needs not in absent)
-            plan = self._plans[profile, absent] = [one for rule in useful if (one := self._active(rule, profile))]
+            plan = self._plans[profile, absent] = [one for rule in useful for one in self._activated(rule, profile)]
         return plan
 
-    def _active(self, rule: Rule, profile: Profile) -> Active | None:
-        level = self.level(rule.id, profile.api, profile)
-        if level == "off" or rule.check is None:
-            return None
-        entry = profile.entry(rule.id)
-        if entry.level is None and not rule.is_contract:
-            entry = profile.borrowed(rule.id)
-        check = functools.partial(rule.check, **entry.limits) if entry.limits else rule.check
-        return Active(rule, level, check, rule.id in self.overrides) if entry.applies else None
+    def _activated(self, rule: Rule, profile: Profile) -> list[Active]:
+        """Once for each provider that has limits of its own for the rule."""
+        override = self.overrides.get(rule.id)
+        if override == "off" or rule.check is None or rule.topic == Topic.REFUSAL or profile.api not in apis_of(rule):
+            return []
+        if rule.is_contract:
+            entries = [profile.entry(rule.id)._replace(level=self.level(rule.id, profile.api))]
+        else:
+            borrowed = [entry for entry in profile.borrowed(rule.id) if entry.applies] if override else []
+            entries = [*profile.entries(rule.id)] or borrowed[:1]
+        distinct = {repr(entry.limits): entry for entry in reversed(entries) if entry.applies}
+        return [
+            Active.of(rule, entry, override)
+            for entry in sorted(distinct.values(), key=lambda one: one.level != "reject")
+        ]
 
     def check(self, body: object, api: Api | None = None, facts: Facts = NO_FACTS, *, exact: bool = False) -> Checked:
         """Check bytes, or whatever an SDK could send as JSON."""
@@ -144,10 +164,10 @@ class Checker:
     def read(self, document: Document, api: Api, facts: Facts = NO_FACTS) -> Reading:
         view = apis.read(document.value, api)
         view.hidden_tools = view.hidden_tools or facts.holds_tools
-        profile = providers.resolve(self.profile, api, facts.model or view.model)
+        profile = providers.resolve(self.profile, api, facts.model or view.model, self.profiles)
         adjoin = view.api.results_adjoin or bool(profile.entry(interrupted_tool_group.id).limits.get("results_adjoin"))
         pairing = pair(view, adjoin=adjoin, stored=facts.stored)
-        context = Context(self.history, self.policy, self.reserved, pairing, document.repeated_keys, facts)
+        context = Context(self.history, self.policy, self.reserved, pairing, document, facts)
         return Reading(view, context, profile)
 
     def check_document(self, document: Document, api: Api | None = None, facts: Facts = NO_FACTS) -> Checked:
@@ -169,9 +189,14 @@ class Checker:
                 break
             faults = active.faults(view, context)
             if (first := next(faults, None)) is not None:
-                found += _findings(active, view.key, chain([first], faults))
+                found += findings_of(active, view.key, chain([first], faults))
         return Checked(
-            Report(self.ranked(found) if found else found), api, view, context.pairing, view.body is not body
+            Report(self.ranked(found) if found else found),
+            api,
+            view,
+            context.pairing,
+            view.body is not body,
+            profile.provider,
         )
 
     def findings(self, rule: Rule, api: Api, faults: Iterable[Fault]) -> list[Finding]:
@@ -179,7 +204,7 @@ class Checker:
         level = self.level(rule.id, api)
         if level == "off":
             return []
-        return _findings(Active(rule, level, tuple, rule.id in self.overrides), apis.APIS[api].transcript_key, faults)
+        return findings_of(Active(rule, level, tuple, rule.id in self.overrides), apis.APIS[api].transcript_key, faults)
 
     def ranked(self, found: list[Finding]) -> list[Finding]:
         """Rejections first, the body before the transcript before a provider's rules, and then the earliest place."""
@@ -198,7 +223,12 @@ class Checker:
             place = min(finding._places, default=float("inf")) if topic == Topic.CONTRACT else 0
             return finding.severity != "reject", topic, place
 
+        # A platform and the model's maker may both have a rule, and find one fault.
         ordered = sorted((finding for finding in found if not is_echo(finding)), key=rank)
+        firsts = {(one.rule, one.param, one.message): one for one in reversed(ordered)}
+        ordered = [
+            one for one in ordered if rules[one.rule].is_contract or firsts[one.rule, one.param, one.message] is one
+        ]
         # The proxy's decision reads these in every mode, so a flood of other findings must not push them out.
         last = {one.rule: one for one in reversed(ordered[MAX_FINDINGS:]) if rules[one.rule].topic == Topic.BODY}
         return [*ordered[: MAX_FINDINGS - len(last)], *last.values()]
@@ -229,7 +259,7 @@ def _places(key: str, fault: Fault) -> tuple[int, ...]:
     return (path[1], *fault.related) if len(path) > 1 and path[0] == key and isinstance(path[1], int) else ()
 
 
-def _findings(active: Active, key: str, faults: Iterable[Fault]) -> list[Finding]:
+def findings_of(active: Active, key: str, faults: Iterable[Fault]) -> list[Finding]:
     """Give faults their rule's severity and remedy. Warnings never use up the room of a rejection."""
     rule, made = active.rule, []
     room = {"reject": MAX_FINDINGS, "warn": MAX_FINDINGS}

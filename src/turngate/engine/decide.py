@@ -3,19 +3,21 @@
 A body is parsed once. Only one that is to be rewritten is parsed again, by the slower parser that keeps numbers exact.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from turngate import apis
 from turngate.engine import outline
 from turngate.engine.check import Checked, Checker
-from turngate.engine.repair import Edit, Repaired, repair
+from turngate.engine.repair import Edit, Lesson, Options, Repaired, repair
+from turngate.engine.rescue import conversation_keys
 from turngate.model.decoding import Document, TooDeep, Unreadable, decode, encode
 from turngate.model.findings import Api, Fault, Finding, History, Json, Report
 from turngate.model.projection import project
 from turngate.model.route import Facts
 from turngate.model.rule import Unanswered
 from turngate.model.text import inert
+from turngate.model.view import View
 from turngate.rules.bounds import session_mismatch
 
 Verdict = Literal["rejected", "would_reject", "warned", "repaired"]
@@ -38,12 +40,23 @@ class Job(NamedTuple):
     extra_body: Json | None = None
     unanswered: Unanswered = "answer"
     session: Pin | None = None
-    wants_shape: bool = False  # Also where there is no finding.
+    lessons: Mapping[bytes, Sequence[Lesson]] | None = None  # From this caller's refusals, by conversation.
     unreadable: str | None = None  # Why `data` could not even be inflated.
 
     @property
     def may_edit(self) -> bool:
-        return self.mode == "repair" or self.checker.history == "projected" or bool(self.extra_body)
+        return self.repairs or self.checker.history == "projected" or bool(self.extra_body)
+
+    @property
+    def repairs(self) -> bool:
+        return self.mode in ("repair", "rescue") and self.checker.history == "direct"
+
+    @property
+    def rescues(self) -> bool:
+        return self.mode == "rescue" and self.repairs
+
+    def options(self, lessons: Sequence[Lesson] = ()) -> Options:
+        return Options(self.unanswered, self.rescues, lessons)
 
 
 class Decision(NamedTuple):
@@ -55,6 +68,8 @@ class Decision(NamedTuple):
     edits: Sequence[Edit] = ()
     body: bytes | None = None  # To go in place of the caller's bytes.
     choices: int = 1  # How many the reply is to have.
+    profile: str | None = None  # The one that its model selected.
+    conversation: bytes | None = None  # The key of the lessons that it followed.
 
     @property
     def broken(self) -> bool:
@@ -67,6 +82,7 @@ class _Treated(NamedTuple):
     report: Report
     binding: bool = False  # It is refused even in `observe`.
     repaired: Repaired | None = None
+    conversation: bytes | None = None
 
 
 def decide(job: Job) -> Decision:
@@ -81,11 +97,13 @@ def decide(job: Job) -> Decision:
         verdict,
         report,
         model=inert(model) if model else None,
-        shape=outline.shape(view, treated.report.findings) if verdict or job.wants_shape else (),
+        shape=outline.shape(view, treated.report.findings) if verdict else (),
         transcript_length=len(view.items),
         edits=repaired.edits if repaired else (),
-        body=None if verdict == "rejected" else _forwarded_bytes(job, view.body, _edited(job, checked, repaired)),
+        body=None if verdict == "rejected" else forwarded_bytes(job, view.body, _edited(job, checked, repaired)),
         choices=view.api.replies.choices(view.body),
+        profile=checked.profile,
+        conversation=treated.conversation,
     )
 
 
@@ -100,16 +118,38 @@ def _check(job: Job) -> tuple[Checked, _Treated]:
         return checked, _Treated(checked.report, binding=True)
     except Unreadable as error:
         checked = checker.unreadable(str(error), job.api)
+    if job.lessons and checked.view is not None and (taught := _taught(job, job.lessons, checked, checked.view)):
+        return checked, taught
     if not checked.report.findings or checked.report.ok:
         return checked, _Treated(checked.report)
     if job.mode == "observe":
         return checked, _observed(checker, checked.report)
-    if job.mode == "repair" and checker.history == "direct" and checked.view is not None:
-        repaired = repair(checker, _exact(job), checked, job.unanswered, job.facts)
+    if job.repairs and checked.view is not None:
+        repaired = repair(checker, _exact(job), checked, job.options(), job.facts)
         if repaired.report.ok:
             return checked, _Treated(checked.report, repaired=repaired)
         return checked, _Treated(repaired.report)
     return checked, _Treated(checked.report)
+
+
+def _taught(job: Job, lessons: Mapping[bytes, Sequence[Lesson]], checked: Checked, view: View) -> _Treated | None:
+    """The edits that an earlier turn's refusal called for, if this turn still needs them and can take them."""
+    keys = conversation_keys(view, job.facts.model or view.model)
+    key = next((key for key in reversed(keys) if key in lessons), None)
+    if key is None:
+        return None
+    repaired = repair(job.checker, _exact(job), checked, job.options(lessons[key]), job.facts)
+    if not repaired.edits:
+        return None
+    found, mended = checked.report.findings, {edit.rule: edit for edit in reversed(repaired.edits)}
+    known = {finding.rule for finding in found}
+    problem = "the provider refused this in an earlier turn."
+    recalled = [
+        Finding(one.rule, "warn", mended[one.rule].param, f"{problem} {job.checker.rule_set[one.rule].remedy}")
+        for one in {one.rule: one for one in lessons[key] if one.rule in mended and one.rule not in known}.values()
+    ]
+    ranked = sorted((*found, *recalled), key=lambda finding: finding.rule not in mended)
+    return _Treated(Report(ranked), repaired=repaired, conversation=key) if ranked else None
 
 
 def _observed(checker: Checker, report: Report) -> _Treated:
@@ -156,7 +196,7 @@ def _edited(job: Job, checked: Checked, repaired: Repaired | None) -> Json | Non
     return repaired.body if repaired else None
 
 
-def _forwarded_bytes(job: Job, body: Json, edited: Json | None) -> bytes | None:
+def forwarded_bytes(job: Job, body: Json, edited: Json | None) -> bytes | None:
     added = {key: value for key, value in job.extra_body.items() if body.get(key) is None} if job.extra_body else {}
     if edited is None and not added:
         return None

@@ -45,6 +45,7 @@ class ProviderApp:
     def __init__(self, checker: Checker, on_request: Callable[[Received], object] | None = None) -> None:
         self.checker, self._on_request = checker, on_request
         self.replies: deque[Reply] = deque()
+        self.standing: list[Reply] = []  # The refusals that last until their value is gone.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         data, more = bytearray(), True
@@ -85,13 +86,25 @@ class ProviderApp:
             return self.checker.unreadable("the body cannot be decompressed.", api)
         return self.checker.check(inflated, api, facts)
 
+    def _next_reply(self, view: View) -> Reply | None:
+        while self.replies and self.replies[0].until_gone:
+            self.standing.append(self.replies.popleft())
+        sent = encode(view.body) if self.standing else b""
+        refusal = next((one for one in self.standing if encode(one.until_gone)[1:-1] in sent), None)
+        return refusal or (self.replies.popleft() if self.replies else None)
+
     async def _answer(self, scope: Scope, send: Send, view: View) -> None:
-        reply = self.replies.popleft() if self.replies else None
+        reply = self._next_reply(view)
         if reply is not None and (reply.status or reply.error):
-            status = reply.status or 500
+            status = reply.status or (400 if reply.until_gone else 500)
             kind = _ERROR_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
-            body = envelope.error_body(view.api, _request_id(), "scripted_error", "", kind)
-            body["error"]["message"] = reply.error or "A scripted error."
+            error = {
+                "message": reply.error or "A scripted error.",
+                "type": kind,
+                "code": "scripted_error",
+                "param": None,
+            }
+            body = reply.error if isinstance(reply.error, dict) else view.api.replies.error_body(error, _request_id())
             await respond(send, status, encode(body), [(b"retry-after-ms", b"1")])  # Retries need not slow a suite.
             return
         writer, cut = view.api.writer, reply is not None and reply.cut

@@ -23,13 +23,16 @@ class Reply(BaseModel):
     text: str | None = None
     calls: list[Call] = []
     status: int | None = Field(default=None, ge=400, le=599)
-    error: str | None = None
+    error: str | dict[str, JsonValue] | None = None  # An object is the whole body.
+    until_gone: str | None = Field(default=None, min_length=1)  # Give this error to every request that holds the value.
     cut: bool = False  # Stop halfway, with no sign of completion.
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
         if (self.status or self.error) and (self.text or self.calls or self.cut):
             raise ValueError("an error cannot also have text, calls or cut")
+        if self.until_gone and not self.error:
+            raise ValueError("until_gone needs an error")
         return self
 
 

@@ -3,6 +3,7 @@
 import codecs
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -15,6 +16,7 @@ from turngate.model.findings import MAX_FINDINGS, Path
 
 MAX_DEPTH = 200  # Also the fixed limit of jiter.
 _WORTH_SHARING = 256 * 1024
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _MAX_INT_DIGITS = 4000  # Python refuses to convert integers of over 4,300 digits.
 
 
@@ -30,6 +32,7 @@ class TooDeep(Unreadable):
 class Document(NamedTuple):
     value: Any
     repeated_keys: tuple[Path, ...] = ()
+    surrogates: bool = False  # A string may hold half of a surrogate pair.
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,14 +107,15 @@ def _decode_slowly(data: bytes, max_depth: int, exact: bool) -> Document:
     except RecursionError:
         raise TooDeep(max_depth) from None
     _check_depth(value, max_depth)
+    surrogates = _SURROGATE_ESCAPE.search(data) is not None
     if not repeating:
-        return Document(value)
+        return Document(value, (), surrogates)
     holder = [value]
     paths = _unmark(holder, 0, [])
     first = tuple(islice(paths, MAX_FINDINGS))
     for _ in paths:
         pass
-    return Document(holder[0], first)
+    return Document(holder[0], first, surrogates)
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -1,9 +1,11 @@
 """A batch of changes to a request, given by places in its view and applied in one pass."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from turngate.model.decoding import value_at
 from turngate.model.findings import Json, Path
 from turngate.model.view import WHOLE, Step, View
 
@@ -21,11 +23,15 @@ class _Change:
     inserted: dict[int, list[Any]] = field(default_factory=dict)  # Before each index of a list.
 
 
+class OffLimits(Exception):
+    """A fix has reached for something that no fix may touch."""
+
+
 class Draft:
     """Changes that are still to be made. Whatever they touch is copied, so the view's body stays as it is."""
 
-    def __init__(self, view: View) -> None:
-        self.view = view
+    def __init__(self, view: View, protected: Sequence[Path] = ()) -> None:
+        self.view, self._protected = view, protected
         self._root = _Change()
         self._dropped_calls: list[int] = []
         self._results: defaultdict[int, list[Json]] = defaultdict(list)  # To go behind the entry at each index.
@@ -36,12 +42,22 @@ class Draft:
             change = change.below.setdefault(key, _Change())
         return change
 
+    def may_touch(self, path: Path) -> bool:
+        return not any(path[: len(place)] == place[: len(path)] for place in self._protected)
+
+    def at(self, path: Path) -> Any:
+        """What stood there before any of the changes."""
+        return value_at(self.view.body, path)
+
     def set(self, path: Path, value: object) -> None:
+        """Raises OffLimits, as `remove` does, at, above or below a protected place."""
+        if not self.may_touch(path):
+            raise OffLimits
         self._change(path).value = value
 
     def remove(self, path: Path) -> None:
         """An entry that is left with nothing to say goes too."""
-        self._change(path).value = _GONE
+        self.set(path, _GONE)
 
     def insert(self, path: Path, *values: object) -> None:
         """Put values into a list, before the one at `path`."""

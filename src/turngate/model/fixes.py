@@ -1,15 +1,60 @@
-"""Fixes that the rules of several APIs share."""
+"""Fixes that rules of several kinds share."""
 
 from collections.abc import Iterator, Sequence
 
+from turngate.model.decoding import as_list, as_object, as_text, encode
 from turngate.model.draft import Draft
-from turngate.model.findings import Fault
-from turngate.model.rule import Change, Context
+from turngate.model.findings import Fault, Json, Path
+from turngate.model.policy import TOKEN_LIMIT_FIELDS
+from turngate.model.rule import Change, Context, Fix, one_by_one
+from turngate.model.text import quote
+from turngate.model.view import Tool, View
 
-STRANDED = "Drops the rest of an assistant's broken turn, where other fixes have left it in this place."
+UNKNOWN_OUTCOME = "No result was recorded for this call, so its outcome is unknown. The tool may have run."
+NOTHING_SAID = "(empty)"
+_THINKING_OPTIONS = ("thinking", "reasoning_effort", "reasoning")
+_MEDIA_KEYS = ("source", "image_url", "file", "file_data", "file_id", "file_url", "input_audio", "video_url", "data")
+_BOOKKEEPING = ("type", "id", "status", "call_id", "tool_use_id", "cache_control", "signature")
 
 
-def drop_stranded_turn(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+def removes(what: str, *, lossy: bool = False, order: int = 10) -> Fix:
+    def remove(draft: Draft, fault: Fault) -> str:
+        draft.remove(fault.path)
+        return f"removed {what}."
+
+    return Fix(f"Removes {what}.", one_by_one(remove), lossy, order)
+
+
+def writes(what: str, *, lossy: bool = False, order: int = 10) -> Fix:
+    """Puts each fault's `detail` in its place. A fault without one is left."""
+
+    def write(draft: Draft, fault: Fault) -> str | None:
+        if fault.detail is None:
+            return None
+        draft.set(fault.path, fault.detail)
+        return f"wrote {what}."
+
+    return Fix(f"Writes {what}.", one_by_one(write), lossy, order)
+
+
+def remove_option(draft: Draft, fault: Fault) -> str | None:
+    """A token limit would rise if it went, so it takes the API's other name for it, or stays."""
+    view, name = draft.view, fault.path[0]
+    if fault.path[1:] or name not in TOKEN_LIMIT_FIELDS:
+        if not fault.path[1:] and name in (view.key, "tools", *view.api.essential_fields):
+            return None
+        draft.remove(fault.path)
+        return "removed the field."
+    other = next((one for one in view.api.token_limits if one != name), None)
+    limits = [value for key in (name, other) if type(value := draft.at((key or "",))) is int]
+    if other is None or not limits:
+        return None
+    draft.remove(fault.path)
+    draft.set((other,), min(limits))
+    return f"moved the limit to {other}."
+
+
+def _drop_stranded_turn(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
     """The turn ends at the fault's entry, or just before it."""
     view = draft.view
     for fault in faults:
@@ -19,3 +64,115 @@ def drop_stranded_turn(draft: Draft, context: Context, faults: Sequence[Fault]) 
             draft.remove_entry(index)
             yield (view.key, index), "dropped the rest of the assistant's broken turn."
             index -= 1
+
+
+def _drop_reasoning(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    blamed = {fault.path[:length] for fault in faults for length in range(2, len(fault.path) + 1)}
+    for path in draft.view.api.reasoning(draft.view):
+        if path in blamed:
+            draft.view.api.drop_reasoning(draft, path)
+            yield path, "dropped this reasoning."
+
+
+def turn_thinking_off(draft: Draft) -> None:
+    for name in _THINKING_OPTIONS:
+        draft.remove((name,))
+    # Anthropic refuses to clear thinking that is not on.
+    for position, edit in enumerate(as_list(draft.at(("context_management", "edits")))):
+        if as_text(as_object(edit).get("type")).startswith("clear_thinking"):
+            draft.remove(("context_management", "edits", position))
+
+
+def _turn_thinking_off(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    """A fault's `detail` holds the fields that say "off", for a model that thinks unless it is told not to."""
+    turn_thinking_off(draft)
+    for name, value in as_object(faults[0].detail).items():
+        draft.set((name,), value)
+    yield faults[0].path, "turned thinking off."
+
+
+def tool_at(view: View, path: Path) -> Tool | None:
+    """The innermost tool that holds this place."""
+    return next((tool for tool in reversed(view.tools) if path[: len(tool.entry)] == tool.entry), None)
+
+
+def drop_tools(draft: Draft, tools: Sequence[Tool]) -> Iterator[Change]:
+    """With the last tool go the fields that may not stand without one."""
+    view = draft.view
+    dropped = {tool.entry: tool for tool in tools if draft.may_touch(tool.entry)}
+    for entry, tool in dropped.items():
+        draft.remove(entry)
+        yield entry, f"left out the tool {quote(tool.name)}."
+    if all(tool.entry in dropped for tool in view.tools):
+        for path in (
+            *(entry[:-1] for entry in dropped),
+            *((one.key,) for one in view.choices),
+            ("parallel_tool_calls",),
+        ):
+            draft.remove(path)
+
+
+def _drop_the_tool(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    return drop_tools(draft, [tool for fault in faults if (tool := tool_at(draft.view, fault.path))])
+
+
+def _relax_the_tool(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    for tool in {tool.path: tool for fault in faults if (tool := tool_at(draft.view, fault.path))}.values():
+        if tool.spec.get("strict") is True and draft.may_touch(tool.path):
+            draft.set((*tool.path, "strict"), False)
+            yield (*tool.path, "strict"), f"turned strict off for the tool {quote(tool.name)}."
+
+
+def _relax_every_tool(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    return _relax_the_tool(draft, context, [faults[0]._replace(path=tool.path) for tool in draft.view.tools])
+
+
+def _readable(value: object) -> object:
+    if type(value) is list:
+        return list(map(_readable, value))
+    if type(value) is not dict:
+        return value
+    return {key: _readable(child) for key, child in value.items() if not key.startswith("encrypted_")}
+
+
+def _note_of(block: Json) -> str:
+    """What a replayed block or item said, as text, so that a result outlives a form that is refused."""
+    said = {key: value for key, value in block.items() if key not in _BOOKKEEPING and value}
+    kind = as_text(block.get("type"))
+    return f"(An earlier {kind} step: {encode(_readable(said)).decode()})" if said else f"(An earlier {kind} step.)"
+
+
+def words_for(part: Json) -> str:
+    """Whatever can be read stays. An image, a file or a sound gives way to a note."""
+    holds_text = as_object(part.get("source")).get("type") in ("text", "content") or "content" in part
+    if holds_text or part.keys().isdisjoint(("text", *_MEDIA_KEYS)):
+        return _note_of(part)
+    kind = quote(as_text(part.get("type")))
+    return as_text(part.get("text")) or f"(A part of type {kind} stood here, which this model could not take.)"
+
+
+def replace_part(draft: Draft, fault: Fault) -> str:
+    view, path = draft.view, fault.path
+    part, entry = as_object(draft.at(path)), view.items[int(path[1])]
+    kind = as_text(part.get("type"))
+    if kind.endswith(("thinking", "reasoning")):
+        view.api.drop_reasoning(draft, path)
+        return "dropped this reasoning."
+    if len(path) == 2:
+        draft.set(path, view.api.message("assistant", _note_of(part)))
+        return f"put the {quote(kind)} item into words."
+    draft.set(path, view.api.text_part(words_for(part), by_assistant=view.api.is_assistants(entry)))
+    return f"put text in place of the {quote(kind)} part."
+
+
+STRANDED = Fix(
+    "Drops the rest of an assistant's broken turn, where other fixes have left it in this place.",
+    _drop_stranded_turn,
+    aftermath=True,
+)
+DROPS_REASONING = Fix("Drops the reasoning.", _drop_reasoning, lossy=True)
+TURNS_THINKING_OFF = Fix("Turns thinking off.", _turn_thinking_off, lossy=True)
+RELAXES_THE_TOOL = Fix("Turns `strict` off for the tool.", _relax_the_tool, lossy=True, order=20)
+RELAXES_EVERY_TOOL = Fix("Turns `strict` off for every tool.", _relax_every_tool, lossy=True)
+DROPS_THE_TOOL = Fix("Leaves the tool out, unless `tool_choice` names it.", _drop_the_tool, lossy=True, order=30)
+REPLACES_THE_PART = Fix("Puts its text, or else a short note, in its place.", one_by_one(replace_part), lossy=True)

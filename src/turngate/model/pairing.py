@@ -32,6 +32,7 @@ class Pairing:
     late: list[tuple[Step, Step, Step]] = field(default_factory=list)  # (call, its result, an orphan with its id)
     unanswered: list[Step] = field(default_factory=list)
     pending: list[Step] = field(default_factory=list)  # Unanswered, and allowed to be.
+    excused: list[Step] = field(default_factory=list)  # Unanswered, in a turn with a result that has no id.
     orphans: list[Step] = field(default_factory=list)
     early: list[tuple[Step, Step]] = field(default_factory=list)  # (result, the call that only comes later)
     duplicate_results: list[tuple[Step, Step]] = field(default_factory=list)  # (first, second)
@@ -142,6 +143,7 @@ def _settle(view: View, found: Pairing, calls: list[Step], nameless: dict[int, i
             found.pending.append(call)
         elif nameless.get(call.turn):
             nameless[call.turn] -= 1
+            found.excused.append(call)
         elif stray is not None and stray.index < call.index:
             found.early.append((strays.pop(call.id), call))
         else:

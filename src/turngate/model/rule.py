@@ -3,16 +3,19 @@
 Where it applies, and with which limits, is the providers' data. Those limits reach the check as keyword arguments.
 """
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from types import ModuleType
 from typing import Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, Unpack
 
-from turngate.model.draft import Draft
+from turngate.model.decoding import Document
+from turngate.model.draft import Draft, OffLimits
 from turngate.model.findings import Api, Fault, History, Json, Path
 from turngate.model.pairing import Pairing
 from turngate.model.policy import Policy
+from turngate.model.refusal import Refusal
 from turngate.model.route import Facts
 from turngate.model.view import View
 
@@ -27,7 +30,7 @@ class Context:
     policy: Policy | None
     reserved: frozenset[str]
     pairing: Pairing
-    repeated_keys: tuple[Path, ...]
+    document: Document
     facts: Facts
     unanswered: Unanswered = "answer"
 
@@ -44,6 +47,7 @@ class Topic(IntEnum):
     CONTENT = 6
     SCHEMAS = 7
     OPTIONS = 8
+    REFUSAL = 9  # Only the provider's refusal shows these. The check lists suspects, and the refusal picks among them.
 
 
 Need: TypeAlias = Literal["tools", "calls or results", "structured content", "a pairing fault"]
@@ -52,6 +56,7 @@ Binding: TypeAlias = Literal["always", "guarded", "history"]
 Check: TypeAlias = Callable[..., Iterable[Fault]]  # (view, context, **the provider's limits)
 Change: TypeAlias = tuple[Path, str]  # Where an edit was made, and what it was.
 FixAll: TypeAlias = Callable[[Draft, Context, Sequence[Fault]], Iterable[Change]]
+Blame: TypeAlias = Callable[[View, Refusal, Sequence[Fault]], Iterable[Fault]]
 FixOne: TypeAlias = Callable[[Draft, Fault], str | None]
 
 
@@ -69,8 +74,20 @@ class Fix(NamedTuple):
     description: str
     apply: FixAll
     lossy: bool = False
-    order: int = 0  # Fixes run in this order, and else in that of their rules.
+    order: int = 10  # Fixes run in this order, and else in that of their rules.
     aftermath: bool = False  # Only for a fault that other fixes brought about.
+
+
+def one_by_one(mend: FixOne) -> FixAll:
+    """A fault that stands in a protected place is left, and the others are still mended."""
+
+    def apply(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+        for fault in faults:
+            with contextlib.suppress(OffLimits):
+                if done := mend(draft, fault):
+                    yield fault.path, done
+
+    return apply
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -83,12 +100,15 @@ class Rule:
     bad: Example
     good: Example
     evidence: str
+    errors: tuple[str, ...] = ()  # Fragments of what providers say of it, for `Refusal.says`.
+    blames: Blame | None = None  # Picks among the suspects. Without it, a refusal in those words blames them all.
     fixes: list[Fix] = field(default_factory=list)
     needs: Need | None = None  # Without this it can find nothing, and is not run.
     echo: bool = False  # A contract fault sets it off too, so it keeps quiet where one was found.
     ending: bool = False  # It is about how a request ends, which says nothing of a stored conversation.
     doubted: Literal["near", "anywhere"] | None = None  # Where an entry of an unknown kind makes it only warn.
     binding: Binding | None = None
+    once: bool = False  # Its fix answers one request, and must not be repeated on later turns.
     stops_repair: bool = False  # While it has a fault, any other edit would be a guess.
 
     @property
@@ -96,7 +116,7 @@ class Rule:
         return self.topic <= Topic.CONTRACT
 
     def fix_all(
-        self, description: str, *, lossy: bool = False, order: int = 0, aftermath: bool = False
+        self, description: str, *, lossy: bool = False, order: int = 10, aftermath: bool = False
     ) -> Callable[[FixAll], FixAll]:
         """Add a fix that takes all of the rule's faults at once."""
 
@@ -107,15 +127,12 @@ class Rule:
         return add
 
     def fix(
-        self, description: str, *, lossy: bool = False, order: int = 0, aftermath: bool = False
+        self, description: str, *, lossy: bool = False, order: int = 10, aftermath: bool = False
     ) -> Callable[[FixOne], FixOne]:
         """Add a fix for one fault at a time. It returns what it did, or None if it left the fault alone."""
 
         def add(mend: FixOne) -> FixOne:
-            def apply(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
-                return ((fault.path, done) for fault in faults if (done := mend(draft, fault)))
-
-            self.fixes.append(Fix(description, apply, lossy, order, aftermath))
+            self.fixes.append(Fix(description, one_by_one(mend), lossy, order, aftermath))
             return mend
 
         return add
@@ -127,11 +144,15 @@ class _Declaration(TypedDict):
     bad: Example
     good: Example
     evidence: str
+    fixes: NotRequired[list[Fix]]
+    errors: NotRequired[tuple[str, ...]]
+    blames: NotRequired[Blame]
     needs: NotRequired[Need]
     echo: NotRequired[bool]
     ending: NotRequired[bool]
     doubted: NotRequired[Literal["near", "anywhere"]]
     binding: NotRequired[Binding]
+    once: NotRequired[bool]
     stops_repair: NotRequired[bool]
 
 

@@ -1,6 +1,8 @@
 """Finds the JSON Schemas of a request, and visits their nodes without mistaking data for a schema."""
 
+import re
 from collections.abc import Iterator
+from urllib.parse import unquote
 
 from turngate.model.decoding import as_list, as_object, value_at
 from turngate.model.findings import Json, Path
@@ -8,7 +10,8 @@ from turngate.model.view import Schema, View
 
 _MAPS = frozenset({"properties", "$defs", "definitions"})
 _LISTS = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
-_BRANCHES = _MAPS | _LISTS | {"items"}
+_SINGLE = frozenset({"items", "additionalProperties"})
+_BRANCHES = _MAPS | _LISTS | _SINGLE
 
 
 def has_type(node: Json, name: str) -> bool:
@@ -26,6 +29,12 @@ def tool_schemas(view: View) -> list[Schema]:
     return view.schemas
 
 
+def tool_nodes(view: View) -> list[tuple[Schema, Path, Json]]:
+    if view.schema_nodes is None:
+        view.schema_nodes = [(schema, path, node) for schema in tool_schemas(view) for path, node in nodes(schema)]
+    return view.schema_nodes
+
+
 def output_schemas(view: View) -> Iterator[Schema]:
     for place in view.api.output_formats:
         holder = as_object(value_at(view.body, place))
@@ -41,7 +50,7 @@ def nodes(schema: Schema) -> list[tuple[Path, Json]]:
         if _BRANCHES.isdisjoint(node):
             continue
         for key, value in node.items():
-            if key == "items" and type(value) is dict:
+            if key in _SINGLE and type(value) is dict:
                 found.append(((*path, key), value))
             elif key in _MAPS or key in _LISTS:
                 for name, child in as_object(value).items() if key in _MAPS else enumerate(as_list(value)):
@@ -55,5 +64,14 @@ def keywords(path: Path) -> Iterator[str | int]:
     parts = iter(path)
     for part in parts:
         yield part
-        if part != "items":
+        if part not in _SINGLE:
             next(parts)
+
+
+def target_of(root: Json, reference: str) -> object:
+    """What a local `$ref` points at, or None."""
+    value: object = root
+    for part in unquote(reference).split("/")[1:]:
+        key = part.replace("~1", "/").replace("~0", "~")
+        value = value_at(value, (int(key) if type(value) is list and re.fullmatch("[0-9]{1,9}", key) else key,))
+    return value

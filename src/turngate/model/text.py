@@ -40,3 +40,11 @@ def unknown(what: str, word: str, candidates: Iterable[str]) -> str:
     """The complaint about a name that an operator mistyped."""
     match = nearest(word, candidates, cutoff=0)
     return f"unknown {what} {quote(word)}" + (f"; the nearest is {quote(match)}" if match else "")
+
+
+def header_text(value: bytes) -> str:
+    """aiohttp writes headers as UTF-8, so other bytes are the one thing that does not arrive as it was."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.decode("latin-1")

@@ -44,6 +44,19 @@ class Tool(NamedTuple):
     spec: Json  # The object that holds the name, the schema and `strict`.
     schema_key: str | None  # Set for a function of the caller's own.
 
+    @property
+    def entry(self) -> Path:
+        """Its place in the list that declares it."""
+        return self.path if isinstance(self.path[-1], int) else self.path[:-1]
+
+
+class Image(NamedTuple):
+    media_type: str  # As declared. Empty for a URL.
+    text: str  # The URL, or the string that holds the base64.
+    start: int  # Where in `text` the base64 begins. -1 for a URL.
+    path: Path  # Of `text`, from the part.
+    type_path: Path | None = None  # Of the media type, unless a data: URL holds it.
+
 
 class Schema(NamedTuple):
     path: Path
@@ -80,6 +93,8 @@ class View:
     item_keys: set[str] = field(default_factory=set)  # Every key of every entry.
     inner_keys: set[str] = field(default_factory=set)  # Every key of every call or block.
     schemas: list[Schema] | None = None  # Those of the tools, once a rule has asked for them.
+    schema_nodes: list[tuple[Schema, Path, Json]] | None = None  # Likewise.
+    _all_parts: list[tuple[Path, Json]] | None = None
 
     # What the request cannot show.
     server_state: bool = False  # Part of the conversation is held by the provider.
@@ -106,6 +121,12 @@ class View:
         for index in self.structured:
             for slot, part in enumerate(as_list(self.items[index].get(content_key))):
                 yield (key, index, content_key, slot), part
+
+    def all_parts(self) -> list[tuple[Path, Json]]:
+        """The parts that are objects, with those inside results."""
+        if self._all_parts is None:
+            self._all_parts = list(self.api.all_parts(self))
+        return self._all_parts
 
     def read_transcript(self, value: object) -> None:
         self.items = self.objects((self.key,), value)

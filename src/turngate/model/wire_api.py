@@ -1,13 +1,13 @@
 """The one interface behind which each API stands. Code outside `apis` knows an API only through it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, ClassVar
 
 from turngate.model.decoding import as_list, as_object, as_text, without
 from turngate.model.findings import Fault, Json, Level, Path
-from turngate.model.view import WHOLE, Step, View
+from turngate.model.view import WHOLE, Image, Step, View
 
 if TYPE_CHECKING:
     from turngate.model.answers import Writer
@@ -48,6 +48,8 @@ class WireApi(ABC):
     token_limits: ClassVar[tuple[str, ...]]
     least_token_limit: ClassVar[int] = 1  # Some servers read 0 or -1 as "no limit".
     output_formats: ClassVar[tuple[Path, ...]]  # The objects that hold the `schema` of a structured reply.
+    reply_format: ClassVar[tuple[Path, ...]]  # The fields that say what form the reply takes. No fix touches them.
+    essential_fields: ClassVar[tuple[str, ...]] = ()  # Top-level fields, beyond the usual, that are never just options.
     output_is_strict: ClassVar[bool] = False
     beta_header: ClassVar[str | None] = None
     key_header: ClassVar[str | None] = None  # Where its SDK puts the key, if not in a Bearer token.
@@ -96,6 +98,30 @@ class WireApi(ABC):
     def id_keys(self, step: Step) -> tuple[str, ...]:
         """The way from a call or a result to its id."""
 
+    def name_keys(self, call: Step) -> tuple[str, ...] | None:
+        """The way from a call to its name, or None for a kind of call that has none."""
+        return ("name",)
+
+    @abstractmethod
+    def arguments_keys(self, call: Step) -> tuple[str, ...] | None:
+        """The way from a call to its arguments, or None if it takes free text."""
+
+    def all_parts(self, view: View) -> Iterator[tuple[Path, Json]]:
+        for path, part in view.parts():
+            if type(part) is dict:
+                yield path, part
+
+    @abstractmethod
+    def image(self, part: Json) -> Image | None: ...
+
+    @abstractmethod
+    def reasoning(self, view: View) -> Iterable[Path]:
+        """The place of each piece of replayed reasoning, in order."""
+
+    def compactions(self, view: View) -> Iterable[Path]:
+        """The place of each summary that stands for an earlier history."""
+        return ()
+
     def is_assistants(self, entry: Json) -> bool:
         return entry.get("role") == "assistant"
 
@@ -120,6 +146,16 @@ class WireApi(ABC):
         """An entry in which the `user` or the `assistant` says `text`."""
         return {"role": role, "content": text}
 
+    def text_part(self, text: str, *, by_assistant: bool = False) -> Json:
+        return {"type": "text", "text": text}
+
+    @abstractmethod
+    def declaration(self, name: str, description: str) -> Json:
+        """A tool that takes any arguments."""
+
+    def drop_reasoning(self, draft: "Draft", path: Path) -> None:
+        draft.remove(path)
+
     @abstractmethod
     def new_result(self, call: Step, text: str) -> Json | None:
         """A result for `call`, or None if its kind of result has no room for plain text."""
@@ -140,12 +176,8 @@ class WireApi(ABC):
         """The index and the slot behind which results go when they move before what held them up."""
         return interruption.between.index - 1, WHOLE
 
-    def join_split_calls(self, draft: "Draft", turns: Iterable[int]) -> Iterable[int]:
-        """Join the calls that follow each turn to it, where the API wants them in one entry. Yields such turns."""
-        return ()
-
-    def superseded_calls(self, view: View) -> Sequence[Step]:
-        """The calls that a model made before another took its turn over. Nobody runs them."""
+    def join_split_turns(self, draft: "Draft", interruptions: Mapping[int, "Interruption"]) -> Iterable[int]:
+        """Where what holds the results up is the rest of the calls' own turn, put it together. Yields such turns."""
         return ()
 
     def stranded(self, view: View, dropped_calls: Sequence[int]) -> Iterable[int]:

@@ -1,9 +1,12 @@
-"""Runs `decide`, here or in a helper process, and answers for a bug in it."""
+"""Runs `decide` and `review`, here or in a helper process, and answers for a bug in it."""
 
+import functools
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
-from turngate.engine.check import Checker
 from turngate.engine.decide import Decision, Job, decide
+from turngate.engine.review import Refused, Review, review
 from turngate.model.findings import Report
 from turngate.proxy import refusal
 from turngate.proxy.helpers import Helpers, is_heavy
@@ -11,6 +14,8 @@ from turngate.proxy.refusal import Refusal
 from turngate.proxy.tracebacks import drop_tracebacks
 from turngate.telemetry.event import Event
 from turngate.telemetry.log import whereabouts
+
+Result = TypeVar("Result")
 
 
 class Decider:
@@ -20,7 +25,7 @@ class Decider:
     async def decide(self, event: Event, job: Job) -> Decision:
         began = time.perf_counter()
         try:
-            decision = await self._run(job)
+            decision = await self._run(decide, job)
         except Exception as error:  # noqa: BLE001 - a bug in a rule is ours, and gets an answer of its own.
             if refusal.lacks_descriptors(error):
                 raise refusal.out_of_descriptors() from None
@@ -33,14 +38,20 @@ class Decider:
         event.check_seconds = time.perf_counter() - began
         return decision
 
-    async def outline(self, job: Job) -> Decision:
-        """A decision with no findings, which has the body's model and shape."""
-        lenient = Checker(max_depth=job.checker.max_depth)
-        seen = await self._run(Job(lenient, "observe", job.api, job.data, job.facts, wants_shape=True))
-        return seen._replace(event=None, report=Report())
+    async def review(self, event: Event, job: Job, refused: Refused) -> Review | None:
+        """None if that fails: the caller is owed the upstream's own answer all the same."""
+        try:
+            return await self._run(functools.partial(review, refused=refused), job)
+        except Exception as error:  # noqa: BLE001 - as above.
+            event.bug = whereabouts(error)
+            drop_tracebacks(error)
+            return None
 
-    async def _run(self, job: Job) -> Decision:
-        return await self._helpers.decide(job) if is_heavy(job) else decide(job)
+    async def _run(self, work: Callable[[Job], Result], job: Job) -> Result:
+        if not is_heavy(job, edits=job.may_edit or work is not decide):
+            return work(job)
+        # Another thread sends it, and must not see the lessons change.
+        return await self._helpers.run(work, job._replace(lessons=dict(job.lessons or {})))
 
     async def aclose(self) -> None:
         await self._helpers.aclose()

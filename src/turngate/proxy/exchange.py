@@ -8,9 +8,10 @@ from turngate.model import envelope
 from turngate.model.decoding import encode
 from turngate.model.findings import Json, Report
 from turngate.model.route import Route
+from turngate.model.text import header_text
 from turngate.model.wire_api import WireApi
 from turngate.proxy.body import Share
-from turngate.proxy.headers import for_browser, header_text
+from turngate.proxy.headers import credentials, for_browser
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Target
 from turngate.runtime.asgi import Headers, Receive, Scope, Send, respond
@@ -29,6 +30,7 @@ class Exchange:
         started = now()
         raw_id = b"tg_%012X%014X" % (started, int.from_bytes(os.urandom(7)))  # Ids sort by time.
         self.event = Event(raw_id.decode(), started, "websocket" if self.is_upgrade else "other")
+        self.event.client_header = self.header.get(b"x-turngate-client") or self.header.get(b"user-agent")
         self.own_headers: Headers = [(b"x-turngate-request-id", raw_id)]
         self.target: Target | None = None
         self.route: Route | None = None  # Set if the body is to be checked.
@@ -59,6 +61,13 @@ class Exchange:
     @property
     def has_body(self) -> bool:
         return b"transfer-encoding" in self.header or int(self.header.get(b"content-length", 0)) > 0
+
+    @property
+    def credential(self) -> bytes:
+        """Whatever identifies the caller to the upstream, in a header or in the query."""
+        keys = dict.fromkeys(credentials(self.scope["headers"]))
+        query = (pair.partition(b"=") for pair in self.scope["query_string"].split(b"&"))
+        return b"\n".join(keys or [value for name, _, value in query if name in (b"key", b"api_key", b"api-key")])
 
     def text(self, name: bytes) -> str | None:
         value = self.header.get(name)

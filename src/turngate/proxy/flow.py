@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from turngate.engine.decide import Decision, Job
+from turngate.engine.review import Refused
 from turngate.proxy import relay
 from turngate.proxy.admission import Admission
 from turngate.proxy.decider import Decider
@@ -11,6 +12,7 @@ from turngate.proxy.provider_errors import MAX_ERROR_BYTES
 from turngate.proxy.records import refusal_record, verdict_record
 from turngate.proxy.reply import ReplyReader
 from turngate.proxy.request import Request, RequestReader
+from turngate.proxy.second_try import Rescuer
 from turngate.proxy.session import Sessions, Visit
 from turngate.proxy.unchecked import UncheckedRoutes
 from turngate.proxy.upstream import Link
@@ -32,6 +34,7 @@ class Flow:
     ) -> None:
         self._admission, self._links, self._sessions = admission, links, sessions
         self._reader, self._decider = RequestReader(settings), Decider()
+        self._rescuer = Rescuer(self._decider)
         self._unchecked = UncheckedRoutes(settings, metrics)
 
     async def run(self, exchange: Exchange) -> None:
@@ -44,14 +47,18 @@ class Flow:
 
         request = await self._reader.read(exchange, target, exchange.route)
         visit = await self._sessions.look_up(exchange, request) if self._sessions else None
+        scope = self._rescuer.look_up(exchange, request) if request.job.rescues else None
         decision = await self._decide(exchange, request, visit)
         if decision.event == "rejected":
             await exchange.reject(decision.report, visit.change if visit else None)
             return
 
+        attempt = self._rescuer.begin(request.job, scope, decision.conversation) if scope else None
         if decision.body is not None:
             request.edit(decision.body)
         response = await relay.send(exchange, target, link, request.sent, edited=request.edited)
+        if attempt and response.status_code >= 400:
+            response = await self._rescuer.try_again(exchange, target, link, request, attempt, response)
 
         refused = response.status_code in _REFUSALS_OF_CONTENT and decision.event != "would_reject"
         journalled = response.status_code < 300 and visit is not None and visit.journalled
@@ -59,7 +66,7 @@ class Flow:
         reader, job = ReplyReader(response, exchange.route.api, decision.choices, keep), request.job if keep else None
         # A stream may run for minutes, and holds the request's body only for a consumer that wants it.
         exchange.keep_body(job.data if job else None)
-        del request, decision
+        del request, decision, attempt
         await relay.pass_back(exchange, response, reader)
         if refused and job:
             await self._note_refusal(exchange, job)
@@ -74,7 +81,7 @@ class Flow:
             await visit.conclude(exchange.event, request.job, broken=decision.broken)
         if decision.edits:
             exchange.own_headers.append((b"x-turngate-edits", b"%d" % len(decision.edits)))
-        exchange.event.body = request.job.data
+        exchange.event.body, exchange.event.model = request.job.data, decision.model
         if decision.event is not None:
             exchange.event.record = verdict_record(exchange, decision.event, decision, visit.change if visit else None)
         exchange.decide(decision.event or ("internal_error" if exchange.event.check_bug else "forwarded"))
@@ -83,7 +90,10 @@ class Flow:
     async def _note_refusal(self, exchange: Exchange, job: Job) -> None:
         """The outline is worked out afresh, so that no request has to keep its parsed body in case."""
         exchange.ignore_hang_up()
-        exchange.event.upstream_refusal = refusal_record(exchange, await self._decider.outline(job))
+        event = exchange.event
+        refused = Refused(event.upstream_status or 400, event.reply if isinstance(event.reply, bytes) else b"")
+        if review := await self._decider.review(event, job._replace(mode="enforce", lessons=None), refused):
+            event.later.append(refusal_record(exchange, review, refused))
 
     async def aclose(self) -> None:
         await self._decider.aclose()

@@ -24,14 +24,6 @@ MAX_REPLY_HEADER_BYTES = 64 * 1024
 _FORM_TYPES = (b"", b"text/plain", b"multipart/form-data", b"application/x-www-form-urlencoded")
 
 
-def header_text(value: bytes) -> str:
-    """aiohttp writes headers as UTF-8, so other bytes are the one thing that does not arrive as it was."""
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return value.decode("latin-1")
-
-
 def for_browser(received: Mapping[bytes, bytes]) -> Headers:
     """What lets a page read an error of ours, if the upstream admits that page.
 

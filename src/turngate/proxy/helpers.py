@@ -1,16 +1,21 @@
 """Decides on a very large body in a helper process. Parsing holds the interpreter's lock, so a thread would not do."""
 
 import asyncio
+import functools
 import gc
 import multiprocessing
 import os
 import random
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from typing import Any, TypeVar
 
-from turngate.engine.decide import Decision, Job, decide
+from turngate.engine.decide import Job
 from turngate.proxy.tracebacks import drop_tracebacks
+
+Result = TypeVar("Result")
 
 _HELPERS = 2
 _IDLE_SECONDS = 30  # Then a helper goes, and gives its memory back.
@@ -23,7 +28,7 @@ _COST_OF_EDITING = 12  # In checks: the body is parsed exactly, mended, checked 
 _WINDOWS, _WINDOW_BYTES = 128, 64
 
 
-def is_heavy(job: Job) -> bool:
+def is_heavy(job: Job, *, edits: bool) -> bool:
     """The work lies mostly in the number of values, which a sample estimates. Megabytes of base64 are cheap."""
     data = job.data
     if len(data) < _SMALL_BYTES:
@@ -34,7 +39,7 @@ def is_heavy(job: Job) -> bool:
     sample = b"".join([data[start : start + _WINDOW_BYTES] for start in starts])
     values = sum(map(sample.count, b",[{")) * len(data) / len(sample)
     cost = values / _MANY_VALUES + len(data) / _MANY_BYTES
-    return cost * (_COST_OF_EDITING if job.may_edit else 1) > 1
+    return cost * (_COST_OF_EDITING if edits else 1) > 1
 
 
 class Helpers:
@@ -43,22 +48,22 @@ class Helpers:
     def __init__(self) -> None:
         self._free = asyncio.Semaphore(_HELPERS)
         self._idle: dict[ProcessPoolExecutor, asyncio.TimerHandle] = {}
-        self._running: set[asyncio.Task[Decision]] = set()
+        self._running: set[asyncio.Task[Any]] = set()
         self._closed = False
 
-    async def decide(self, job: Job) -> Decision:
+    async def run(self, work: Callable[[Job], Result], job: Job) -> Result:
         """A job that has begun keeps its helper to the end, also if its client leaves."""
         await self._free.acquire()
-        task = asyncio.create_task(self._run(job))
+        task = asyncio.create_task(self._run(functools.partial(_work_and_collect, work, job)))
         self._running.add(task)
         task.add_done_callback(self._finished)
         return await asyncio.shield(task)
 
-    def _finished(self, task: asyncio.Task[Decision]) -> None:
+    def _finished(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
         self._free.release()
 
-    async def _run(self, job: Job) -> Decision:
+    async def _run(self, job: Callable[[], Result]) -> Result:
         try:
             return await self._run_in(self._take_idle() or _new_helper(), job)
         except BrokenProcessPool as error:  # It may have been killed while idle, through no fault of this job.
@@ -67,16 +72,16 @@ class Helpers:
                 raise
         return await self._run_in(_new_helper(), job)
 
-    async def _run_in(self, helper: ProcessPoolExecutor, job: Job) -> Decision:
+    async def _run_in(self, helper: ProcessPoolExecutor, job: Callable[[], Result]) -> Result:
         loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(_MAX_SECONDS):
-                decision = await loop.run_in_executor(helper, _decide_and_collect, job)
+                result = await loop.run_in_executor(helper, job)
         except BaseException:
             helper.shutdown(wait=self._closed)  # At the exit, its semaphores have to be gone first.
             raise
         self._idle[helper] = loop.call_later(_IDLE_SECONDS, self._retire, helper)
-        return decision
+        return result
 
     def _take_idle(self) -> ProcessPoolExecutor | None:
         if not self._idle:
@@ -119,8 +124,8 @@ def _end_with_worker() -> None:
         os._exit(1)
 
 
-def _decide_and_collect(job: Job) -> Decision:
+def _work_and_collect(work: Callable[[Job], Result], job: Job) -> Result:
     try:
-        return decide(job)
+        return work(job)
     finally:
         gc.collect()

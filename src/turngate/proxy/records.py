@@ -1,10 +1,12 @@
 """Makes the records of an event, from a decision and from what the caller's headers say of it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from turngate.engine.decide import Decision
-from turngate.model.findings import finding_json
+from turngate.engine.review import Refused, Review
+from turngate.model.findings import Report, finding_json
 from turngate.model.text import inert
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.headers import joined
@@ -24,20 +26,31 @@ def verdict_record(exchange: Exchange, kind: Kind, decision: Decision, session_c
     return _record(exchange, kind, decision, cause, rule=first.rule, param=first.param, session_change=session_change)
 
 
-def refusal_record(exchange: Exchange, outline: Decision) -> Record:
+def refusal_record(exchange: Exchange, review: Review, refused: Refused) -> Record:
     """Of a request that we passed and the upstream refused."""
-    status, reply = exchange.event.upstream_status, exchange.event.reply
-    code, param = code_and_param(reply if isinstance(reply, bytes) else b"")
-    cause = (f"{status} {code} {param} {inert(outline.model or '')}",)
-    said = {"upstream_status": status, "upstream_code": code, "upstream_param": param}
-    return _record(exchange, "upstream_rejected", outline, cause, param=param, **said)
+    decision, (code, param) = review.decision, code_and_param(refused.data)
+    said = {"upstream_status": refused.status, "upstream_code": code, "upstream_param": param}
+    mendable = review.mendable and exchange.event.calls == 1  # Otherwise it has been tried.
+    if found := next(iter(decision.report.findings), None):
+        rule, place, cause = found.rule, found.param, (found.rule, inert(decision.model or ""))
+    else:
+        rule, place, cause = None, param, (f"{refused.status} {code} {inert(decision.model or '')}", review.digest)
+    more = {"rule": rule, "param": place, "rescue_would_mend": mendable, **said}
+    return _record(exchange, "upstream_rejected", decision, cause, **more)
+
+
+def rescue_record(exchange: Exchange, reviews: Sequence[Review], first_status: int) -> Record:
+    """Of a later try that worked. Each review has named one fault, and the last has all the edits."""
+    findings = [finding for review in reviews for finding in review.decision.report.findings]
+    decision, first = reviews[-1].decision._replace(report=Report(findings)), findings[0]
+    more = {"rule": first.rule, "param": first.param, "upstream_status": first_status}
+    return _record(exchange, "rescued", decision, (first.rule, first._subject), **more)
 
 
 def _record(exchange: Exchange, kind: Kind, decision: Decision, cause: tuple[str, ...], **more: object) -> Record:
     assert exchange.target is not None
     upstream, api = exchange.target.upstream, exchange.route.api.name if exchange.route else None
-    client = exchange.text(b"x-turngate-client") or exchange.text(b"user-agent")
-    client = client and inert(client)
+    client = exchange.event.client
     session = exchange.text(b"x-turngate-session")
     trace = _TRACEPARENT.fullmatch(joined(exchange.scope["headers"], b"traceparent"))
     fields = {
@@ -46,7 +59,7 @@ def _record(exchange: Exchange, kind: Kind, decision: Decision, cause: tuple[str
         "request_id": exchange.event.request_id,
         "api": api,
         "upstream": upstream.name,
-        "profile": upstream.checker.profile,
+        "profile": decision.profile or upstream.checker.profile,
         "model": decision.model,
         "client": client,
         "trace_id": trace[1].decode() if trace else None,

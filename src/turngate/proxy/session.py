@@ -1,7 +1,6 @@
 """A request's part in its session: looked up before the decision, and begun or compared with after it."""
 
 from turngate.engine.decide import Job, Pin
-from turngate.proxy import headers
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.request import Request
 from turngate.store.journal import Journal
@@ -53,16 +52,9 @@ class Sessions:
         session_id = exchange.text(b"x-turngate-session")
         if session_id is None:
             return None
-        job, credential = request.job, None if self._shared else _credential(exchange)
+        job, credential = request.job, None if self._shared else exchange.credential
         claim = Claim(exchange.event.upstream, credential, session_id, job.api, job.checker.history)
         lookup = SessionLookup(self._threads, claim)
         visit = Visit(lookup, self._journal, await lookup.find())
         request.job = job._replace(session=visit.pin)
         return visit
-
-
-def _credential(exchange: Exchange) -> bytes:
-    """Whatever identifies the caller to the upstream, in a header or in the query."""
-    keys = dict.fromkeys(headers.credentials(exchange.scope["headers"]))
-    query = (pair.partition(b"=") for pair in exchange.scope["query_string"].split(b"&"))
-    return b"\n".join(keys or [value for name, _, value in query if name in (b"key", b"api_key", b"api-key")])

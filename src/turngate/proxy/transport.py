@@ -22,7 +22,8 @@ import yarl
 from aiohttp.abc import AbstractStreamWriter
 from aiohttp.http import HttpProcessingError, StreamWriter
 
-from turngate.proxy.headers import MAX_REPLY_HEADER_BYTES, MAX_REPLY_HEADERS, header_text
+from turngate.model.text import header_text
+from turngate.proxy.headers import MAX_REPLY_HEADER_BYTES, MAX_REPLY_HEADERS
 from turngate.proxy.refusal import lacks_descriptors
 from turngate.proxy.tracebacks import drop_tracebacks
 

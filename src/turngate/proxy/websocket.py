@@ -7,9 +7,9 @@ from websockets import http11
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
+from turngate.model.text import header_text
 from turngate.proxy import headers, refusal
 from turngate.proxy.exchange import Exchange
-from turngate.proxy.headers import header_text
 from turngate.proxy.target import Target
 from turngate.proxy.upstream import Link
 from turngate.runtime.asgi import Headers

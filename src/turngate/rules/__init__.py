@@ -7,10 +7,42 @@ from types import MappingProxyType
 from turngate import providers
 from turngate.apis import APIS
 from turngate.model.findings import Api
-from turngate.model.rule import Rule, rules_in
-from turngate.rules import body, bounds, calls, choice, entries, options, pairing, schemas, tools
+from turngate.model.rule import Rule, Topic, rules_in
+from turngate.rules import (
+    body,
+    bounds,
+    calls,
+    choice,
+    content,
+    images,
+    options,
+    order,
+    pairing,
+    pointed,
+    quirks,
+    reasoning,
+    schemas,
+    strict,
+    tools,
+)
 
-_SHARED = rules_in(body, bounds, pairing, choice, tools, calls, entries, schemas, options)
+_SHARED = rules_in(
+    body,
+    bounds,
+    pairing,
+    choice,
+    tools,
+    calls,
+    order,
+    content,
+    images,
+    schemas,
+    strict,
+    options,
+    quirks,
+    reasoning,
+    pointed,
+)
 _OWN = (rule for api in APIS.values() for rule in api.rules)
 RULES: Mapping[str, Rule] = MappingProxyType({one.id: one for one in sorted((*_SHARED, *_OWN), key=lambda r: r.topic)})
 
@@ -19,4 +51,5 @@ RULES: Mapping[str, Rule] = MappingProxyType({one.id: one for one in sorted((*_S
 def apis_of(rule: Rule) -> tuple[Api, ...]:
     """A contract rule holds on every API. Any other holds on its own, or on those for which a provider lists it."""
     listed = {api for _, _, api in providers.levels(rule.id)}
-    return tuple(name for name, api in APIS.items() if rule.is_contract or rule in api.rules or name in listed)
+    everywhere = rule.is_contract or (rule.topic == Topic.REFUSAL and rule in _SHARED)
+    return tuple(name for name, api in APIS.items() if everywhere or rule in api.rules or name in listed)

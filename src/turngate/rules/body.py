@@ -1,14 +1,17 @@
 """Contract rules on the body as a whole: whether it can be read, and whether anything could bypass the check."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from turngate.apis.chat.examples import chat
+from turngate.model import call_ids
 from turngate.model.decoding import Unreadable, as_list, as_object, decode, same_value, wire_bytes
+from turngate.model.draft import Draft
 from turngate.model.examples import say
 from turngate.model.findings import Fault, Json, Path
+from turngate.model.fixes import NOTHING_SAID
 from turngate.model.policy import RESERVED_FIELDS
-from turngate.model.rule import Context, Example, Rule, Topic, rule
+from turngate.model.rule import Change, Context, Example, Rule, Topic, rule
 from turngate.model.text import quote
 from turngate.model.view import View
 
@@ -51,7 +54,7 @@ invalid_json = Rule(
     evidence="Go's JSON decoder, which Ollama uses, ignores case: https://github.com/golang/go/issues/43664",
 )
 def ambiguous_key(view: View, context: Context) -> Iterator[Fault]:
-    for path in context.repeated_keys:
+    for path in context.document.repeated_keys:
         yield Fault(path, f"the key {quote(str(path[-1]))} occurs twice in one object.")
     spellings: dict[str, str] | None = None
     for key in view.body:
@@ -85,15 +88,30 @@ def _protocol_objects(view: View) -> Iterator[tuple[Path, Json]]:
 @rule(
     Topic.BODY,
     binding="guarded",
+    stops_repair=True,
     explanation="Something that the rules must read is absent or of the wrong type: `messages` is no list, a message "
     "has no role, a call has no name. `model`, and `input` in Responses, may be absent.",
     remedy="Correct it where your code builds the request.",
     bad=chat({"content": "Hi"}),
     good=chat(say("user", "Hi")),
     evidence=CONTRACT,
+    errors=("missing field name", "Missing required parameter: ... .name"),
 )
 def invalid_shape(view: View, context: Context) -> Iterable[Fault]:
     return view.shape_faults
+
+
+@invalid_shape.fix_all("Gives a past call without a name a placeholder, and a null user message a short note.")
+def _fill_in(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    view, broken = draft.view, {fault.path for fault in faults}
+    for call in view.calls:
+        if (keys := view.api.name_keys(call)) and view.path(call, *keys) in broken:
+            draft.set(view.path(call, *keys), call_ids.UNNAMED)
+            yield view.path(call, *keys), f"named the call {quote(call_ids.UNNAMED)}."
+    for index, item in enumerate(view.items):
+        if (path := (view.key, index, view.api.content_key)) in broken and draft.at(path) is None:
+            draft.set((view.key, index), {**item, **view.api.message("user", NOTHING_SAID)})
+            yield path, "wrote a note in the empty message."
 
 
 def extra_bodies(body: Json) -> Iterator[tuple[Path, Json]]:

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from turngate.apis.chat.examples import chat, choose, tool
-from turngate.model.findings import Fault
-from turngate.model.rule import Context, Topic, rule
+from turngate.model.draft import Draft
+from turngate.model.findings import Fault, Json
+from turngate.model.fixes import TURNS_THINKING_OFF, removes
+from turngate.model.rule import Change, Context, Topic, rule
 from turngate.model.text import inert, nearest, quote
 from turngate.model.thinking import thinks
 from turngate.model.view import View
@@ -18,6 +20,12 @@ from turngate.model.view import View
     bad=chat(tool_choice="required"),
     good=chat(tools=[tool()], tool_choice="required"),
     evidence="Quoted error: https://github.com/BerriAI/litellm/pull/41781",
+    errors=(
+        "tool_choice is only allowed when tools are specified",
+        "tool_choice ... no tools were specified",
+        "When using tool_choice, tools must be set",
+    ),
+    fixes=[removes("a choice that forces nothing")],
 )
 def tool_choice_without_tools(view: View, context: Context, *, also_refused: Sequence[str] = ()) -> Iterator[Fault]:
     if view.tools or view.hidden_tools or view.inline_tools:
@@ -38,6 +46,7 @@ def tool_choice_without_tools(view: View, context: Context, *, also_refused: Seq
     bad=chat(tools=[tool()], tool_choice=choose("get_wether")),
     good=chat(tools=[tool()], tool_choice=choose("get_weather")),
     evidence="Quoted error: https://github.com/vllm-project/vllm/pull/40399",
+    errors=("not found in tools parameter", "does not match any of the specified tools", "not found in provided tools"),
 )
 def forced_tool_not_supplied(view: View, context: Context) -> Iterator[Fault]:
     for choice in view.choices:
@@ -65,6 +74,14 @@ def tool_choice_malformed(view: View, context: Context, *, forms: Sequence[str])
     return view.api.choice_faults(view, forms)
 
 
+@tool_choice_malformed.fix("Removes a null. Any other choice is the caller's to put right.")
+def _remove_null(draft: Draft, fault: Fault) -> str | None:
+    if draft.at(fault.path) is not None:
+        return None
+    draft.remove(fault.path)
+    return "removed the null."
+
+
 @rule(
     Topic.TOOLS,
     explanation="The request forces a call while thinking is on. DeepSeek v4 and Kimi K2.5 and K2.6 think by "
@@ -73,6 +90,12 @@ def tool_choice_malformed(view: View, context: Context, *, forms: Sequence[str])
     bad=chat(tools=[tool()], tool_choice="required", thinking={"type": "enabled"}),
     good=chat(tools=[tool()], tool_choice="required", thinking={"type": "disabled"}),
     evidence="Recorded 400s from DeepSeek and DashScope; https://github.com/cloudwego/eino/issues/994",
+    errors=(
+        "Thinking may not be enabled when tool_choice forces tool use",
+        "tool_choice ... incompatible with thinking",
+        "does not support this tool_choice",
+        "tool_choice ... in thinking mode",
+    ),
 )
 def forced_tool_choice_with_thinking(
     view: View,
@@ -82,8 +105,14 @@ def forced_tool_choice_with_thinking(
     thinks_by_default: bool = False,
     switch: str | None = None,
 ) -> Iterator[Fault]:
+    off: Json = {switch: False} if switch else {"thinking": {"type": "disabled"}}
     for choice in view.choices:
         if choice.forces and never_forced:
             yield Fault((choice.key,), "this model always thinks, and refuses a forced call.", "Let the model choose.")
         elif choice.forces and thinks(view.body, by_default=thinks_by_default, switch=switch):
-            yield Fault((choice.key,), "this provider refuses a forced call while thinking is on.")
+            yield Fault((choice.key,), "this provider refuses a forced call while thinking is on.", detail=off)
+
+
+@forced_tool_choice_with_thinking.fix_all("Turns thinking off, on a model that can do without.", lossy=True)
+def _stop_thinking(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterable[Change]:
+    return TURNS_THINKING_OFF.apply(draft, context, faults) if faults[0].detail else ()

@@ -1,10 +1,12 @@
 """Edits to a group of calls and results that the fixes of several rules share."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from turngate.model import call_ids
+from turngate.model.decoding import as_text
 from turngate.model.draft import Draft, replaced
 from turngate.model.pairing import Pairing
 from turngate.model.rule import Change
@@ -29,6 +31,32 @@ def results_by_call(pairing: Pairing) -> dict[int, list[Step]]:
     for first, second in pairing.duplicate_results:
         by_first[id(first)].append(second)
     return results
+
+
+def turn_with_results(view: View, turn: int) -> tuple[list[Step], list[Step]]:
+    """The calls of a turn, and the results that come before the next turn's calls."""
+    steps = view.steps
+    own = []
+    for position in range(bisect_left(steps, turn, key=lambda step: step.index), len(steps)):
+        if steps[position].kind == CALL and steps[position].turn != turn:
+            break
+        own.append(steps[position])
+    return [step for step in own if step.kind == CALL], [step for step in own if step.kind == RESULT]
+
+
+def matched(calls: list[Step], results: list[Step]) -> list[tuple[Step, Step | None]]:
+    """Each call with its result, by name or else by order. Empty if that would be a guess."""
+    names = [as_text(result.raw.get("name")) for result in results]
+    by_name = all(names) and set(names) <= {call.name for call in calls}
+    pairs: dict[int, Step] = {}
+    for name in set(names) if by_name else [None]:
+        own = [call for call in calls if name in (None, call.name)]
+        theirs = [result for result, its in zip(results, names, strict=True) if name in (None, its)]
+        alike = all((call.name, call.arguments) == (own[0].name, own[0].arguments) for call in own)
+        if len(theirs) > len(own) or (0 < len(theirs) < len(own) and not alike):
+            return []
+        pairs.update(zip(map(id, own), theirs, strict=False))
+    return [(call, pairs.get(id(call))) for call in calls]
 
 
 def rename(draft: Draft, new_id: str, *steps: Step) -> None:

@@ -1,11 +1,18 @@
 """Provider rules on top-level fields that hold on more than one API."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from turngate.apis.chat.examples import chat
-from turngate.model.decoding import as_number
+from turngate.model.decoding import (
+    as_number,
+    as_object,
+)
+from turngate.model.draft import Draft
 from turngate.model.findings import Fault
-from turngate.model.rule import Context, Topic, rule
+from turngate.model.fixes import remove_option, removes, writes
+from turngate.model.refusal import Refusal
+from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
 from turngate.model.view import View
 
@@ -17,26 +24,47 @@ from turngate.model.view import View
     bad=chat(temperature=3),
     good=chat(temperature=1),
     evidence="Recorded 400s from OpenAI and Anthropic.",
+    errors=("temperature: range:", "decimal above maximum value", "decimal below minimum value"),
+    fixes=[writes("the nearest value in the range", lossy=True)],
 )
 def sampling_out_of_range(view: View, context: Context, *, ranges: Mapping[str, Sequence[float]]) -> Iterator[Fault]:
     for name, (low, high) in ranges.items():
         value = as_number(view.body.get(name))
         if value is not None and not low <= value <= high:
-            yield Fault((name,), f"this provider takes {name} in the range from {low} to {high}.")
+            yield Fault(
+                (name,),
+                f"this provider takes {name} in the range from {low} to {high}.",
+                detail=min(max(value, low), high),
+            )
 
 
 @rule(
     Topic.OPTIONS,
-    explanation="The model is on record as refusing `stop` or `logprobs`. With `reasoning_effort: none` they pass.",
+    explanation="The model is on record as refusing this option, such as `stop`, `logprobs` or `temperature` on a "
+    "reasoning model, or `temperature` with `top_p` on Claude. With `reasoning_effort: none` they pass.",
     remedy="Leave the field out.",
     bad=chat(model="gpt-5.6-sol", stop=["."]),
     good=chat(model="gpt-4.1", stop=["."]),
     evidence="Recorded 400s from OpenAI.",
+    errors=("temperature and top_p cannot both be specified",),
+    fixes=[removes("the option", lossy=True)],
 )
-def parameter_unsupported(view: View, context: Context, *, refused: Sequence[str] = ()) -> Iterator[Fault]:
-    for name in refused:
-        if view.body.get(name) and view.body.get("reasoning_effort") != "none":
-            yield Fault((name,), f"{quote(view.model)} does not take {name}.")
+def parameter_unsupported(
+    view: View,
+    context: Context,
+    *,
+    refused: Sequence[str] = (),
+    doubtful: Sequence[str] = (),
+    not_both: Sequence[str] = (),
+) -> Iterator[Fault]:
+    effort = view.body.get("reasoning_effort") or as_object(view.body.get("reasoning")).get("effort")
+    if effort != "none":
+        for name in dict.fromkeys((*refused, *doubtful)):
+            value = view.body.get(name)
+            if value not in (None, 1) if name in ("temperature", "top_p") else value:
+                yield Fault((name,), f"{quote(view.model)} does not take {name}.", mild=name not in refused)
+    if not_both and all(view.body.get(name) is not None for name in not_both):
+        yield Fault((not_both[-1],), f"{quote(view.model)} takes only one of {' and '.join(not_both)}.", mild=True)
 
 
 _INSTEAD = {
@@ -44,18 +72,80 @@ _INSTEAD = {
     "google": 'Send it inside a literal field: {"extra_body": {"google": ...}}.',
     "max_completion_tokens": "Use max_tokens.",
 }
+_HINTS = ("metadata", "client_metadata", "safety_identifier", "prompt_cache_key", "prompt_cache_retention", "user")
 
 
 @rule(
     Topic.OPTIONS,
     explanation="A top-level field is one that the provider refuses by name: a literal `extra_body`, `google` on "
-    "Gemini, `store` or `max_completion_tokens` on Mistral. Other unknown fields pass.",
+    "Gemini, `store` or `max_completion_tokens` on Mistral. It is a warning where the evidence is thinner, or "
+    "where a provider that refuses unknown fields has none of that name in its SDK.",
     remedy="Remove the field.",
     bad=chat(extra_body={"top_k": 20}),
     good=chat(),
     evidence="Quoted error: https://github.com/t8y2/dbx/issues/3411",
+    fixes=[Fix("Removes the field.", one_by_one(remove_option), lossy=True)],
 )
-def unknown_top_level_field(view: View, context: Context, *, refused: Sequence[str]) -> Iterator[Fault]:
-    for name in refused:
-        if view.body.get(name) is not None:
+def unknown_top_level_field(
+    view: View,
+    context: Context,
+    *,
+    refused: Sequence[str] = (),
+    doubtful: Sequence[str] = (),
+    known: Sequence[str] = (),
+) -> Iterator[Fault]:
+    for name, value in view.body.items():
+        if value is not None and name in refused:
             yield Fault((name,), f"this provider refuses the field {name}.", _INSTEAD.get(name))
+        elif value is not None and (name in doubtful or (known and name not in known)):
+            yield Fault((name,), f"this provider is not known to take the field {quote(name)}.", mild=True)
+
+
+@unknown_top_level_field.fix("Removes a mere hint or `store: false`, and gives a token limit its other name.")
+def _remove_hint(draft: Draft, fault: Fault) -> str | None:
+    name = fault.path[0]
+    harmless = name in (*_HINTS, *draft.view.api.token_limits) or (name == "store" and not draft.at(fault.path))
+    return remove_option(draft, fault) if harmless else None
+
+
+def _named_cap(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Iterator[Fault]:
+    """Of the numbers in the error, the cap is the largest below what was asked for."""
+    numbers = {
+        int(digits.replace(",", "")) for digits in re.findall(r"(?<![\w.-])\d[\d,]{2,10}(?![\w-])", refusal.text)
+    }
+    for fault in faults:
+        if caps := [number for number in numbers - {refusal.status} if 256 <= number < view.body[str(fault.path[0])]]:
+            yield fault._replace(named=max(caps))
+
+
+@rule(
+    Topic.REFUSAL,
+    blames=_named_cap,
+    explanation="The token limit is above the most that the model can write.",
+    remedy="Lower it to the cap that the provider names.",
+    bad=chat(max_tokens=384000),
+    good=chat(),
+    evidence="Quoted errors from several providers in public reports.",
+    errors=(
+        "max_tokens is too large",
+        "maximum allowed number of output tokens",
+        "valid range of max_tokens",
+        "Range of max_tokens should be",
+        "max_tokens ... less than or equal",
+        "max_completion_tokens ... less than or equal",
+        "max_tokens ... maximum",
+        "max_output_tokens ... maximum",
+        "maximum tokens you requested exceeds",
+    ),
+)
+def token_limit_too_high(view: View, context: Context) -> Iterator[Fault]:
+    for name in view.api.token_limits:
+        if type(view.body.get(name)) is int:
+            yield Fault((name,), "this limit is above the model's own.", mark=name)
+
+
+@token_limit_too_high.fix("Lowers the limit to the cap that the refusal names.", lossy=True)
+def _lower_limit(draft: Draft, fault: Fault) -> str | None:
+    assert isinstance(fault.named, int)
+    draft.set(fault.path, min(draft.at(fault.path), fault.named))
+    return f"lowered the limit to {fault.named:,}."

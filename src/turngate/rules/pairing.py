@@ -12,13 +12,13 @@ from turngate.model.decoding import Unreadable, as_text, decode, same_value, wir
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say
 from turngate.model.findings import Fault
+from turngate.model.fixes import UNKNOWN_OUTCOME
 from turngate.model.pairing import Pairing
 from turngate.model.rule import Change, Context, Topic, rule
 from turngate.model.text import count, inert, quote
 from turngate.model.view import CALL, WHOLE, Step, View
-from turngate.rules.groups import calls_by_turn, keep_late_results, rename, results_by_call
+from turngate.rules.groups import calls_by_turn, keep_late_results, matched, rename, results_by_call, turn_with_results
 
-UNKNOWN_OUTCOME = "No result was recorded for this call, so its outcome is unknown. The tool may have run."
 _GOOD = chat(*round_trip())
 
 
@@ -109,6 +109,7 @@ def misplaced_tool_field(view: View, context: Context) -> Iterable[Fault]:
     bad=chat(ASK, calls("call_1"), say("tool", "rain")),
     good=_GOOD,
     evidence="Quoted error: https://github.com/run-llama/multi-agent-concierge/pull/16",
+    errors=("must have a tool_call_id", "missing field tool_call_id", "call_id: empty string"),
 )
 def missing_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
     for step in context.pairing.without_id:
@@ -116,6 +117,24 @@ def missing_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
             path = view.id_path(step)
             what = f"the call to {quote(step.name)}" if step.kind == CALL else "this result"
             yield Fault(path, f"{what} has no {path[-1]}, so nothing can be paired with it.")
+
+
+@missing_tool_call_id.fix_all("Gives ids, where names or order show which result is whose.", order=0)
+def _give_ids(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    for turn in sorted({call.turn for call in context.pairing.without_id if call.kind == CALL}):
+        calls_made, results = turn_with_results(draft.view, turn)
+        nameless = [call for call in calls_made if not call.id]
+        known = {call.id for call in calls_made if call.id}
+        for call, result in matched(nameless, [result for result in results if result.id not in known]):
+            new_id = (result.id if result else "") or call_ids.new_id("123456789", f"{call.index} {call.slot}")
+            rename(draft, new_id, *filter(None, (call, result)))
+            yield draft.view.id_path(call), f"gave the call the id {quote(new_id)}."
+    for turn in sorted({call.turn for call in context.pairing.excused}):
+        waiting = [call for call in context.pairing.excused if call.turn == turn]
+        for call, result in matched(waiting, [one for one in turn_with_results(draft.view, turn)[1] if not one.id]):
+            if result is not None:
+                rename(draft, call.id, result)
+                yield draft.view.id_path(result), f"gave the result the id of its call, {quote(call.id)}."
 
 
 @rule(
@@ -127,11 +146,25 @@ def missing_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(ASK, calls("call_1", "call_1"), answers("call_1"), answers("call_1")),
     good=chat(ASK, calls("call_1", "call_2"), answers("call_1"), answers("call_2")),
     evidence="Quoted error: https://github.com/anthropics/claude-code/issues/20901",
+    errors=("tool_use ids must be unique", "duplicate tool call id", "tool call id ... is duplicated"),
 )
 def duplicate_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
     for first, second in context.pairing.duplicate_calls:
         problem = f"two open calls have the id {quote(second.id)}, so their results cannot be told apart."
         yield Fault(view.id_path(second), problem, related=(first.index,), subject=second.id)
+
+
+@duplicate_tool_call_id.fix_all("Renames the later calls, where names or order show which result is whose.", order=0)
+def _tell_apart(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    clashes = dict.fromkeys((first.turn, first.id) for first, _ in context.pairing.duplicate_calls)
+    for turn, old in clashes:
+        calls_made, results = (
+            [step for step in steps if step.id == old] for steps in turn_with_results(draft.view, turn)
+        )
+        for call, result in matched(calls_made, results)[1:]:
+            new_id = call_ids.new_id(old, f"{call.index} {call.slot}")
+            rename(draft, new_id, *filter(None, (call, result)))
+            yield draft.view.id_path(call), f"renamed the second use of {quote(old)} in this turn to {quote(new_id)}."
 
 
 def _what_is_called(call: Step) -> tuple[str, str, str]:
@@ -153,6 +186,12 @@ def _what_is_called(call: Step) -> tuple[str, str, str]:
     bad=chat(*round_trip(), *round_trip()),
     good=chat(*round_trip(), *round_trip("call_2")),
     evidence="Quoted error: https://github.com/NVIDIA-NeMo/Switchyard/issues/502",
+    errors=(
+        "tool_use ids must be unique",
+        "duplicate tool call id",
+        "Duplicate value for tool_call_id",
+        "duplicate ... call_id",
+    ),
 )
 def reused_tool_call_id(view: View, context: Context, *, model_reissues: bool = False) -> Iterator[Fault]:
     seen = set()
@@ -184,6 +223,7 @@ def _rename_reused(draft: Draft, context: Context, faults: Sequence[Fault]) -> I
     bad=chat(ASK, calls("call_1"), say("user", "Hurry."), answers("call_1")),
     good=chat(*round_trip(), say("user", "Hurry.")),
     evidence="Quoted error: https://github.com/pydantic/pydantic-ai/issues/2360",
+    errors=("tool_result block(s) at the beginning of this message",),
 )
 def interrupted_tool_group(view: View, context: Context, *, results_adjoin: bool = False) -> Iterator[Fault]:
     """Pairing has taken `results_adjoin` into account."""
@@ -206,9 +246,10 @@ def interrupted_tool_group(view: View, context: Context, *, results_adjoin: bool
 def _close_groups(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
     """One kind of edit in a pass, since each changes what the next finds."""
     view, interruptions = draft.view, context.pairing.interruptions
-    split = (turn for turn, (between, _) in interruptions.items() if between.kind == CALL)
-    if joined := list(view.api.join_split_calls(draft, split)):
-        yield from (((view.key, turn + 1), "joined these calls to those of the message before.") for turn in joined)
+    if joined := list(view.api.join_split_turns(draft, interruptions)):
+        yield from (
+            ((view.key, interruptions[turn].between.index), "joined this to the turn before it.") for turn in joined
+        )
         return
     # A result moves back past a user's words, and never past the assistant's: those were said without it.
     spoken = [*(index for index, item in enumerate(view.items) if view.api.is_assistants(item)), len(view.items)]
@@ -237,6 +278,14 @@ def _close_groups(draft: Draft, context: Context, faults: Sequence[Fault]) -> It
     bad=chat(ASK, calls("call_1"), say("user", "Never mind.")),
     good=chat(*round_trip(), say("user", "Never mind.")),
     evidence="Quoted error: https://github.com/QwenLM/qwen-code/issues/135",
+    errors=(
+        "must be followed by tool messages responding to each tool_call_id",
+        "tool_use ids were found without tool_result blocks",
+        "No tool output found for",
+        "tool call and result not match",
+        "Not the same number of function calls and responses",
+        "Expected toolResult blocks",
+    ),
 )
 def unanswered_tool_call(view: View, context: Context) -> Iterator[Fault]:
     for call in context.pairing.unanswered:
@@ -260,13 +309,9 @@ def _answer(draft: Draft, pairing: Pairing) -> Iterator[Change]:
     for call, result in pairing.answers:
         first_answered[call.turn] = min(call.index, first_answered.get(call.turn, call.index))
         last_result[call.turn] = result
-    superseded = set(map(id, view.api.superseded_calls(view)))
     for call in pairing.unanswered:
         made = view.api.new_result(call, UNKNOWN_OUTCOME)
-        if id(call) in superseded:
-            draft.drop_call(call)
-            yield view.path(call), f"dropped the call {quote(call.id)}, made before another model took the turn over."
-        elif made is None:
+        if made is None:
             draft.drop_call(call)
             yield view.path(call), f"dropped the call {quote(call.id)}, whose kind of result cannot say it is unknown."
         else:
@@ -298,6 +343,13 @@ def _drop_groups(draft: Draft, pairing: Pairing) -> Iterator[Change]:
     bad=chat(ASK, answers("call_1")),
     good=_GOOD,
     evidence="Quoted error: https://github.com/dapr/dapr-agents/issues/145",
+    errors=(
+        "must be a response to a prece ... message with tool_calls",
+        "unexpected tool_use_id found in tool_result",
+        "No tool call found for",
+        "tool result's tool id ... not found",
+        "tool_call_id ... not found",
+    ),
 )
 def orphan_tool_result(view: View, context: Context) -> Iterator[Fault]:
     answered = {id(late): first for _, first, late in context.pairing.late}
@@ -341,6 +393,11 @@ def _mend_orphans(draft: Draft, context: Context, faults: Sequence[Fault]) -> It
     bad=chat(*round_trip(), answers("call_1")),
     good=_GOOD,
     evidence="Quoted error: https://github.com/agno-agi/agno/issues/5116",
+    errors=(
+        "each tool_use must have a single result",
+        "Duplicate value for tool_call_id",
+        "Duplicate function_call_output",
+    ),
 )
 def duplicate_tool_result(view: View, context: Context) -> Iterator[Fault]:
     for first, second in context.pairing.duplicate_results:

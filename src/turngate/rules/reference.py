@@ -4,8 +4,9 @@ from turngate import providers
 from turngate.apis import APIS
 from turngate.model.decoding import encode
 from turngate.model.findings import Api, Json, Level
-from turngate.model.rule import Example, Rule
+from turngate.model.rule import Example, Rule, Topic
 from turngate.providers import GENERIC
+from turngate.rules import apis_of
 
 _MAX_ENTRIES = 6
 _MAX_LINE = 220
@@ -20,6 +21,8 @@ def _listed(rule: Rule) -> list[tuple[str, Level, Api]]:
 
 def scope(rule: Rule) -> str:
     """Where a rule applies: "rejects on chat (openai, azure); warns on chat (vllm)"."""
+    if rule.topic == Topic.REFUSAL:
+        return f"found only from a provider's refusal, on {', '.join(apis_of(rule))}"
     parts = []
     for level in ("reject", "warn"):
         names = {api: [name for name, *where in _listed(rule) if where == [level, api]] for api in APIS}
@@ -32,7 +35,11 @@ def scope(rule: Rule) -> str:
 def profile_for(rule: Rule, example: Example) -> str:
     """The example's own, or else the first under which the rule rejects, or else warns."""
     fitting = sorted((one for one in _listed(rule) if one[2] == example.api), key=lambda one: one[1])
-    return example.profile or fitting[0][0]
+    return example.profile or (fitting[0][0] if fitting else GENERIC)
+
+
+def fixes(rule: Rule) -> list[str]:
+    return [f"{'Lossy' if fix.lossy else 'Safe'} fix: {fix.description}" for fix in rule.fixes]
 
 
 def conditions(rule: Rule, example: Example) -> str:

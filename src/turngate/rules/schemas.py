@@ -1,31 +1,28 @@
-"""Provider rules on the JSON Schemas of tools and of structured output."""
+"""Provider rules on the JSON Schemas of tools."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 from turngate.apis.chat.examples import chat, tool
-from turngate.model.decoding import ExactNumber, as_list, as_object
+from turngate.model.decoding import (
+    ExactNumber,
+    as_list,
+    as_object,
+    as_text,
+    encode,
+    without,
+)
+from turngate.model.draft import Draft
 from turngate.model.examples import SCHEMA
 from turngate.model.findings import Fault, Json, Path
+from turngate.model.fixes import DROPS_THE_TOOL, removes, writes
 from turngate.model.rule import Context, Example, Topic, rule
-from turngate.model.schemas import has_type, keywords, nodes, output_schemas, tool_schemas
-from turngate.model.text import quote
+from turngate.model.schemas import keywords, target_of, tool_nodes, tool_schemas
 from turngate.model.view import View
 
 _GOOD = chat(tools=[tool()])
-
-
-_CLOSED = {**SCHEMA, "required": ["city"], "additionalProperties": False}
-
-
-_STRICT = chat(tools=[tool(parameters=_CLOSED, strict=True)])
-
-
 _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
-
-
 _NUMBER = (int, float, ExactNumber)
-
-
 _KEYWORD_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("properties", "$defs", "definitions"), (dict,)),
     **dict.fromkeys(("required", "enum", "anyOf", "oneOf", "allOf"), (list,)),
@@ -36,21 +33,20 @@ _KEYWORD_TYPES: dict[str, tuple[type, ...]] = {
     "items": (dict, list, bool),
     "additionalProperties": (dict, bool),
 }
+_ALIASES = {
+    **{name: name for name in _TYPES},
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "dict": "object",
+    "list": "array",
+}
+_UNIONS = ("oneOf", "anyOf", "allOf")
 
 
 def _with(parameter: Json) -> Example:
     return chat(tools=[tool(parameters={"type": "object", "properties": {"cities": parameter}})])
-
-
-def _tool_nodes(view: View) -> Iterator[tuple[Path, Json]]:
-    for schema in tool_schemas(view):
-        yield from nodes(schema)
-
-
-def _strict_objects(view: View, *, tools: bool) -> Iterator[tuple[Path, Json]]:
-    for schema in (*(tool_schemas(view) if tools else ()), *output_schemas(view)):
-        if schema.strict:
-            yield from ((path, node) for path, node in nodes(schema) if has_type(node, "object"))
 
 
 @rule(
@@ -62,13 +58,19 @@ def _strict_objects(view: View, *, tools: bool) -> Iterator[tuple[Path, Json]]:
     bad=_with({"type": "array"}),
     good=_with({"type": "array", "items": {"type": "string"}}),
     evidence="Quoted error: https://github.com/mark3labs/mcphost/issues/35",
+    errors=("array schema missing items", "items: missing field"),
 )
 def schema_array_missing_items(view: View, context: Context) -> Iterator[Fault]:
-    for schema in tool_schemas(view):
-        for path, node in nodes(schema):
-            if node.get("type") == "array" and node.get("items") is None:
-                direct = set(keywords(path[len(schema.path) :])) <= {"properties", "items"}
-                yield Fault(path, "this array schema has no items.", mild=not direct or "prefixItems" in node)
+    for schema, path, node in tool_nodes(view):
+        if node.get("type") == "array" and node.get("items") is None:
+            direct = set(keywords(path[len(schema.path) :])) <= {"properties", "items"}
+            yield Fault(path, "this array schema has no items.", mild=not direct or "prefixItems" in node)
+
+
+@schema_array_missing_items.fix("Adds `items` that allow anything.")
+def _allow_any_items(draft: Draft, fault: Fault) -> str | None:
+    draft.set((*fault.path, "items"), {})
+    return "added items that allow anything."
 
 
 @rule(
@@ -79,11 +81,13 @@ def schema_array_missing_items(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(tools=[tool(parameters={"type": "object"})]),
     good=chat(tools=[tool(parameters={"type": "object", "properties": {}})]),
     evidence="Quoted error: https://github.com/github/github-mcp-server/issues/1548",
+    errors=("object schema missing properties", "parameters.properties ... required"),
+    fixes=[writes("the schema with empty `properties`")],
 )
 def schema_root_missing_properties(view: View, context: Context) -> Iterator[Fault]:
     for path, root, _ in tool_schemas(view):
         if type(root) is dict and root.get("properties") is None and root.get("type") == "object":
-            yield Fault(path, "this object schema has no properties.")
+            yield Fault(path, "this object schema has no properties.", detail={**root, "properties": {}})
 
 
 @rule(
@@ -94,11 +98,21 @@ def schema_root_missing_properties(view: View, context: Context) -> Iterator[Fau
     bad=chat(tools=[tool(parameters={"type": "string"})]),
     good=_GOOD,
     evidence="Recorded 400s from Anthropic; https://github.com/chatanywhere/GPT_API_free/issues/403",
+    errors=(
+        "schema must be a JSON Schema of type: object",
+        "input_schema.type: Field required",
+        "input_schema.type: Input should be object",
+        "parameters.type is required and must be object",
+        "schema must have type object",
+    ),
+    fixes=[writes("the type `object`, where the root has none"), DROPS_THE_TOOL],
 )
 def schema_root_not_object(view: View, context: Context, *, refuses_empty: bool = False) -> Iterator[Fault]:
     for path, root, _ in tool_schemas(view):
         if as_object(root).get("type") != "object" and (root != {} or refuses_empty):
-            yield Fault(path, 'the root of this schema does not have the type "object".')
+            untyped = type(root) is dict and root.get("type") is None
+            typed = {"properties": {}, **root, "type": "object"} if untyped else None
+            yield Fault(path, 'the root of this schema does not have the type "object".', detail=typed)
 
 
 @rule(
@@ -110,6 +124,7 @@ def schema_root_not_object(view: View, context: Context, *, refuses_empty: bool 
     bad=chat(tools=[tool(parameters={**SCHEMA, "anyOf": [{"required": ["city"]}]})]),
     good=_GOOD,
     evidence="Quoted error: https://github.com/mobile-next/mobile-mcp/issues/344",
+    errors=("does not support oneOf, allOf, or anyOf at the top level", "not have oneOf/anyOf/allOf"),
 )
 def schema_root_combinator(view: View, context: Context, *, refused: Sequence[str]) -> Iterator[Fault]:
     for path, root, _ in tool_schemas(view):
@@ -119,56 +134,73 @@ def schema_root_combinator(view: View, context: Context, *, refused: Sequence[st
                     yield Fault((*path, key), f"this provider refuses {key} at the root of a schema.")
 
 
+@schema_root_combinator.fix("Takes the keyword out, and keeps the properties of its branches.", lossy=True)
+def _merge_branches(draft: Draft, fault: Fault) -> str | None:
+    root = draft.at(fault.path[:-1])
+    branches = [as_object(branch) for key in _UNIONS for branch in as_list(root.get(key))]
+    resolved = [
+        as_object(target_of(root, branch["$ref"])) if as_text(branch.get("$ref")) else branch for branch in branches
+    ]
+    properties = {name: own for one in (*resolved, root) for name, own in as_object(one.get("properties")).items()}
+    draft.remove(fault.path)
+    draft.set((*fault.path[:-1], "properties"), properties)
+    return "took this keyword out, and kept the properties of its branches."
+
+
+def _keyword_faults(root: Json, path: Path, node: Json, takes_aliases: bool) -> Iterator[Fault]:
+    """A fault's `detail` is the value that was meant, where that is plain."""
+    for key, value in node.items():
+        allowed = _KEYWORD_TYPES.get(key)
+        if allowed is None:
+            continue
+        if type(value) not in allowed:
+            yield Fault((*path, key), f"JSON Schema does not allow this type of value for {key}.")
+        elif key == "type":
+            if (
+                value not in _TYPES
+                and not takes_aliases
+                and any(kind not in _TYPES for kind in as_list(value) or [value])
+            ):
+                yield Fault((*path, key), "JSON Schema has no such type.", detail=_ALIASES.get(as_text(value).lower()))
+        elif key == "properties":
+            for name, child in value.items():
+                if type(child) is not dict and type(child) is not bool:
+                    yield Fault((*path, key, name), "each property must be a schema.")
+        elif key == "required":
+            names = list(dict.fromkeys(name for name in value if type(name) is str))
+            if names != value:
+                yield Fault((*path, key), "required must list names, each of them once.", detail=names)
+        elif key == "enum":
+            if not value or (node.get("type") == "null" and value != [None]):
+                yield Fault((*path, key), "no value of this type is in the enum.")
+        elif key == "$ref" and value.startswith("#/") and target_of(root, value) is None:
+            yield Fault((*path, key), "this reference points at nothing.")
+
+
 @rule(
     Topic.SCHEMAS,
-    explanation="A tool's schema is not valid JSON Schema: a common keyword has a value of the wrong type, or `type` "
-    "names no type. SGLang takes aliases such as `int`.",
+    explanation="A tool's schema is not valid JSON Schema: a keyword has a value of the wrong type, `type` names no "
+    "type, or a `$ref` points at nothing. SGLang takes aliases such as `int`.",
     remedy="Correct the keyword.",
     bad=_with({"type": "string", "required": True}),
     good=_GOOD,
     evidence="The validator of https://github.com/mistralai/mistral-common",
+    errors=(
+        "JSON schema is invalid",
+        "Invalid schema for function",
+        "is not valid under any of the given schemas",
+        "is not of type",
+        "Invalid tool schema",
+        "Error resolving schema reference",
+        "schema validation failed",
+        "invalid json schema",
+    ),
+    fixes=[writes("the type or the list that was meant"), removes("the keyword", lossy=True)],
+    needs="tools",
 )
 def schema_invalid(view: View, context: Context, *, takes_aliases: bool = False) -> Iterator[Fault]:
-    for path, node in _tool_nodes(view):
-        for key, value in node.items():
-            if key in _KEYWORD_TYPES and type(value) not in _KEYWORD_TYPES[key]:
-                yield Fault((*path, key), f"JSON Schema does not allow this type of value for {key}.")
-            elif key == "type" and not takes_aliases and any(k not in _TYPES for k in as_list(value) or [value]):
-                yield Fault((*path, key), "JSON Schema has no such type.")
-            elif key == "properties" and any(type(child) not in (dict, bool) for child in value.values()):
-                yield Fault((*path, key), "each property must be a schema.")
-
-
-@rule(
-    Topic.SCHEMAS,
-    explanation="In a schema with `strict: true`, an object leaves a property out of `required`.",
-    remedy='List every property in required, and add "null" to the type of those that are optional.',
-    bad=chat(tools=[tool(parameters={**_CLOSED, "required": []}, strict=True)]),
-    good=_STRICT,
-    evidence="Quoted error: https://github.com/anomalyco/opencode/issues/441",
-)
-def strict_required_incomplete(view: View, context: Context) -> Iterator[Fault]:
-    for path, node in _strict_objects(view, tools=True):
-        required = {name for name in as_list(node.get("required")) if type(name) is str}
-        missing = next((name for name in as_object(node.get("properties")) if name not in required), None)
-        if missing is not None:
-            yield Fault((*path, "required"), f"the schema is strict, and {quote(missing)} is not required.")
-
-
-@rule(
-    Topic.SCHEMAS,
-    explanation="In a strict schema, an object does not set `additionalProperties` to false. On Anthropic this holds "
-    "for output schemas. A schema as its value passes.",
-    remedy='Add "additionalProperties": false to every object.',
-    bad=chat(tools=[tool(parameters={**SCHEMA, "required": ["city"]}, strict=True)]),
-    good=_STRICT,
-    evidence="Recorded 400s from Anthropic; https://github.com/spring-projects/spring-ai/pull/6865",
-)
-def strict_additional_properties(view: View, context: Context, *, in_tools: bool = True) -> Iterator[Fault]:
-    for path, node in _strict_objects(view, tools=in_tools):
-        value = node.get("additionalProperties")
-        if value is None or value is True:
-            yield Fault((*path, "additionalProperties"), "the schema is strict, and this object is open.")
+    for schema, path, node in tool_nodes(view):
+        yield from _keyword_faults(schema.root, path, node, takes_aliases)
 
 
 @rule(
@@ -178,8 +210,80 @@ def strict_additional_properties(view: View, context: Context, *, in_tools: bool
     bad=_with({"type": "string", "anyOf": [{"const": "Oslo"}]}),
     good=_with({"anyOf": [{"type": "string", "const": "Oslo"}]}),
     evidence="Conflicting reports: https://github.com/MoonshotAI/kimi-code/issues/2661",
+    errors=("type should be defined in anyOf items instead of the parent",),
+    fixes=[writes("the type into each branch")],
 )
 def schema_type_beside_anyof(view: View, context: Context) -> Iterator[Fault]:
-    for path, node in _tool_nodes(view):
+    for _, path, node in tool_nodes(view):
         if node.get("type") is not None and node.get("anyOf") is not None:
-            yield Fault(path, "this schema has both type and anyOf.")
+            branches = [{"type": node["type"], **as_object(branch)} for branch in as_list(node["anyOf"])]
+            yield Fault(
+                path, "this schema has both type and anyOf.", detail={**without(node, "type"), "anyOf": branches}
+            )
+
+
+@rule(
+    Topic.SCHEMAS,
+    needs="tools",
+    explanation="A tool's schema is valid, and outside what this provider reads: a keyword that Gemini lacks, keys "
+    "beside `$ref` or a property without a type on Moonshot, a list of `items` or an odd property name on Claude, "
+    "`/` in an enum on xAI, or a look-around in a `pattern`.",
+    remedy="Simplify the schema.",
+    bad=chat(tools=[tool(parameters={**SCHEMA, "patternProperties": {}})])._replace(profile="gemini"),
+    good=_GOOD._replace(profile="gemini"),
+    evidence="Public reports, and the mending code of other projects.",
+    errors=(
+        "moonshot flavored json schema",
+        "Property keys should match pattern",
+        "is not a regex",
+        "regex lookaround is not supported",
+        "error parsing grammar",
+        "unable to generate parser",
+        "enum: only allowed for STRING type",
+        "function_declarations ... enum",
+        "must match JSON Schema draft 2020-12",
+    ),
+    fixes=[DROPS_THE_TOOL],
+)
+def schema_dialect(
+    view: View,
+    context: Context,
+    *,
+    refused: Sequence[str] = (),
+    refused_values: Mapping[str, str] = {},
+    lone_ref: bool = False,
+    needs_type: bool = False,
+    property_names: str = "",
+) -> Iterator[Fault]:
+    for _, path, node in tool_nodes(view):
+        for key in filter(node.__contains__, refused):
+            yield Fault((*path, key), f"this provider does not read the keyword {key}.")
+        if lone_ref and "$ref" in node:
+            yield from (
+                Fault((*path, key), "this provider takes no keyword beside $ref.")
+                for key in node
+                if key != "$ref" and not key.startswith("$")
+            )
+        if needs_type and path[-2] == "properties" and node.keys().isdisjoint(("type", "$ref", *_UNIONS)):
+            kind = "object" if "properties" in node else "array" if "items" in node else "string"
+            yield Fault((*path, "type"), "this provider needs a type on every property.", detail=kind)
+        for key, words in refused_values.items():
+            if key in node and re.search(words, encode(node[key]).decode()):
+                yield Fault((*path, key), f"this provider refuses such a value of {key}.")
+        if property_names and path[-2] != "properties":
+            for name in as_object(node.get("properties")):
+                if not re.fullmatch(property_names, name):
+                    yield Fault(
+                        (*path, "properties", name), "this provider refuses the name of this property.", detail=False
+                    )
+
+
+@schema_dialect.fix("Removes the keyword, or adds the likeliest type. A property keeps its name.", lossy=True)
+def _simplify(draft: Draft, fault: Fault) -> str | None:
+    if fault.detail is False:
+        return None
+    if fault.detail is None:
+        draft.remove(fault.path)
+    else:
+        draft.set(fault.path, fault.detail)
+    return "added a type." if fault.detail else "removed the keyword."

@@ -1,14 +1,16 @@
 """Provider rules on the declared tools that hold on more than one API."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from turngate.apis.chat.examples import chat, tool
+from turngate.apis.chat.examples import chat, round_trip, tool
 from turngate.model import call_ids
 from turngate.model.decoding import as_list
-from turngate.model.findings import Fault
-from turngate.model.rule import Context, Topic, rule
-from turngate.model.text import quote
+from turngate.model.draft import Draft
+from turngate.model.findings import Fault, Json
+from turngate.model.fixes import DROPS_THE_TOOL, drop_tools
+from turngate.model.rule import Change, Context, Topic, rule
+from turngate.model.text import count, quote
 from turngate.model.view import View
 
 _GOOD = chat(tools=[tool()])
@@ -23,6 +25,12 @@ _GOOD = chat(tools=[tool()])
     bad=chat(tools=[tool("get weather")]),
     good=_GOOD,
     evidence="Quoted error: https://github.com/ragapp/ragapp/pull/210",
+    errors=(
+        "tools ... name ... does not match pattern",
+        "tools ... name: String should match pattern",
+        "Invalid function name",
+    ),
+    fixes=[DROPS_THE_TOOL],
 )
 def tool_name_pattern(
     view: View, context: Context, *, pattern: str = call_ids.IDENTIFIER.pattern, limit: int | None = None
@@ -43,6 +51,8 @@ def tool_name_pattern(
     bad=chat(tools=[tool("w" * 129)]),
     good=_GOOD,
     evidence="Quoted error: https://github.com/mrexodia/ida-pro-mcp/issues/129",
+    errors=("tools ... name: string too long", "tools ... name: String should have at most"),
+    fixes=[DROPS_THE_TOOL],
 )
 def tool_name_too_long(view: View, context: Context, *, safe: int = 64, limit: int = 128) -> Iterator[Fault]:
     for path, name, _, _ in view.tools:
@@ -58,11 +68,22 @@ def tool_name_too_long(view: View, context: Context, *, safe: int = 64, limit: i
     bad=chat(tools=[tool(f"tool_{number}") for number in range(129)]),
     good=_GOOD,
     evidence="Quoted error: https://github.com/zed-industries/zed/issues/42393",
+    errors=("tools: array too long", "maximum number of tools", "maximum tools limit"),
 )
 def too_many_tools(view: View, context: Context, *, limit: int) -> Iterator[Fault]:
     number = len(as_list(view.body.get("tools")))
     if number > limit:
-        yield Fault(("tools",), f"there are {number} tools, and this provider takes {limit}.")
+        yield Fault(("tools",), f"there are {number} tools, and this provider takes {limit}.", detail=limit)
+
+
+@too_many_tools.fix_all("Leaves out the last tools that the history has not called.", lossy=True)
+def _keep_the_first(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    view = draft.view
+    called = {call.name for call in view.calls}
+    spare = [
+        tool for tool in view.tools if len(tool.entry) == 2 and tool.name not in called and draft.may_touch(tool.entry)
+    ]
+    return drop_tools(draft, spare[faults[0].detail - len(view.body["tools"]) :])
 
 
 @rule(
@@ -72,11 +93,49 @@ def too_many_tools(view: View, context: Context, *, limit: int) -> Iterator[Faul
     bad=chat(tools=[tool(), tool()]),
     good=_GOOD,
     evidence="Quoted error: https://github.com/danny-avila/LibreChat/issues/13162",
+    errors=(
+        "Tool names must be unique",
+        "Duplicate function declaration",
+        "duplicate ... tool name",
+        "function name ... is duplicated",
+    ),
+    fixes=[DROPS_THE_TOOL],
 )
 def duplicate_tool_name(view: View, context: Context) -> Iterator[Fault]:
-    seen: set[str] = set()
-    for path, name, _, _ in view.tools:
-        if name and path[0] == "tools":
-            if name in seen:
-                yield Fault((*path, "name"), f"an earlier tool is also called {quote(name)}.")
-            seen.add(name)
+    seen: dict[str, Json] = {}
+    for declared in view.tools:
+        if declared.name and declared.path[0] == "tools" and len(declared.entry) == 2:
+            first = seen.setdefault(declared.name, declared.spec)
+            if first is not declared.spec:
+                problem = f"an earlier tool is also called {quote(declared.name)}."
+                yield Fault((*declared.path, "name"), problem, detail=declared if first == declared.spec else None)
+
+
+@duplicate_tool_name.fix_all("Removes an exact copy.")
+def _drop_copies(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    return drop_tools(draft, [fault.detail for fault in faults if fault.detail])
+
+
+@rule(
+    Topic.TOOLS,
+    needs="calls or results",
+    explanation="The history has calls, and the request declares no tools, as a summarising request often does. "
+    "Bedrock refuses that.",
+    remedy="Send the tools, or project the history.",
+    bad=chat(*round_trip(), model="claude-sonnet-4-5")._replace(profile="generic"),
+    good=chat(*round_trip(), model="claude-sonnet-4-5", tools=[tool()])._replace(profile="generic"),
+    evidence="Quoted error: https://github.com/agentgateway/agentgateway/pull/2192",
+    errors=("toolConfig field must be defined", "support tool calling without tools"),
+)
+def tool_history_without_tools(view: View, context: Context) -> Iterator[Fault]:
+    if view.calls and not (view.tools or view.hidden_tools or view.inline_tools):
+        yield Fault(("tools",), "the history has calls, and no tool is declared.")
+
+
+@tool_history_without_tools.fix(
+    "Declares the tools that the history names, as ones that must not be called.", lossy=True
+)
+def _declare_past_tools(draft: Draft, fault: Fault) -> str | None:
+    names = dict.fromkeys(call.name for call in draft.view.calls)
+    draft.set(fault.path, [draft.view.api.declaration(name, "No longer available. Do not call it.") for name in names])
+    return f"declared {count(len(names), 'tool')} of the history, as no longer available."

@@ -26,10 +26,10 @@ from turngate.model.text import unknown
 from turngate.providers import PROVIDERS
 from turngate.rules import RULES
 
-Mode = Literal["enforce", "observe", "repair"]
+Mode = Literal["enforce", "observe", "repair", "rescue"]
 MOCK = "mock"
 DEFAULT_UPSTREAM = "default"
-TABLES = ("rules", "policy", "extra_body", "upstreams")
+TABLES = ("rules", "profiles", "policy", "extra_body", "upstreams")
 MIB = 1024 * 1024
 
 
@@ -130,6 +130,7 @@ class UpstreamSettings(_Table):
     rules: Rules = {}
     policy: PolicySettings = PolicySettings()
     profile: Profile | None = None
+    profiles: dict[str, Profile] = {}
     extra_body: ExtraBody = {}
     api_key_env: str | None = None
 
@@ -142,7 +143,10 @@ class Settings(_Table):
     port: Port = Field(8484, description="The proxy's port; 0 takes a free one.")
     admin_host: str = Field("127.0.0.1", min_length=1, description="The address of the page, its API and `/metrics`.")
     admin_port: Port | None = Field(None, description="Their port. By default `port` + 1.")
-    mode: Mode = Field("enforce", description="Refuse a broken request, only log it, or mend it where that is safe.")
+    mode: Mode = Field(
+        "enforce",
+        description="Refuse a broken request, only log it, mend it safely, or also try again after a refusal.",
+    )
     profile: Profile | None = Field(
         None, description="Whose provider rules apply. By default the upstream's host says."
     )
@@ -183,6 +187,7 @@ class Settings(_Table):
     max_sessions: Count = Field(10_000, description="How many sessions stay.")
     max_capture_bytes: Count = Field(MIB, description="The largest body that `capture` keeps.")
     rules: Rules = {}
+    profiles: dict[str, Profile] = {}
     policy: PolicySettings = PolicySettings()
     extra_body: ExtraBody = {}
     upstreams: dict[str, UpstreamSettings] = {}

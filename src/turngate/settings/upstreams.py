@@ -78,11 +78,12 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
     if bounds or history != "direct":  # Neither can be enforced on a body that cannot be read for certain.
         rules.update({rule.id: "reject" for rule in RULES.values() if rule.binding == "guarded"})
     checker = Checker(
-        own.profile or profile_of(parts.hostname or "", parts.port),
+        own.profile or profile_of(parts.hostname or "", parts.port, parts.path),
         history,
         rules,
         Policy(**bounds) if bounds else None,
         settings.max_depth,
+        {**own.profiles, **{name: one for name, one in settings.profiles.items() if name not in own.profiles}},
     )
     for api, options in own.extra_body.items():
         for field in options:

@@ -42,8 +42,8 @@ class Recorder:
             self._add(event.record, None if event.record.event == "warned" else event.body)
 
     def finished(self, event: Event) -> None:
-        if event.upstream_refusal is not None:
-            self._add(event.upstream_refusal, event.body)
+        for record in event.later:
+            self._add(record, event.body if record.event == "upstream_rejected" else None)
 
     def _add(self, record: Record, body: bytes | None) -> None:
         if self._max_capture_bytes is None or len(body or b"") > self._max_capture_bytes:

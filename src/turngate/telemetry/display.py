@@ -16,7 +16,13 @@ _TONES: dict[str, dict[str, Any]] = {
     "good": {"fg": "green", "bold": True},
     "dim": {"dim": True},
 }
-EVENT_TONES = {"rejected": "reject", "upstream_rejected": "reject", "internal_error": "reject", "repaired": "good"}
+EVENT_TONES = {
+    "rejected": "reject",
+    "upstream_rejected": "reject",
+    "internal_error": "reject",
+    "repaired": "good",
+    "rescued": "good",
+}
 
 
 def paint(text: str, tone: str) -> str:
@@ -42,11 +48,16 @@ def describe(record: Json) -> str:
     lines = [headline(record, "request_id", "api", "upstream", "model", "client", "trace_id", "session")]
     if record["event"] == "upstream_rejected":
         said = ", ".join(f"{key} {inert(str(record.get(f'upstream_{key}')))}" for key in ("status", "code", "param"))
-        lines.append(f"The request passed every rule, and the upstream refused it: {said}.")
+        lines.append(f"The request passed the check, and the upstream refused it: {said}.")
+        if record.get("rescue_would_mend"):
+            lines.append('With mode = "rescue" it would have been mended and sent again.')
+    elif record["event"] == "rescued":
+        lines.append(f"The upstream answered {inert(str(record.get('upstream_status')))}, and took the edited request.")
     key = transcript_key(record["api"])
     lines.append(draw(record["findings"], record["shape"], key, record["transcript_length"], paint))
     for edit in record.get("edits") or ():
-        lines.append(f"{paint('edit', 'good')} at {inert(edit['param'])}: {inert(edit['message'], 400)}")
+        kind = paint("lossy edit" if edit.get("lossy") else "edit", "good")
+        lines.append(f"{kind} at {inert(edit['param'])}: {inert(edit['message'], 400)}")
     if record.get("session_change"):
         lines.append(inert(record["session_change"], 2000))
     return "\n".join(lines) + "\n"

@@ -1,11 +1,12 @@
 """The one event of a request. The proxy fills it in on the request's way, and all else that reports reads only this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from turngate.model.events import StreamEvent
 from turngate.model.findings import Json
+from turngate.model.text import header_text, inert
 from turngate.telemetry.record import Record
 
 
@@ -20,9 +21,11 @@ class Event:
     started: int  # Milliseconds since the epoch.
     api: str  # Or "other", or "websocket".
     upstream: str = "none"
+    client_header: bytes | None = None
 
     # Known when it is decided.
     outcome: str | None = None  # One of metrics.OUTCOMES.
+    model: str | None = None
     record: Record | None = None  # Unless the request was clean.
     check_seconds: float | None = None
     check_bug: Json | None = None  # Where the check itself failed.
@@ -32,10 +35,16 @@ class Event:
     upstream_seconds: float | None = None
     upstream_status: int | None = None
     upstream_failure: UpstreamFailure | None = None
-    upstream_refusal: Record | None = None  # The upstream refused what we passed.
+    calls: int = 1  # To the upstream, if it was called at all.
+    later: list[Record] = field(default_factory=list)  # The records that only the upstream's answer gave.
     reply: bytes | list[StreamEvent] | None = None  # If it came whole, and a consumer wants it.
     stream_cut: bool = False
     bug: Json | None = None  # Where the proxy failed otherwise.
+
+    @property
+    def client(self) -> str | None:
+        """What the caller calls itself."""
+        return inert(header_text(self.client_header)) if self.client_header else None
 
 
 class Consumer(Protocol):

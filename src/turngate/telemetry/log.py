@@ -53,13 +53,13 @@ class Log:
             self.emit("error", code, request_id=event.request_id, upstream=event.upstream, error=text)
         if event.stream_cut:
             self.emit("error", "stream_cut", request_id=event.request_id, api=event.api, upstream=event.upstream)
-        if event.upstream_refusal is not None:
-            self._emit_record(event.upstream_refusal)
+        for record in event.later:
+            self._emit_record(record)
         if event.bug is not None:
             self.emit("error", "internal_error", request_id=event.request_id, **event.bug)
 
     def _emit_record(self, record: Record) -> None:
-        self.emit("info" if record.event in ("warned", "repaired") else "warning", **record.as_json())
+        self.emit("info" if record.event in ("warned", "repaired", "rescued") else "warning", **record.as_json())
 
     def _enqueue(self, line: str) -> None:
         data = line.encode(errors="backslashreplace") + b"\n"

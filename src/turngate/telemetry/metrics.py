@@ -29,6 +29,7 @@ _HELP = {
     "requests": "Requests, by what turngate did with them.",
     "findings": "Findings, by rule.",
     "upstream_rejected": "Requests that passed the check and got 400 or 422 from the upstream.",
+    "second_tries": "Requests that `rescue` sent again, by whether that worked.",
     "upstream_errors": "Upstream calls that ended in 502 or 504.",
     "cut_streams": "Event streams that ended with no sign of completion.",
     "websocket_frames": "WebSocket messages, which pass unchecked.",
@@ -46,6 +47,7 @@ class Metrics:
             "requests": {**by_route, "outcome": OUTCOMES},
             "findings": {"rule": tuple(RULES), "severity": ("reject", "warn")},
             "upstream_rejected": by_route,
+            "second_tries": {**by_route, "result": ("rescued", "failed")},
             "upstream_errors": {"upstream": names, "kind": tuple(_UPSTREAM_ERRORS.values())},
             "cut_streams": by_route,
             "websocket_frames": {"upstream": names, "direction": ("sent", "received")},
@@ -79,8 +81,11 @@ class Metrics:
             self._observe("upstream_seconds", event.upstream, event.upstream_seconds)
         if event.upstream_failure is not None and event.upstream_failure.code in _UPSTREAM_ERRORS:
             self.count("upstream_errors", event.upstream, _UPSTREAM_ERRORS[event.upstream_failure.code])
-        if event.upstream_refusal is not None:
+        later = [record.event for record in event.later]
+        if "upstream_rejected" in later:
             self.count("upstream_rejected", event.api, event.upstream)
+        if event.calls > 1:
+            self.count("second_tries", event.api, event.upstream, "rescued" if "rescued" in later else "failed")
         if event.stream_cut:
             self.count("cut_streams", event.api, event.upstream)
 

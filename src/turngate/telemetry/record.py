@@ -10,8 +10,8 @@ from typing_extensions import TypedDict
 
 from turngate.model.findings import Json, Severity
 
-Kind = Literal["rejected", "would_reject", "warned", "repaired", "upstream_rejected"]
-EVENTS: tuple[Kind, ...] = ("rejected", "would_reject", "warned", "repaired", "upstream_rejected")
+Kind = Literal["rejected", "would_reject", "warned", "repaired", "upstream_rejected", "rescued"]
+EVENTS: tuple[Kind, ...] = ("rejected", "would_reject", "warned", "repaired", "upstream_rejected", "rescued")
 
 
 class FindingRow(TypedDict):
@@ -25,6 +25,7 @@ class EditRow(TypedDict):
     rule: str
     param: str
     message: str
+    lossy: NotRequired[bool]
 
 
 class CallRow(TypedDict):
@@ -85,13 +86,22 @@ class Record(BaseModel):
     upstream_status: int | None = None
     upstream_code: str | None = None
     upstream_param: str | None = None
+    rescue_would_mend: bool | None = None
 
     def as_json(self) -> Json:
         """The fields that only some events have are left out of the others."""
         return self.model_dump(exclude={name for name in _OCCASIONAL if getattr(self, name) is None})
 
 
-_OCCASIONAL = ("edits", "session", "session_change", "upstream_status", "upstream_code", "upstream_param")
+_OCCASIONAL = (
+    "edits",
+    "session",
+    "session_change",
+    "upstream_status",
+    "upstream_code",
+    "upstream_param",
+    "rescue_would_mend",
+)
 
 
 def fingerprint(*parts: str | None) -> str:

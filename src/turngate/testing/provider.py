@@ -41,7 +41,7 @@ class StrictProvider:
         return f"{self.url}/v1"
 
     def script(self, *replies: str | Mapping[str, Any]) -> None:
-        """Queue replies for the next valid requests: text, or a dict with text, calls, status, error or cut."""
+        """Queue replies for the next valid requests: text, or a dict such as {"calls": ...} or {"error": ...}."""
         self._app.replies.extend(script.parse(replies))
 
     def _receive(self, received: Received) -> None:
@@ -52,6 +52,7 @@ class StrictProvider:
     def _reset(self, checker: Checker) -> None:
         self._app.checker, self.requests = checker, []
         self._app.replies.clear()
+        self._app.standing.clear()
 
     def __enter__(self) -> Self:
         # Connections queue from here on, so nobody has to wait for the thread.

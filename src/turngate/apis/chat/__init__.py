@@ -1,25 +1,35 @@
 """OpenAI's Chat Completions, which most other providers speak too."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from turngate.apis import paths
-from turngate.apis.chat import call_rules, message_rules, option_rules, reader, tool_rules
+from turngate.apis.chat import call_rules, field_rules, message_rules, option_rules, reader, tool_rules
 from turngate.apis.chat.replies import ChatReplies
 from turngate.apis.chat.writer import ChatWriter
-from turngate.model.decoding import as_list, as_object
+from turngate.model import images
+from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.draft import Draft
-from turngate.model.findings import Fault, Json
+from turngate.model.findings import Fault, Json, Path
+from turngate.model.pairing import Interruption
 from turngate.model.projection import visible_message
 from turngate.model.route import Route
 from turngate.model.rule import rules_in
-from turngate.model.view import CALL, Step, View
+from turngate.model.view import CALL, Image, Step, View
 from turngate.model.wire_api import Likeness, WireApi
 
 _ROUTE = re.compile(r"/chat/completions\Z")
 # Perplexity's job queue only ends like it, and wraps the body.
 _LOOK_ALIKE = re.compile(r"(?<!/deployments)(?<!/engines)/async/chat/completions\Z")
 _OWN_FIELDS = ("functions", "max_completion_tokens", "response_format", "stream_options", "reasoning_effort")
+_SIGNED_FIELDS = (
+    "reasoning_details",
+    "thinking_blocks",
+    "reasoning_opaque",
+    "extra_content",
+    "thought_signature",
+    "provider_specific_fields",
+)
 
 
 class Chat(WireApi):
@@ -28,7 +38,7 @@ class Chat(WireApi):
     short_title = "Chat"
     position = 1
     usual_path = "/v1/chat/completions"
-    rules = rules_in(tool_rules, call_rules, message_rules, option_rules)
+    rules = rules_in(tool_rules, call_rules, message_rules, field_rules, option_rules)
     replies = ChatReplies()
     writer = ChatWriter()
 
@@ -36,6 +46,8 @@ class Chat(WireApi):
     result_form = 'a message with the role "tool" and this tool_call_id, directly after the call'
     token_limits = ("max_tokens", "max_completion_tokens")
     output_formats = (("response_format", "json_schema"),)
+    reply_format = (("response_format",), ("modalities",), ("audio",), ("n",))
+    essential_fields = ("functions", "function_call")
 
     def match(self, path: str) -> Route | None:
         folded = path.casefold()
@@ -67,6 +79,43 @@ class Chat(WireApi):
     def id_keys(self, step: Step) -> tuple[str, ...]:
         return ("id",) if step.kind == CALL else ("tool_call_id",)
 
+    def name_keys(self, call: Step) -> tuple[str, ...] | None:
+        return next(((kind, "name") for kind in ("function", "custom") if type(call.raw.get(kind)) is dict), None)
+
+    def arguments_keys(self, call: Step) -> tuple[str, ...] | None:
+        return ("function", "arguments") if type(call.raw.get("function")) is dict else None
+
+    def image(self, part: Json) -> Image | None:
+        if part.get("type") != "image_url":
+            return None
+        holder = part.get("image_url")
+        if type(holder) is dict:
+            return images.from_url(as_text(holder.get("url")), ("image_url", "url"))
+        return images.from_url(as_text(holder), ("image_url",))
+
+    def reasoning(self, view: View) -> Iterator[Path]:
+        """What gateways add to carry signed reasoning. Plain `reasoning_content` has no signature to go bad."""
+        for index, message in enumerate(view.items):
+            yield from (("messages", index, key) for key in _SIGNED_FIELDS if message.get(key))
+            for slot, part in enumerate(map(as_object, as_list(message.get("content")))):
+                if part.get("type") in ("thinking", "redacted_thinking", "reasoning"):
+                    yield "messages", index, "content", slot
+            for slot, call in enumerate(map(as_object, as_list(message.get("tool_calls")))):
+                yield from (("messages", index, "tool_calls", slot, key) for key in _SIGNED_FIELDS if call.get(key))
+
+    def drop_reasoning(self, draft: Draft, path: Path) -> None:
+        """Gemini wants some signature on a call, and has one that stands for none."""
+        if path[2] == "tool_calls" and path[-1] == "extra_content":
+            draft.set(path, call_rules.NO_SIGNATURE)
+        else:
+            draft.remove(path)
+
+    def declaration(self, name: str, description: str) -> Json:
+        return {
+            "type": "function",
+            "function": {"name": name, "description": description, "parameters": {"type": "object", "properties": {}}},
+        }
+
     def choice_faults(self, view: View, forms: Sequence[str]) -> Iterable[Fault]:
         return tool_rules.choice_faults(view, forms)
 
@@ -77,9 +126,10 @@ class Chat(WireApi):
         thought = {key: value for key, value in view.items[call.index].items() if key == "reasoning_content"}
         return [{"role": "assistant", "content": note, **thought, "tool_calls": [{**call.raw, "id": new_id}]}]
 
-    def join_split_calls(self, draft: Draft, turns: Iterable[int]) -> Iterator[int]:
+    def join_split_turns(self, draft: Draft, interruptions: Mapping[int, Interruption]) -> Iterator[int]:
+        """Parallel calls that were stored one to a message belong in one."""
         messages, joined_up_to = draft.view.items, 0
-        for turn in (turn for turn in sorted(turns) if turn >= joined_up_to):
+        for turn in (turn for turn in sorted(interruptions) if turn >= joined_up_to):
             calls, index = {call.get("id"): call for call in messages[turn]["tool_calls"]}, turn + 1
             while index < len(messages) and _only_calls(messages[index]):
                 more = {call.get("id"): call for call in messages[index]["tool_calls"]}

@@ -4,19 +4,18 @@ from collections.abc import Iterator
 
 from turngate.apis.chat.examples import chat, tool
 from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.draft import Draft
 from turngate.model.examples import say
 from turngate.model.findings import Fault
-from turngate.model.rule import Context, Topic, rule
+from turngate.model.fixes import remove_option, removes
+from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
 from turngate.model.view import View
 
 _JSON_MODE = {"type": "json_object"}
-
-
 _EMPTY_OBJECT = {"type": "object", "properties": {}, "additionalProperties": False}
-
-
 _JSON_SCHEMA = {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": _EMPTY_OBJECT}}
+_RENAMES_THE_LIMIT = Fix("Keeps the lower limit, as `max_completion_tokens`.", one_by_one(remove_option))
 
 
 @rule(
@@ -26,6 +25,11 @@ _JSON_SCHEMA = {"type": "json_schema", "json_schema": {"name": "answer", "strict
     bad=chat(stream_options={"include_usage": True}),
     good=chat(stream=True, stream_options={"include_usage": True}),
     evidence="Quoted error: https://github.com/BerriAI/litellm/issues/5803",
+    errors=(
+        "stream_options parameter is only allowed when stream is enabled",
+        "Stream options can only be defined when",
+    ),
+    fixes=[removes("the field")],
 )
 def stream_options_without_stream(view: View, context: Context) -> Iterator[Fault]:
     if view.body.get("stream_options") and view.body.get("stream") is not True:
@@ -40,6 +44,7 @@ def stream_options_without_stream(view: View, context: Context) -> Iterator[Faul
     bad=chat(response_format=_JSON_MODE),
     good=chat(say("user", "Answer in JSON."), response_format=_JSON_MODE),
     evidence="Quoted error: https://github.com/agno-agi/agno/pull/5317",
+    errors=("must contain the word json",),
 )
 def json_mode_without_keyword(view: View, context: Context) -> Iterator[Fault]:
     if as_object(view.body.get("response_format")).get("type") != "json_object":
@@ -50,6 +55,12 @@ def json_mode_without_keyword(view: View, context: Context) -> Iterator[Fault]:
         if any("json" in as_text(text).lower() for text in texts):
             return
     yield Fault(("messages",), 'JSON mode needs the word "json" in a message.')
+
+
+@json_mode_without_keyword.fix("Puts a system message first that asks for JSON.")
+def _ask_for_json(draft: Draft, fault: Fault) -> str | None:
+    draft.insert(("messages", 0), draft.view.api.message("system", "Answer in JSON."))
+    return "put a system message first that asks for JSON."
 
 
 @rule(
@@ -75,6 +86,7 @@ def response_format_unsupported(view: View, context: Context) -> Iterator[Fault]
     bad=chat(response_format={"type": "json_schema"}),
     good=chat(response_format=_JSON_SCHEMA),
     evidence="Recorded 400s from Groq; required in https://github.com/openai/openai-openapi",
+    errors=("Missing required parameter: response_format.json_schema",),
 )
 def response_format_missing_schema(view: View, context: Context) -> Iterator[Fault]:
     wanted = as_object(view.body.get("response_format"))
@@ -89,6 +101,8 @@ def response_format_missing_schema(view: View, context: Context) -> Iterator[Fau
     bad=chat(max_tokens=100, max_completion_tokens=100),
     good=chat(max_completion_tokens=100),
     evidence="Quoted error: https://github.com/langchain-ai/langgraph/issues/5943",
+    errors=("max_tokens and max_completion_tokens at the same time",),
+    fixes=[_RENAMES_THE_LIMIT],
 )
 def both_token_limits(view: View, context: Context) -> Iterator[Fault]:
     if view.body.get("max_tokens") is not None and view.body.get("max_completion_tokens") is not None:
@@ -103,6 +117,8 @@ def both_token_limits(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(model="gpt-5", max_tokens=100),
     good=chat(model="gpt-5", max_completion_tokens=100),
     evidence="Quoted error: https://github.com/anomalyco/opencode/issues/37964",
+    errors=("max_tokens is not supported with this model",),
+    fixes=[_RENAMES_THE_LIMIT],
 )
 def max_tokens_unsupported(view: View, context: Context) -> Iterator[Fault]:
     model = context.facts.model or view.model
@@ -118,6 +134,11 @@ def max_tokens_unsupported(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(model="gpt-5.4-mini", tools=[tool()], reasoning_effort="medium"),
     good=chat(model="gpt-5.4-mini", tools=[tool()]),
     evidence="A report: https://github.com/coder/coder/pull/28273",
+    errors=(
+        "Function tools with reasoning_effort are not supported",
+        "one of either reasoning_effort or custom thinking_config",
+    ),
+    fixes=[removes("`reasoning_effort`", lossy=True)],
 )
 def reasoning_option_conflict(view: View, context: Context, *, with_tools: bool = False) -> Iterator[Fault]:
     effort = view.body.get("reasoning_effort")

@@ -56,7 +56,7 @@ def _read_messages(view: View) -> None:
 def _read_rare_fields(view: View, index: int, message: Json) -> None:
     """The legacy function protocol, and the tools that some servers take on a system message."""
     role = message.get("role")
-    if role in ("system", "developer"):
+    if role in ("system", "developer", "root"):
         for tool in as_list(message.get("tools")):
             view.supply(("messages", index, "tools"), tool)
     if role == "function":

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from turngate.apis.chat.examples import chat, tool
 from turngate.model.decoding import as_object
 from turngate.model.findings import Fault
+from turngate.model.fixes import RELAXES_EVERY_TOOL, removes
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import quote
 from turngate.model.view import View
@@ -38,6 +39,8 @@ def choice_faults(view: View, forms: Sequence[str]) -> Iterator[Fault]:
     bad=chat(parallel_tool_calls=False),
     good=chat(tools=[tool()], parallel_tool_calls=False),
     evidence="Quoted error: https://github.com/Upsonic/Upsonic/issues/323",
+    errors=("parallel_tool_calls is only allowed when tools are specified",),
+    fixes=[removes("the field")],
 )
 def parallel_tool_calls_without_tools(view: View, context: Context) -> Iterator[Fault]:
     if view.body.get("parallel_tool_calls") is not None and view.body.get("tools") is None:
@@ -53,6 +56,8 @@ def parallel_tool_calls_without_tools(view: View, context: Context) -> Iterator[
     bad=chat(tools=[]),
     good=chat(),
     evidence="Quoted error: https://github.com/earendil-works/pi/pull/3650",
+    errors=("tools: empty array", "tools must not be an empty array", "[] is too short - tools"),
+    fixes=[removes("the field")],
 )
 def empty_tools(view: View, context: Context) -> Iterator[Fault]:
     if view.body.get("tools") == []:
@@ -66,6 +71,8 @@ def empty_tools(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(tools=[tool(strict=True), tool("get_time")]),
     good=chat(tools=[tool(), tool("get_time")]),
     evidence="Quoted error: https://github.com/RooCodeInc/Roo-Code/issues/10334",
+    errors=("mixed values for strict",),
+    fixes=[RELAXES_EVERY_TOOL],
 )
 def mixed_strict_tools(view: View, context: Context) -> Iterator[Fault]:
     functions = [tool for tool in view.tools if tool.schema_key]

@@ -1,20 +1,20 @@
 """Anthropic's Messages API."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 from turngate.apis import paths
-from turngate.apis.messages import content_rules, option_rules, reader, tool_rules
+from turngate.apis.messages import cache_rules, content_rules, reader, thinking_rules, tool_rules
 from turngate.apis.messages.replies import MessagesReplies
 from turngate.apis.messages.writer import MessagesWriter
 from turngate.model.decoding import as_list, as_object, as_text, without
-from turngate.model.draft import FRONT
-from turngate.model.findings import Json
+from turngate.model.draft import FRONT, Draft
+from turngate.model.findings import Json, Path
 from turngate.model.pairing import Interruption
 from turngate.model.projection import visible_message
 from turngate.model.route import Route
 from turngate.model.rule import rules_in
-from turngate.model.view import CALL, WHOLE, Step, View
+from turngate.model.view import CALL, WHOLE, Image, Step, View
 from turngate.model.wire_api import Likeness, WireApi
 
 _ROUTE = re.compile(paths.OWNER + r"/messages\Z")
@@ -28,7 +28,7 @@ class Messages(WireApi):
     short_title = "Messages"
     position = 3
     usual_path = "/v1/messages"
-    rules = rules_in(content_rules, option_rules, tool_rules)
+    rules = rules_in(content_rules, thinking_rules, cache_rules, tool_rules)
     replies = MessagesReplies()
     writer = MessagesWriter()
 
@@ -36,6 +36,8 @@ class Messages(WireApi):
     token_limits = ("max_tokens",)
     least_token_limit = 0  # It warms the cache.
     output_formats = (("output_config", "format"), ("output_format",))
+    reply_format = output_formats
+    essential_fields = ("system", "thread", "compaction", "resumption", "mcp_servers", "anthropic_version")
     output_is_strict = True
     beta_header = "anthropic-beta"
     key_header = "x-api-key"
@@ -85,6 +87,38 @@ class Messages(WireApi):
     def id_keys(self, step: Step) -> tuple[str, ...]:
         return ("id",) if step.kind == CALL else ("tool_use_id",)
 
+    def arguments_keys(self, call: Step) -> tuple[str, ...]:
+        return ("input",)
+
+    def all_parts(self, view: View) -> Iterator[tuple[Path, Json]]:
+        for path, block in super().all_parts(view):
+            yield path, block
+            if type(block.get("content")) is list and block.get("type") == "tool_result":
+                yield from (
+                    ((*path, "content", at), part) for at, part in enumerate(block["content"]) if type(part) is dict
+                )
+
+    def image(self, part: Json) -> Image | None:
+        if part.get("type") != "image":
+            return None
+        source = as_object(part.get("source"))
+        if source.get("type") == "base64":
+            declared, data = as_text(source.get("media_type")), as_text(source.get("data"))
+            return Image(declared, data, 0, ("source", "data"), ("source", "media_type"))
+        return Image("", as_text(source.get("url")), -1, ("source", "url")) if source.get("type") == "url" else None
+
+    def reasoning(self, view: View) -> Iterator[Path]:
+        return (path for path, block in view.all_parts() if block.get("type") in ("thinking", "redacted_thinking"))
+
+    def drop_reasoning(self, draft: Draft, path: Path) -> None:
+        thinking_rules.drop_thinking(draft, path)
+
+    def compactions(self, view: View) -> Iterator[Path]:
+        return (path for path, block in view.all_parts() if block.get("type") == "compaction")
+
+    def declaration(self, name: str, description: str) -> Json:
+        return {"name": name, "description": description, "input_schema": {"type": "object", "properties": {}}}
+
     def new_result(self, call: Step, text: str) -> Json:
         toolset = {"toolset_name": call.raw["toolset_name"]} if call.raw.get("toolset_name") else {}
         return {"type": "tool_result", "tool_use_id": call.id, **toolset, "content": text}
@@ -110,9 +144,6 @@ class Messages(WireApi):
         if before["role"] == "user" and as_list(before["content"]):
             return between.index - 1, len(before["content"]) - 1
         return between.index - 1, WHOLE
-
-    def superseded_calls(self, view: View) -> Sequence[Step]:
-        return reader.superseded_calls(view)
 
     def visible(self, entry: Json) -> Json | None:
         return entry if reader.is_directive(entry) else visible_message(entry)

@@ -1,53 +1,26 @@
-"""Provider rules on the text, thinking and system messages of a Messages request."""
+"""Provider rules on the text and the system messages of a Messages request."""
 
 from collections.abc import Iterator
 from itertools import groupby
 
-from turngate.apis.messages.examples import claude
-from turngate.apis.messages.reader import is_directive
-from turngate.model.decoding import as_list, as_object, as_text
+from turngate.apis.messages.examples import claude, claude_round_trip, tool_result, tool_use
+from turngate.apis.messages.reader import is_directive, superseded
+from turngate.model.decoding import as_list, as_object, as_text, value_at
+from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say, text
-from turngate.model.findings import Fault, Json
-from turngate.model.fixes import STRANDED, drop_stranded_turn
-from turngate.model.rule import Context, Topic, rule
+from turngate.model.findings import Fault
+from turngate.model.fixes import NOTHING_SAID, STRANDED, removes
+from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
 from turngate.model.view import View
 
-_THOUGHT = {"type": "thinking", "thinking": "Clouds.", "signature": "c2lnbmVk"}
+_FALLBACK = {"type": "fallback", "from": {"model": "one"}, "to": {"model": "other"}}
 
 
-_THOUGHTFUL = claude(ASK, say("assistant", [_THOUGHT, text("Yes.")]), ASK)
-
-
-def blocks(view: View) -> Iterator[tuple[int, int, Json]]:
-    for index in view.structured:
-        for slot, block in enumerate(view.items[index]["content"]):
-            if type(block) is dict:
-                yield index, slot, block
-
-
-def _turns(view: View) -> Iterator[tuple[object, list[int]]]:
+def turns(view: View) -> Iterator[tuple[object, list[int]]]:
     """Each run of messages of one role, which the provider merges."""
     for role, indexes in groupby(range(len(view.items)), lambda index: view.items[index].get("role")):
         yield role, list(indexes)
-
-
-def _is_prefill(view: View, index: int) -> bool:
-    return index == len(view.items) - 1 and view.items[index].get("role") == "assistant"
-
-
-@rule(
-    Topic.CONTENT,
-    explanation="A text block is empty. A final assistant message, system text and the inside of results are exempt.",
-    remedy="Remove the block.",
-    bad=claude(say("user", [text(""), text("Hi")])),
-    good=claude(say("user", [text("Hi")])),
-    evidence="Quoted error: https://github.com/vercel/ai/issues/5576",
-)
-def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
-    for index, slot, block in blocks(view):
-        if block.get("text") == "" and block.get("type") == "text" and not _is_prefill(view, index):
-            yield Fault(("messages", index, "content", slot, "text"), "this text block is empty.")
 
 
 @rule(
@@ -57,36 +30,27 @@ def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
     bad=claude(say("user", [text("\n")])),
     good=claude(say("user", [text("\n"), text("Hi")])),
     evidence="A live probe: https://github.com/LibreChat-AI/agents/pull/124",
+    errors=("text content blocks must contain non-whitespace text",),
 )
 def whitespace_only_message(view: View, context: Context) -> Iterator[Fault]:
     def blank(index: int) -> bool:
-        content = as_list(view.items[index].get("content"))
-        return bool(content) and all(
-            block.get("type") == "text" and as_text(block.get("text")).isspace() for block in map(as_object, content)
-        )
+        content = view.items[index].get("content")
+        blocks = [text(content)] if type(content) is str else list(map(as_object, as_list(content)))
+        return bool(blocks) and all(one.get("type") == "text" and as_text(one.get("text")).isspace() for one in blocks)
 
-    if any(as_text(block.get("text")).isspace() for _, _, block in blocks(view)):
-        for _, indexes in _turns(view):
-            if all(map(blank, indexes)):
-                yield Fault(("messages", indexes[0], "content"), "this turn holds nothing but whitespace.")
+    for _, indexes in turns(view):
+        if all(map(blank, indexes)) and not (view.paused and indexes[-1] == len(view.items) - 1):
+            plain = any(type(view.items[index]["content"]) is str for index in indexes)  # No refusal is on record.
+            yield Fault(("messages", indexes[0], "content"), "this turn holds nothing but whitespace.", mild=plain)
 
 
-@rule(
-    Topic.CONTENT,
-    explanation="A user turn has empty content. An empty assistant turn before the end is a warning.",
-    remedy="Give the message some content, or remove it.",
-    bad=claude(say("user", "")),
-    good=claude(),
-    evidence="Quoted error: https://github.com/anthropics/claude-code/issues/6774",
-)
-def empty_message_content(view: View, context: Context) -> Iterator[Fault]:
-    if all(message.get("content") for message in view.items):
-        return
-    for role, indexes in _turns(view):
-        empty = [index for index in indexes if not view.items[index].get("content") and not _is_prefill(view, index)]
-        if empty and role in ("user", "assistant"):
-            mild = role == "assistant" or len(empty) < len(indexes)
-            yield Fault(("messages", empty[0], "content"), f"this {role} message is empty.", mild=mild)
+@whitespace_only_message.fix("Drops an assistant's message. A user's gets a short note.")
+def _mend_blank(draft: Draft, fault: Fault) -> str | None:
+    if draft.at(fault.path[:2])["role"] == "assistant":
+        draft.remove(fault.path[:2])
+        return "dropped the blank message."
+    draft.set(fault.path, [text(NOTHING_SAID)])
+    return "wrote a note in the blank message."
 
 
 @rule(
@@ -98,19 +62,42 @@ def empty_message_content(view: View, context: Context) -> Iterator[Fault]:
     bad=claude(ASK, say("assistant", "It is ")),
     good=claude(ASK, say("assistant", "It is")),
     evidence="Quoted error: https://github.com/tailcallhq/forgecode/issues/1872",
+    errors=("final assistant content cannot end with trailing whitespace",),
+    fixes=[STRANDED],
 )
 def prefill_trailing_whitespace(view: View, context: Context) -> Iterator[Fault]:
-    index = len(view.items) - 1
-    if (
-        view.items
-        and not view.paused
-        and _is_prefill(view, index)
-        and as_text(view.api.last_part(view.items[index]).get("text"))[-1:].isspace()
-    ):
-        yield Fault(("messages", index, "content"), "the final assistant text ends in whitespace.", subject="end")
+    is_prefill = bool(view.items) and view.items[-1].get("role") == "assistant" and not view.paused
+    if is_prefill and as_text(view.api.last_part(view.items[-1]).get("text"))[-1:].isspace():
+        mild = bool(view.body.get("fallback_credit_token"))  # The SDK's notes say to strip it, and its code does not.
+        path = ("messages", len(view.items) - 1, "content")
+        yield Fault(path, "the final assistant text ends in whitespace.", mild=mild, subject="end")
 
 
-prefill_trailing_whitespace.fix_all(STRANDED, aftermath=True)(drop_stranded_turn)
+@prefill_trailing_whitespace.fix("Strips the end of the text.")
+def _strip(draft: Draft, fault: Fault) -> str | None:
+    content = draft.at(fault.path)
+    path = fault.path if type(content) is str else (*fault.path, len(content) - 1, "text")
+    draft.set(path, draft.at(path).rstrip())
+    return "stripped the end of the text."
+
+
+def _mend_system_message(draft: Draft, fault: Fault) -> str | None:
+    """Moving later text to the top would change the prefix of every turn before it."""
+    index, message = int(fault.path[1]), draft.at(fault.path[:2])
+    content, system = message.get("content"), draft.at(("system",))
+    if not content or any(as_object(block).get("type") != "text" for block in as_list(content)):
+        return None
+    if index:
+        draft.set(fault.path[:2], {"role": "user", "content": content})
+        return "sent this as a user message."
+    draft.set(("system",), [block for one in (system, content) if one for block in as_list(one) or [text(one)]])
+    draft.remove_entry(index)
+    return "moved this to the top-level system field."
+
+
+_MOVES = Fix(
+    "Moves an opening message to `system`, and sends a later one as the user's.", one_by_one(_mend_system_message)
+)
 
 
 @rule(
@@ -120,6 +107,8 @@ prefill_trailing_whitespace.fix_all(STRANDED, aftermath=True)(drop_stranded_turn
     bad=claude(ASK, say("system", "Be brief."), model="claude-haiku-4-5"),
     good=claude(model="claude-haiku-4-5", system="Be brief."),
     evidence="Quoted error: https://github.com/anthropics/claude-code/issues/61242",
+    errors=("Unexpected role system", "role system is not supported on this model"),
+    fixes=[_MOVES],
 )
 def system_role_unsupported_model(view: View, context: Context) -> Iterator[Fault]:
     for index, message in enumerate(view.items):
@@ -137,12 +126,14 @@ def system_role_unsupported_model(view: View, context: Context) -> Iterator[Faul
     bad=claude(say("system", "Be brief."), ASK),
     good=claude(ASK, say("system", "Be brief.")),
     evidence="https://platform.claude.com/docs/en/build-with-claude/mid-conversation-system-messages",
+    errors=("role system must follow", "role system must precede", "use the top-level system parameter"),
+    fixes=[_MOVES],
 )
 def system_message_placement(view: View, context: Context) -> Iterator[Fault]:
     items = view.items
     if view.server_state or all(message.get("role") != "system" for message in items):
         return
-    for role, indexes in _turns(view):
+    for role, indexes in turns(view):
         first, after = indexes[0], indexes[-1] + 1
         if role != "system" or all(is_directive(items[index]) or not items[index].get("content") for index in indexes):
             continue
@@ -152,39 +143,53 @@ def system_message_placement(view: View, context: Context) -> Iterator[Fault]:
         ):
             yield Fault(("messages", first, "role"), "this system message does not follow a user turn.")
         elif after < len(items) and items[after].get("role") != "assistant":
-            yield Fault(("messages", first, "role"), "this system message is not followed by an assistant turn.")
-
-
-system_message_placement.fix_all(STRANDED, aftermath=True)(drop_stranded_turn)
-
-
-@rule(
-    Topic.CONTENT,
-    explanation="A thinking block lacks its `signature` or its `thinking` field. Empty thinking text is valid.",
-    remedy="Send the block back exactly as it came, or remove it.",
-    bad=claude(ASK, say("assistant", [{"type": "thinking", "thinking": "Clouds."}, text("Yes.")]), ASK),
-    good=_THOUGHTFUL,
-    evidence="Quoted error: https://github.com/langchain-ai/langchain/pull/29971",
-)
-def thinking_block_missing_field(view: View, context: Context) -> Iterator[Fault]:
-    for index, slot, block in blocks(view):
-        if block.get("type") == "thinking":
-            for key in ("signature", "thinking"):
-                if block.get(key) is None:
-                    yield Fault(("messages", index, "content", slot, key), f"this thinking block has no {key}.")
+            yield Fault(
+                ("messages", first, "role"),
+                "this system message is not followed by an assistant turn.",
+                mild=before.get("role") != "user" and view.api.last_part(before).get("type") == "compaction",
+            )
 
 
 @rule(
     Topic.CONTENT,
-    explanation="An assistant turn ends with a thinking block.",
-    remedy="Remove the block, or keep what followed it.",
-    bad=claude(ASK, say("assistant", [_THOUGHT]), ASK),
-    good=_THOUGHTFUL,
-    evidence="One quoted error: https://github.com/tailcallhq/forgecode/issues/2107",
+    needs="calls or results",
+    explanation="In an assistant's message, text follows a call. Anthropic takes that, and some servers that copy "
+    "its API do not.",
+    remedy="Put the calls last.",
+    bad=claude(ASK, say("assistant", [tool_use(), text("One moment.")]), say("user", [tool_result()])),
+    good=claude(*claude_round_trip()),
+    evidence="One project's mending code.",
+    errors=("tool_use ids were found without tool_result blocks", "tool call result does not follow tool call"),
 )
-def thinking_block_last(view: View, context: Context) -> Iterator[Fault]:
-    if "thinking" not in view.inner_keys:
+def text_after_tool_use(view: View, context: Context) -> Iterator[Fault]:
+    for call in view.calls:
+        if as_object(value_at(view.body, ("messages", call.index, "content", call.slot + 1))).get("type") == "text":
+            yield Fault(("messages", call.index, "content"), "text follows a call in this message.")
+
+
+@text_after_tool_use.fix("Moves the calls last, and keeps the rest in order.")
+def _calls_last(draft: Draft, fault: Fault) -> str | None:
+    draft.set(fault.path, sorted(draft.at(fault.path), key=lambda block: block.get("type") == "tool_use"))
+    return "moved the calls last."
+
+
+@rule(
+    Topic.CONTENT,
+    explanation="A `fallback` block is sent back by a request that does not use the feature, or the calls before it "
+    "are sent back without `resumption`.",
+    remedy="Leave out the block and the calls before it, or turn the feature on.",
+    bad=claude(ASK, say("assistant", [_FALLBACK, text("Yes.")]), ASK),
+    good=claude(ASK, say("assistant", [_FALLBACK, text("Yes.")]), ASK, fallbacks="default"),
+    evidence="The notes on the `fallback` block in the types of the anthropic SDK 2.25.0.",
+    errors=("Input tag fallback found", "tool_use ids were found without tool_result blocks"),
+    fixes=[removes("the block")],
+)
+def fallback_block_replayed(view: View, context: Context) -> Iterator[Fault]:
+    if "to" not in view.inner_keys or view.body.get("resumption") is not None:
         return
-    for role, indexes in _turns(view):
-        if role == "assistant" and view.api.last_part(view.items[indexes[-1]]).get("type") == "thinking":
-            yield Fault(("messages", indexes[-1], "content"), "this assistant turn ends with a thinking block.")
+    for call in superseded(view, context.pairing.pending):
+        yield Fault(view.path(call), f"the call {quote(call.id)} was made before another model took the turn over.")
+    if view.body.get("fallbacks") is None and "fallback" not in context.facts.beta:
+        for path, block in view.all_parts():
+            if block.get("type") == "fallback":
+                yield Fault(path, "this block belongs to a feature that the request does not use.")

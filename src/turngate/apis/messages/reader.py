@@ -19,29 +19,31 @@ def is_known(message: Json) -> bool:
     return message.get("role") in ("user", "assistant", "system") and all(kind in _BLOCKS for kind in kinds)
 
 
-def superseded_calls(view: View) -> list[Step]:
-    """The calls that stand before their turn's last `fallback` block."""
+def superseded(view: View, steps: list[Step]) -> list[Step]:
+    """Those of the steps that stand before their turn's last `fallback` block."""
     if "to" not in view.inner_keys:
         return []
-    last_fallback: dict[int, tuple[int, int]] = {}
-    turn, previous_role = -1, None
-    for index, message in enumerate(view.items):
-        if message.get("role") != previous_role:
-            turn, previous_role = index, message.get("role")
-        for slot, block in enumerate(as_list(message.get("content"))):
-            if as_object(block).get("type") == "fallback":
-                last_fallback[turn] = (index, slot)
-    return [call for call in view.calls if (call.index, call.slot) < last_fallback.get(call.turn, (-1, -1))]
+    boundary: dict[int, tuple[int, int]] = {}  # For each entry: the last such block of its turn.
+    last = (-1, -1)
+    for index, message in reversed(list(enumerate(view.items))):
+        slots = [
+            slot
+            for slot, block in enumerate(as_list(message.get("content")))
+            if as_object(block).get("type") == "fallback"
+        ]
+        last = max([last, *((index, slot) for slot in slots)]) if message.get("role") == "assistant" else (-1, -1)
+        boundary[index] = last
+    return [step for step in steps if (step.index, step.slot) < boundary[step.index]]
 
 
-def _read_resumption(view: View) -> None:
-    resumption = as_object(view.body.get("resumption"))
-    if resumption.get("type") != "enabled":
-        return
-    for call in superseded_calls(view):
+def _read_pauses(view: View) -> None:
+    """A turn that a fallback model took over keeps its skipped calls, also once `resumption` is off again."""
+    for call in superseded(view, [*view.calls, *view.unpaired]):
         call.optional = True
-    if resumption.get("token"):
-        view.paused = True
+    resumption = as_object(view.body.get("resumption"))
+    resumes = resumption.get("type") == "enabled" and bool(resumption.get("token"))
+    view.paused = resumes or type(view.body.get("compaction")) is dict
+    if resumes:
         last_turn = len(view.items)
         while last_turn and view.items[last_turn - 1].get("role") == "assistant":
             last_turn -= 1
@@ -50,7 +52,7 @@ def _read_resumption(view: View) -> None:
 
 
 def declares_wait_tool(view: View) -> bool:
-    return any(as_text(tool.spec.get("type")).startswith("wait_") for tool in view.tools)
+    return any(as_text(tool.spec.get("type")).startswith("wait_") for tool in (*view.tools, *view.inline_tools))
 
 
 def is_directive(message: Json) -> bool:
@@ -68,11 +70,10 @@ def read(view: View) -> None:
         name = view.text(("tools", position, "name"), tool.get("name"), required=own and bool(tool))
         view.tools.append(Tool(("tools", position), name, tool, "input_schema" if own else None))
     view.server_state = as_object(body.get("thread")).get("type") == "continue"
-    view.hidden_calls = view.server_state or declares_wait_tool(view)
     view.hidden_tools = view.server_state or bool(body.get("mcp_servers"))
     _read_messages(view)
-    view.paused = type(body.get("compaction")) is dict
-    _read_resumption(view)
+    view.hidden_calls = view.server_state or declares_wait_tool(view)
+    _read_pauses(view)
     _read_choice(view)
 
 
@@ -143,6 +144,7 @@ def _read_rare_block(view: View, index: int, slot: int, block: Json) -> None:
         view.unpaired.append(Step(RESULT, index, slot, block, as_text(block.get("tool_use_id"))))
     elif kind == "tool_addition":
         view.hidden_tools = True
+        view.supply(("messages", index, "content", slot), as_object(block.get("tool")).get("definition"))
     elif kind == "compaction":
         for change in map(as_object, as_list(block.get("tool_changes"))):
             if change.get("type") == "tool_addition":

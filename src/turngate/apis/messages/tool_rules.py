@@ -8,26 +8,17 @@ from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault
+from turngate.model.fixes import RELAXES_EVERY_TOOL, REPLACES_THE_PART, writes
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.schemas import nodes, tool_schemas
 from turngate.model.text import quote
 from turngate.model.view import CALL, RESULT, Step, View
 
 _WAIT = {"type": "wait_20261101", "name": "wait"}
-
-
 _SEARCH = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
-
-
 _HITS = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
-
-
 _SEARCHED = claude(ASK, say("assistant", [_SEARCH, _HITS, text("Yes.")]), ASK)
-
-
 _FROM_CODE = say("assistant", [tool_use(caller={"type": "code_execution_20260120", "tool_id": "srvtoolu_1"})])
-
-
 _MEMBER_CALL = say("assistant", [tool_use(name="screenshot", toolset_name="computer")])
 
 
@@ -57,7 +48,7 @@ def async_result_without_wait_tool(view: View, context: Context) -> Iterator[Fau
                 yield Fault(
                     view.path(step, "status"),
                     "a running result needs the wait tool.",
-                    mild=view.hidden_tools or bool(view.inline_tools),
+                    mild=view.hidden_tools,
                     subject=step.id,
                 )
 
@@ -76,6 +67,12 @@ def result_status_with_is_error(view: View, context: Context) -> Iterator[Fault]
             yield Fault(view.path(step, "status"), "this result has both status and is_error.", subject=step.id)
 
 
+@result_status_with_is_error.fix("Removes `is_error`.")
+def _keep_status(draft: Draft, fault: Fault) -> str | None:
+    draft.remove((*fault.path[:-1], "is_error"))
+    return "removed is_error."
+
+
 @rule(
     Topic.CONTENT,
     explanation="A result has `is_error: true` and empty content. Absent content is a warning.",
@@ -83,13 +80,21 @@ def result_status_with_is_error(view: View, context: Context) -> Iterator[Fault]
     bad=claude(*claude_round_trip(is_error=True, content="")),
     good=claude(*claude_round_trip(is_error=True, content="Timed out.")),
     evidence="Quoted error: https://github.com/bytedance/trae-agent/issues/230",
+    errors=("content cannot be empty if is_error is true",),
+    fixes=[writes("a short error text")],
 )
 def error_result_empty(view: View, context: Context) -> Iterator[Fault]:
     for step in _results(view, "is_error"):
         content = step.raw.get("content")
         if step.raw.get("is_error") is True and not content:
             problem = f"the error result for {quote(step.id)} is empty."
-            yield Fault(view.path(step, "content"), problem, mild=content is None, subject=step.id)
+            yield Fault(
+                view.path(step, "content"),
+                problem,
+                mild=content is None,
+                subject=step.id,
+                detail="The tool failed, and gave no message.",
+            )
 
 
 @rule(
@@ -101,6 +106,7 @@ def error_result_empty(view: View, context: Context) -> Iterator[Fault]:
     bad=claude(ASK, say("assistant", [_SEARCH]), ASK),
     good=_SEARCHED,
     evidence="https://platform.claude.com/docs/en/agents-and-tools/tool-use/server-tools",
+    errors=("was found without a corresponding ... _tool_result block",),
 )
 def server_tool_use_without_result(view: View, context: Context) -> Iterator[Fault]:
     if not view.unpaired:
@@ -110,7 +116,7 @@ def server_tool_use_without_result(view: View, context: Context) -> Iterator[Fau
     answered = {step.id: step.index for step in view.unpaired if step.kind == RESULT}
     for step in view.unpaired:
         known = step.raw["type"] in ("server_tool_use", "mcp_tool_use")
-        if known and answered.get(step.id, -1) < step.index < last_spoken:
+        if known and not step.optional and answered.get(step.id, -1) < step.index < last_spoken:
             yield Fault(
                 view.path(step), f"the server tool call {quote(step.id)} has no result.", subject=step.id, detail=step
             )
@@ -119,7 +125,8 @@ def server_tool_use_without_result(view: View, context: Context) -> Iterator[Fau
 @server_tool_use_without_result.fix("Drops the call.", order=7)
 def _drop_cut_off_call(draft: Draft, fault: Fault) -> str | None:
     call: Step = fault.detail
-    if call.name == "code_execution":  # The calls that it made name this block, so it has to stay.
+    callers = (as_object(step.raw.get("caller")).get("tool_id") for step in (*draft.view.calls, *draft.view.unpaired))
+    if call.id in callers:  # The calls that its code made name this block, so it has to stay.
         return None
     draft.remove_step(call)
     return f"dropped the cut-off call {quote(call.id)}."
@@ -133,6 +140,8 @@ def _drop_cut_off_call(draft: Draft, fault: Fault) -> str | None:
     bad=claude(ASK, say("assistant", [_HITS, text("Yes.")]), ASK),
     good=_SEARCHED,
     evidence="Quoted error: https://github.com/anthropics/claude-code/issues/64383",
+    errors=("must have a corresponding server_tool_use block",),
+    fixes=[REPLACES_THE_PART],
 )
 def server_result_without_use(view: View, context: Context) -> Iterator[Fault]:
     called: set[str] = set()
@@ -176,21 +185,33 @@ def programmatic_result_constraints(view: View, context: Context) -> Iterator[Fa
     bad=claude(tools=[claude_tool(defer_loading=True)]),
     good=claude(tools=[claude_tool(defer_loading=True), claude_tool("find_tools")]),
     evidence="https://platform.claude.com/docs/en/agents-and-tools/tool-use/tool-search-tool",
+    errors=("All tools cannot be deferred", "Tool reference ... not found", "cannot have both defer_loading"),
 )
 def deferred_tool_constraints(view: View, context: Context) -> Iterator[Fault]:
     if view.hidden_tools or view.inline_tools:
         return
     deferred = [tool for tool in view.tools if tool.spec.get("defer_loading") is True]
     if deferred and len(deferred) == len(view.tools):
-        yield Fault(("tools",), "every tool is deferred.")
+        yield Fault(("tools",), "every tool is deferred.", detail=(*deferred[0].path, "defer_loading"))
     for tool in deferred:
         if tool.spec.get("cache_control") is not None:
-            yield Fault((*tool.path, "cache_control"), "a deferred tool cannot be cached.")
+            yield Fault(path := (*tool.path, "cache_control"), "a deferred tool cannot be cached.", detail=path)
     declared = {tool.name for tool in view.tools}
-    for step in _results(view):
-        for part in map(as_object, as_list(step.raw.get("content"))):
-            if part.get("type") == "tool_reference" and (name := as_text(part.get("tool_name"))) not in declared:
-                yield Fault(view.path(step, "content"), f"this result refers to the undeclared tool {quote(name)}.")
+    for path, part in view.all_parts():
+        if part.get("type") == "tool_reference" and (name := as_text(part.get("tool_name"))) not in declared:
+            yield Fault(path[:-1], f"this result refers to the undeclared tool {quote(name)}.", detail=path)
+
+
+@deferred_tool_constraints.fix("Loads the first tool at once, removes the cache marker, or says that the tool is gone.")
+def _undefer(draft: Draft, fault: Fault) -> str | None:
+    if fault.detail[0] == "tools":
+        draft.remove(fault.detail)
+        return f"removed {fault.detail[-1]}."
+    draft.set(
+        fault.detail,
+        text(f"(The tool {quote(as_text(draft.at(fault.detail).get('tool_name')))} is no longer available.)"),
+    )
+    return "put a note in place of the reference."
 
 
 @rule(
@@ -200,6 +221,7 @@ def deferred_tool_constraints(view: View, context: Context) -> Iterator[Fault]:
     bad=claude(ASK, _MEMBER_CALL, say("user", [tool_result()])),
     good=claude(ASK, _MEMBER_CALL, say("user", [tool_result(toolset_name="computer")])),
     evidence="The tool runner of the anthropic SDK 2.25.0.",
+    fixes=[writes("the call's `toolset_name`")],
 )
 def toolset_name_mismatch(view: View, context: Context) -> Iterator[Fault]:
     for call, result in context.pairing.answers:
@@ -208,7 +230,9 @@ def toolset_name_mismatch(view: View, context: Context) -> Iterator[Fault]:
             problem = (
                 f"the call {quote(call.id)} belongs to the toolset {quote(wanted)}, and its result does not say so."
             )
-            yield Fault(view.path(result, "toolset_name"), problem, related=(call.index,), subject=call.id)
+            yield Fault(
+                view.path(result, "toolset_name"), problem, related=(call.index,), subject=call.id, detail=wanted
+            )
 
 
 @rule(
@@ -218,6 +242,7 @@ def toolset_name_mismatch(view: View, context: Context) -> Iterator[Fault]:
     bad=claude(tools=[claude_tool(f"tool_{number}", strict=True) for number in range(21)]),
     good=claude(tools=[claude_tool(strict=True)]),
     evidence="Recorded 400s from Anthropic.",
+    fixes=[RELAXES_EVERY_TOOL],
 )
 def strict_tool_limits(
     view: View, context: Context, *, most_tools: int, most_optional: int, most_unions: int

@@ -5,15 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from turngate.apis import paths
-from turngate.apis.responses import item_rules, reader, tool_rules
+from turngate.apis.responses import id_rules, item_rules, reader, tool_rules
 from turngate.apis.responses.replies import ResponsesReplies
 from turngate.apis.responses.writer import ResponsesWriter
+from turngate.model import images
 from turngate.model.decoding import as_list, as_object, as_text, without
-from turngate.model.findings import Fault, Json, Level
+from turngate.model.draft import Draft
+from turngate.model.findings import Fault, Json, Level, Path
+from turngate.model.pairing import Interruption
 from turngate.model.projection import visible_message
 from turngate.model.route import Route
 from turngate.model.rule import rules_in
-from turngate.model.view import Step, View
+from turngate.model.view import RESULT, Image, Step, View
 from turngate.model.wire_api import Likeness, WireApi
 
 _ROUTE = re.compile(paths.OWNER + r"/responses\Z")
@@ -29,7 +32,7 @@ class Responses(WireApi):
     short_title = "Responses"
     position = 2
     usual_path = "/v1/responses"
-    rules = rules_in(tool_rules, item_rules)
+    rules = rules_in(tool_rules, id_rules, item_rules)
     replies = ResponsesReplies()
     writer = ResponsesWriter()
     contract_levels: ClassVar[Mapping[str, Level]] = {"duplicate_tool_result": "warn"}  # No refusal is on record.
@@ -39,6 +42,16 @@ class Responses(WireApi):
     result_form = "an output item with this call_id"
     token_limits = ("max_output_tokens",)
     output_formats = (("text", "format"),)
+    reply_format = (("text", "format"), ("background",))
+    essential_fields = (
+        "instructions",
+        "previous_response_id",
+        "conversation",
+        "prompt",
+        "agent",
+        "agent_reference",
+        "type",
+    )
 
     def match(self, path: str) -> Route | None:
         folded = path.casefold()
@@ -69,8 +82,51 @@ class Responses(WireApi):
     def id_keys(self, step: Step) -> tuple[str, ...]:
         return ("call_id",)
 
+    def name_keys(self, call: Step) -> tuple[str, ...] | None:
+        return ("name",) if call.raw["type"] in _OUTPUT_TYPES else None
+
+    def arguments_keys(self, call: Step) -> tuple[str, ...] | None:
+        return ("arguments",) if call.raw["type"] == "function_call" else None
+
+    def all_parts(self, view: View) -> Iterator[tuple[Path, Json]]:
+        yield from super().all_parts(view)
+        for step in view.steps:
+            if step.kind == RESULT and step.raw["type"] in _OUTPUT_TYPES.values():
+                for slot, part in enumerate(as_list(step.raw.get("output"))):
+                    if type(part) is dict:
+                        yield ("input", step.index, "output", slot), part
+
+    def image(self, part: Json) -> Image | None:
+        if part.get("type") != "input_image" or part.get("file_id") or type(part.get("image_url")) is dict:
+            return None
+        return images.from_url(as_text(part.get("image_url")), ("image_url",))
+
+    def reasoning(self, view: View) -> Iterator[Path]:
+        return (("input", index) for index, item in enumerate(view.items) if item.get("type") == "reasoning")
+
+    def drop_reasoning(self, draft: Draft, path: Path) -> None:
+        id_rules.drop_reasoning(draft, int(path[1]))
+
+    def compactions(self, view: View) -> Iterator[Path]:
+        return (
+            ("input", index)
+            for index, item in enumerate(view.items)
+            if as_text(item.get("type")).startswith("compaction")
+        )
+
+    def text_part(self, text: str, *, by_assistant: bool = False) -> Json:
+        return {"type": "output_text" if by_assistant else "input_text", "text": text}
+
+    def declaration(self, name: str, description: str) -> Json:
+        return {
+            "type": "function",
+            "name": name,
+            "description": description,
+            "parameters": {"type": "object", "properties": {}},
+        }
+
     def is_assistants(self, entry: Json) -> bool:
-        return _needs_its_reasoning(entry) or entry.get("type") == "reasoning"
+        return reader.is_generated(entry) or entry.get("type") == "reasoning"
 
     def choice_faults(self, view: View, forms: Sequence[str]) -> Iterator[Fault]:
         choice = as_object(view.body.get("tool_choice"))
@@ -89,6 +145,19 @@ class Responses(WireApi):
     def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
         return [self.message("assistant", note), {**without(call.raw, "id"), "call_id": new_id}]
 
+    def join_split_turns(self, draft: Draft, interruptions: Mapping[int, Interruption]) -> Iterator[int]:
+        """One reply may hold a call and then a message. Its message goes first, and the results stay where they are."""
+        items = draft.view.items
+        for turn, (between, late) in interruptions.items():
+            said = range(between.index, late[0][1].index)
+            if reader.is_generated(items[between.index - 1]) and all(
+                items[at].get("role") == "assistant" for at in said
+            ):
+                draft.insert(("input", turn), *items[said.start : said.stop])
+                for index in said:
+                    draft.remove_entry(index)
+                yield turn
+
     def stranded(self, view: View, dropped_calls: Sequence[int]) -> Iterator[int]:
         """Reasoning goes with a dropped call, unless an item that was generated with it stays and needs it."""
         items, dropped = view.items, set(dropped_calls)
@@ -98,7 +167,7 @@ class Responses(WireApi):
                 first -= 1
             while first < index and after in dropped:
                 after += 1
-            if after == len(items) or not _needs_its_reasoning(items[after]):
+            if after == len(items) or not reader.is_generated(items[after]):
                 yield from range(first, index)
 
     def visible(self, entry: Json) -> Json | None:
@@ -107,10 +176,6 @@ class Responses(WireApi):
         if entry.get("type") not in (None, "message") or entry.get("role") is None:
             return entry
         return visible_message(without(entry, "id"))  # OpenAI refuses a stored message whose reasoning item is gone.
-
-
-def _needs_its_reasoning(item: Json) -> bool:
-    return item.get("role") == "assistant" or as_text(item.get("type")).endswith("_call")
 
 
 API = Responses()

@@ -1,38 +1,22 @@
-"""Provider rules on the input items and the server-side state of a Responses request."""
+"""Provider rules on the types and fields of Responses items."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from turngate.apis.responses.examples import FUNCTION, OUTPUT, function_call, responses
-from turngate.apis.responses.reader import is_known, is_reference
-from turngate.model.decoding import as_list, as_object, as_text
+from turngate.apis.responses.reader import is_known
+from turngate.model.decoding import as_list, as_object, as_text, encode, without
+from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say
-from turngate.model.findings import Fault, Json
+from turngate.model.findings import Fault
+from turngate.model.fixes import DROPS_REASONING, REPLACES_THE_PART, removes, replace_part, writes
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import quote
 from turngate.model.view import View
 
 _GOOD = responses(ASK, function_call(id="fc_1"), OUTPUT)
-
-
 _THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": []}
-
-
 _SHELL = {"type": "shell_call", "call_id": "call_1", "action": {"commands": ["date"]}}
-
-
 _FOUND = {"type": "tool_search_output", "execution": "server", "tools": [{**FUNCTION, "defer_loading": True}]}
-
-
-_ID_PREFIXES = {"function_call": "fc", "message": "msg", "reasoning": "rs"}
-_RESPONSE_ID = re.compile(r"resp[A-Za-z0-9_-]*")
-
-
-def _ids(view: View) -> Iterator[tuple[int, Json, str]]:
-    if "id" in view.item_keys:
-        for index, item in enumerate(view.items):
-            if type(item.get("id")) is str:
-                yield index, item, item["id"]
 
 
 @rule(
@@ -53,102 +37,13 @@ def other_call_without_output(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.CONTENT,
-    explanation="An item's `id` lacks the prefix of its type: `fc`, `msg` or `rs`. Most often a `call_id` was copied "
-    "into it, or the item came from another provider.",
-    remedy="Leave the id out, or send the one that the provider gave.",
-    bad=responses(ASK, function_call(id="call_1"), OUTPUT),
-    good=_GOOD,
-    evidence="Quoted error: https://github.com/nodetool-ai/nodetool/pull/4252",
-)
-def item_id_prefix(view: View, context: Context) -> Iterator[Fault]:
-    for index, item, item_id in _ids(view):
-        kind = as_text(item.get("type")) or ("message" if item.get("role") else "")
-        prefix = _ID_PREFIXES.get(kind, "")
-        if not item_id.startswith(prefix):
-            yield Fault(("input", index, "id"), f'the id {quote(item_id)} of a {kind} must start with "{prefix}".')
-
-
-@rule(
-    Topic.CONTENT,
-    explanation="An item's `id` is over 64 characters long, as some gateways' ids are.",
-    remedy="Leave the id out.",
-    bad=responses(ASK, function_call(id="fc_" + "1" * 62), OUTPUT),
-    good=_GOOD,
-    evidence="Quoted error: https://github.com/openclaw/openclaw/pull/43315",
-)
-def item_id_length(view: View, context: Context, *, limit: int) -> Iterator[Fault]:
-    for index, _, item_id in _ids(view):
-        if len(item_id) > limit:
-            problem = f"the id has {len(item_id)} characters, and this provider takes {limit}."
-            yield Fault(("input", index, "id"), problem, mild=not is_known(view.items[index]))
-
-
-@rule(
-    Topic.CONTENT,
-    echo=True,
-    explanation="Two input items have the same `id`.",
-    remedy="Send each item once.",
-    bad=responses(ASK, _THOUGHT, _THOUGHT, function_call(id="fc_1"), OUTPUT),
-    good=responses(ASK, _THOUGHT, function_call(id="fc_1"), OUTPUT),
-    evidence="Quoted error: https://github.com/MacPaw/OpenAI/issues/432",
-)
-def duplicate_item_id(view: View, context: Context) -> Iterator[Fault]:
-    seen: dict[str, int] = {}
-    for index, _, item_id in _ids(view):
-        first = seen.setdefault(item_id, index)
-        if first != index:
-            problem = f"the id {quote(item_id)} is also that of {view.at(first)}."
-            yield Fault(
-                ("input", index, "id"),
-                problem,
-                mild=not (is_known(view.items[index]) and is_known(view.items[first])),
-                related=(first,),
-                subject=item_id,
-            )
-
-
-@rule(
-    Topic.CONTENT,
-    explanation="A reasoning item with an `id` is followed by a user message, or by an assistant's item without an "
-    "`id`. The provider wants the item that was generated with it, and checks that against its own records.",
-    remedy="Keep the next item with its id, or remove the reasoning item.",
-    bad=responses(ASK, _THOUGHT, ASK),
-    good=responses(ASK, _THOUGHT, function_call(id="fc_1"), OUTPUT),
-    evidence="A recorded 400 from OpenAI.",
-)
-def reasoning_without_follower(view: View, context: Context) -> Iterator[Fault]:
-    for index, item, item_id in _ids(view):
-        if item.get("type") == "reasoning" and index + 1 < len(view.items):
-            after = view.items[index + 1]
-            generated = after.get("role") == "assistant" or after.get("type") == "function_call"
-            if after.get("role") == "user" or (generated and after.get("id") is None):
-                problem = f"the reasoning item {quote(item_id)} lacks the item that was generated with it."
-                yield Fault(("input", index), problem, subject=item_id)
-
-
-@rule(
-    Topic.CONTENT,
-    explanation="With `store: false`, the input refers to an item by id alone. The provider answers 404 unless an "
-    "earlier request stored it.",
-    remedy='Send the whole item. For reasoning, ask for "reasoning.encrypted_content" in include.',
-    bad=responses(ASK, {"type": "item_reference", "id": "msg_1"}, store=False),
-    good=responses(ASK, {"type": "item_reference", "id": "msg_1"}),
-    evidence="Quoted error: https://github.com/vercel/ai/issues/7543",
-)
-def unstored_item_reference(view: View, context: Context) -> Iterator[Fault]:
-    if view.body.get("store") is False:
-        for index, item, item_id in _ids(view):
-            if is_reference(item) or (item.get("type") == "reasoning" and not item.get("encrypted_content")):
-                yield Fault(("input", index, "id"), f"store is false, so {quote(item_id)} may not be found.")
-
-
-@rule(
-    Topic.CONTENT,
     explanation="A replayed reasoning item has `status: null`, as a model dump gives it. Refused until March 2026.",
     remedy="Leave null fields out, with exclude_none=True for instance.",
     bad=responses(ASK, {**_THOUGHT, "status": None}, function_call(id="fc_1"), OUTPUT),
     good=_GOOD,
     evidence="Quoted error: https://github.com/openai/openai-python/issues/3008",
+    errors=("Unknown parameter: input[ ... ].status",),
+    fixes=[removes("the field")],
 )
 def reasoning_status_null(view: View, context: Context) -> Iterator[Fault]:
     for index, item in enumerate(view.items):
@@ -158,30 +53,77 @@ def reasoning_status_null(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.CONTENT,
-    explanation="`previous_response_id` is none of the provider's ids: a framework's own marker, or a template that "
-    "was not filled in.",
-    remedy="Send the id of an earlier response, or leave the field out.",
-    bad=responses(previous_response_id="resp_{{last.id}}"),
-    good=responses(previous_response_id="resp_1"),
-    evidence="Quoted error: https://github.com/ProjectTech4DevAI/kaapi-backend/issues/317",
+    explanation="A replayed item lacks a field that the provider requires: a reasoning item its `summary`, or a "
+    "hosted call its `id`.",
+    remedy="Store each item whole.",
+    bad=responses(ASK, {"type": "reasoning", "encrypted_content": "gAAAA"}, ASK),
+    good=responses(ASK, {"type": "reasoning", "summary": [], "encrypted_content": "gAAAA"}, ASK),
+    evidence="Quoted errors in public reports; both are required in the types of the openai SDK.",
+    errors=("Missing required parameter: input[ ... ].summary", "Missing required parameter: input[ ... ].id"),
+    fixes=[writes("an empty summary"), REPLACES_THE_PART],
 )
-def previous_response_id_format(view: View, context: Context) -> Iterator[Fault]:
-    value = as_text(view.body.get("previous_response_id"))
-    if value and not _RESPONSE_ID.fullmatch(value):
-        yield Fault(("previous_response_id",), 'the id must start with "resp" and hold only letters, digits, _ and -.')
+def item_field_missing(view: View, context: Context) -> Iterator[Fault]:
+    for index, item in enumerate(view.items):
+        kind = item.get("type")
+        if kind == "reasoning" and item.get("summary") is None:
+            yield Fault(("input", index, "summary"), "this reasoning item has no summary.", detail=[])
+        elif kind in ("web_search_call", "file_search_call", "image_generation_call") and item.get("id") is None:
+            yield Fault(("input", index), f"this {kind} has no id.")
 
 
 @rule(
     Topic.CONTENT,
-    explanation="Both `previous_response_id` and `conversation` are set.",
-    remedy="Keep one of them.",
-    bad=responses(previous_response_id="resp_1", conversation="conv_1"),
-    good=responses(conversation="conv_1"),
-    evidence="The OpenAI specification: https://github.com/openai/openai-openapi",
+    explanation="A reasoning item holds plain `content`, or ciphertext that is not OpenAI's. Another provider made it.",
+    remedy="Leave other providers' reasoning out.",
+    bad=responses(
+        ASK, {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "Hm."}]}, ASK
+    ),
+    good=responses(ASK, {"type": "reasoning", "summary": [], "encrypted_content": "gAAAA"}, ASK),
+    evidence="Public reports, and the mending code of other projects.",
+    errors=("content: array too long. Expected an array with maximum length 0",),
+    fixes=[DROPS_REASONING],
 )
-def previous_response_with_conversation(view: View, context: Context) -> Iterator[Fault]:
-    if view.body.get("previous_response_id") is not None and view.body.get("conversation") is not None:
-        yield Fault(("conversation",), "conversation cannot be used together with previous_response_id.")
+def reasoning_foreign(view: View, context: Context) -> Iterator[Fault]:
+    for index, item in enumerate(view.items):
+        sealed = as_text(item.get("encrypted_content"))
+        if item.get("type") == "reasoning" and (item.get("content") or not "gAAAA".startswith(sealed[:5])):
+            yield Fault(("input", index), "another provider made this reasoning.")
+
+
+@rule(
+    Topic.CONTENT,
+    explanation="An item is of a type that only OpenAI's own servers take, such as a tool search or a custom tool's "
+    "call.",
+    remedy="Leave such items out for this provider, or send them as function calls.",
+    bad=responses(ASK, _FOUND, model="kimi-k3"),
+    good=responses(model="kimi-k3"),
+    evidence="Public reports, and the mending code of other projects.",
+    errors=(
+        "did not match any variant of untagged enum ModelInput",
+        "unsupported ... item type",
+        "unknown ... item type",
+        "custom_tool_call",
+    ),
+)
+def item_type_unsupported(view: View, context: Context, *, refused: Sequence[str]) -> Iterator[Fault]:
+    for index, item in enumerate(view.items):
+        if item.get("type") in refused:
+            yield Fault(("input", index), f"this provider may not take an item of type {quote(item['type'])}.")
+
+
+@item_type_unsupported.fix(
+    "Makes a function's of a custom tool's call and output, and puts other items into words.", lossy=True
+)
+def _translate(draft: Draft, fault: Fault) -> str | None:
+    item = without(draft.at(fault.path), "id")
+    if item["type"] == "custom_tool_call":
+        arguments = encode({"input": item.get("input")}).decode()
+        draft.set(fault.path, {**without(item, "input"), "type": "function_call", "arguments": arguments})
+    elif item["type"] == "custom_tool_call_output":
+        draft.set(fault.path, {**item, "type": "function_call_output"})
+    else:
+        return replace_part(draft, fault)
+    return "made a function's of this."
 
 
 @rule(
@@ -191,6 +133,7 @@ def previous_response_with_conversation(view: View, context: Context) -> Iterato
     bad=responses(ASK, say("assistant", "", tool_calls=[{"id": "call_1"}])),
     good=_GOOD,
     evidence="Quoted error: https://github.com/openai/openai-python/issues/2677",
+    errors=("Unknown parameter: input[ ... ].tool_calls", "Invalid value: tool. Supported values are"),
 )
 def chat_shaped_message(view: View, context: Context) -> Iterator[Fault]:
     for index, item in enumerate(view.items):
@@ -202,20 +145,45 @@ def chat_shaped_message(view: View, context: Context) -> Iterator[Fault]:
             yield Fault(("input", index, "role"), 'the Responses API has no role "tool".')
 
 
+@chat_shaped_message.fix("Rewrites the message as calls, or as an output.", order=0)
+def _rewrite_as_items(draft: Draft, fault: Fault) -> str | None:
+    path, item = fault.path[:2], draft.at(fault.path[:2])
+    if fault.path[2] == "role":
+        draft.set(
+            path, {"type": "function_call_output", "call_id": item.get("tool_call_id"), "output": item.get("content")}
+        )
+        return "rewrote this as an output."
+    made = [
+        {"type": "function_call", "call_id": call.get("id"), **as_object(call.get("function"))}
+        for call in map(as_object, as_list(item["tool_calls"]))
+    ]
+    draft.insert(("input", int(path[1]) + 1), *made)
+    draft.remove(fault.path if item.get("content") else path)
+    return "rewrote these calls as items."
+
+
 @rule(
     Topic.CONTENT,
-    explanation="An assistant message has an `input_text` part.",
+    explanation="A text part has the type of another role or API: `input_text` from the assistant. `output_text` "
+    "from anyone else, and Chat's `text`, are warnings.",
     remedy='Use the type "output_text", or plain string content.',
     bad=responses(ASK, say("assistant", [{"type": "input_text", "text": "Yes."}]), ASK),
     good=responses(ASK, say("assistant", "Yes."), ASK),
     evidence="Quoted error: https://github.com/jeremychone/rust-genai/pull/119",
+    errors=(
+        "Invalid value: input_text. Supported values are",
+        "Invalid value: output_text. Supported values are",
+        "Invalid value: text. Supported values are",
+    ),
+    fixes=[writes("the type that fits the role")],
 )
 def content_part_role_mismatch(view: View, context: Context) -> Iterator[Fault]:
-    for index in view.structured:
-        if view.items[index]["role"] == "assistant":
-            for slot, part in enumerate(as_list(view.items[index].get("content"))):
-                if as_object(part).get("type") == "input_text":
-                    yield Fault(("input", index, "content", slot, "type"), "an assistant message has input_text.")
+    for path, part in view.all_parts():
+        by_assistant, kind = view.items[int(path[1])].get("role") == "assistant", part.get("type")
+        fitting = "output_text" if by_assistant else "input_text"
+        if kind != fitting and kind in ("input_text", "output_text", "text"):
+            problem = f"{'an assistant message' if by_assistant else 'this entry'} has {kind}."
+            yield Fault((*path, "type"), problem, mild=kind != "input_text", detail=fitting)
 
 
 @rule(
@@ -225,6 +193,7 @@ def content_part_role_mismatch(view: View, context: Context) -> Iterator[Fault]:
     bad=responses(ASK, _FOUND, function_call(), OUTPUT),
     good=responses(ASK, _FOUND, function_call(namespace="get_weather"), OUTPUT),
     evidence="Quoted error: https://github.com/dust-tt/dust/pull/31323",
+    errors=("Missing namespace for function_call",),
 )
 def call_missing_namespace(view: View, context: Context) -> Iterator[Fault]:
     loaded = {
@@ -237,3 +206,45 @@ def call_missing_namespace(view: View, context: Context) -> Iterator[Fault]:
         for call in view.calls:
             if call.name in loaded and call.raw.get("namespace") is None:
                 yield Fault(view.path(call, "namespace"), f"the call to {quote(call.name)} has lost its namespace.")
+
+
+@rule(
+    Topic.CONTENT,
+    explanation="An assistant's message has no `type`, or plain text as its content. OpenAI takes that short form, "
+    "and llama.cpp does not.",
+    remedy="Write the message in full.",
+    bad=responses(ASK, say("assistant", "Yes."), ASK),
+    good=responses(ASK, say("assistant", [{"type": "output_text", "text": "Yes."}], type="message"), ASK),
+    evidence="Quoted errors from llama.cpp in public reports.",
+    errors=("Cannot determine type of item", "missing input.type parameter", "input ... missing field type"),
+    fixes=[writes("the message in full")],
+)
+def item_type_missing(view: View, context: Context) -> Iterator[Fault]:
+    for index, item in enumerate(view.items):
+        content = item.get("content")
+        if item.get("role") == "assistant" and (item.get("type") is None or type(content) is str):
+            parts = [view.api.text_part(content, by_assistant=True)] if type(content) is str else content
+            whole = {**item, "type": "message", "content": parts}
+            yield Fault(("input", index), "this message is in the short form.", detail=whole)
+
+
+@rule(
+    Topic.REFUSAL,
+    explanation="The provider takes no `instructions` here: xAI refuses them beside `previous_response_id`.",
+    remedy="Send them as a system message.",
+    bad=responses(instructions="Be brief."),
+    good=responses(),
+    evidence="A quoted error from xAI in a public report.",
+    errors=("not supported: instructions", "Unsupported parameter: instructions", "Unknown parameter: instructions"),
+)
+def instructions_refused(view: View, context: Context) -> Iterator[Fault]:
+    if as_text(view.body.get("instructions")):
+        yield Fault(("instructions",), "the provider does not take instructions here.")
+
+
+@instructions_refused.fix("Moves them into the input, as a system message.")
+def _instruct_in_input(draft: Draft, fault: Fault) -> str | None:
+    api, body = draft.view.api, draft.view.body
+    draft.remove(fault.path)
+    draft.set(("input",), [api.message("system", body["instructions"]), *as_list(api.listed(body).get("input"))])
+    return "moved the instructions into the input."

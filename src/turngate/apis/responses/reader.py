@@ -10,7 +10,15 @@ _CLIENT_OUTPUTS = frozenset({"function_call_output", "custom_tool_call_output"})
 _TOOL_CARRIERS = frozenset({"additional_tools", "tool_search_output"})
 _ITEMS = (
     *(None, "message", "reasoning", "item_reference", "compaction", "compaction_trigger", "configuration_update"),
-    *("additional_tools", "program", "program_output", "tool_search_call", "tool_search_output"),
+    *(
+        "reasoning_deadline",
+        "current_time_reminder",
+        "additional_tools",
+        "program",
+        "program_output",
+        "tool_search_call",
+        "tool_search_output",
+    ),
     *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"),
     *("mcp_call", "mcp_list_tools", "mcp_approval_request", "mcp_approval_response"),
     *(
@@ -52,7 +60,8 @@ def read(view: View) -> None:
         _read_items(view)
     elif items is not None and type(items) is not str:
         view.wrong_type(("input",), items, "a string or a list")
-    view.hidden_calls = view.hidden_results = view.server_state
+    view.hidden_results = view.server_state
+    view.hidden_calls = view.server_state or bool(as_list(body.get("previous_input_messages")))  # vLLM's own history.
     view.hidden_tools = view.server_state or body.get("prompt") is not None or _names_an_agent(body)
     _read_choice(view)
 
@@ -84,9 +93,9 @@ def _read_items(view: View) -> None:
             elif kind in _TOOL_CARRIERS:
                 _read_tools(view, ("input", index, "tools"), item.get("tools"))
             elif kind == "configuration_update":
-                for changes in as_object(item.get("tools")).values():
-                    for change in as_list(changes):
-                        view.supply(("input", index, "tools"), as_object(change).get("definition") or change)
+                changes = as_object(item.get("tools"))
+                for change in (*as_list(changes.get("replace")), *as_list(changes.get("add"))):
+                    view.supply(("input", index, "tools"), as_object(change).get("definition") or change)
             step = _read_other(view, index, item, kind, index if turn < 0 else turn)
             if step is not None:
                 steps.append(step)
@@ -97,7 +106,7 @@ def _read_items(view: View) -> None:
             steps.append(Step(ASIDE, index, WHOLE, item))
             after_tool_step = False
 
-    waitless = {tool.name for tool in view.tools if tool.spec.get("async") is True}
+    waitless = {tool.name for tool in (*view.tools, *view.inline_tools) if tool.spec.get("async") is True}
     if waitless:
         for call in view.calls:
             call.optional = call.optional or call.name in waitless
@@ -124,6 +133,8 @@ def _read_other(view: View, index: int, item: Json, kind: str, turn: int) -> Ste
     """An output, or a call that the contract does not hold to an answer. Any of them may be another's partner."""
     call_id = item.get("call_id")
     if kind in _CLIENT_OUTPUTS and call_id is not None:
+        if type(item.get("output")) is list:
+            view.structured.append(index)
         if type(call_id) is not str:
             call_id = view.text(("input", index, "call_id"), call_id)
         return Step(RESULT, index, WHOLE, item, call_id)
@@ -175,3 +186,8 @@ def _chosen(view: View, path: Path, choice: Json) -> list[tuple[Path, str]]:
     if choice.get("type") in ("function", "custom") and choice.get("name") is not None:
         return [((*path, "name"), view.text((*path, "name"), choice["name"]))]
     return []
+
+
+def is_generated(item: Json) -> bool:
+    """Whether the model made this item, and so it may need the reasoning that stands before it."""
+    return item.get("role") == "assistant" or as_text(item.get("type")).endswith("_call")

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from turngate.apis.responses.examples import FUNCTION, responses
-from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.decoding import as_list, as_object, as_text, without
+from turngate.model.draft import Draft
 from turngate.model.findings import Fault
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.view import View
@@ -16,11 +17,19 @@ from turngate.model.view import View
     bad=responses(tools=[{"type": "function", "function": {"name": "get_weather"}}]),
     good=responses(tools=[FUNCTION]),
     evidence="Quoted error: https://github.com/stanfordnlp/dspy/issues/9943",
+    errors=("Missing required parameter: tools[ ... ].name",),
 )
 def chat_shaped_tool(view: View, context: Context) -> Iterator[Fault]:
     for path, _, spec, schema_key in view.tools:
         if schema_key and spec.get("name") is None:
             yield Fault((*path, "name"), "a function tool has no top-level name.")
+
+
+@chat_shaped_tool.fix("Moves the fields of `function` to the top of the tool.")
+def _flatten(draft: Draft, fault: Fault) -> str | None:
+    declared = draft.at(fault.path[:-1])
+    draft.set(fault.path[:-1], {**without(declared, "function"), **as_object(declared.get("function"))})
+    return "moved the fields of function to the top of the tool."
 
 
 def _allow(*entries: object) -> dict[str, object]:

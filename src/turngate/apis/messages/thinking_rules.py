@@ -1,0 +1,180 @@
+"""Provider rules on the thinking blocks and the thinking option of a Messages request."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from turngate.apis.messages.content_rules import turns
+from turngate.apis.messages.examples import claude
+from turngate.model.decoding import (
+    as_list,
+    as_number,
+    as_object,
+    as_text,
+)
+from turngate.model.draft import Draft
+from turngate.model.examples import ASK, say, text
+from turngate.model.findings import Fault, Json, Path
+from turngate.model.fixes import DROPS_REASONING, turn_thinking_off
+from turngate.model.rule import Context, Topic, rule
+from turngate.model.text import quote
+from turngate.model.view import View
+
+_THOUGHT = {"type": "thinking", "thinking": "Clouds.", "signature": "c2lnbmVk"}
+_THOUGHTFUL = claude(ASK, say("assistant", [_THOUGHT, text("Yes.")]), ASK)
+_SIGNATURE = re.compile(r"(?!gAAAA)[A-Za-z0-9+/_-]{8}")  # It is base64, and OpenAI's ciphertext starts with gAAAA.
+_LEAST_BUDGET = 1024
+
+
+def drop_thinking(draft: Draft, path: Path) -> None:
+    """With manual thinking, a tool turn that is still going on has to open with it, so the option goes too."""
+    view = draft.view
+    draft.remove(path)
+    if (
+        as_object(view.body.get("thinking")).get("type") == "enabled"
+        and view.calls
+        and view.calls[-1].index >= int(path[1])
+    ):
+        later = (item for item in view.items[int(path[1]) :] if item.get("role") == "user")
+        if all(as_object((as_list(item["content"]) or [None])[0]).get("type") == "tool_result" for item in later):
+            turn_thinking_off(draft)
+
+
+def _thinking_blocks(view: View) -> list[tuple[Path, Json]]:
+    return [(path, block) for path, block in view.all_parts() if block.get("type") == "thinking"]
+
+
+@rule(
+    Topic.CONTENT,
+    explanation="A thinking block lacks its `signature` or its `thinking` field. Empty thinking text is valid.",
+    remedy="Send the block back exactly as it came, or remove it.",
+    bad=claude(ASK, say("assistant", [{"type": "thinking", "thinking": "Clouds."}, text("Yes.")]), ASK),
+    good=_THOUGHTFUL,
+    evidence="Quoted error: https://github.com/langchain-ai/langchain/pull/29971",
+    errors=(
+        "thinking.signature: Field required",
+        "thinking.thinking: Field required",
+        "thinking.signature: Input should be a valid string",
+    ),
+    fixes=[DROPS_REASONING],
+)
+def thinking_block_missing_field(view: View, context: Context) -> Iterator[Fault]:
+    for path, block in _thinking_blocks(view):
+        for key in ("signature", "thinking"):
+            if block.get(key) is None:
+                yield Fault((*path, key), f"this thinking block has no {key}.")
+
+
+@rule(
+    Topic.CONTENT,
+    explanation="A thinking block does not look like Claude's own: its signature is empty or in another provider's "
+    "form. Behind a gateway, so is one without text under manual thinking.",
+    remedy="Leave other models' thinking out.",
+    bad=claude(ASK, say("assistant", [{**_THOUGHT, "signature": ""}, text("Yes.")]), ASK),
+    good=_THOUGHTFUL,
+    evidence="Public reports, and the mending code of other projects.",
+    fixes=[DROPS_REASONING],
+)
+def thinking_block_foreign(view: View, context: Context, *, needs_text: bool = False) -> Iterator[Fault]:
+    thinking = as_object(view.body.get("thinking"))
+    shows_text = needs_text and thinking.get("type") == "enabled" and thinking.get("display") != "omitted"
+    for path, block in _thinking_blocks(view):
+        signature = block.get("signature")
+        if type(signature) is str and (not _SIGNATURE.match(signature) or signature[8:9] == signature[13:14] == "-"):
+            yield Fault((*path, "signature"), "Claude did not sign this thinking block.")
+        elif shows_text and block.get("thinking") == "":
+            yield Fault((*path, "thinking"), "this thinking block is empty.")
+
+
+@rule(
+    Topic.CONTENT,
+    explanation="An assistant turn ends with a thinking block.",
+    remedy="Remove the block, or keep what followed it.",
+    bad=claude(ASK, say("assistant", [_THOUGHT]), ASK),
+    good=_THOUGHTFUL,
+    evidence="One quoted error: https://github.com/tailcallhq/forgecode/issues/2107",
+    errors=("final block in an assistant message cannot be thinking",),
+)
+def thinking_block_last(view: View, context: Context) -> Iterator[Fault]:
+    for role, indexes in turns(view):
+        last = view.items[indexes[-1]]
+        if role == "assistant" and view.api.last_part(last).get("type") == "thinking" and not view.paused:
+            path = ("messages", indexes[-1], "content")
+            yield Fault(
+                path, "this assistant turn ends with a thinking block.", detail=(*path, len(last["content"]) - 1)
+            )
+
+
+@thinking_block_last.fix("Drops the thinking.", lossy=True)
+def _drop_last_thought(draft: Draft, fault: Fault) -> str | None:
+    drop_thinking(draft, fault.detail)
+    return "dropped the thinking that ended this turn."
+
+
+@rule(
+    Topic.CONTENT,
+    explanation="`budget_tokens` is under 1024, or not under `max_tokens`. Interleaved "
+    "thinking lifts the upper bound, so that is not checked with tools or the beta header.",
+    remedy="Choose a budget of at least 1024 that is below max_tokens.",
+    bad=claude(thinking={"type": "enabled", "budget_tokens": 16000}),
+    good=claude(thinking={"type": "enabled", "budget_tokens": 2000}),
+    evidence="Quoted error: https://github.com/sigoden/aichat/issues/1304",
+    errors=(
+        "max_tokens must be greater than thinking.budget_tokens",
+        "budget_tokens: Input should be greater than or equal to",
+    ),
+)
+def thinking_budget_range(view: View, context: Context, *, least: int) -> Iterator[Fault]:
+    thinking, limit = as_object(view.body.get("thinking")), view.body.get("max_tokens")
+    budget, path = thinking.get("budget_tokens"), ("thinking", "budget_tokens")
+    if type(budget) is not int or thinking.get("type") != "enabled":
+        return
+    if budget < least:
+        yield Fault(path, "the thinking budget is too small.")
+    elif type(limit) is int and 0 < limit <= budget:
+        interleaved = view.tools or view.hidden_tools or view.inline_tools or "interleaved" in context.facts.beta
+        if not interleaved:
+            yield Fault(path, "the thinking budget is not below max_tokens.")
+
+
+@thinking_budget_range.fix(
+    "Fits the budget under `max_tokens`, or turns thinking off where there is no room.", lossy=True
+)
+def _fit_budget(draft: Draft, fault: Fault) -> str | None:
+    limit = as_number(draft.at(("max_tokens",))) or 0
+    if limit <= _LEAST_BUDGET:
+        turn_thinking_off(draft)
+        return "turned thinking off."
+    draft.set(fault.path, max(min(draft.at(fault.path), int(limit) // 2), _LEAST_BUDGET))
+    return "fitted the budget under max_tokens."
+
+
+@rule(
+    Topic.CONTENT,
+    explanation="The model lacks this type of thinking: `enabled` from Claude 4.7 on, `adaptive` up to 4.5, `disabled` "
+    "on Fable, Mythos and the newest Opus and Sonnet.",
+    remedy="Use another thinking type, or leave the field out.",
+    bad=claude(model="claude-haiku-4-5", thinking={"type": "adaptive"}),
+    good=claude(model="claude-opus-4-8", thinking={"type": "adaptive"}),
+    evidence="https://platform.claude.com/docs/en/build-with-claude/thinking-troubleshooting",
+    errors=(
+        "thinking.type.enabled is not supported",
+        "thinking.type.disabled is not supported",
+        "adaptive thinking is not supported",
+    ),
+)
+def thinking_type_unsupported_model(view: View, context: Context, *, refused: Sequence[str] = ()) -> Iterator[Fault]:
+    kind = as_text(as_object(view.body.get("thinking")).get("type"))
+    if kind in refused:
+        yield Fault(("thinking", "type"), f"{quote(view.model)} refuses thinking of type {quote(kind)}.")
+
+
+@thinking_type_unsupported_model.fix(
+    "Asks for adaptive thinking in place of a budget, or else leaves the option out.", lossy=True
+)
+def _other_thinking(draft: Draft, fault: Fault) -> str | None:
+    if draft.at(fault.path) != "enabled":
+        turn_thinking_off(draft)
+        return "left the thinking option out."
+    draft.set(fault.path, "adaptive")
+    draft.remove(("thinking", "budget_tokens"))
+    return "asked for adaptive thinking."

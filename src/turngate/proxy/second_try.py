@@ -1,0 +1,121 @@
+"""`rescue` mode: when the upstream refuses a request's content, make the edit that answers it, and send it again."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import NamedTuple
+
+import httpx
+
+from turngate.engine.decide import Job
+from turngate.engine.repair import Lesson
+from turngate.engine.review import Refused, Review
+from turngate.proxy import headers, relay
+from turngate.proxy.decider import Decider
+from turngate.proxy.exchange import Exchange
+from turngate.proxy.lessons import Lessons, scope_of
+from turngate.proxy.provider_errors import MAX_ERROR_BYTES
+from turngate.proxy.records import rescue_record
+from turngate.proxy.refusal import Refusal
+from turngate.proxy.reply import ReplyReader
+from turngate.proxy.request import Request
+from turngate.proxy.target import Target
+from turngate.proxy.upstream import Link
+
+MAX_CALLS = 3
+
+
+class Attempt(NamedTuple):
+    """A request as the caller sent it, and what its first call had followed."""
+
+    job: Job
+    scope: bytes
+    lessons: Sequence[Lesson]
+
+
+class Rescuer:
+    def __init__(self, decider: Decider) -> None:
+        self._decider, self._lessons = decider, Lessons()
+
+    def look_up(self, exchange: Exchange, request: Request) -> bytes:
+        """Put what this caller's refusals have taught into the request's job. Returns whose they are."""
+        scope = scope_of(exchange.event.upstream, exchange.credential)
+        request.job = request.job._replace(lessons=self._lessons.of(scope))
+        return scope
+
+    def begin(self, job: Job, scope: bytes, conversation: bytes | None) -> Attempt:
+        return Attempt(job._replace(lessons=None), scope, self._lessons.recall(scope, conversation))
+
+    async def try_again(
+        self, exchange: Exchange, target: Target, link: Link, request: Request, attempt: Attempt, first: httpx.Response
+    ) -> httpx.Response:
+        """The reply for the caller: that of a try that worked, or else `first`, unchanged."""
+        event, response, lessons = exchange.event, first, attempt.lessons
+        reviews: list[Review] = []
+        try:
+            while event.calls < MAX_CALLS and (error := await _read_ahead(response)) is not None:
+                review = await self._decider.review(event, attempt.job, Refused(response.status_code, error, lessons))
+                if review is None or review.decision.body is None:
+                    break
+                reviews.append(review)
+                lessons, event.calls = review.lessons, event.calls + 1
+                try:
+                    response = await relay.send(exchange, target, link, review.decision.body, edited=True)
+                except Refusal:
+                    break
+                if response.status_code < 300:
+                    self._lessons.learn(attempt.scope, review.conversation, lessons)
+                    request.edit(review.decision.body)
+                    event.later.append(rescue_record(exchange, reviews, first.status_code))
+                    exchange.own_headers[:] = headers.without(exchange.own_headers, b"x-turngate-edits")
+                    exchange.own_headers.append((b"x-turngate-edits", b"%d" % len(review.decision.edits)))
+                    return response
+        finally:
+            if reviews:
+                exchange.own_headers.append((b"x-turngate-attempts", b"%d" % event.calls))
+        if response is not first:
+            await response.aclose()
+        event.upstream_status = first.status_code
+        return first
+
+
+class _Replay(httpx.AsyncByteStream):
+    """A reply's body, of which the start has been read already."""
+
+    def __init__(self, stream: httpx.AsyncByteStream) -> None:
+        self._stream, self.rest = stream, aiter(stream)
+        self.start: list[bytes] = []
+        self.failure: httpx.TransportError | None = None
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self.start:
+            yield chunk
+        if self.failure is not None:
+            raise self.failure
+        async for chunk in self.rest:
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+async def _read_ahead(response: httpx.Response) -> bytes | None:
+    """An error's body, if it is short and whole. The response can still be passed back as it came."""
+    if response.status_code < 400:
+        return None
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    reader, size = ReplyReader(response, keep=MAX_ERROR_BYTES), 0
+    response.stream = replay = _Replay(response.stream)
+    try:
+        async for chunk in replay.rest:
+            replay.start.append(chunk)
+            if (size := size + len(chunk)) > MAX_ERROR_BYTES:
+                return None
+            reader.feed(chunk)
+    except httpx.TransportError as error:
+        replay.failure = error.with_traceback(None)
+        return None
+    except BaseException:
+        await replay.aclose()
+        raise
+    await replay.aclose()
+    reader.finish(ended=True)
+    return reader.kept if isinstance(reader.kept, bytes) else None

@@ -1,0 +1,248 @@
+"""Provider rules on the order of turns that hold on more than one API."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Literal
+
+from turngate.apis.chat.examples import chat, round_trip
+from turngate.model.decoding import as_list, as_text
+from turngate.model.draft import Draft
+from turngate.model.examples import ASK, say
+from turngate.model.findings import Fault
+from turngate.model.fixes import STRANDED, writes
+from turngate.model.rule import Context, Example, Fix, Topic, one_by_one, rule
+from turngate.model.text import quote
+from turngate.model.view import CALL, RESULT, View
+
+OPENING = "(The start of this conversation was left out.)"
+_UNDERSTOOD = "(Understood.)"
+_INSTRUCTING = ("system", "developer")
+
+
+def _first_spoken(view: View) -> int:
+    return next(
+        (index for index, item in enumerate(view.items) if item.get("role") not in _INSTRUCTING), len(view.items)
+    )
+
+
+def _open_with_a_note(draft: Draft, fault: Fault) -> str | None:
+    draft.insert((draft.view.key, _first_spoken(draft.view)), draft.view.api.message("user", OPENING))
+    return "put a short note from the user first."
+
+
+_OPENS = Fix("Puts a short note from the user first.", one_by_one(_open_with_a_note))
+
+
+@rule(
+    Topic.ENTRIES,
+    explanation="The transcript is an empty list.",
+    remedy="Send at least one message.",
+    bad=Example({"model": "my-model", "messages": []}, "chat"),
+    good=chat(),
+    evidence="Quoted error: https://github.com/CopilotKit/CopilotKit/issues/529",
+    errors=("messages: empty array", "at least one message is required", "One of input or previous_response_id"),
+)
+def empty_messages(view: View, context: Context) -> Iterator[Fault]:
+    if view.body.get(view.key) == [] and not (view.server_state or view.hidden_tools):
+        yield Fault((view.key,), "the list is empty.")
+
+
+@rule(
+    Topic.ENTRIES,
+    explanation="The assistant speaks or makes a call before any user has. Most often the history was trimmed.",
+    remedy="Keep a user message before it.",
+    bad=chat(*round_trip()[1:]),
+    good=chat(*round_trip()),
+    evidence="Quoted error: https://github.com/get-convex/agent/issues/309",
+    errors=(
+        "function call turn comes immediately after a user turn",
+        "conversation must start with a user message",
+        "first message must use the user role",
+        "first non-system message ... user",
+    ),
+    fixes=[
+        _OPENS,
+        _OPENS._replace(description="Does so unasked where other fixes have left a call first.", aftermath=True),
+    ],
+)
+def assistant_speaks_first(view: View, context: Context, *, with_text: bool = False) -> Iterator[Fault]:
+    first = last = _first_spoken(view)
+    while last < len(view.items) and view.api.is_assistants(view.items[last]):
+        last += 1
+    makes_a_call = bool(view.calls) and view.calls[0].index < last
+    if (makes_a_call or (with_text and first < last)) and not view.server_state:
+        problem = f"the assistant {'makes a call' if makes_a_call else 'speaks'} before any user has spoken."
+        yield Fault((view.key, first), problem, subject="start")
+
+
+@rule(
+    Topic.ENTRIES,
+    doubted="anywhere",
+    explanation="No message is a user's, as after a summary has replaced the start of the history. Qwen's "
+    "templates, Gemini and GLM refuse that.",
+    remedy="Keep a user message.",
+    bad=chat(say("system", "Be brief."), model="qwen3.6"),
+    good=chat(say("system", "Be brief."), ASK, model="qwen3.6"),
+    evidence="Quoted errors from LM Studio, vLLM and llama.cpp.",
+    errors=(
+        "No user query found",
+        "contents is not specified",
+        "at least one ... user message",
+        "messages parameter is illegal",
+    ),
+    fixes=[_OPENS],
+)
+def user_turn_missing(view: View, context: Context) -> Iterator[Fault]:
+    if view.items and not view.server_state and all(item.get("role") != "user" for item in view.items):
+        yield Fault((view.key,), "no message is a user's.")
+
+
+@rule(
+    Topic.ENTRIES,
+    explanation="A system message stands anywhere but first. The templates of Qwen 3.5 and later refuse that.",
+    remedy="Put the text into the opening system message, or send it as a user message.",
+    bad=chat(ASK, say("system", "Be brief."), model="qwen3.6"),
+    good=chat(say("system", "Be brief."), ASK, model="qwen3.6"),
+    evidence="Quoted error: https://github.com/vllm-project/vllm/issues/41114",
+    errors=(
+        "System message must be at the beginning",
+        "system message ... must be the first",
+        "system ... only ... first message",
+        "invalid message role: system",
+    ),
+    fixes=[writes("the role `user`, so that the text keeps its place")],
+)
+def system_not_first(view: View, context: Context) -> Iterator[Fault]:
+    opened = view.body.get("system") or view.body.get("instructions")
+    for index, item in enumerate(view.items):
+        if item.get("role") in _INSTRUCTING and (index or opened):
+            yield Fault((view.key, index, "role"), "this system message is not the first message.", detail="user")
+
+
+@rule(
+    Topic.ENTRIES,
+    explanation="Two messages in a row are the user's, or two are the assistant's. Gemma's templates, Perplexity "
+    "and some others want them in turn, and Gemini does before a call.",
+    remedy="Join the two messages.",
+    bad=chat(ASK, ASK, model="gemma-3"),
+    good=chat(ASK, model="gemma-3"),
+    evidence="Public reports, and the mending code of other projects.",
+    errors=(
+        "roles must alternate",
+        "should alternate",
+        "successive user or assistant messages",
+        "must alternate between",
+        "function call turn comes immediately after a user turn",
+    ),
+)
+def roles_not_alternating(view: View, context: Context, *, only_calls: bool = False) -> Iterator[Fault]:
+    calling = {call.index for call in view.calls}
+    for index, (before, role) in enumerate(pairwise(item.get("role") for item in view.items), 1):
+        if role == before and role in ("user", "assistant") and (index in calling or not only_calls):
+            yield Fault((view.key, index), f"this is the second {role} message in a row.")
+
+
+@roles_not_alternating.fix("Puts a short turn of the other side between them.")
+def _put_a_turn_between(draft: Draft, fault: Fault) -> str | None:
+    role, words = ("assistant", _UNDERSTOOD) if draft.at(fault.path)["role"] == "user" else ("user", "(Go on.)")
+    draft.insert(fault.path, draft.view.api.message(role, words))
+    return f"put a short {role} turn before this."
+
+
+@rule(
+    Topic.ENTRIES,
+    needs="calls or results",
+    explanation="A user message directly follows a tool's result. Mistral's hosted API takes that now, and older "
+    "servers for its models do not.",
+    remedy="Let the assistant speak first.",
+    bad=chat(*round_trip("a1B2c3D4e"), ASK, model="devstral-small"),
+    good=chat(*round_trip("a1B2c3D4e"), model="devstral-small"),
+    evidence="The validator of mistral-common, until April 2026.",
+    errors=("Unexpected role user after role tool", "cannot be provided in the same turn"),
+)
+def user_after_result(view: View, context: Context) -> Iterator[Fault]:
+    for step, after in pairwise(view.steps):
+        if step.kind == RESULT and after.kind not in (CALL, RESULT) and view.items[after.index].get("role") == "user":
+            yield Fault(view.path(after), "a user's words directly follow a tool's result.", detail=after)
+
+
+@user_after_result.fix("Puts a short assistant turn between them.")
+def _answer_the_result(draft: Draft, fault: Fault) -> str | None:
+    view, after = draft.view, fault.detail
+    entry, key, between = view.items[after.index], view.api.slot_key, view.api.message("assistant", _UNDERSTOOD)
+    if after.slot > 0:  # The words share a message with the results.
+        draft.set((view.key, after.index, key), entry[key][: after.slot])
+        draft.insert((view.key, after.index + 1), between, {**entry, key: entry[key][after.slot :]})
+    else:
+        draft.insert((view.key, after.index), between)
+    return "put a short assistant turn before this."
+
+
+@rule(
+    Topic.ENDING,
+    echo=True,
+    ending=True,
+    doubted="near",
+    explanation="The last message is the assistant's. Mistral wants `prefix: true` on it, Claude 4.6 and later take no "
+    "prefill, and llama.cpp refuses two in a row or one with calls. Resuming a paused turn is fine.",
+    remedy="End with a user message or a tool result.",
+    bad=chat(ASK, say("assistant", "It is")),
+    good=chat(ASK, say("assistant", "It is", prefix=True)),
+    evidence="A recorded 400 from Anthropic; https://github.com/lobehub/lobehub/issues/16916",
+    errors=(
+        "does not support assistant message prefill",
+        "must end with a user message",
+        "Expected last role User or Tool",
+        "2 or more assistant messages at the end",
+        "ending with a model turn",
+    ),
+    fixes=[STRANDED],
+)
+def trailing_assistant(
+    view: View, context: Context, *, refuses: Literal["text", "unmarked", "repeats or calls"]
+) -> Iterator[Fault]:
+    if not view.items or view.items[-1].get("role") != "assistant" or view.paused:
+        return
+    index, last = len(view.items) - 1, view.items[-1]
+    if refuses == "text":
+        is_text = not as_list(last.get("content")) or view.api.last_part(last).get("type") == "text"
+        resumes = view.body.get("fallback_credit_token") or any(step.index == index for step in view.unpaired)
+        refused = is_text and not resumes
+    elif refuses == "unmarked":
+        refused = last.get("prefix") is not True
+    else:
+        twice = index > 0 and view.items[-2].get("role") == "assistant" and not view.body.get("continue_final_message")
+        refused = bool(last.get("tool_calls")) or twice
+    if refused:
+        yield Fault((view.key, index), "this model cannot continue from a final assistant message.", subject="end")
+
+
+@rule(
+    Topic.ENTRIES,
+    explanation="The model refuses this role: `developer` on DeepSeek, Mistral and many servers, `system` inside "
+    "DeepSeek's Messages, `function` on o3, `system` and `developer` on o1-mini. Roles that are not listed pass.",
+    remedy="Use another role.",
+    bad=chat(say("developer", "Be brief."), ASK),
+    good=chat(say("system", "Be brief."), ASK),
+    evidence="Recorded 400s from OpenAI; https://github.com/OpenCoworkAI/open-codesign/issues/316",
+    errors=(
+        "unknown variant developer",
+        "unknown variant system",
+        "role does not support",
+        "developer is not one of",
+        "Unexpected message role",
+        "invalid role",
+        "role ... developer",
+        "Unexpected role system",
+        "role system is not supported",
+    ),
+    fixes=[writes("the role `system` for `developer`, and `user` for `system`")],
+)
+def role_unsupported(view: View, context: Context, *, refused: Sequence[str] = ()) -> Iterator[Fault]:
+    instead = {"developer": "user" if "system" in refused else "system", "system": "user"}
+    if refused:
+        for index, message in enumerate(view.items):
+            if (role := as_text(message.get("role"))) in refused:
+                yield Fault(
+                    (view.key, index, "role"), f"this model refuses the role {quote(role)}.", detail=instead.get(role)
+                )

@@ -1,0 +1,70 @@
+"""One rule for the single values that one vendor refuses. Each is a line of that provider's data."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from turngate.apis.messages.examples import claude
+from turngate.model.decoding import (
+    as_list,
+    as_number,
+    as_object,
+)
+from turngate.model.draft import Draft
+from turngate.model.findings import Fault, Json, Path
+from turngate.model.fixes import replace_part
+from turngate.model.rule import Context, Fix, FixAll, Topic, one_by_one, rule
+from turngate.model.view import View
+
+
+def _matching(value: object, steps: Sequence[str], path: Path = ()) -> Iterator[tuple[Path, object]]:
+    """`*` stands for each entry of a list."""
+    if not steps:
+        yield path, value
+    elif steps[0] == "*":
+        for index, child in enumerate(as_list(value)):
+            yield from _matching(child, steps[1:], (*path, index))
+    elif (child := as_object(value).get(steps[0])) is not None:
+        yield from _matching(child, steps[1:], (*path, steps[0]))
+
+
+def _mend(*, lossy: bool) -> FixAll:
+    def mend(draft: Draft, fault: Fault) -> str | None:
+        quirk = fault.detail
+        if quirk.get("lossy", False) != lossy:
+            return None
+        if "write" in quirk:
+            draft.set(fault.path, quirk["write"])
+        elif "substitute" in quirk:
+            draft.set(fault.path, re.sub(quirk["matches"], quirk["substitute"], draft.at(fault.path)))
+        elif "reword" in quirk:
+            return replace_part(draft, fault._replace(path=fault.path[: -quirk["reword"]]))
+        else:
+            draft.remove(fault.path[: len(fault.path) - quirk.get("remove_above", 0)])
+        return "removed or changed the value that this provider refuses."
+
+    return one_by_one(mend)
+
+
+@rule(
+    Topic.OPTIONS,
+    explanation="One value is known to be refused by this provider or model, such as an old version of a built-in "
+    "tool, or an id in another provider's form. The finding says which.",
+    remedy="Change the value, or leave it out.",
+    bad=claude(diagnostics={"previous_message_id": "1234"}),
+    good=claude(diagnostics={"previous_message_id": "msg_1"}),
+    evidence="Quoted errors in public reports.",
+    errors=("message containing <|channel|> tags",),
+    fixes=[
+        Fix("Changes or removes the value, where that hides nothing.", _mend(lossy=False)),
+        Fix("Does so where it hides something too.", _mend(lossy=True), lossy=True),
+    ],
+)
+def value_refused(view: View, context: Context, *, quirks: Sequence[Json] = ()) -> Iterator[Fault]:
+    for quirk in quirks:
+        for path, value in _matching(view.body, quirk["at"].split(".")):
+            if "above" in quirk:
+                refused = (as_number(value) or 0) > quirk["above"]
+            else:
+                refused = type(value) in (str, bool) and re.search(quirk["matches"], str(value)) is not None
+            if refused:
+                yield Fault(path, quirk["says"], detail=quirk)
