@@ -9,7 +9,7 @@ import click
 from turngate import __version__
 from turngate.model.text import unknown
 
-_COMMANDS = ("serve", "check", "repair", "project", "rules", "explain", "logs", "sessions", "mock")
+_COMMANDS = ("serve", "run", "check", "repair", "project", "rules", "explain", "logs", "report", "sessions", "mock")
 
 
 class _Commands(click.Group):

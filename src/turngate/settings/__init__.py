@@ -27,6 +27,7 @@ from turngate.providers import PROVIDERS
 from turngate.rules import RULES
 
 Mode = Literal["enforce", "observe", "repair", "rescue"]
+ReplyMode = Literal["off", "observe", "enforce"]
 MOCK = "mock"
 DEFAULT_UPSTREAM = "default"
 TABLES = ("rules", "profiles", "policy", "extra_body", "upstreams")
@@ -126,6 +127,7 @@ class PolicySettings(_Table):
 class UpstreamSettings(_Table):
     url: UpstreamUrl
     mode: Mode | None = None
+    replies: ReplyMode | None = None
     history: History | None = None
     rules: Rules = {}
     policy: PolicySettings = PolicySettings()
@@ -133,6 +135,7 @@ class UpstreamSettings(_Table):
     profiles: dict[str, Profile] = {}
     extra_body: ExtraBody = {}
     api_key_env: str | None = None
+    aws_sign: bool = False
 
 
 class Settings(_Table):
@@ -147,6 +150,7 @@ class Settings(_Table):
         "enforce",
         description="Refuse a broken request, only log it, mend it safely, or also try again after a refusal.",
     )
+    replies: ReplyMode = Field("observe", description="Leave the model's replies unread, log a bad one, or stop it.")
     profile: Profile | None = Field(
         None, description="Whose provider rules apply. By default the upstream's host says."
     )
@@ -161,6 +165,8 @@ class Settings(_Table):
     sessions: bool = Field(False, description="Journal requests that carry `x-turngate-session`. Stores message text.")
     session_scope: Literal["credential", "shared"] = Field("credential", description="Whose a session is.")
     api_key_env: str | None = Field(None, description="The variable that holds the key which the proxy supplies.")
+    aws_sign: bool = Field(False, description="Sign requests for Bedrock with the proxy's own AWS credentials.")
+    rejection_note: str | None = Field(None, max_length=1000, description="A line of yours, added to each rejection.")
     client_token: Token | None = Field(None, description="What callers give as their API key when the proxy has one.")
     admin_token: Token | None = Field(None, description="The password of the page and its API.")
     allowed_hosts: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(

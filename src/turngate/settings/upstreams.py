@@ -13,7 +13,7 @@ from turngate.model.policy import Policy
 from turngate.model.text import quote
 from turngate.providers import profile_of
 from turngate.rules import RULES
-from turngate.settings import DEFAULT_UPSTREAM, Mode, Settings, SettingsError, UpstreamSettings, is_loopback
+from turngate.settings import DEFAULT_UPSTREAM, Mode, ReplyMode, Settings, SettingsError, UpstreamSettings, is_loopback
 
 _SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|auth|pass|cred", re.IGNORECASE)
 
@@ -24,6 +24,7 @@ class Upstream(BaseModel):
     name: str
     url: str = Field(repr=False)
     mode: Mode
+    replies: ReplyMode
     checker: Checker
     extra_body: dict[Api, dict[str, Any]]
     api_key: SecretStr | None
@@ -47,7 +48,7 @@ def resolve_upstreams(settings: Settings, environ: Mapping[str, str]) -> dict[st
         if name == DEFAULT_UPSTREAM or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", name):
             raise SettingsError(f'upstreams: {quote(name)} is no usable name: use letters, digits and -, not "default"')
     if settings.upstream is not None:
-        own = {key: getattr(settings, key) for key in ("profile", "extra_body", "api_key_env")}
+        own = {key: getattr(settings, key) for key in ("profile", "extra_body", "api_key_env", "aws_sign")}
         given = {DEFAULT_UPSTREAM: UpstreamSettings(url=settings.upstream, **own), **given}
     if not given:
         raise SettingsError(
@@ -97,6 +98,7 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
         name=name,
         url=own.url,
         mode=own.mode or settings.mode,
+        replies=own.replies or settings.replies,
         checker=checker,
         extra_body=own.extra_body,
         api_key=SecretStr(key) if key else None,
