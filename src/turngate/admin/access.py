@@ -21,10 +21,11 @@ _HEADERS = [
 
 
 class AdminAccess:
-    def __init__(self, app: App, settings: Settings) -> None:
+    def __init__(self, app: App, settings: Settings, bound_host: str | None = None) -> None:
+        """`bound_host` is where the listener really is, which settings that were read later cannot change."""
         self._app, self._hosts = app, Hosts(settings.allowed_hosts)
         self._token = settings.admin_token.get_secret_value() if settings.admin_token else None
-        self._exposed = not is_loopback(settings.admin_host)
+        self._exposed = not is_loopback(bound_host or settings.admin_host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: MutableMapping[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.staticfiles import StaticFiles
@@ -24,6 +25,14 @@ from turngate.telemetry.metrics import Metrics
 _STATUSES = {NoSuchSession: 404, AmbiguousSession: 409, RequestRejected: 400, StoreError: 503}
 
 
+class Configured(NamedTuple):
+    """What a reload can change."""
+
+    settings: Settings
+    upstreams: Mapping[str, Upstream]
+    base_urls: Mapping[str, str]
+
+
 def create(
     settings: Settings,
     upstreams: Mapping[str, Upstream],
@@ -31,6 +40,12 @@ def create(
     metrics: Metrics,
     pool: Pool | None,
     is_ready: Callable[[], bool],
+) -> App:
+    return application(lambda: Configured(settings, upstreams, base_urls), metrics, pool, is_ready)
+
+
+def application(
+    current: Callable[[], Configured], metrics: Metrics, pool: Pool | None, is_ready: Callable[[], bool]
 ) -> App:
     app = FastAPI(openapi_url=None)  # Its documentation pages would load scripts from a CDN.
     for kind, status in _STATUSES.items():
@@ -48,6 +63,7 @@ def create(
 
     @app.get("/api/status")
     async def status_of_proxy() -> Response:
+        settings, upstreams, base_urls = current()
         described = [
             {"name": name, "base_url": base_urls[name], "mode": upstream.mode, "profile": upstream.checker.profile}
             for name, upstream in upstreams.items()
@@ -57,6 +73,7 @@ def create(
 
     @app.post("/api/check")
     def check(body: RawBody, api: ApiName | None = None, profile: str = "generic") -> Response:
+        settings = current().settings
         try:
             checker = Checker(profile, rules=settings.rules)
         except ValueError as error:
@@ -66,7 +83,8 @@ def create(
     app.include_router(record_routes.router(pool))
     app.include_router(session_routes.router(pool))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
-    return AdminAccess(app, settings)
+    bound_host = current().settings.admin_host
+    return lambda scope, receive, send: AdminAccess(app, current().settings, bound_host)(scope, receive, send)
 
 
 def _answering(status: int) -> Callable[[Request, Exception], Response]:
