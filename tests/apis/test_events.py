@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from turngate import apis
-from turngate.model import events
+from turngate.model import stream as streams
 
 STREAMS = [
     ("chat", b"data: [DONE]\n\n", True),
@@ -62,7 +62,7 @@ def test_every_choice_that_was_asked_for_has_to_finish():
 
 @pytest.mark.parametrize(("kind", "complete"), [(b"response.completed", True), (b"response.output_item.done", False)])
 def test_a_huge_event_goes_on_in_pieces_and_is_judged_by_its_ends(monkeypatch, kind, complete):
-    monkeypatch.setattr(events, "MAX_HELD_BYTES", 250_000)
+    monkeypatch.setattr(streams, "MAX_HELD_BYTES", 250_000)
     reader, held = apis.named("responses").replies.stream_reader(), 0
     for chunk in (b'data: {"type": "%b", "image": "' % kind, *[b"A" * 100_000] * 20, b'"}\n'):
         held += len(chunk) - len(reader.feed(chunk))

@@ -11,9 +11,9 @@ _PIECE = 8  # Characters in one delta.
 
 
 class MadeCall(NamedTuple):
-    id: str
+    id: str  # Empty for a call that is to have none.
     name: str
-    arguments: str
+    arguments: str  # A script may make these anything.
     custom: bool  # A tool that takes free text.
     namespace: str | None
 
@@ -21,6 +21,12 @@ class MadeCall(NamedTuple):
 class Answer(NamedTuple):
     text: str
     calls: list[MadeCall]
+    truncated: bool = False  # It says that it hit the token limit.
+
+
+class Stream(NamedTuple):
+    content_type: bytes
+    frames: list[bytes]
 
 
 class Author(NamedTuple):
@@ -46,6 +52,10 @@ class Writer(ABC):
     @abstractmethod
     def stream(self, view: View, reply: Json) -> list[bytes]:
         """One event in each."""
+
+    def streamed(self, view: View, reply: Json, target: str) -> Stream | None:
+        """None if the request asks for its reply in one piece. `target` is its path with its query."""
+        return Stream(self.stream_type, self.stream(view, reply)) if view.body.get("stream") is True else None
 
 
 def pieces(text: str) -> list[str]:

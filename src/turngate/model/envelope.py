@@ -1,6 +1,7 @@
 """What turngate's own errors say. The API gives them their form."""
 
 from turngate.model.findings import Json, Report, finding_json
+from turngate.model.framing import StreamEvent
 from turngate.model.text import count
 from turngate.model.wire_api import WireApi
 
@@ -23,5 +24,5 @@ def rejection_body(api: WireApi, request_id: str, report: Report, note: str | No
     return error_body(api, request_id, first.rule, text, "invalid_request_error", first.param, findings=findings)
 
 
-def error_event(api: WireApi, request_id: str, code: str, text: str) -> bytes:
+def error_event(api: WireApi, request_id: str, code: str, text: str) -> StreamEvent:
     return api.replies.error_event(error_body(api, request_id, code, text, "server_error"))

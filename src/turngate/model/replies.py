@@ -1,51 +1,83 @@
 """What comes back on one API: its replies, whole and streamed, and its errors. Each API has one, as `api.replies`."""
 
+import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from typing import ClassVar
 
-from turngate.model.decoding import Unreadable, as_object, decode
-from turngate.model.events import Ending, EventReader, StreamEvent, event, events_in
+from turngate.model.assembly import Assembly
+from turngate.model.decoding import Unreadable, as_object, decode, encode
+from turngate.model.events import ServerSentEvents
 from turngate.model.findings import Json
+from turngate.model.framing import Framing, StreamEvent
+from turngate.model.outputs import Output
+from turngate.model.route import Facts
+from turngate.model.stream import StreamReader
+from turngate.model.view import View
 
 
 class Replies(ABC):
-    # Reading.
+    assembly: ClassVar[type[Assembly]]
+
+    # What a request asks for.
 
     def choices(self, body: Json) -> int:
-        """How many answers a request asks for."""
+        """How many answers."""
         return 1
 
-    @abstractmethod
-    def ending(self, choices: int) -> Ending: ...
+    def is_streamed(self, body: Json, facts: Facts) -> bool:
+        return body.get("stream") is True
 
-    def stream_reader(self, choices: int = 1, keep: int = 0) -> EventReader:
-        return EventReader(self.ending(choices), keep)
+    def forbids_calls(self, view: View) -> bool:
+        modes = (view.body.get(choice.key) for choice in view.choices)
+        return any(mode == "none" or as_object(mode).get("type") == "none" for mode in modes)
+
+    def wants_answer(self, view: View) -> bool:
+        """False if a reply with nothing in it is in order."""
+        return not view.paused
+
+    # Reading.
+
+    def framing(self, content_type: str, *, streamed: bool) -> Framing | None:
+        """None for a reply in one piece. `content_type` is in lower case, and `streamed` is what was asked for."""
+        return ServerSentEvents() if content_type.startswith("text/event-stream") else None
+
+    def framing_of(self, data: bytes) -> Framing | None:
+        """Likewise for a saved reply, which has no headers."""
+        return None if data.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") else ServerSentEvents()
+
+    def stream_reader(self, choices: int = 1, keep: int = 0, *, holds: bool = False) -> StreamReader:
+        """For server-sent events."""
+        return StreamReader(ServerSentEvents(), self.assembly(choices), keep, holds=holds)
 
     @abstractmethod
-    def joined(self, payloads: list[Json]) -> Json:
-        """A stream as the reply that it would have been in one piece. May raise Unreadable."""
+    def outputs(self, reply: Json) -> list[Output]:
+        """A whole reply as the rules see it. Empty if its form is not one that we know."""
 
     @abstractmethod
     def entries(self, reply: Json) -> list[Json]:
         """What a whole reply adds to the transcript."""
 
+    def outputs_of_stream(self, assembly: Assembly) -> list[Output]:
+        return self.outputs(assembly.reply()) if assembly.gathers else []
+
     def entries_of_bytes(self, data: bytes, *, streamed: bool) -> list[Json]:
         """Empty if the reply is unreadable, or ends in an error."""
         if streamed:
-            return self.entries_of_stream(events_in(data))
+            reader = StreamReader(self.framing_of(data) or ServerSentEvents(), self.assembly(), len(data) + 1)
+            reader.feed(data)
+            reader.finish()
+            return self.entries_of_stream(reader.kept or ())
         try:
             return self.entries(as_object(decode(data).value))
         except Unreadable:
             return []
 
     def entries_of_stream(self, events: Iterable[StreamEvent]) -> list[Json]:
-        payloads = [payload for one in events if (payload := one.payload())]
-        if any(payload.get("error") or payload.get("type") == "error" for payload in payloads):
-            return []
-        try:
-            return self.entries(self.joined(payloads))
-        except Unreadable:
-            return []
+        assembly = self.assembly(verbatim=True)
+        for event in events:
+            assembly.read(event)
+        return self.entries(assembly.reply()) if assembly.gathers and not assembly.failed else []
 
     # Errors, in the form that the API's SDKs raise on.
 
@@ -53,6 +85,6 @@ class Replies(ABC):
         """`error` has OpenAI's fields: `message`, `type`, `code` and `param`."""
         return {"error": error}
 
-    def error_event(self, body: Json) -> bytes:
-        """An error body as the last event of a stream."""
-        return event(body, named=True)
+    def error_event(self, body: Json) -> StreamEvent:
+        """An error body as the last event of a stream. The stream's framing writes it."""
+        return StreamEvent(b"", encode(body))

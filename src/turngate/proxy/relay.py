@@ -64,7 +64,7 @@ async def pass_back(exchange: Exchange, response: httpx.Response, reader: ReplyR
         await body.aclose()
     event.stream_cut = reader.is_cut_stream
     if event.stream_cut and reader.takes_an_event:
-        rest = envelope.error_event(exchange.dialect, event.request_id, "stream_cut", _CUT)
+        rest = reader.error_frame(envelope.error_event(exchange.dialect, event.request_id, "stream_cut", _CUT))
     whole = ended and not event.stream_cut
     await write({"type": "http.response.body", "body": rest, "more_body": not whole})
     if not whole:

@@ -3,7 +3,8 @@
 import httpx
 
 from turngate.model.compression import Corrupt, Inflater, UnknownEncoding
-from turngate.model.events import StreamEvent
+from turngate.model.framing import StreamEvent
+from turngate.model.stream import StreamReader
 from turngate.model.wire_api import WireApi
 from turngate.proxy import headers
 
@@ -15,14 +16,15 @@ class ReplyReader:
         status = response.status_code
         self.headers = headers.for_client(response.headers.raw)
         named = dict(self.headers)
-        is_stream = named.get(b"content-type", b"").lower().startswith(b"text/event-stream")
-        watched = api if is_stream and status < 300 and status != 204 else None
+        content_type = named.get(b"content-type", b"").decode("latin-1").lower()
+        framing = api.replies.framing(content_type, streamed=False) if api else None
+        watched = api if framing and status < 300 and status != 204 else None
         # A declared length would leave no room for our error event, and would let a cut stream end in good order.
         length = named.get(b"content-length", b"")
         if length and (watched or status in (204, 304)):
             self.headers, length = headers.without(self.headers, b"content-length"), b""
         self.length = int(length) if length.isdigit() else None
-        self._events = watched.replies.stream_reader(choices, keep) if watched else None
+        self._events = StreamReader(framing, watched.replies.assembly(choices), keep) if watched and framing else None
         self._body = bytearray() if keep and not watched else None
         self._keep, self._ended = keep, False
         self._inflater: Inflater | None = None
@@ -61,6 +63,9 @@ class ReplyReader:
     def takes_an_event(self) -> bool:
         """Whether an event of ours could follow what has gone on."""
         return self._events is not None and self._inflater is None and not self._events.mid_event
+
+    def error_frame(self, event: StreamEvent) -> bytes:
+        return self._events.error_frame(event) if self._events else b""
 
     @property
     def kept(self) -> bytes | list[StreamEvent] | None:

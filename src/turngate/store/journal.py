@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from turngate.apis import APIS
 from turngate.engine.check import Checker
-from turngate.model.events import StreamEvent
+from turngate.model.framing import StreamEvent
 from turngate.store import sessions, transcripts
 from turngate.store.pool import Pool
 from turngate.store.sessions import Session

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from turngate.model.events import StreamEvent
 from turngate.model.findings import Json
+from turngate.model.framing import StreamEvent
 from turngate.model.text import header_text, inert
 from turngate.telemetry.record import Record
 

@@ -1,29 +1,129 @@
 """The replies of the Responses API, whole and streamed."""
 
-from turngate.model.decoding import as_list, as_object
-from turngate.model.events import Ending, event
-from turngate.model.findings import Json
+import re
+
+from turngate.model.assembly import Assembly
+from turngate.model.decoding import as_list, as_object, as_text, encode
+from turngate.model.findings import Json, Path
+from turngate.model.framing import StreamEvent
+from turngate.model.markup import Gist
+from turngate.model.outputs import UNJUDGED, Finish, Output, OutputCall, parsed_arguments
 from turngate.model.replies import Replies
+from turngate.model.view import View
+
+_NAMED_CALLS = ("function_call", "custom_tool_call")
+_BUILT_IN_CALLS = ("computer_call", "local_shell_call", "shell_call", "apply_patch_call")  # The caller runs these too.
+_CALL_FIELDS = ("type", "call_id", "name", "namespace", "arguments", "status", "execution")
+_CALL_ENDS = ("response.function_call_arguments.done", "response.custom_tool_call_input.done")
+# Each item comes again whole, so no delta has to be read.
+_MATTERS = re.compile(
+    rb"response\.(?:output_item|completed|incomplete|failed|done|function_call_arguments\.do|custom_tool_call_input\.do)"
+)
 
 
-class _Ending(Ending):
-    final_types = ("response.completed", "response.incomplete", "response.failed", "response.done", "error")
-    hints = (b"DONE", b"error", b"complete", b"failed", b"response.done")
+class _Assembly(Assembly):
+    final_types = ("response.completed", "response.incomplete", "response.done")
+    failure_types = ("response.failed", "error")
+
+    def __init__(self, choices: int = 1, *, verbatim: bool = False) -> None:
+        super().__init__(choices, verbatim=verbatim)
+        self._done: list[Json] = []
+        self._last: Json = {}
+
+    def matters(self, data: bytes) -> bool:
+        return _MATTERS.search(data) is not None or data.find(b"error") >= 0 or data.find(b"[DONE]") >= 0
+
+    def gather(self, kind: str, payload: Json) -> bool:
+        if kind == "response.output_item.done":
+            item = as_object(payload.get("item"))
+            self._done.append(item if self.verbatim else _abridged(item))
+            self.spend(512 + len(encode(self._done[-1])))
+            return _is_callers(item)
+        if self.final:
+            self._last = as_object(payload.get("response"))
+        return kind in _CALL_ENDS
+
+    def reply(self) -> Json:
+        """The Codex backend leaves the last event's output empty."""
+        output = self._last.get("output")
+        return {**self._last, "output": output or self._done or output}
 
 
 class ResponsesReplies(Replies):
-    def ending(self, choices: int) -> Ending:
-        return _Ending()
+    assembly = _Assembly
 
-    def joined(self, payloads: list[Json]) -> Json:
-        final = next((as_object(one["response"]) for one in reversed(payloads) if "response" in one), {})
-        done = [one.get("item") for one in payloads if one.get("type") == "response.output_item.done"]
-        return {**final, "output": final.get("output") or done}
+    def wants_answer(self, view: View) -> bool:
+        """On a WebSocket, `generate: false` only warms the connection up."""
+        return super().wants_answer(view) and view.body.get("generate") is not False
+
+    def outputs(self, reply: Json) -> list[Output]:
+        if type(reply.get("output")) is not list or reply.get("status") in ("failed", "cancelled"):
+            return []
+        items = list(map(as_object, reply["output"]))
+        texts, calls, has_more, finish = [], [], False, _finish(reply)
+        for slot, item in enumerate(items):
+            kind = as_text(item.get("type"))
+            if kind == "message":
+                texts.append(_text(item))
+                finish = "other" if _refuses(item) else finish
+            elif _is_callers(item):
+                if reply.get("status") not in ("queued", "in_progress"):  # Or it is still being written.
+                    calls.append(_call(("output", slot), item, is_last=slot == len(items) - 1))
+            elif kind.endswith("_call") or kind in ("mcp_approval_request", "program"):
+                calls.append(OutputCall(("output", slot), None, None, hosted=True))
+            elif kind != "reasoning":
+                has_more = True
+        return [Output(("output",), finish, "".join(texts), calls, has_more)]
 
     def entries(self, reply: Json) -> list[Json]:
         done = reply.get("status") in (None, "completed", "incomplete")
         return [item for item in as_list(reply.get("output")) if type(item) is dict] if done else []
 
-    def error_event(self, body: Json) -> bytes:
+    def error_event(self, body: Json) -> StreamEvent:
         """The spec's event is flat, and the Python SDK raises only on the nested form."""
-        return event({**body["error"], "type": "error", "sequence_number": 0, **body}, named=True)
+        return StreamEvent(b"error", encode({**body["error"], "type": "error", "sequence_number": 0, **body}))
+
+
+def _finish(reply: Json) -> Finish:
+    if reply.get("status") == "completed":
+        return "normal"
+    reason = as_object(reply.get("incomplete_details")).get("reason")
+    return "length" if reason in ("max_output_tokens", "max_tokens") else "other"
+
+
+def _is_callers(item: Json) -> bool:
+    """Whether the item is a call that the caller is to run."""
+    kind, runner = item.get("type"), item.get("execution")
+    return (kind in _NAMED_CALLS or kind in _BUILT_IN_CALLS or runner == "client") and runner != "server"
+
+
+def _call(path: Path, item: Json, *, is_last: bool) -> OutputCall:
+    name = as_text(item.get("name")) if item.get("type") in _NAMED_CALLS else None
+    arguments = parsed_arguments(item.get("arguments")) if item.get("type") == "function_call" else UNJUDGED
+    if arguments is UNJUDGED:
+        unfinished = item.get("status") in ("incomplete", "in_progress")
+    else:
+        unfinished = item.get("status") == "incomplete" or (is_last and type(arguments) is not dict)
+    return OutputCall(
+        path, as_text(item.get("call_id")), name, arguments, unfinished, False, bool(item.get("namespace"))
+    )
+
+
+def _text(message: Json) -> str:
+    content = message.get("content")
+    return as_text(content) or "".join(as_text(as_object(part).get("text")) for part in as_list(content))
+
+
+def _refuses(message: Json) -> bool:
+    return any(as_object(part).get("type") == "refusal" for part in as_list(message.get("content")))
+
+
+def _abridged(item: Json) -> Json:
+    """What the rules need of an item."""
+    if _is_callers(item):
+        return {key: item.get(key) for key in _CALL_FIELDS}
+    if item.get("type") != "message":
+        return {"type": as_text(item.get("type")), "execution": "server"}
+    gist = Gist()
+    gist.add(_text(item))
+    return {"type": "message", "content": [{"type": "refusal" if _refuses(item) else "output_text", "text": gist.text}]}

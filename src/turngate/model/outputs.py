@@ -1,0 +1,66 @@
+"""A reply as the reply rules see it, and what its request asked of it. Both are the same for every API."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Final, Literal, NamedTuple, TypeAlias
+
+from turngate.model.decoding import TooDeep, Unreadable, decode, wire_bytes
+from turngate.model.findings import Path
+
+# "normal": the model chose to stop, with or without calls. "other": a filter, a refusal, a pause, or nothing said.
+Finish: TypeAlias = Literal["normal", "length", "other"]
+UNJUDGED: Final = ...  # The `arguments` of a call that takes free text, or has a form of its own.
+
+
+class NotJson(NamedTuple):
+    """Stands for arguments that do not parse. `cause` quotes none of them."""
+
+    cause: str
+
+
+class OutputCall(NamedTuple):
+    path: Path  # In the reply as it would be in one piece.
+    id: str | None  # None where the API needs none, and empty where one is missing.
+    name: str | None  # None for a kind of call that has none, and empty where one is missing.
+    arguments: Any = UNJUDGED  # A JSON value or NotJson. None for null, and for a blank string.
+    unfinished: bool = False  # Nothing shows that the model got to its end. It counts only at the token limit.
+    hosted: bool = False  # The provider runs it. It satisfies a forced choice, and is not judged.
+    grouped: bool = False  # It names a namespace or a toolset, whose members the request may not list.
+
+
+class Output(NamedTuple):
+    """One answer. A reply has one for each choice."""
+
+    path: Path
+    finish: Finish
+    text: str = ""  # Not reasoning. Of a stream, only its gist.
+    calls: Sequence[OutputCall] = ()
+    has_more: bool = False  # It holds something that is no text, call or reasoning, such as an image.
+
+
+class Asked(NamedTuple):
+    """All that is kept of a request while its reply comes."""
+
+    tools: Sequence[str] = ()
+    has_tools: bool = False
+    hidden_tools: bool = False  # The model may have tools that `tools` does not name.
+    forces: bool = False
+    forbids: bool = False
+    allowed: Sequence[str] = ()  # If any, the model may call only these.
+    wants_answer: bool = True
+    used_ids: Sequence[str] = ()
+    schemas: Mapping[str, Any] = MappingProxyType({})  # By tool, and only if a rule needs them.
+
+
+def parsed_arguments(given: object) -> Any:
+    """For an API that writes arguments as JSON in a string. Some servers send the value itself."""
+    if type(given) is not str:
+        return given
+    if not given.strip():
+        return None
+    try:
+        return decode(wire_bytes(given)).value
+    except TooDeep:
+        return UNJUDGED
+    except Unreadable as error:
+        return NotJson(str(error).removeprefix("the body ").removeprefix("is not JSON: ").removesuffix("."))

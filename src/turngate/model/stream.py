@@ -1,0 +1,133 @@
+"""Reads a streamed reply in bounded memory, and says which of its bytes may go on."""
+
+from turngate.model.assembly import MAX_REPLY_BYTES, Assembly
+from turngate.model.decoding import Unreadable
+from turngate.model.framing import Framing, StreamEvent
+
+MAX_HELD_BYTES = 16 * 1024 * 1024  # A longer event goes on as it comes, and only its ends are read.
+
+
+class EventReader:
+    """For events that are apart already, such as a WebSocket's messages.
+
+    With `holds`, the first event that completes a call or the reply waits for `release`, and so does all that follows
+    it. `kept` has the events while they come to at most `keep` bytes.
+    """
+
+    def __init__(self, assembly: Assembly, keep: int = 0, *, holds: bool = False) -> None:
+        self.assembly, self._holds, self._room = assembly, holds, keep
+        self.kept: list[StreamEvent] | None = [] if keep else None
+        self.waiting: list[bytes] = []
+        self._waiting_bytes = 0
+
+    def take(self, raw: bytes, event: StreamEvent | None) -> list[bytes]:
+        """What may go on now. `raw` is the event as it travels."""
+        assembly, completes = self.assembly, False
+        if event is not None and not assembly.final:
+            self._keep(event)
+            completes = assembly.matters(event.name + b"\n" + event.data) and assembly.read(event)
+            if assembly.failed:
+                self.waiting.clear()  # These calls will get no verdict.
+        if not (self._holds and (completes or self.waiting)) or assembly.failed:
+            return [raw]
+        self.waiting.append(raw)
+        self._waiting_bytes += len(raw)
+        assembly.gathers &= self._waiting_bytes <= MAX_REPLY_BYTES
+        return [] if assembly.gathers else self.release()
+
+    def release(self) -> list[bytes]:
+        released, self.waiting, self._holds = self.waiting, [], False
+        return released
+
+    def _keep(self, event: StreamEvent) -> None:
+        if self.kept is not None:
+            self.kept.append(event)
+            self._room -= len(event.data) + 1
+            if self._room < 0:
+                self.kept = None
+
+
+class StreamReader(EventReader):
+    """For bytes in a framing. They go on a whole frame at a time."""
+
+    def __init__(self, framing: Framing, assembly: Assembly, keep: int = 0, *, holds: bool = False) -> None:
+        super().__init__(assembly, keep, holds=holds)
+        self.framing = framing
+        self.mid_event = False  # Part of an event has gone on. Anything added now would end it, and have it parsed.
+        self._began = self._broke_off = self._lost = False
+
+    @property
+    def complete(self) -> bool:
+        """What we could not read we cannot call cut."""
+        return self.assembly.final or self._lost or (self.assembly.reached and not self._broke_off)
+
+    def feed(self, chunk: bytes) -> bytes:
+        """Take the next bytes, and return those that may go on."""
+        if self.assembly.final or self._lost:
+            return b"".join(self.take(chunk, None))
+        if self.mid_event:
+            return self._skip(chunk)
+        framing = self.framing
+        try:
+            ready = self._read(framing.feed(chunk))
+        except Unreadable:
+            return self._lose(b"")
+        if framing.held:
+            if self.assembly.final or self._lost:
+                return ready + self.feed(framing.take(len(framing.held)))
+            if len(framing.held) > MAX_HELD_BYTES:
+                return ready + self._give_up() + self._skip(framing.take(len(framing.held)))
+        return ready
+
+    def finish(self) -> bytes:
+        """What may still go on when no more comes."""
+        rest = self.framing.take(len(self.framing.held))
+        self._broke_off = self.mid_event or not self.framing.is_whole(rest)
+        began, ready = self._began, b"" if self._broke_off else self._read(rest)
+        if self.complete:
+            return ready
+        self._began = began
+        return b""
+
+    def error_frame(self, event: StreamEvent) -> bytes:
+        """An error of ours, to follow what has gone on."""
+        return self.framing.error_frame(event, first=not self._began)
+
+    def _read(self, whole: bytes) -> bytes:
+        if not whole:
+            return whole
+        framing, matters = self.framing, self.assembly.matters
+        sifts = framing.searchable and self.kept is None
+        if sifts and not self.waiting and not matters(whole):
+            self._began = True
+            return whole
+        passed, done = [], 0
+        try:
+            for frame in framing.frames(whole):
+                passed += self.take(frame, None if sifts and not matters(frame) else framing.event(frame))
+                done += len(frame)
+        except Unreadable:
+            passed.append(self._lose(whole[done:]))
+        self._began |= bool(passed)
+        return b"".join(passed)
+
+    def _skip(self, chunk: bytes) -> bytes:
+        try:
+            skipped = self.framing.skip(chunk)
+        except Unreadable:
+            return self._lose(chunk)
+        self.mid_event, self._began = skipped is None, True
+        if skipped is None:
+            return chunk
+        if skipped.ends is not None:
+            self.assembly.read_ends(skipped.ends)
+        return chunk[: skipped.size] + self.feed(chunk[skipped.size :])
+
+    def _give_up(self) -> bytes:
+        """The reply goes unchecked. Returns what had waited."""
+        self.assembly.gathers, self.kept = False, None
+        return b"".join(self.release())
+
+    def _lose(self, unread: bytes) -> bytes:
+        self._lost = True
+        return self._give_up() + unread + self.framing.take(len(self.framing.held))
