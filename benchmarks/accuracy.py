@@ -31,4 +31,14 @@ rows = [
     [kind.capitalize(), *(f"{tally[key]:,}" for key in ("made", "caught", "repaired"))]
     for kind, tally in sorted(breaks.items())
 ]
-print(table(["Break", "Transcripts", "Caught by the right rule", "Repaired"], rows))
+print(table(["Break", "Transcripts", "Caught by the right rule", "Repaired"], rows), end="\n\n")
+
+reports: Counter[str] = Counter()
+for case in (case for case in cases.field("reports") if case["expect"] != "forward"):
+    options = {"api": case["api"], "profile": case["profile"], "model": case["model"]}
+    entries = {(finding.param or "").partition(".")[0] for finding in turngate.check(case["body"], **options).findings}
+    fixed = turngate.repair(case["body"], lossy=True, error=case.get("error") or "Bad request", **options)
+    back = case["repairable"] and fixed.report.ok and bool(fixed.edits)
+    reports.update(all=1, named=case["param"].partition(".")[0] in entries, repairable=case["repairable"], back=back)
+row = [str(reports[key]) for key in ("all", "named", "repairable", "back")]
+print(table(["Bug reports", "Named at their place", "Repairable", "Brought back"], [row]))

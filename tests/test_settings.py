@@ -52,7 +52,7 @@ def test_the_example_loads_however_it_was_saved_and_with_every_line_switched_on(
         ('upstream = "http://a:SECRET@h:99999"', "host or port is not valid"),
         ('upstraem = "mock"', 'the nearest is "upstream"'),
         ("port = true", "port .* must be a number"),
-        ('mode = "strict"', "'enforce', 'observe' or 'repair'"),
+        ('mode = "strict"', "'enforce', 'observe', 'repair' or 'rescue'"),
         ('[rules]\norphan_result = "off"', 'the nearest is "orphan_tool_result"'),
         ("[policy]\nmodel = []", 'the nearest is "models"'),
         ('[upstreams.a]\nurl = "mock"\nprofil = "x"', 'upstreams.a .* the nearest is "profile"'),

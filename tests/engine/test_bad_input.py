@@ -89,7 +89,7 @@ def test_the_cause_is_named(data, rule, cause):
     ids=["deep", "bom", "surrogate and huge integer"],
 )
 def test_odd_but_valid_json_passes(data):
-    assert turngate.check(data).findings == []
+    assert [finding.rule for finding in turngate.check(data).findings] == ["empty_messages"]
 
 
 def test_python_values_that_json_lacks():

@@ -44,7 +44,7 @@ def test_breaking_real_transcripts_is_caught_and_repaired():
             assert check(case, body).findings[0].rule == rule, (case["id"], kind)
             fixed = turngate.repair(body, case["api"], profile=case["profile"])
             nothing_left = [message["role"] for message in body.get("messages", ())] == ["tool"]
-            refused = kind in ("misspell a forced tool", "repeat an id in a turn") or nothing_left
+            refused = kind == "misspell a forced tool" or nothing_left
             assert fixed.report.ok is not refused, (case["id"], kind)
             assert check(case, fixed.body).ok is not refused
     assert len(kinds) == 6

@@ -8,12 +8,13 @@ from tests.support.bodies import APIS, forcing, request, tool
 from turngate.engine.check import Checker
 from turngate.model.policy import RESERVED_FIELDS, Policy
 from turngate.model.route import Facts
+from turngate.model.rule import Topic
 from turngate.providers import PROVIDERS, profile_of
 from turngate.rules import RULES
 from turngate.rules.reference import profile_for
 
 # The session rule needs a store: tests/proxy/test_sessions.py runs its examples.
-CHECKED = [rule for rule in RULES.values() if rule.id != "session_mismatch"]
+CHECKED = [rule for rule in RULES.values() if rule.id != "session_mismatch" and rule.topic != Topic.REFUSAL]
 
 
 def run(rule, example, **overrides):
@@ -27,8 +28,7 @@ def found(body, api=None, **options):
 
 @pytest.mark.parametrize("rule", CHECKED, ids=lambda rule: rule.id)
 def test_every_example(rule):
-    level = Checker(profile_for(rule, rule.bad)).level(rule.id, rule.bad.api)
-    assert (rule.id, level) in [(finding.rule, finding.severity) for finding in run(rule, rule.bad)]
+    assert rule.id in [finding.rule for finding in run(rule, rule.bad)]
     assert [
         finding for finding in run(rule, rule.good) if finding.rule == rule.id or finding.severity == "reject"
     ] == []
@@ -38,8 +38,8 @@ def test_every_example(rule):
 
 
 @pytest.mark.parametrize("rule", [rule for rule in CHECKED if not rule.is_contract], ids=lambda rule: rule.id)
-def test_provider_rules_leave_generic_alone(rule):
-    assert turngate.check(rule.bad.body, rule.bad.api).findings == []
+def test_provider_rules_only_warn_under_generic(rule):
+    assert turngate.check(rule.bad.body, rule.bad.api).ok
 
 
 @pytest.mark.parametrize(

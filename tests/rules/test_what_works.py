@@ -73,9 +73,8 @@ def test_a_call_before_a_fallback_block_gets_no_result():
     body = claude("u c:a,b r:b")
     body["messages"][1]["content"].insert(1, FALLBACK)
     assert verdict({**body, "resumption": {"type": "enabled"}}, "messages", "anthropic") == []
-    fixed = turngate.repair(body, "messages")
-    assert [block["type"] for block in fixed.body["messages"][1]["content"]] == ["fallback", "tool_use"]
-    assert fixed.body["messages"][2:] == body["messages"][2:]
+    assert verdict(body, "messages", "anthropic") == [("fallback_block_replayed", "warn")]
+    assert turngate.repair(body, "messages").body == body
 
 
 def holding(api, entry, name):
@@ -180,7 +179,9 @@ def test_an_unknown_block_leaves_the_contract_alone():
     "rule", [rule for rule in RULES.values() if Topic.CONTRACT < rule.topic < Topic.REFUSAL], ids=lambda r: r.id
 )
 def test_a_rule_that_is_turned_on_works_under_generic(rule):
-    assert (rule.id, "reject") in verdict(rule.bad.body, rule.bad.api, rules={rule.id: "reject"})
+    assert (rule.id, "reject") in verdict(
+        rule.bad.body, rule.bad.api, rule.bad.profile or "generic", rules={rule.id: "reject"}
+    )
 
 
 @pytest.mark.parametrize("name", ["definitions", "$defs", "anyOf", "items", "cities"])

@@ -147,7 +147,14 @@ class Mender:
     def clear_up(self, before: Report) -> None:
         """Mend what the edits have brought about, such as the rest of a broken turn that now ends the request."""
         known = {finding.rule for finding in before.findings}
-        new = (active for active in self._plan if active.rule.id not in known and active.rule.topic != Topic.BODY)
+        provider = self._reading.profile.provider  # A warning about the model's maker is only a suspicion.
+        new = (
+            active
+            for active in self._plan
+            if active.rule.id not in known
+            and active.rule.topic != Topic.BODY
+            and (active.level == "reject" or active.source == provider)
+        )
         self._run(new, lambda one: [f for f in self._faults(one) if one.severity(f) == one.level], aftermath=True)
 
 

@@ -35,9 +35,9 @@ class Answer(NamedTuple):
 
 
 def rules_that_say(refusal: Refusal, rules: Iterable[Rule]) -> list[Rule]:
-    """The rules whose known words the refusal uses, the one with the longest such words first."""
-    lengths = {rule: [len(words) for words in rule.errors if refusal.says(words)] for rule in rules}
-    return sorted((rule for rule, own in lengths.items() if own), key=lambda rule: -max(lengths[rule]))
+    """The rules whose known words the refusal uses: the longest words first, and then a rule's foremost ones."""
+    fits = {rule: [(-len(one), at) for at, one in enumerate(rule.errors) if refusal.says(one)] for rule in rules}
+    return sorted((rule for rule, own in fits.items() if own), key=lambda rule: min(fits[rule]))
 
 
 class _Inquiry:

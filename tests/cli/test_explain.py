@@ -1,0 +1,43 @@
+import pytest
+
+from turngate.engine.rescue import rules_that_say
+from turngate.model.refusal import Refusal
+from turngate.rules import RULES
+
+
+@pytest.mark.parametrize(
+    ("text", "rule", "fix"),
+    [
+        ("empty_text_block", "empty_text_block", "Safe fix:"),
+        ("Error code: 400 - messages: text content blocks must be non-empty", "empty_text_block", "Safe fix:"),
+        (
+            '{"error": {"metadata": {"raw": "{\\"message\\": \\"Invalid `signature` in `thinking` block\\"}"}}}',
+            "reasoning_refused",
+            "Lossy fix:",
+        ),
+        ("400 turngate: orphan_tool_result at messages[1]: ...", "orphan_tool_result", "Safe fix:"),
+    ],
+)
+def test_a_rule_is_found_by_its_id_or_an_error(cli, text, rule, fix):
+    done = cli("explain", text)
+    assert (done.exit_code, done.stdout.partition(":")[0], fix in done.stdout) == (0, rule, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("The moon is full.", "no rule is known"),
+        ("You exceeded your current quota", "no edit helps"),
+        ("orphan_result", "nearest"),
+    ],
+)
+def test_no_rule_is_guessed(cli, text, said):
+    done = cli("explain", text)
+    assert (done.exit_code, done.stdout, said in done.stderr) == (2, "", True)
+
+
+def test_each_known_error_finds_its_rule_and_is_not_taken_for_a_quota():
+    for rule in RULES.values():
+        for words in rule.errors:
+            refusal = Refusal(words.replace("...", "x"))
+            assert (rule in rules_that_say(refusal, RULES.values()), refusal.is_final) == (True, False), words

@@ -1,0 +1,61 @@
+"""What `lint-imports` cannot see: who may know an API's or a profile's name."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import turngate
+from turngate.apis import APIS
+from turngate.providers import PROVIDERS
+
+SOURCE = Path(turngate.__file__).parent
+_HOLDS_A_NAME = ("api", "profile", "provider", "dialect", "maker", "source")
+
+
+def _mentions_a_name(node):
+    words = (
+        getattr(part, "id", None) or getattr(part, "attr", None) or getattr(part, "value", None)
+        for part in ast.walk(node)
+    )
+    return any(isinstance(word, str) and word.rpartition("_")[2] in _HOLDS_A_NAME for word in words)
+
+
+def _strings(node):
+    parts = node.elts if isinstance(node, ast.Tuple | ast.List | ast.Set) else [node]
+    return {part.value for part in parts if isinstance(part, ast.Constant)}
+
+
+def branches(source, names):
+    """The lines that compare something with one of `names`, match on one, or keep a table by them."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Compare):
+            sides = [node.left, *node.comparators]
+            found = any(_strings(side) & names for side in sides) and any(map(_mentions_a_name, sides))
+        elif isinstance(node, ast.Dict):
+            keys = {key.value for key in node.keys if isinstance(key, ast.Constant)}
+            found = len(keys & names) > 1
+        else:
+            found = isinstance(node, ast.MatchValue) and bool(_strings(node.value) & names)
+        if found:
+            yield node.lineno
+
+
+@pytest.mark.parametrize(("home", "names"), [("apis", set(APIS)), ("providers", set(PROVIDERS))])
+def test_only_its_home_branches_on_a_name(home, names):
+    elsewhere = (path for path in SOURCE.rglob("*.py") if path.relative_to(SOURCE).parts[0] != home)
+    assert [f"{path}:{line}" for path in elsewhere for line in branches(path.read_text("utf-8"), names)] == []
+
+
+@pytest.mark.parametrize(
+    ("source", "lines"),
+    [
+        ('if view.api.name == "chat": pass', [1]),
+        ('x = record["api"] in ("chat", "other")', [1]),
+        ('ENDS = {"chat": 1, "messages": 2}', [1]),
+        ('match api:\n    case "chat": pass', [2]),
+        ('x = "messages" in body', []),
+    ],
+)
+def test_the_search_finds_a_branch(source, lines):
+    assert list(branches(source, {"chat", "messages"})) == lines
