@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from turngate.engine import rescue
-from turngate.engine.check import Checker
+from turngate.engine.check import Checked, Checker
 from turngate.engine.repair import Options, Repaired
+from turngate.formats import forms
 from turngate.model import projection
 from turngate.model.decoding import Unreadable, decode, wire_bytes, with_python_numbers
-from turngate.model.findings import Api, History, Level, Report, RequestRejected
+from turngate.model.findings import Api, Fault, History, Json, Level, Report, RequestRejected
 from turngate.model.refusal import Refusal
 from turngate.model.route import Facts
 from turngate.model.rule import Unanswered
+from turngate.rules.body import invalid_shape
 
 Body = Mapping[str, Any] | bytes | str
 
@@ -29,7 +31,13 @@ def check(
 
     A bad body gives findings. Only a bad `api`, `profile`, `history` or `rules` raises ValueError.
     """
-    return Checker(profile, history, rules).check(body, api, Facts(model)).report
+    checker = Checker(profile, history, rules)
+    try:
+        document = decode(wire_bytes(body))
+    except Unreadable as unreadable:
+        return checker.unreadable(str(unreadable), api).report
+    checked = checker.check_document(document, api, Facts(model))
+    return (None if api else _unread(checker, document.value, checked)) or checked.report
 
 
 def repair(
@@ -57,6 +65,8 @@ def repair(
     except Unreadable as unreadable:
         return Repaired({}, [], checker.unreadable(str(unreadable), api).report)
     checked = checker.check_document(document, api, facts)
+    if api is None and (unread := _unread(checker, document.value, checked)):
+        return Repaired(with_python_numbers(document.value), [], unread)
     refusal = None if error is None else Refusal(error)
     repaired = rescue.repair_refused(checker, document, checked, refusal, Options(repair_unanswered, lossy), facts)
     return Repaired(with_python_numbers(repaired.body), repaired.edits, repaired.report)
@@ -64,8 +74,28 @@ def repair(
 
 def project(body: Body, api: Api | None = None, *, model: str | None = None) -> dict[str, Any]:
     """The request without calls, results, reasoning and tools. Raises RequestRejected if it cannot be read."""
-    checked = Checker().check(body, api, Facts(model), exact=True)
+    checker = Checker()
+    checked = checker.check(body, api, Facts(model), exact=True)
+    if api is None and checked.view and (unread := _unread(checker, checked.view.body, checked)):
+        raise RequestRejected(unread)
     if checked.view is None or checked.view.shape_faults:
         raise RequestRejected(checked.report)
     projected: dict[str, Any] = with_python_numbers(projection.project(checked.view))
     return projected
+
+
+def _unread(checker: Checker, body: Json, checked: Checked) -> Report | None:
+    """The report on a body whose calls the guessed API would pass over. None if it was read whole."""
+    if checked.view is None:
+        return None
+    if form := forms.foreign_form(body):
+        problem = f"the body {'is' if form == forms.UNNAMED else 'looks like'} {form}, so it was not read."
+        remedy = "Pass the request that goes to the provider."
+    elif others := forms.unread_protocols(body, checked.api):
+        problem = f"the body reads as {forms.titles(checked.api)}, but holds calls or results in "
+        problem += f"{forms.titles(*others)} form."
+        remedy = "Write them all in one form, or name the API with `api`."
+    else:
+        return None
+    found = checker.findings(invalid_shape, checked.api, [Fault((), problem, remedy)])
+    return Report(checker.ranked([*found, *checked.report.findings])) if found else None

@@ -54,6 +54,7 @@ class _Progress:
 @click.argument("files", nargs=-1, metavar="FILE...")
 @common.api_option
 @common.profile_option
+@common.model_option
 @common.history_option
 @common.rule_option
 @click.option("--as-request", is_flag=True, help="Take each file as one request's bytes, just as the proxy would.")
@@ -62,6 +63,7 @@ def check(
     files: tuple[str, ...],
     api: Api | None,
     profile: str | None,
+    model: str | None,
     history: History,
     rules: dict[str, Level],
     as_request: bool,
@@ -92,6 +94,7 @@ def check(
                     warn(request.complaint(source), label="error")
                     tally["foreign"] += 1
                     continue
+                request = request.for_model(model)
                 chosen = checker(profile or request.profile)
                 checked = request.check(chosen)
                 others = list(readings.others(request, checked, chosen))

@@ -55,6 +55,9 @@ def parse_rules(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ..
 
 api_option = click.option("--api", type=click.Choice(tuple(APIS)), help="By default the request's own form says.")
 profile_option = click.option("--profile", metavar="NAME", help=f"Whose provider rules apply: {', '.join(PROVIDERS)}.")
+model_option = click.option(
+    "--model", metavar="NAME", help="The model, where it stood in the path and not in the body."
+)
 history_option = click.option("--history", type=click.Choice(HISTORIES), default="direct", help="As in the settings.")
 rule_option = click.option(
     "--rule",

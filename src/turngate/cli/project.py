@@ -15,10 +15,11 @@ from turngate.model.text import count
 @click.command()
 @click.argument("file")
 @common.api_option
-def project(file: str, api: Api | None) -> None:
+@common.model_option
+def project(file: str, api: Api | None, model: str | None) -> None:
     """Print the request without its tool protocol on stdout, and what went on stderr."""
     checker = common.checker_for(None)
-    rewrite_file(file, api, lambda profile: checker, _rewrite)
+    rewrite_file(file, api, model, lambda profile: checker, _rewrite)
 
 
 def _rewrite(request: Saved, document: Document, checked: Checked, checker: Checker) -> tuple[Json, list[str]] | Report:

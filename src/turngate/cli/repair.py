@@ -7,10 +7,12 @@ import click
 from turngate.cli import common
 from turngate.cli.rewriting import rewrite_file
 from turngate.cli.saved import Saved
-from turngate.engine import repair as repairing
+from turngate.engine import rescue
 from turngate.engine.check import Checked, Checker
+from turngate.engine.repair import Options
 from turngate.model.decoding import Document
 from turngate.model.findings import Api, History, Json, Level, Report
+from turngate.model.refusal import Refusal
 from turngate.model.rule import Unanswered
 
 
@@ -18,6 +20,7 @@ from turngate.model.rule import Unanswered
 @click.argument("file")
 @common.api_option
 @common.profile_option
+@common.model_option
 @common.history_option
 @common.rule_option
 @click.option(
@@ -26,13 +29,18 @@ from turngate.model.rule import Unanswered
     default="answer",
     help="Answer a call that has no result, or drop its group.",
 )
+@click.option("--lossy", is_flag=True, help="Also make edits that hide something, such as another model's reasoning.")
+@click.option("--error", metavar="TEXT", help="The provider's refusal of this request. What it confirms is mended too.")
 def repair(
     file: str,
     api: Api | None,
     profile: str | None,
+    model: str | None,
     history: History,
     rules: dict[str, Level],
     repair_unanswered: Unanswered,
+    lossy: bool,
+    error: str | None,
 ) -> None:
     """Print the repaired request on stdout, and the edits on stderr.
 
@@ -40,11 +48,16 @@ def repair(
     """
     checker_for = functools.cache(lambda own: common.checker_for(profile or own, history, rules))
     checker_for(None)
+    options, refusal = Options(repair_unanswered, lossy), None if error is None else Refusal(error)
 
     def rewrite(
         request: Saved, document: Document, checked: Checked, checker: Checker
     ) -> tuple[Json, list[str]] | Report:
-        repaired = repairing.repair(checker, document, checked, repairing.Options(repair_unanswered), request.facts)
+        repaired = rescue.repair_refused(checker, document, checked, refusal, options, request.facts)
+        if refusal is not None and repaired.report.ok and not repaired.edits:
+            common.say(
+                "The error points to nothing in this request that turngate can mend, so nothing was changed.", err=True
+            )
         return (repaired.body, list(map(str, repaired.edits))) if repaired.report.ok else repaired.report
 
-    rewrite_file(file, api, checker_for, rewrite)
+    rewrite_file(file, api, model, checker_for, rewrite)

@@ -19,7 +19,9 @@ from turngate.telemetry.display import paint
 Rewrite = Callable[[saved.Saved, Document, Checked, Checker], tuple[Json, list[str]] | Report]
 
 
-def rewrite_file(path: str, api: Api | None, checker_for: Callable[[str | None], Checker], rewrite: Rewrite) -> None:
+def rewrite_file(
+    path: str, api: Api | None, model: str | None, checker_for: Callable[[str | None], Checker], rewrite: Rewrite
+) -> None:
     """`checker_for` gets the profile that the file gives a request, if it gives one."""
     source, refused, unread = text_files.name_of(path), False, False
     try:
@@ -35,6 +37,7 @@ def rewrite_file(path: str, api: Api | None, checker_for: Callable[[str | None],
                 unread = True
                 _pass_over(source, request, keep=len(first) > 1)
                 continue
+            request = request.for_model(model)
             checker = checker_for(request.profile)
             checked = request.check(checker)
             document = request.document

@@ -50,6 +50,9 @@ class Saved:
             return None
         return f"reads as {forms.titles(api)}, but holds calls or results in {unread} form. --api chooses one"
 
+    def for_model(self, model: str | None) -> "Saved":
+        return replace(self, facts=self.facts._replace(model=model)) if model else self
+
     def check(self, checker: Checker) -> Checked:
         if isinstance(self.document, str):
             return checker.unreadable(self.document, self.api)
