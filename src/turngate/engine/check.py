@@ -141,8 +141,9 @@ class Checker:
         if rule.is_contract:
             entries = [profile.entry(rule.id)._replace(level=self.level(rule.id, profile.api))]
         else:
-            borrowed = [entry for entry in profile.borrowed(rule.id) if entry.applies] if override else []
-            entries = [*profile.entries(rule.id)] or borrowed[:1]
+            entries = profile.entries(rule.id)
+            if override and all(entry.provider == GENERIC for entry in entries):
+                entries += [one for one in profile.borrowed(rule.id) if one.applies and one.provider != GENERIC][:1]
         distinct = {repr(entry.limits): entry for entry in reversed(entries) if entry.applies}
         return [
             Active.of(rule, entry, override)
