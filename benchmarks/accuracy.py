@@ -5,6 +5,7 @@ from collections import Counter
 import turngate
 from benchmarks.report import table
 from tests.support import cases
+from turngate.apis import APIS
 
 if not cases.CASES.is_dir():
     raise SystemExit(f"there are no recordings in {cases.CASES}")
@@ -17,7 +18,7 @@ for case in cases.recorded():
     verdicts[case["status"] == 200, "refused" if not report.ok else "warned" if report.findings else "passed"] += 1
     for kind, rule, body in cases.broken(case) if case["status"] == 200 and report.ok else ():
         found = turngate.check(body, **options)
-        caught = not found.ok and found.findings[0].rule == rule
+        caught = [finding.rule for finding in found.findings[:1]] == [rule]
         breaks.setdefault(kind, Counter()).update(
             made=1, caught=caught, repaired=turngate.repair(body, **options).report.ok
         )
@@ -31,10 +32,10 @@ rows = [
     [kind.capitalize(), *(f"{tally[key]:,}" for key in ("made", "caught", "repaired"))]
     for kind, tally in sorted(breaks.items())
 ]
-print(table(["Break", "Transcripts", "Caught by the right rule", "Repaired"], rows), end="\n\n")
+print(table(["Break", "Transcripts", "Named by the right rule", "Repaired"], rows), end="\n\n")
 
 reports: Counter[str] = Counter()
-for case in (case for case in cases.field("reports") if case["expect"] != "forward"):
+for case in (case for case in cases.field("reports") if case["expect"] != "forward" and case["api"] in APIS):
     options = {"api": case["api"], "profile": case["profile"], "model": case["model"]}
     entries = {(finding.param or "").partition(".")[0] for finding in turngate.check(case["body"], **options).findings}
     fixed = turngate.repair(case["body"], lossy=True, error=case.get("error") or "Bad request", **options)

@@ -140,7 +140,7 @@ def test_repair_prints_the_request_and_the_edits_apart(cli, write):
     assert json.loads(done.stdout)["messages"] == transcript("chat", "u c:a r:a u")
     assert (done.exit_code, "interrupted_tool_group at messages[2]" in done.stderr) == (0, True)
     assert json.loads(cli("repair", write("list.json", BAD["messages"])).stdout) == transcript("chat", "u c:a r:a u")
-    done = cli("repair", write("f.json", request("chat", "u c:a,a,a r:a R:a")))
+    done = cli("repair", write("f.json", request("chat", "u c:a,a r:a R:a r:a")))
     assert (done.exit_code, done.stdout, "duplicate_tool_call_id" in done.stderr) == (1, "", True)
 
 

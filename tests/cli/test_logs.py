@@ -92,7 +92,7 @@ def test_sessions_commands(cli, write, location):
     assert json.loads(sessions("export", "s").stdout) == {"messages": GOOD["messages"]}
     assert json.loads(sessions("list", "--format=json").stdout)["history"] == "direct"
     assert "calls weather (a)" in sessions("show", "s").stdout
-    assert sessions("import", "s", write("bad.json", request("chat", "u c:a,a,a r:a R:a"))).exit_code == 1
+    assert sessions("import", "s", write("bad.json", request("chat", "u c:a,a r:a R:a r:a"))).exit_code == 1
 
     sessions("import", "s", write("mine.json", request("responses")), "--key-env", "KEY", env={"KEY": "k"})
     done = sessions("export", "s")

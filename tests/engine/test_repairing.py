@@ -77,7 +77,7 @@ def test_only_a_rejecting_finding_causes_an_edit():
 @pytest.mark.parametrize("api", APIS)
 def test_what_needs_a_guess_is_refused_with_the_obstacle_first(api):
     for body, rule in [
-        (request(api, "u r:z c:a,a,a r:a R:a"), "duplicate_tool_call_id"),
+        (request(api, "u r:z c:a,a r:a R:a r:a"), "duplicate_tool_call_id"),
         (request(api, "u r:a c:a"), "orphan_tool_result"),
         (request(api, "r:a"), "orphan_tool_result"),
         (request(api, "u c:a", extra_body={"model": "x"}), "reserved_field_override"),

@@ -141,7 +141,7 @@ def test_repair_mode(serve, upstream):
     valid = json.dumps(GOOD, indent=3).encode()
     assert "x-turngate-edits" not in served.post(valid).headers
     assert upstream.calls[1].body == valid
-    assert code(served.post(request("chat", "u c:a,a,a r:a R:a"))) == "duplicate_tool_call_id"
+    assert code(served.post(request("chat", "u c:a,a r:a R:a r:a"))) == "duplicate_tool_call_id"
 
 
 def test_the_operators_extra_body(serve, upstream):

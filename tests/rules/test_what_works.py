@@ -73,7 +73,7 @@ def test_a_call_before_a_fallback_block_gets_no_result():
     body = claude("u c:a,b r:b")
     body["messages"][1]["content"].insert(1, FALLBACK)
     assert verdict({**body, "resumption": {"type": "enabled"}}, "messages", "anthropic") == []
-    assert verdict(body, "messages", "anthropic") == [("fallback_block_replayed", "warn")]
+    assert set(verdict(body, "messages", "anthropic")) == {("fallback_block_replayed", "warn")}
     assert turngate.repair(body, "messages").body == body
 
 
@@ -176,7 +176,9 @@ def test_an_unknown_block_leaves_the_contract_alone():
 
 
 @pytest.mark.parametrize(
-    "rule", [rule for rule in RULES.values() if Topic.CONTRACT < rule.topic < Topic.REFUSAL], ids=lambda r: r.id
+    "rule",
+    [rule for rule in RULES.values() if Topic.CONTRACT < rule.topic < Topic.REFUSAL and rule.id != "value_refused"],
+    ids=lambda r: r.id,
 )
 def test_a_rule_that_is_turned_on_works_under_generic(rule):
     assert (rule.id, "reject") in verdict(

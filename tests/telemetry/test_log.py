@@ -28,7 +28,7 @@ def test_promise_18_keys_and_prompts_appear_nowhere(serve, dead_port, upstream, 
     options = {"headers": {"authorization": "Bearer SECRET-KEY"}, "params": {"key": "SECRET-KEY"}}
     for api in APIS:
         served.post(request(api, "u c:a u c:a r:a r:z c:b"), api, **options)
-    own = [served.post(request(api, "u c:a,a,a r:a R:a"), api, **options) for api in APIS]
+    own = [served.post(request(api, "u c:a,a r:a R:a r:a"), api, **options) for api in APIS]
     own.append(served.post(b'{"messages": "SECRET-TEXT" x', **options))
     own.append(served.post(GOOD, path="/u/dead/v1/chat/completions", **options))
     eventually(lambda: served.http.get(f"{served.admin}/api/summary").json()["total"] == 10)

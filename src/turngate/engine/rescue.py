@@ -35,9 +35,9 @@ class Answer(NamedTuple):
 
 
 def rules_that_say(refusal: Refusal, rules: Iterable[Rule]) -> list[Rule]:
-    """The rules whose known words the refusal uses: the longest words first, and then a rule's foremost ones."""
+    """The rules whose known words the refusal uses: by the longest words, a rule's foremost ones, and its reach."""
     fits = {rule: [(-len(one), at) for at, one in enumerate(rule.errors) if refusal.says(one)] for rule in rules}
-    return sorted((rule for rule, own in fits.items() if own), key=lambda rule: min(fits[rule]))
+    return sorted((rule for rule, own in fits.items() if own), key=lambda rule: (min(fits[rule]), -len(apis_of(rule))))
 
 
 class _Inquiry:
