@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import os
 import platform
 import re
@@ -10,12 +11,12 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from benchmarks import limits, speed
+from benchmarks import features, limits, speed
 from benchmarks.report import table
 from benchmarks.targets import started
 from tests.support import postgres
 
-PARTS = ("speed", "limits", "store", "file")
+PARTS = ("speed", "features", "limits", "crowd", "memory", "store", "file")
 
 
 def _arguments() -> argparse.Namespace:
@@ -25,7 +26,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--work", nargs="+", help="only these kinds of work, such as agent/64")
     parser.add_argument("--seconds", type=float, default=2, help="the length of one run")
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--peers", type=Path, default=Path(".cache/peers"), help="where LiteLLM and Portkey are")
+    parser.add_argument("--peers", type=Path, default=Path(".cache/peers"), help="where the peers are installed")
     return parser.parse_args()
 
 
@@ -49,14 +50,23 @@ def main() -> None:
                 ]
                 print(*speed.measure([direct, *targets], works, arguments.seconds, arguments.rounds), sep="\n\n")
             print(f"\n{table(['Target', 'Ready after, s', 'Idle MB'], idle)}\n", flush=True)
+        start = functools.partial(started, "turngate", *place)
+        if "features" in arguments.parts:
+            print(features.measure(start, arguments.seconds, arguments.rounds), end="\n\n", flush=True)
+        if "crowd" in arguments.parts:
+            with start("--max-requests", "20000") as target:
+                rows += limits.crowd(target)
+        if "memory" in arguments.parts:
+            with start("--mode", "rescue", "--profile", "generic") as target:
+                rows += limits.memory(target)
         if "limits" in arguments.parts:
             ready = []
             for _ in range(5):
-                with started("turngate", *place) as target:
+                with start() as target:
                     ready.append(target.ready_seconds)
             rows.append(["From launch to a first completion, median of 5", f"{statistics.median(ready):.2f} s"])
-            with started("turngate", *place) as target:
-                rows += limits.proxy(target)
+            with start() as target:
+                rows += limits.long_transcripts(target)
             with started("direct", *place) as doomed, started("turngate", doomed.url, *place[1:]) as target:
                 rows += limits.dead_upstream(target, doomed)
         if "store" in arguments.parts:

@@ -1,7 +1,9 @@
 """The request bodies. Consecutive ones differ, as those of a growing conversation do."""
 
+import base64
 import json
 import random
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -57,11 +59,26 @@ def conversation(messages: int, tools: int, *, faulty: bool = False, **fields: A
     return {"model": "gpt-4o", **fields, "messages": history, **declared}
 
 
-def series(messages: int, tools: int = 0, *, faulty: bool = False, **fields: Any) -> Callable[[int], bytes]:
+def series(
+    messages: int, tools: int = 0, *, faulty: bool = False, written: Callable[[Any], Any] = dict, **fields: Any
+) -> Callable[[int], bytes]:
     """The nth request. A long conversation grows by a round from one to the next, and each has its own last message."""
     lengths = [messages + 4 * step for step in (-2, -1, 0, 1, 2)] if messages > 10 else [messages]
     texts = (
-        json.dumps(conversation(length, tools, faulty=faulty, **fields), separators=(",", ":")) for length in lengths
+        json.dumps(written(conversation(length, tools, faulty=faulty, **fields)), separators=(",", ":"))
+        for length in lengths
     )
     halves = [text.encode().split(_MARK.encode()) for text in texts]
     return lambda number: (b" %d" % number).join(halves[number % len(halves)])
+
+
+def with_images(chat: dict[str, Any]) -> dict[str, Any]:
+    """Five images of 4 MB each, as base64."""
+    start = b"\x89PNG\r\n\x1a\n" + struct.pack(">I4sII", 13, b"IHDR", 1024, 1024)
+    data = base64.b64encode(start + random.Random(1).randbytes(3_000_000)).decode()
+    image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
+    return {**chat, "messages": [{"role": "user", "content": [image] * 5}, *chat["messages"][1:]]}
+
+
+def with_a_lost_result(chat: dict[str, Any]) -> dict[str, Any]:
+    return {**chat, "messages": [message for index, message in enumerate(chat["messages"]) if index != 3]}

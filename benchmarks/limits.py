@@ -8,11 +8,13 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from benchmarks import load
-from benchmarks.bodies import conversation, series
+from benchmarks.bodies import conversation, series, with_a_lost_result
+from benchmarks.features import each_a_new_conversation, with_stale_thinking
 from benchmarks.load import Work
 from benchmarks.targets import Target
 from tests.support.processes import COMMAND
@@ -21,24 +23,42 @@ from turngate.store import record_table, schema
 from turngate.telemetry.record import Record, now, timestamp
 
 Rows = Iterator[list[str]]
+_CROWD = 10_000
 _RECORDS = 1_000_000
 
 
-def proxy(target: Target) -> Rows:
-    good, bad = series(2), series(6, faulty=True)
-    load.run(target, Work("", good, 64), 60, 10_000)
+def memory(target: Target) -> Rows:
+    """`target` is in `rescue` mode, which has the most outcomes."""
+    small, stale = series(2), each_a_new_conversation(series(6, 1, written=with_stale_thinking))
+    mix = [  # In thousands.
+        (170, Work("clean", small, 64)),
+        (6, Work("warned", series(2, model="claude-opus-4-6", written=_ending_on_the_assistant), 64)),
+        (6, Work("repaired", series(6, written=with_a_lost_result), 64)),
+        (6, Work("rejected", series(6, faulty=True, extra_body={"model": "x"}), 64, refused=True)),
+        (6, Work("rescued", stale, 64, path="/v1/messages")),
+        (6, Work("unchecked", small, 64, path="/v1/completions")),
+    ]
+    load.run(target, mix[0][1], 60, 10_000)
     sizes, errors = [target.megabytes()], 0
     for _ in range(5):
-        errors += load.run(target, Work("", good, 64), 120, 18_000).errors
-        errors += load.run(target, Work("", bad, 64, refused=True), 120, 2_000).errors
+        errors += sum(load.run(target, work, 600, 1000 * thousands).errors for thousands, work in mix)
         sizes.append(target.megabytes())
     shown = ", ".join(f"{size:.0f}" for size in sizes)
-    yield ["Memory over 100,000 requests, a tenth of them rejected, every 20,000", f"{shown} MB; {errors} errors"]
+    kinds = ", ".join(work.name for _, work in mix)
+    yield [f"Memory over a million requests ({kinds}), every 200,000", f"{shown} MB; {errors} errors"]
 
-    held = load.run(target, Work("", series(2, stream=True, user="held"), 1000, stream=True), 60, 1000)
+
+def _ending_on_the_assistant(chat: dict[str, Any]) -> dict[str, Any]:
+    return {**chat, "messages": [*chat["messages"], {"role": "assistant", "content": "It is"}]}
+
+
+def crowd(target: Target) -> Rows:
+    held = load.run(target, Work("", series(2, stream=True, user="crowd"), _CROWD, stream=True), 60, _CROWD)
     result = f"{held.most_open:,} open at once, {len(held.latencies):,} complete, {held.errors} errors"
-    yield ["1,000 streams of 20 s", f"{result}; {target.megabytes():.0f} MB"]
+    yield [f"{_CROWD:,} streams of 100 s", f"{result}; {target.megabytes():.0f} MB"]
 
+
+def long_transcripts(target: Target) -> Rows:
     for kind, faulty in (("valid", False), ("a fault in every round", True)):
         cost = []
         for messages in (4_000, 40_000):

@@ -20,6 +20,8 @@ class Work:
     connections: int
     stream: bool = False
     refused: bool = False
+    path: str = "/v1/chat/completions"
+    session: bool = False  # Each connection is one, for a target that keeps them.
 
 
 @dataclass
@@ -48,10 +50,10 @@ def run(target: Target, work: Work, seconds: float, requests: int = 10**7) -> Re
     """Until `seconds` have passed or `requests` were sent, whichever is first."""
     result, numbers, open_now = Result(), itertools.count(), 0
 
-    async def one(session: aiohttp.ClientSession, body: bytes) -> bool:
+    async def one(session: aiohttp.ClientSession, body: bytes, headers: dict[str, str]) -> bool:
         nonlocal open_now
         began = time.perf_counter()
-        async with session.post(f"{target.url}/v1/chat/completions", data=body, headers=target.headers) as response:
+        async with session.post(target.url + work.path, data=body, headers=headers) as response:
             open_now += 1
             result.most_open = max(result.most_open, open_now)
             try:
@@ -66,19 +68,21 @@ def run(target: Target, work: Work, seconds: float, requests: int = 10**7) -> Re
             return True
         return False
 
-    async def connection(session: aiohttp.ClientSession, until: float) -> None:
+    async def connection(session: aiohttp.ClientSession, until: float, name: str) -> None:
+        headers = {**target.headers, "x-turngate-session": name} if work.session else target.headers
+        own_numbers = itertools.count()
         while time.monotonic() < until and (number := next(numbers)) < requests:
             try:
-                right = await one(session, work.body(number))
+                right = await one(session, work.body(next(own_numbers) if work.session else number), headers)
             except (aiohttp.ClientError, TimeoutError):
                 right = False
             result.errors += not right
 
     async def main() -> None:
-        connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=120)
+        connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=300)
         async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
             began, cpu = time.monotonic(), target.cpu_seconds()
-            await asyncio.gather(*(connection(session, began + seconds) for _ in range(work.connections)))
+            await asyncio.gather(*(connection(session, began + seconds, f"s{one}") for one in range(work.connections)))
             result.seconds, result.cpu_seconds = time.monotonic() - began, target.cpu_seconds() - cpu
 
     uvloop.run(main())

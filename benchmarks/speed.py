@@ -10,7 +10,7 @@ from benchmarks.load import Result, Work
 from benchmarks.report import table
 from benchmarks.targets import Target
 
-NAMES = {"turngate": "turngate", "nginx": "nginx", "litellm": "LiteLLM", "portkey": "Portkey"}
+NAMES = {"turngate": "turngate", "nginx": "nginx", "smg": "SMG", "litellm": "LiteLLM", "portkey": "Portkey"}
 
 
 def works() -> list[Work]:
@@ -18,8 +18,7 @@ def works() -> list[Work]:
         Work("small", series(2), 64),
         Work("agent", series(200, 20), 64),
         Work("huge", series(4000, 20), 1),
-        Work("stream", series(2, stream=True), 16, stream=True),
-        Work("slow", series(2, user="slow"), 512),
+        Work("stream", series(200, 20, stream=True, user="agent"), 16, stream=True),
         Work("small", series(2), 1),
         Work("agent", series(200, 20), 1),
     ]
@@ -34,7 +33,7 @@ def measure(targets: list[Target], chosen: list[Work], seconds: float, rounds: i
     """The targets take turns within each round, so that a drift of the machine hits them alike."""
     cpu_rows, detail_rows = [], []
     names = [target.name for target in targets if target.name != "direct"]
-    peers = [name for name in ("litellm", "portkey") if name in names]
+    peers = [name for name in ("smg", "litellm", "portkey") if name in names]
     for work in chosen:
         label = f"{work.name} ({len(work.body(2)) / 1000:,.0f} KB) / {work.connections}"
         print(f"measuring {label}", file=sys.stderr)
@@ -44,7 +43,7 @@ def measure(targets: list[Target], chosen: list[Work], seconds: float, rounds: i
             for target in able:
                 runs[target.name].append(load.run(target, work, seconds))
         cpu = {name: statistics.median(run.cpu_ms for run in own if run.latencies) for name, own in runs.items()}
-        ratios = [f"{cpu[peer] / cpu['turngate']:.1f}" if peer in cpu else "" for peer in peers]
+        ratios = [f"{cpu[peer] / cpu['turngate']:.2f}" if peer in cpu else "" for peer in peers]
         cpu_rows.append([label, *(f"{cpu[name]:.2f}" if name in cpu else "failed" for name in names), *ratios])
         for name in (name for name in names if name in runs):
             own, direct = runs[name], runs["direct"]

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,13 +61,22 @@ class Target:
         return sum(member.memory_info().rss for member in self._tree()) / 1e6
 
 
-def _recipe(name: str, port: int, upstream: str, peers: Path, folder: Path) -> tuple[list[str], dict[str, str]]:
+def _recipe(
+    name: str, port: int, upstream: str, peers: Path, folder: Path, more: Sequence[str]
+) -> tuple[list[str], dict[str, str]]:
     """The command and its environment."""
     if name == "direct":
         return [sys.executable, "-m", "benchmarks.upstream", str(port)], {}
     if name == "turngate":
         options = f"--upstream {upstream}/v1 --profile openai --port {port} --admin-port 0".split()
-        return [*COMMAND, "serve", *options, "--store", str(folder / f"{port}.db")], {}
+        return [*COMMAND, "serve", *options, *more, "--store", str(folder / f"{port}.db")], {}
+    if name == "smg":  # It binds every interface unless it is given both hosts.
+        options = (
+            f"--backend openai --host 127.0.0.1 --port {port} --worker-urls {upstream} --policy round_robin".split()
+        )
+        metrics = f"--prometheus-host 127.0.0.1 --prometheus-port {free_port()}".split()
+        quiet = ["--disable-health-check", "--log-level", "error"]
+        return [str(peers / "smg/bin/smg"), "launch", *options, *metrics, *quiet], {"HF_HUB_OFFLINE": "1"}
     if name == "nginx":
         (folder / "nginx.conf").write_text(_NGINX.format(folder=folder, upstream=upstream[7:], port=port))
         return ["nginx", "-e", "stderr", "-c", str(folder / "nginx.conf")], {}
@@ -87,10 +96,10 @@ def _recipe(name: str, port: int, upstream: str, peers: Path, folder: Path) -> t
 
 
 @contextlib.contextmanager
-def started(name: str, upstream: str, peers: Path, folder: Path) -> Iterator[Target]:
-    """Ready means that a completion has come back through it."""
+def started(name: str, upstream: str, peers: Path, folder: Path, *more: str) -> Iterator[Target]:
+    """Ready means that a completion has come back through it. `more` are options for turngate."""
     port = free_port()
-    command, extra = _recipe(name, port, upstream, peers, folder)
+    command, extra = _recipe(name, port, upstream, peers, folder, more)
     url, headers = f"http://127.0.0.1:{port}", {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
     if name == "portkey":
         headers |= {"x-portkey-provider": "openai", "x-portkey-custom-host": f"{upstream}/v1"}
@@ -102,7 +111,7 @@ def started(name: str, upstream: str, peers: Path, folder: Path) -> Iterator[Tar
         process = subprocess.Popen(command, env=environ | extra, stdout=log, stderr=log, start_new_session=True)
         try:
             while True:
-                with contextlib.suppress(httpx.TransportError):
+                with contextlib.suppress(httpx.HTTPError):
                     client.post(f"{url}/v1/chat/completions", json=hello, headers=headers).raise_for_status()
                     break
                 if process.poll() is not None or time.monotonic() - began > 180:

@@ -1,0 +1,73 @@
+"""What turngate's other APIs and modes cost, each beside the plain Chat request of the same size."""
+
+import contextlib
+import json
+import statistics
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks import load, other_apis
+from benchmarks.bodies import series, with_a_lost_result, with_images
+from benchmarks.load import Work
+from benchmarks.report import table
+from benchmarks.targets import Target
+from benchmarks.upstream import STALE
+
+Start = Callable[..., contextlib.AbstractContextManager[Target]]  # From turngate's options.
+
+
+def with_stale_thinking(chat: dict[str, Any]) -> dict[str, Any]:
+    body = other_apis.messages(chat)
+    body["messages"][1]["content"].insert(0, {"type": "thinking", "thinking": "Hm.", "signature": STALE})
+    return body
+
+
+def each_a_new_conversation(body: Callable[[int], bytes]) -> Callable[[int], bytes]:
+    """`rescue` knows a conversation by how it opens."""
+    opening = json.dumps(json.loads(body(0))["messages"][0]["content"][0]["text"]).encode()[:40]
+    numbers = iter(range(10**9))
+    return lambda number: body(number).replace(opening, b'"%d ' % next(numbers) + opening[1:], 1)
+
+
+def _cases() -> list[tuple[str, Work]]:
+    """turngate's options, and the work."""
+
+    def agent(name: str, written: Callable[[Any], Any] = dict, **options: Any) -> Work:
+        return Work(name, series(200, 20, written=written), 16, **options)
+
+    stale, messages = series(200, 20, written=with_stale_thinking), "/v1/messages"
+    streamed = series(200, 20, stream=True, user="agent")
+    return [
+        ("", agent("agent")),
+        ("", agent("agent on Responses", other_apis.responses, path="/v1/responses")),
+        ("--profile anthropic", agent("agent on Messages", other_apis.messages, path=messages)),
+        (
+            "--profile gemini",
+            agent("agent on Gemini", other_apis.gemini, path="/v1beta/models/gemini-2.5-pro:generateContent"),
+        ),
+        (
+            "--profile bedrock",
+            agent("agent on Converse", other_apis.converse, path="/model/anthropic.claude-opus-4-6-v1/converse"),
+        ),
+        ("--sessions", agent("agent with `sessions`", session=True)),
+        ("--mode repair", agent("agent with a lost result, in `repair`", with_a_lost_result)),
+        (
+            "--profile anthropic --mode rescue",
+            Work("agent in `rescue`, refused and sent again", each_a_new_conversation(stale), 16, path=messages),
+        ),
+        ("--profile anthropic --mode rescue", Work("agent in `rescue`, a later turn", stale, 16, path=messages)),
+        ("", Work("stream", streamed, 16, stream=True)),
+        ("--replies off", Work('stream with `replies = "off"`', streamed, 16, stream=True)),
+        ("", Work("20 MB of images", series(2, written=with_images), 1)),
+    ]
+
+
+def measure(start: Start, seconds: float, rounds: int) -> str:
+    cases = _cases()
+    with contextlib.ExitStack() as stack:
+        targets = {options: stack.enter_context(start(*options.split())) for options in dict(cases)}
+        runs = [[load.run(targets[options], work, seconds) for options, work in cases] for _ in range(rounds + 1)][1:]
+    assert not any(run.errors for one in runs for run in one)
+    costs = [statistics.median(run.cpu_ms for run in own) for own in zip(*runs, strict=True)]
+    rows = [[work.name, f"{cost:.2f}", f"{cost / costs[0]:.1f}"] for (_, work), cost in zip(cases, costs, strict=True)]
+    return table(["Work", "CPU ms", "÷ agent"], rows)
