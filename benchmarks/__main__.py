@@ -54,7 +54,7 @@ def main() -> None:
         if "features" in arguments.parts:
             print(features.measure(start, arguments.seconds, arguments.rounds), end="\n\n", flush=True)
         if "crowd" in arguments.parts:
-            with start("--max-requests", "20000") as target:
+            with start("--max-requests", "20000", "--workers", "2") as target:
                 rows += limits.crowd(target)
         if "memory" in arguments.parts:
             with start("--mode", "rescue", "--profile", "generic") as target:

@@ -55,7 +55,7 @@ def _ending_on_the_assistant(chat: dict[str, Any]) -> dict[str, Any]:
 def crowd(target: Target) -> Rows:
     held = load.run(target, Work("", series(2, stream=True, user="crowd"), _CROWD, stream=True), 60, _CROWD)
     result = f"{held.most_open:,} open at once, {len(held.latencies):,} complete, {held.errors} errors"
-    yield [f"{_CROWD:,} streams of 100 s", f"{result}; {target.megabytes():.0f} MB"]
+    yield [f"{_CROWD:,} streams of 100 s, on two workers", f"{result}; {target.megabytes():.0f} MB"]
 
 
 def long_transcripts(target: Target) -> Rows:

@@ -19,7 +19,7 @@ _SLOW_SECONDS = 0.2
 _HEAD = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4o"}
 _USER = re.compile(rb'"user": ?"(\w+)"')
 _STREAM = re.compile(rb'"stream": ?true')
-_EDGE = 4096  # Options stand at one end of a body, wherever a gateway has put them.
+_EDGE = 16384  # Options stand at one end of a body, wherever a gateway has put them.
 
 
 def _chunk(delta: dict[str, Any], reason: str | None = None) -> bytes:
