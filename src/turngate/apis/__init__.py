@@ -36,7 +36,7 @@ def route(path: str) -> Route | None:
 def owner_of(path: str) -> WireApi:
     """Whose SDK calls a route that may be none of ours, such as /v1/messages/batches."""
     plain = "/" + "/".join(paths.segments(path)).casefold() + "/"
-    return next((api for api in APIS.values() if plain.startswith(api.usual_path + "/")), DEFAULT_API)
+    return next((api for api in APIS.values() if api.owns(plain)), DEFAULT_API)
 
 
 def transcript_key(api: Api | None) -> str:
@@ -44,10 +44,11 @@ def transcript_key(api: Api | None) -> str:
     return APIS.get(api or "", DEFAULT_API).transcript_key
 
 
-def read(body: Json, api: Api) -> View:
-    view = View(APIS[api], body)
+def read(body: Json, api: Api, model: str | None = None) -> View:
+    """`model` is one that stood in the path. The view has it where the body names none."""
+    view = View(APIS[api], APIS[api].normal_form(body), model or "")
     view.api.read(view)
-    view.model = view.text(("model",), body.get("model"), required=False)
+    view.model = view.api.model_name(view.text(("model",), body.get("model"), required=False)) or view.model
     return view
 
 

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from turngate import apis, providers
-from turngate.model.decoding import MAX_DEPTH, Document, Unreadable, decode, wire_bytes
+from turngate.model.decoding import MAX_DEPTH, Document, Unreadable, as_list, as_text, decode, wire_bytes
 from turngate.model.findings import (
     HISTORIES,
     LEVELS,
@@ -164,7 +164,9 @@ class Checker:
         return Checked(Report(self.findings(invalid_json, api, [Fault((), problem)])), api)
 
     def read(self, document: Document, api: Api, facts: Facts = NO_FACTS) -> Reading:
-        view = apis.read(document.value, api)
+        view = apis.read(document.value, api, facts.model)
+        if view.api.beta_field and (betas := as_list(view.body.get(view.api.beta_field))):
+            facts = facts._replace(beta=",".join(filter(None, (facts.beta, *map(as_text, betas)))))
         view.hidden_tools = view.hidden_tools or facts.holds_tools
         profile = providers.resolve(self.profile, api, facts.model or view.model, self.profiles)
         adjoin = view.api.results_adjoin or bool(profile.entry(interrupted_tool_group.id).limits.get("results_adjoin"))
@@ -179,10 +181,11 @@ class Checker:
         api = apis.detect(body) if api is None else apis.named(api).name
         view, context, profile = self.read(document, api, facts)
         found: list[Finding] = []
+        is_projected = False
         if self.history == "projected" and not view.shape_faults:
             projected = project(view)
             found += self.findings(projection_not_possible, api, _projection_faults(view, projected))
-            if projected is not body:
+            if is_projected := projected is not view.body:
                 view, context, profile = self.read(document._replace(value=projected), api, facts)
         # What cannot be read would only set off rules further down, and hide the cause among their findings.
         unreadable = bool(view.shape_faults) and self.level(invalid_shape.id, api) == "reject"
@@ -197,7 +200,7 @@ class Checker:
             api,
             view,
             context.pairing,
-            view.body is not body,
+            is_projected,
             profile.provider,
         )
 

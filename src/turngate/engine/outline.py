@@ -41,7 +41,8 @@ def entries(view: View, indexes: Iterable[int], subjects: Collection[str] = ()) 
     made = []
     for index in wanted:
         item, own = view.items[index], steps[index]
-        entry: Json = {"index": index, "role": inert(as_text(item.get("role")) or as_text(item.get("type")) or "?", 40)}
+        role = as_text(item.get("role")) or view.api.role(item) or as_text(item.get("type")) or "?"
+        entry: Json = {"index": index, "role": inert(role, 40)}
         if len(own) > _MAX_STEPS:
             entry["more"] = len(own) - _MAX_STEPS
             own = sorted(own, key=lambda step: step.id not in subjects)[:_MAX_STEPS]

@@ -9,6 +9,7 @@ from turngate.model.policy import TOKEN_LIMIT_FIELDS
 from turngate.model.rule import Change, Context, Fix, one_by_one
 from turngate.model.text import quote
 from turngate.model.view import Tool, View
+from turngate.model.wire_api import WireApi
 
 UNKNOWN_OUTCOME = "No result was recorded for this call, so its outcome is unknown. The tool may have run."
 NOTHING_SAID = "(empty)"
@@ -37,10 +38,19 @@ def writes(what: str, *, lossy: bool = False, order: int = 10) -> Fix:
     return Fix(f"Writes {what}.", one_by_one(write), lossy, order)
 
 
+def _holds_a_limit(draft: Draft, path: Path) -> bool:
+    api = draft.view.api
+    places = [api.place_of(draft.view.body, name) for name in api.token_limits]
+    places += [(*api.vendor_fields, name) for name in TOKEN_LIMIT_FIELDS]
+    return any(place[: len(path)] == path and draft.at(place) is not None for place in places)
+
+
 def remove_option(draft: Draft, fault: Fault) -> str | None:
     """A token limit would rise if it went, so it takes the API's other name for it, or stays."""
     view, name = draft.view, fault.path[0]
     if fault.path[1:] or name not in TOKEN_LIMIT_FIELDS:
+        if _holds_a_limit(draft, fault.path):
+            return None
         if not fault.path[1:] and name in (view.key, "tools", *view.api.essential_fields):
             return None
         draft.remove(fault.path)
@@ -75,8 +85,9 @@ def _drop_reasoning(draft: Draft, context: Context, faults: Sequence[Fault]) -> 
 
 
 def turn_thinking_off(draft: Draft) -> None:
-    for name in _THINKING_OPTIONS:
-        draft.remove((name,))
+    for path in ((*draft.view.api.vendor_fields, name) for name in _THINKING_OPTIONS):
+        if not path[1:] or draft.at(path) is not None:
+            draft.remove(path)
     # Anthropic refuses to clear thinking that is not on.
     for position, edit in enumerate(as_list(draft.at(("context_management", "edits")))):
         if as_text(as_object(edit).get("type")).startswith("clear_thinking"):
@@ -87,7 +98,7 @@ def _turn_thinking_off(draft: Draft, context: Context, faults: Sequence[Fault]) 
     """A fault's `detail` holds the fields that say "off", for a model that thinks unless it is told not to."""
     turn_thinking_off(draft)
     for name, value in as_object(faults[0].detail).items():
-        draft.set((name,), value)
+        draft.set((*draft.view.api.vendor_fields, name), value)
     yield faults[0].path, "turned thinking off."
 
 
@@ -103,13 +114,8 @@ def drop_tools(draft: Draft, tools: Sequence[Tool]) -> Iterator[Change]:
     for entry, tool in dropped.items():
         draft.remove(entry)
         yield entry, f"left out the tool {quote(tool.name)}."
-    if all(tool.entry in dropped for tool in view.tools):
-        for path in (
-            *(entry[:-1] for entry in dropped),
-            *((one.key,) for one in view.choices),
-            ("parallel_tool_calls",),
-        ):
-            draft.remove(path)
+    for path in view.api.left_by_tools(view, dropped):
+        draft.remove(path)
 
 
 def _drop_the_tool(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
@@ -135,33 +141,32 @@ def _readable(value: object) -> object:
     return {key: _readable(child) for key, child in value.items() if not key.startswith("encrypted_")}
 
 
-def _note_of(block: Json) -> str:
+def _note_of(block: Json, kind: str) -> str:
     """What a replayed block or item said, as text, so that a result outlives a form that is refused."""
     said = {key: value for key, value in block.items() if key not in _BOOKKEEPING and value}
-    kind = as_text(block.get("type"))
     return f"(An earlier {kind} step: {encode(_readable(said)).decode()})" if said else f"(An earlier {kind} step.)"
 
 
-def words_for(part: Json) -> str:
+def words_for(part: Json, api: WireApi | None = None) -> str:
     """Whatever can be read stays. An image, a file or a sound gives way to a note."""
+    kind = api.part_kind(part) if api else as_text(part.get("type"))
     holds_text = as_object(part.get("source")).get("type") in ("text", "content") or "content" in part
-    if holds_text or part.keys().isdisjoint(("text", *_MEDIA_KEYS)):
-        return _note_of(part)
-    kind = quote(as_text(part.get("type")))
-    return as_text(part.get("text")) or f"(A part of type {kind} stood here, which this model could not take.)"
+    if (holds_text or part.keys().isdisjoint(("text", *_MEDIA_KEYS))) and not (api and api.is_media(part)):
+        return _note_of(part, kind)
+    return as_text(part.get("text")) or f"(A part of type {quote(kind)} stood here, which this model could not take.)"
 
 
 def replace_part(draft: Draft, fault: Fault) -> str:
     view, path = draft.view, fault.path
     part, entry = as_object(draft.at(path)), view.items[int(path[1])]
-    kind = as_text(part.get("type"))
+    kind = view.api.part_kind(part)
     if kind.endswith(("thinking", "reasoning")):
         view.api.drop_reasoning(draft, path)
         return "dropped this reasoning."
     if len(path) == 2:
-        draft.set(path, view.api.message("assistant", _note_of(part)))
+        draft.set(path, view.api.message("assistant", _note_of(part, kind)))
         return f"put the {quote(kind)} item into words."
-    draft.set(path, view.api.text_part(words_for(part), by_assistant=view.api.is_assistants(entry)))
+    draft.set(path, view.api.text_part(words_for(part, view.api), by_assistant=view.api.is_assistants(entry)))
     return f"put text in place of the {quote(kind)} part."
 
 

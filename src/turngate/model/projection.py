@@ -1,6 +1,7 @@
 """The history without its tool protocol: what the user and the assistant could see, in order."""
 
-from turngate.model.decoding import as_list, as_object, as_text, without
+from turngate.model.decoding import as_list, as_object, as_text, value_at, without
+from turngate.model.draft import replaced
 from turngate.model.findings import Json
 from turngate.model.view import View
 
@@ -16,7 +17,9 @@ _RESULT_CITATIONS = ("web_search_result_location", "search_result_location")
 
 def project(view: View) -> Json:
     """The projected body: `view.body` itself if there is nothing to take out. The view is not changed."""
-    body = without(view.body, *_TOOL_FIELDS)
+    body, vendor = without(view.body, *_TOOL_FIELDS, *view.api.tool_fields), view.api.vendor_fields
+    if vendor and type(passed_on := value_at(body, vendor)) is dict:
+        body = replaced(body, vendor, without(passed_on, *_TOOL_FIELDS))
     if view.items:
         body[view.key] = [shown for item in view.items if (shown := view.api.visible(item))]
     return view.body if body == view.body else body

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from turngate.model.findings import Json
+
 if TYPE_CHECKING:
     from turngate.model.wire_api import WireApi
 
@@ -20,11 +22,18 @@ NO_FACTS = Facts()
 
 
 class Route(NamedTuple):
-    """A path that takes the request body of one API."""
+    """A path that takes the request body of one API.
+
+    Where a platform wraps replies and errors in its own way, `api` is a variant of the API, under the same name.
+    """
 
     api: "WireApi"
     model: str | None = None
     holds_tools: bool = False
+    streams: bool | None = None  # Where the path says so, and not the body.
+
+    def is_streamed(self, body: Json) -> bool:
+        return body.get("stream") is True if self.streams is None else self.streams
 
     def facts(self, header: Callable[[str], str]) -> Facts:
         """`header` gives all the values of the header with that name, or an empty string."""

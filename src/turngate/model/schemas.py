@@ -22,9 +22,9 @@ def has_type(node: Json, name: str) -> bool:
 def tool_schemas(view: View) -> list[Schema]:
     if view.schemas is None:
         view.schemas = [
-            Schema((*path, key), spec[key], spec.get("strict") is True)
-            for path, _, spec, key in view.tools
-            if key and spec.get(key) is not None
+            Schema((*tool.path, *tool.schema_keys), root, tool.spec.get("strict") is True)
+            for tool in view.tools
+            if (root := tool.schema) is not None
         ]
     return view.schemas
 
@@ -36,11 +36,7 @@ def tool_nodes(view: View) -> list[tuple[Schema, Path, Json]]:
 
 
 def output_schemas(view: View) -> Iterator[Schema]:
-    for place in view.api.output_formats:
-        holder = as_object(value_at(view.body, place))
-        if holder.get("schema") is not None:
-            strict = view.api.output_is_strict or holder.get("strict") is True
-            yield Schema((*place, "schema"), holder["schema"], strict)
+    return view.api.output_schemas(view)
 
 
 def nodes(schema: Schema) -> list[tuple[Path, Json]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.decoding import as_list, as_object, as_text, value_at
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.text import kind_of
 
@@ -42,7 +42,16 @@ class Tool(NamedTuple):
     path: Path
     name: str  # Empty for a hosted tool that has none.
     spec: Json  # The object that holds the name, the schema and `strict`.
-    schema_key: str | None  # Set for a function of the caller's own.
+    schema_key: str | None  # Set for a function of the caller's own. Dots lead further in.
+
+    @property
+    def schema_keys(self) -> Path:
+        return tuple(self.schema_key.split(".")) if self.schema_key else ()
+
+    @property
+    def schema(self) -> Any:
+        """As it is written. `api.json_schema` has it as JSON Schema."""
+        return value_at(self.spec, self.schema_keys) if self.schema_key else None
 
     @property
     def entry(self) -> Path:
@@ -56,6 +65,7 @@ class Image(NamedTuple):
     start: int  # Where in `text` the base64 begins. -1 for a URL.
     path: Path  # Of `text`, from the part.
     type_path: Path | None = None  # Of the media type, unless a data: URL holds it.
+    bare_type: bool = False  # The type is written as "png", without "image/".
 
 
 class Schema(NamedTuple):
@@ -71,6 +81,12 @@ class Choice:
     key: str
     forces: bool
     names: list[tuple[Path, str]] = field(default_factory=list)
+    forbids: bool = False  # No call may be made.
+    inside: Path = ()  # What holds `key`, where that is not the body itself.
+
+    @property
+    def path(self) -> Path:
+        return (*self.inside, self.key)
 
 
 @dataclass(slots=True)
@@ -87,6 +103,7 @@ class View:
     choices: list[Choice] = field(default_factory=list)
     shape_faults: list[Fault] = field(default_factory=list)
     misplaced: list[Fault] = field(default_factory=list)
+    respelt: list[Fault] = field(default_factory=list)  # Fields that stand in two spellings, on an API that has two.
 
     # Indexes that spare most rules a walk through a long transcript.
     structured: list[int] = field(default_factory=list)  # The entries whose content is more than plain text.
@@ -114,6 +131,10 @@ class View:
 
     def id_path(self, step: Step) -> Path:
         return self.path(step, *self.api.id_keys(step))
+
+    def pairing_path(self, step: Step) -> Path:
+        """The place of its id, or its own where it is paired without one."""
+        return self.id_path(step) if value_at(step.raw, self.api.id_keys(step)) else self.path(step)
 
     def parts(self) -> Iterator[tuple[Path, Any]]:
         """The parts or blocks of every entry whose content is a list. They may be of any type."""

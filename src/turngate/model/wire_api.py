@@ -1,17 +1,18 @@
 """The one interface behind which each API stands. Code outside `apis` knows an API only through it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from turngate.model.decoding import as_list, as_object, as_text, without
+from turngate.model.decoding import as_list, as_object, as_text, value_at, without
+from turngate.model.draft import Draft, replaced
 from turngate.model.findings import Fault, Json, Level, Path
-from turngate.model.view import WHOLE, Image, Step, View
+from turngate.model.speech import Speech
+from turngate.model.view import WHOLE, Image, Schema, Step, Tool, View
 
 if TYPE_CHECKING:
     from turngate.model.answers import Writer
-    from turngate.model.draft import Draft
     from turngate.model.pairing import Interruption
     from turngate.model.replies import Replies
     from turngate.model.route import Route
@@ -38,6 +39,7 @@ class WireApi(ABC):
     rules: ClassVar[Sequence["Rule"]]  # Those that belong to this API alone.
     replies: ClassVar["Replies"]
     writer: ClassVar["Writer"]
+    speech: ClassVar[Speech] = Speech()
     contract_levels: ClassVar[Mapping[str, Level]] = {}  # Contract rules that do not reject here.
 
     transcript_key: ClassVar[str] = "messages"
@@ -45,13 +47,18 @@ class WireApi(ABC):
     slot_key: ClassVar[str] = "content"  # The field of an entry that a step's `slot` counts in.
     results_adjoin: ClassVar[bool] = True  # Results must come directly after their calls.
     result_form: ClassVar[str]  # How a result is written, for a remedy.
-    token_limits: ClassVar[tuple[str, ...]]
+    tools_path: ClassVar[Path] = ("tools",)
+    tool_fields: ClassVar[tuple[str, ...]] = ()  # Top-level fields, beyond the usual, that are about tools.
+    vendor_fields: ClassVar[Path] = ()  # The object whose fields reach the model's maker as they are.
+    substance: ClassVar[tuple[str, ...]] = ()  # Fields, beyond the usual, that an entry, a part or a tool is made of.
+    token_limits: ClassVar[tuple[str, ...]]  # As `place_of` takes them.
     least_token_limit: ClassVar[int] = 1  # Some servers read 0 or -1 as "no limit".
-    output_formats: ClassVar[tuple[Path, ...]]  # The objects that hold the `schema` of a structured reply.
+    output_formats: ClassVar[tuple[Path, ...]] = ()  # The objects that hold the `schema` of a structured reply.
     reply_format: ClassVar[tuple[Path, ...]]  # The fields that say what form the reply takes. No fix touches them.
     essential_fields: ClassVar[tuple[str, ...]] = ()  # Top-level fields, beyond the usual, that are never just options.
     output_is_strict: ClassVar[bool] = False
     beta_header: ClassVar[str | None] = None
+    beta_field: ClassVar[str | None] = None  # Lists the betas where a platform takes no such header.
     key_header: ClassVar[str | None] = None  # Where its SDK puts the key, if not in a Bearer token.
     sdk_header: ClassVar[str | None] = None  # One that only its SDKs send, on any route.
     sdk_adds_version: ClassVar[bool] = (
@@ -69,6 +76,14 @@ class WireApi(ABC):
     def match(self, path: str) -> "Route | None":
         """`path` is decoded, and has no empty segment."""
 
+    def owns(self, path: str) -> bool:
+        """Whether its SDK is the one that calls this other route. `path` is in lower case, and ends in a slash."""
+        return path.startswith(self.usual_path + "/")
+
+    def path_for(self, model: str) -> str:
+        """Where a body for this model goes, to get a whole reply."""
+        return self.usual_path
+
     @abstractmethod
     def likeness_of_entry(self, entry: Json) -> Likeness: ...
 
@@ -85,6 +100,51 @@ class WireApi(ABC):
         return self.likeness_of_entry(entry) == Likeness.CERTAIN
 
     # Reading it.
+
+    def normal_form(self, body: Json) -> Json:
+        """What the view is made of: `body` itself, or a copy that means the same to the provider."""
+        return body
+
+    def model_name(self, written: str) -> str:
+        """The model that a body's `model` field means."""
+        return written
+
+    def place_of(self, body: Json, option: str) -> Path:
+        """Where an option stands or would stand. OpenAI's names, such as `top_p`, are known on every API."""
+        return (option,)
+
+    def role(self, entry: Json) -> str:
+        """With the two speakers as "user" and "assistant", whatever the API calls them."""
+        return as_text(entry.get("role"))
+
+    def part_kind(self, part: Json) -> str:
+        """Plain text is "text", and reasoning ends in "thinking" or "reasoning"."""
+        return as_text(part.get("type"))
+
+    def is_media(self, part: Json) -> bool:
+        """Whether a part without a `type` is an image, a file or a sound, of which no text can be kept."""
+        return False
+
+    def declared(self, view: View) -> list[Tool]:
+        """The tools that share one list and one space of names at the provider."""
+        return [tool for tool in view.tools if tool.entry[:-1] == self.tools_path]
+
+    def json_schema(self, tool: Tool) -> Any:
+        """The JSON Schema of a tool's arguments, or None."""
+        return tool.schema
+
+    def output_schemas(self, view: View) -> Iterator[Schema]:
+        """The JSON Schemas of a structured reply."""
+        for place in self.output_formats:
+            holder = as_object(value_at(view.body, place))
+            if holder.get("schema") is not None:
+                yield Schema(
+                    (*place, "schema"), holder["schema"], self.output_is_strict or holder.get("strict") is True
+                )
+
+    def unsigned_calls(self, view: View) -> Iterable[Fault]:
+        """The calls that lack the signature which Gemini wants back. A `detail` is the one that stands for none."""
+        return ()
 
     @abstractmethod
     def read(self, view: View) -> None:
@@ -123,13 +183,13 @@ class WireApi(ABC):
         return ()
 
     def is_assistants(self, entry: Json) -> bool:
-        return entry.get("role") == "assistant"
+        return self.role(entry) == "assistant"
 
     def says_something(self, entry: Json) -> bool:
         """False for an entry with nothing left to send. Thinking may not stand alone, so it does not count."""
         content = entry.get(self.content_key)
         if type(content) is list:
-            content = any(not as_text(as_object(part).get("type")).endswith("thinking") for part in content)
+            content = any(not self.part_kind(as_object(part)).endswith("thinking") for part in content)
         return bool(content) or any(entry.get(key) for key in ("tool_calls", "function_call", "refusal", "audio"))
 
     def choice_faults(self, view: View, forms: Sequence[str]) -> Iterable[Fault]:
@@ -153,7 +213,18 @@ class WireApi(ABC):
     def declaration(self, name: str, description: str) -> Json:
         """A tool that takes any arguments."""
 
-    def drop_reasoning(self, draft: "Draft", path: Path) -> None:
+    def with_id(self, step: Step, new_id: str) -> Json:
+        """A copy of a call or a result under another id."""
+        return replaced(step.raw, self.id_keys(step), new_id)
+
+    def left_by_tools(self, view: View, dropped: Collection[Path]) -> Iterator[Path]:
+        """What may not stay once the tools at these places are gone."""
+        if all(tool.entry in dropped for tool in view.tools):
+            yield from (entry[:-1] for entry in dropped)
+            yield from (choice.path for choice in view.choices)
+            yield ("parallel_tool_calls",)
+
+    def drop_reasoning(self, draft: Draft, path: Path) -> None:
         draft.remove(path)
 
     @abstractmethod
@@ -176,7 +247,7 @@ class WireApi(ABC):
         """The index and the slot behind which results go when they move before what held them up."""
         return interruption.between.index - 1, WHOLE
 
-    def join_split_turns(self, draft: "Draft", interruptions: Mapping[int, "Interruption"]) -> Iterable[int]:
+    def join_split_turns(self, draft: Draft, interruptions: Mapping[int, "Interruption"]) -> Iterable[int]:
         """Where what holds the results up is the rest of the calls' own turn, put it together. Yields such turns."""
         return ()
 

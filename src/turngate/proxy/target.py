@@ -1,5 +1,6 @@
 """From a request's path to its upstream, its API and its path there. No path can leave the upstream's base."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -12,6 +13,8 @@ from turngate.model.wire_api import WireApi
 from turngate.proxy.refusal import Refusal
 from turngate.settings import DEFAULT_UPSTREAM
 from turngate.settings.upstreams import Upstream
+
+_VERSION = re.compile(r"v1(?:alpha|beta1?)?")
 
 
 class Target(NamedTuple):
@@ -44,13 +47,15 @@ class Targets:
                 404, "unknown_upstream", f"no upstream is called {quote(name)}. Use /u/NAME/v1 with a known one."
             )
         path = "/" + "/".join(parts) + ("/" if parts and raw_path.endswith("/") else "")
-        owner = apis.owner_of(path)
+        here = apis.route(path)
+        owner = here.api if here and here.model else apis.owner_of(path)
         base, rest = self._bases[name], path
-        if base and parts[:1] == ["v1"] and (base.endswith("/v1") or not owner.sdk_adds_version):
-            rest = path[3:]
+        version = f"/{parts[0]}" if parts and _VERSION.fullmatch(parts[0]) else None
+        if base and version and (base.endswith(version) or (version == "/v1" and not owner.sdk_adds_version)):
+            rest = path.removeprefix(version)
         full = base + rest
         # The base may hold the start of the route, or name the model or the agent.
-        here, there = apis.route(path), apis.route(full)
+        there = apis.route(full)
         route = here or there
         if here and there and here.api is there.api:
             route = there._replace(model=there.model or here.model)

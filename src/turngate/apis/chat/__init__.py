@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from turngate.apis import paths
 from turngate.apis.chat import call_rules, field_rules, message_rules, option_rules, reader, tool_rules
 from turngate.apis.chat.replies import ChatReplies
+from turngate.apis.chat.speech import ChatSpeech
 from turngate.apis.chat.writer import ChatWriter
 from turngate.model import images
 from turngate.model.decoding import as_list, as_object, as_text
@@ -41,6 +42,7 @@ class Chat(WireApi):
     rules = rules_in(tool_rules, call_rules, message_rules, field_rules, option_rules)
     replies = ChatReplies()
     writer = ChatWriter()
+    speech = ChatSpeech()
 
     slot_key = "tool_calls"
     result_form = 'a message with the role "tool" and this tool_call_id, directly after the call'

@@ -134,7 +134,7 @@ def _read_choices(view: View) -> None:
     for key in ("tool_choice", "function_call"):
         value = view.body.get(key)
         if type(value) is str:
-            view.choices.append(Choice(key, value in ("required", "any")))
+            view.choices.append(Choice(key, value in ("required", "any"), forbids=value == "none"))
         elif type(value) is not dict:
             if value is not None:
                 view.wrong_type((key,), value, "a string or an object")
@@ -145,7 +145,7 @@ def _read_choices(view: View) -> None:
             view.choices.append(Choice(key, allowed.get("mode") == "required", names))
         else:
             names = _chosen(view, (key,), value)
-            view.choices.append(Choice(key, bool(names), names))
+            view.choices.append(Choice(key, bool(names), names, forbids=value.get("type") == "none"))
 
 
 def _chosen(view: View, path: Path, choice: Json) -> list[tuple[Path, str]]:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from typing import ClassVar
 
 from turngate.apis import paths
 from turngate.apis.messages import cache_rules, content_rules, reader, thinking_rules, tool_rules
 from turngate.apis.messages.replies import MessagesReplies
+from turngate.apis.messages.speech import MessagesSpeech
 from turngate.apis.messages.writer import MessagesWriter
 from turngate.model.decoding import as_list, as_object, as_text, without
 from turngate.model.draft import FRONT, Draft
@@ -31,6 +33,7 @@ class Messages(WireApi):
     rules = rules_in(content_rules, thinking_rules, cache_rules, tool_rules)
     replies = MessagesReplies()
     writer = MessagesWriter()
+    speech = MessagesSpeech()
 
     result_form = "a tool_result block with this tool_use_id, at the start of the next user message"
     token_limits = ("max_tokens",)
@@ -40,7 +43,8 @@ class Messages(WireApi):
     essential_fields = ("system", "thread", "compaction", "resumption", "mcp_servers", "anthropic_version")
     output_is_strict = True
     beta_header = "anthropic-beta"
-    key_header = "x-api-key"
+    beta_field = "anthropic_beta"
+    key_header: ClassVar[str | None] = "x-api-key"
     sdk_header = "anthropic-version"
     sdk_adds_version = True
     batch_key = "params"

@@ -162,7 +162,7 @@ def _read_choice(view: View) -> None:
     value = view.body.get("tool_choice")
     if type(value) is dict:
         kind, path = value.get("type"), ("tool_choice", "name")
-        choice = Choice("tool_choice", kind in ("any", "tool"))
+        choice = Choice("tool_choice", kind in ("any", "tool"), forbids=kind == "none")
         if kind == "tool":
             choice.names.append((path, view.text(path, value.get("name"))))
         view.choices.append(choice)

@@ -7,6 +7,7 @@ from typing import ClassVar
 from turngate.apis import paths
 from turngate.apis.responses import id_rules, item_rules, reader, tool_rules
 from turngate.apis.responses.replies import ResponsesReplies
+from turngate.apis.responses.speech import ResponsesSpeech
 from turngate.apis.responses.writer import ResponsesWriter
 from turngate.model import images
 from turngate.model.decoding import as_list, as_object, as_text, without
@@ -35,6 +36,7 @@ class Responses(WireApi):
     rules = rules_in(tool_rules, id_rules, item_rules)
     replies = ResponsesReplies()
     writer = ResponsesWriter()
+    speech = ResponsesSpeech()
     contract_levels: ClassVar[Mapping[str, Level]] = {"duplicate_tool_result": "warn"}  # No refusal is on record.
 
     transcript_key = "input"

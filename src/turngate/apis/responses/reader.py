@@ -168,7 +168,7 @@ def _read_tools(view: View, path: Path, tools: object) -> None:
 def _read_choice(view: View) -> None:
     value = view.body.get("tool_choice")
     if type(value) is str:
-        view.choices.append(Choice("tool_choice", value == "required"))
+        view.choices.append(Choice("tool_choice", value == "required", forbids=value == "none"))
     elif type(value) is not dict:
         if value is not None:
             view.wrong_type(("tool_choice",), value, "a string or an object")
