@@ -12,14 +12,27 @@ if TYPE_CHECKING:
     from turngate.engine.repair import Edit, Repaired
     from turngate.library import check, project, repair
     from turngate.model.findings import Finding, Report, RequestRejected
+    from turngate.reply_library import check_reply
 
 __version__ = "0.1.0"
-__all__ = ["Edit", "Finding", "Repaired", "Report", "RequestRejected", "check", "guard", "project", "repair"]
+__all__ = [
+    "Edit",
+    "Finding",
+    "Repaired",
+    "Report",
+    "RequestRejected",
+    "check",
+    "check_reply",
+    "guard",
+    "project",
+    "repair",
+]
 
 _HOMES = {
     **dict.fromkeys(("Finding", "Report", "RequestRejected"), "model.findings"),
     **dict.fromkeys(("check", "project", "repair"), "library"),
     **dict.fromkeys(("Edit", "Repaired"), "engine.repair"),
+    "check_reply": "reply_library",
     "guard": "client.guarding",
 }
 

@@ -1,7 +1,7 @@
 """A reply as the reply rules see it, and what its request asked of it. Both are the same for every API."""
 
+import re
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, Final, Literal, NamedTuple, TypeAlias
 
 from turngate.model.decoding import TooDeep, Unreadable, decode, wire_bytes
@@ -41,15 +41,17 @@ class Output(NamedTuple):
 class Asked(NamedTuple):
     """All that is kept of a request while its reply comes."""
 
+    model: str = ""
     tools: Sequence[str] = ()
-    has_tools: bool = False
     hidden_tools: bool = False  # The model may have tools that `tools` does not name.
+    hosted_tools: bool = False  # The provider may run a tool, and show no call of it.
     forces: bool = False
     forbids: bool = False
     allowed: Sequence[str] = ()  # If any, the model may call only these.
     wants_answer: bool = True
     used_ids: Sequence[str] = ()
-    schemas: Mapping[str, Any] = MappingProxyType({})  # By tool, and only if a rule needs them.
+    schemas: Mapping[str, Any] = {}  # By tool, and only if a rule needs them.
+    name_forms: Sequence[re.Pattern[str]] = ()  # What this provider takes back as the name of a call.
 
 
 def parsed_arguments(given: object) -> Any:

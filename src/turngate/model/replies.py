@@ -13,7 +13,7 @@ from turngate.model.framing import Framing, StreamEvent
 from turngate.model.outputs import Output
 from turngate.model.route import Facts
 from turngate.model.stream import StreamReader
-from turngate.model.view import View
+from turngate.model.view import Tool, View
 
 
 class Replies(ABC):
@@ -35,6 +35,10 @@ class Replies(ABC):
     def wants_answer(self, view: View) -> bool:
         """False if a reply with nothing in it is in order."""
         return not view.paused
+
+    def argument_schema(self, tool: Tool) -> object:
+        """As JSON Schema, or None."""
+        return tool.spec.get(tool.schema_key) if tool.schema_key else None
 
     # Reading.
 

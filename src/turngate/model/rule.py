@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, Unpac
 
 from turngate.model.decoding import Document
 from turngate.model.draft import Draft, OffLimits
-from turngate.model.findings import Api, Fault, History, Json, Path
+from turngate.model.findings import Api, Fault, History, Json, Level, Path
+from turngate.model.outputs import Asked, Output
 from turngate.model.pairing import Pairing
 from turngate.model.policy import Policy
 from turngate.model.refusal import Refusal
@@ -48,12 +49,14 @@ class Topic(IntEnum):
     SCHEMAS = 7
     OPTIONS = 8
     REFUSAL = 9  # Only the provider's refusal shows these. The check lists suspects, and the refusal picks among them.
+    REPLY = 10  # About what the model answered.
 
 
 Need: TypeAlias = Literal["tools", "calls or results", "structured content", "a pairing fault"]
 # When a rejection holds in `observe` mode too. "guarded": under a policy or a `history` other than direct.
 Binding: TypeAlias = Literal["always", "guarded", "history"]
 Check: TypeAlias = Callable[..., Iterable[Fault]]  # (view, context, **the provider's limits)
+Judge: TypeAlias = Callable[[Asked, Output], Iterable[Fault]]
 Change: TypeAlias = tuple[Path, str]  # Where an edit was made, and what it was.
 FixAll: TypeAlias = Callable[[Draft, Context, Sequence[Fault]], Iterable[Change]]
 Blame: TypeAlias = Callable[[View, Refusal, Sequence[Fault]], Iterable[Fault]]
@@ -66,6 +69,7 @@ class Example(NamedTuple):
     profile: str | None = None  # By default the first that the rule applies to.
     history: History = "direct"
     policy: Policy | None = None
+    reply: Json | None = None
 
 
 class Fix(NamedTuple):
@@ -94,6 +98,8 @@ def one_by_one(mend: FixOne) -> FixAll:
 class Rule:
     id: str
     check: Check | None = None  # None where the finding is made outside the pass over a view.
+    judge: Judge | None = None  # A reply rule has this in its place.
+    level: Level | None = None  # That of a reply rule, which is the same for every provider.
     topic: Topic
     explanation: str
     remedy: str
@@ -159,6 +165,11 @@ class _Declaration(TypedDict):
 def rule(topic: Topic, **declaration: Unpack[_Declaration]) -> Callable[[Check], Rule]:
     """Make a rule of a check. The function's name is the rule's id, which is public and never changes."""
     return lambda check: Rule(id=check.__name__, check=check, topic=topic, **declaration)
+
+
+def reply_rule(level: Level, **declaration: Unpack[_Declaration]) -> Callable[[Judge], Rule]:
+    """Likewise for a rule on replies."""
+    return lambda judge: Rule(id=judge.__name__, judge=judge, level=level, topic=Topic.REPLY, **declaration)
 
 
 def rules_in(*modules: ModuleType) -> tuple[Rule, ...]:

@@ -21,6 +21,7 @@ from turngate.rules import (
     pointed,
     quirks,
     reasoning,
+    replies,
     schemas,
     strict,
     tools,
@@ -42,6 +43,7 @@ _SHARED = rules_in(
     quirks,
     reasoning,
     pointed,
+    replies,
 )
 _OWN = (rule for api in APIS.values() for rule in api.rules)
 RULES: Mapping[str, Rule] = MappingProxyType({one.id: one for one in sorted((*_SHARED, *_OWN), key=lambda r: r.topic)})
@@ -49,7 +51,7 @@ RULES: Mapping[str, Rule] = MappingProxyType({one.id: one for one in sorted((*_S
 
 @functools.cache
 def apis_of(rule: Rule) -> tuple[Api, ...]:
-    """A contract rule holds on every API. Any other holds on its own, or on those for which a provider lists it."""
+    """Contract and reply rules hold on every API. Any other holds on its own, or on those that a provider lists."""
     listed = {api for _, _, api in providers.levels(rule.id)}
-    everywhere = rule.is_contract or (rule.topic == Topic.REFUSAL and rule in _SHARED)
+    everywhere = rule.is_contract or (rule.topic in (Topic.REFUSAL, Topic.REPLY) and rule in _SHARED)
     return tuple(name for name, api in APIS.items() if everywhere or rule in api.rules or name in listed)

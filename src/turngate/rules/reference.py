@@ -23,6 +23,9 @@ def scope(rule: Rule) -> str:
     """Where a rule applies: "rejects on chat (openai, azure); warns on chat (vllm)"."""
     if rule.topic == Topic.REFUSAL:
         return f"found only from a provider's refusal, on {', '.join(apis_of(rule))}"
+    if rule.topic == Topic.REPLY:
+        default = "is off by default" if rule.level == "off" else f"{rule.level}s"
+        return f"{default}, for replies on every API and profile"
     parts = []
     for level in ("reject", "warn"):
         names = {api: [name for name, *where in _listed(rule) if where == [level, api]] for api in APIS}
@@ -55,7 +58,8 @@ def conditions(rule: Rule, example: Example) -> str:
 
 def shown(example: Example) -> str:
     """The body with one message or tool to a line. A very long list is cut short."""
-    return example.body.decode() if isinstance(example.body, bytes) else _object(example.body)
+    request = example.body.decode() if isinstance(example.body, bytes) else _object(example.body)
+    return request if example.reply is None else f"{request}\nand its reply:\n{_object(example.reply)}"
 
 
 def _object(body: Json) -> str:

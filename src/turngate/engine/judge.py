@@ -1,0 +1,150 @@
+"""The check of a reply: what to keep of its request, and the findings. It does no I/O."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from turngate import apis, providers
+from turngate.engine.check import Active, Checker, findings_of
+from turngate.model import call_ids
+from turngate.model.decoding import Unreadable, as_object, decode, wire_bytes
+from turngate.model.findings import MAX_FINDINGS, Api, Fault, Finding, Report
+from turngate.model.outputs import Asked, Output, OutputCall
+from turngate.model.replies import Replies
+from turngate.model.route import NO_FACTS, Facts
+from turngate.model.rule import Rule, Topic
+from turngate.model.stream import StreamReader
+from turngate.model.view import View
+from turngate.rules import RULES
+from turngate.rules.argument_schemas import require_validator
+from turngate.rules.calls import history_tool_name_invalid
+from turngate.rules.replies import reply_arguments_violate_schema, unreadable_reply
+
+_MAX_KEPT = 2048  # Of a request's tool names, and of its latest call ids.
+_MAX_LENGTH = 256  # Of each.
+_RULES = [(rule, rule.judge) for rule in RULES.values() if rule.topic == Topic.REPLY and rule.judge]
+_RULES_WITHOUT_CALLS = [(rule, check) for rule, check in _RULES if rule.needs is None]
+
+
+class Judged(NamedTuple):
+    report: Report
+    calls: Sequence[OutputCall] = ()  # Those at fault.
+
+
+def require_extras(checker: Checker) -> None:
+    """Raises ValueError if a rule is on that cannot run."""
+    if _checks_schemas(checker):
+        require_validator()
+
+
+def _checks_schemas(checker: Checker) -> bool:
+    return checker.overrides.get(reply_arguments_violate_schema.id, "off") != "off"
+
+
+def asked_by(checker: Checker, view: View, facts: Facts) -> Asked:
+    replies, tools = view.api.replies, [*view.tools, *view.inline_tools]
+    names = [tool.name for tool in tools[:_MAX_KEPT] if 0 < len(tool.name) <= _MAX_LENGTH]
+    unnamed = len(names) < len(tools)
+    allowed = [name for choice in view.choices for _, name in choice.names]
+    return Asked(
+        model=(facts.model or view.model)[:_MAX_LENGTH],
+        tools=names,
+        hidden_tools=view.hidden_tools or facts.holds_tools or (unnamed and _hides_names(view)),
+        hosted_tools=unnamed or view.hidden_tools,
+        forces=any(choice.forces for choice in view.choices),
+        forbids=bool(view.choices) and replies.forbids_calls(view),
+        allowed=allowed if sum(map(len, allowed)) <= _MAX_KEPT * _MAX_LENGTH else (),
+        wants_answer=replies.wants_answer(view),
+        used_ids=[call.id for call in view.calls[-_MAX_KEPT:] if len(call.id) <= _MAX_LENGTH],
+        schemas=_schemas(view) if _checks_schemas(checker) else {},
+    )
+
+
+def _hides_names(view: View) -> bool:
+    """A tool without a name may stand for several, as an MCP server or a tool search does."""
+    tools = [*view.tools, *view.inline_tools]
+    kinds = (str(tool.spec.get("type")) for tool in tools if not tool.name)
+    too_many = len(tools) > _MAX_KEPT or any(len(tool.name) > _MAX_LENGTH for tool in tools)
+    return too_many or any(word in kind for kind in kinds for word in ("mcp", "toolset", "tool_search"))
+
+
+def _schemas(view: View) -> dict[str, object]:
+    """Namespaces may share a name, and then we cannot say whose schema holds."""
+    schemas: dict[str, object] = {}
+    for tool in view.tools:
+        schemas[tool.name] = None if tool.name in schemas else view.api.replies.argument_schema(tool)
+    return schemas
+
+
+def judge(checker: Checker, api: Api, asked: Asked, outputs: Sequence[Output]) -> Judged:
+    has_calls = any(output.calls for output in outputs)
+    if has_calls and any(call.name not in asked.tools for output in outputs for call in output.calls):
+        asked = asked._replace(name_forms=_name_forms(checker, api, asked.model))
+    found: list[Finding] = []
+    at_fault: dict[object, OutputCall] = {}
+    for rule, check in _RULES if has_calls else _RULES_WITHOUT_CALLS:
+        faults = [fault for output in outputs for fault in check(asked, output)]
+        if faults and (own := _findings(checker, rule, faults)):
+            found += own
+            at_fault |= {fault.path: fault.detail for fault in faults if fault.detail}
+    found.sort(key=lambda finding: finding.severity != "reject")
+    return Judged(Report(found[:MAX_FINDINGS]), list(at_fault.values())[:MAX_FINDINGS])
+
+
+def _findings(checker: Checker, rule: Rule, faults: Sequence[Fault]) -> list[Finding]:
+    level = checker.overrides.get(rule.id) or rule.level
+    if level is None or level == "off":
+        return []
+    return findings_of(Active(rule, level, tuple, rule.id in checker.overrides), "", faults)
+
+
+def _name_forms(checker: Checker, api: Api, model: str) -> list[re.Pattern[str]]:
+    """What the name of a past call must be like, or else this provider refuses the next request."""
+    profile = providers.resolve(checker.profile, api, model, checker.profiles)
+    entries = [entry.limits for entry in profile.entries(history_tool_name_invalid.id) if entry.level == "reject"]
+    patterns = [limits.get("pattern", call_ids.IDENTIFIER.pattern) for limits in entries]
+    patterns += [f".{{1,{limits['limit']}}}" for limits in entries if "limit" in limits]
+    return [re.compile(pattern, re.DOTALL) for pattern in patterns]
+
+
+def check_saved(
+    checker: Checker, request: object, reply: object, api: Api | None = None, facts: Facts = NO_FACTS
+) -> Report:
+    """Each is bytes, or whatever could be sent as JSON. The reply's bytes may be those of a whole stream."""
+    require_extras(checker)
+    named = None if api is None else apis.named(api).name
+    try:
+        body = _request_body(request, checker.max_depth)
+        name = named or apis.detect(body)
+        view = apis.read(body, name)
+        outputs = _saved_outputs(view.api.replies, view.api.replies.choices(body), wire_bytes(reply))
+    except Unreadable as error:
+        return Report(_findings(checker, unreadable_reply, [Fault((), f"the reply was not checked: {error}")]))
+    return judge(checker, name, asked_by(checker, view, facts), outputs).report
+
+
+def _request_body(request: object, max_depth: int) -> dict[str, object]:
+    try:
+        body = as_object(decode(wire_bytes(request), max_depth).value)
+    except Unreadable:
+        body = {}
+    if not body:
+        raise Unreadable("its request is no JSON object.")
+    return body
+
+
+def _saved_outputs(replies: Replies, choices: int, data: bytes) -> list[Output]:
+    if (framing := replies.framing_of(data)) is None:
+        outputs = replies.outputs(as_object(decode(data).value))
+    else:
+        reader = StreamReader(framing, replies.assembly(choices))
+        reader.feed(data)
+        reader.finish()
+        if reader.assembly.failed:
+            raise Unreadable("the stream ends in an error.")
+        if not reader.complete:
+            raise Unreadable("it is neither a JSON object nor a stream that reaches its end.")
+        outputs = replies.outputs_of_stream(reader.assembly)
+    if not outputs:
+        raise Unreadable("it holds no answer that can be read in this API's form.")
+    return outputs
