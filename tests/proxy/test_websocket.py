@@ -7,7 +7,6 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 from websockets.sync.server import serve as websocket_server
 
-from tests.support.loops import client_for
 from tests.support.processes import eventually
 from tests.support.wire import connected, raw_request, read_until
 
@@ -42,8 +41,8 @@ def address(served, path):
     return served.url.replace("http", "ws") + path
 
 
-@pytest.mark.parametrize("path", ["/v1/responses", "/v1/realtime?model=m"])
-def test_messages_and_closes_cross_both_ways(serve, echo, path):
+def test_messages_and_closes_cross_both_ways(serve, echo):
+    path = "/v1/realtime?model=m"
     served = serve("--upstream", echo[0], "--api-key-env", "KEY", env={"KEY": "sk-own"})
     with connect(address(served, path), subprotocols=["realtime"], max_size=None) as peer:
         assert peer.subprotocol == "realtime"
@@ -63,12 +62,6 @@ def test_messages_and_closes_cross_both_ways(serve, echo, path):
     eventually(lambda: 4002 in echo[1])
     assert served.stop() == 0
     assert served.events("library_error") + served.events("internal_error") == []
-
-
-def test_the_real_sdk_connects(serve, echo):
-    with client_for("responses", serve("--upstream", echo[0]).url) as client, client.responses.connect() as connection:
-        connection.send({"type": "response.create", "model": "m"})
-        assert json.loads(connection.recv_bytes())["model"] == "m"
 
 
 def refusal(served, path="/v1/responses"):
@@ -101,5 +94,5 @@ def test_a_handshake_may_have_many_headers(serve, echo):
     ],
 )
 def test_the_upgrade_is_refused_where_it_would_dodge_a_bound(serve, echo, env, rule):
-    response = refusal(serve("--upstream", echo[0], "--mode", "observe", env=env))
+    response = refusal(serve("--upstream", echo[0], "--mode", "observe", env=env), "/v1/realtime")
     assert (response.status_code, json.loads(response.body)["error"]["code"], echo[1]) == (426, rule, [])

@@ -35,7 +35,7 @@ def mock(
     record: BinaryIO | None,
 ) -> None:
     """Run the strict provider alone. It needs no key and no network."""
-    from turngate.mock.app import ProviderApp
+    from turngate.mock.app import MAX_BODY_BYTES, ProviderApp
     from turngate.runtime import listener, process, sockets
 
     def on_request(received: "Received") -> None:
@@ -58,7 +58,7 @@ def mock(
     say(f"turngate mock: base_url {sockets.url_of(listening)}/v1, profile {app.checker.profile}", err=True)
 
     async def serve() -> None:
-        async with listener.Listener(app, listening).running():
+        async with listener.Listener(app, listening, max_frame_bytes=MAX_BODY_BYTES).running():
             while not stops:
                 await asyncio.sleep(0.05)
 

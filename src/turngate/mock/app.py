@@ -1,30 +1,34 @@
 """The strict provider as an ASGI application: it refuses what the checker refuses, and answers the rest."""
 
+import contextlib
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from turngate import apis
+from turngate.apis.sockets import socket_form
 from turngate.engine.check import Checked, Checker
 from turngate.engine.drawing import draw_checked
 from turngate.mock.answers import answers
 from turngate.mock.script import Reply
 from turngate.model import envelope
-from turngate.model.answers import Author
+from turngate.model.answers import Answer, Author
 from turngate.model.compression import Corrupt, Inflater, UnknownEncoding
 from turngate.model.decoding import encode
+from turngate.model.events import ServerSentEvents
 from turngate.model.findings import Api, Json, Report
-from turngate.model.route import Facts
+from turngate.model.route import Facts, Route
+from turngate.model.socket import Purpose, SocketForm
 from turngate.model.text import quote
 from turngate.model.view import View
 from turngate.providers import PROVIDERS
 from turngate.runtime.asgi import Receive, Scope, Send, respond
 from turngate.runtime.listener import Connection
 
-_MAX_BODY_BYTES = 256 * 1024 * 1024
+MAX_BODY_BYTES = 256 * 1024 * 1024
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 429: "rate_limit_error"}
 _NO_RETRY = (b"x-should-retry", b"false")
 
@@ -41,6 +45,21 @@ class Received:
     _drawing: str = field(default="", repr=False)
 
 
+class _Error(NamedTuple):
+    status: int
+    body: Json
+    headers: Sequence[tuple[bytes, bytes]]
+
+
+class _Made(NamedTuple):
+    view: View
+    reply: Json
+    cut: bool = False
+
+    def sent(self, frames: list[bytes]) -> list[bytes]:
+        return frames[: (len(frames) - 1) // 2] if self.cut else frames
+
+
 class ProviderApp:
     def __init__(self, checker: Checker, on_request: Callable[[Received], object] | None = None) -> None:
         self.checker, self._on_request = checker, on_request
@@ -48,38 +67,111 @@ class ProviderApp:
         self.standing: list[Reply] = []  # The refusals that last until their value is gone.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
+        route = apis.route(scope["raw_path"].decode("latin-1"))
+        if scope["type"] == "websocket":
+            await self._serve_socket(scope, receive, send, route, headers)
+            return
         data, more = bytearray(), True
         while more:
             message = await receive()
             if message["type"] != "http.request":
                 return
-            if len(data) <= _MAX_BODY_BYTES:
+            if len(data) <= MAX_BODY_BYTES:
                 data += message["body"]
             more = message["more_body"]
-        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
-        route = apis.route(scope["raw_path"].decode("latin-1")) if scope["method"] == "POST" else None
-        if route is None:
-            if self._on_request is not None:
-                self._on_request(Received(None, scope["path"], headers, None, Report()))
-            status, body = _other_route(scope["method"], scope["path"])
-            await respond(send, status, encode(body), [])
+        if route is None or scope["method"] != "POST":
+            self._note(Received(None, scope["path"], headers, None, Report()))
+            await _respond(send, *_other_route(scope["method"], scope["path"]))
             return
-
-        api = route.api
-        checked = self._check(bytes(data), api.name, headers, route.facts(lambda name: headers.get(name, "")))
-        view, report = checked.view, checked.report
-        if self._on_request is not None:
-            drawing = draw_checked(checked) if report.findings else ""
-            self._on_request(Received(api.name, scope["path"], headers, view.body if view else None, report, drawing))
-        if report.ok and view is not None:
-            await self._answer(scope, send, view)
+        result = self._result(route, scope["path"], headers, bytes(data))
+        if isinstance(result, _Error):
+            await _respond(send, *result)
+            return
+        target = b"?".join(filter(None, (scope["raw_path"], scope["query_string"]))).decode("latin-1")
+        if stream := route.api.writer.streamed(result.view, result.reply, target):
+            await send(
+                {"type": "http.response.start", "status": 200, "headers": [(b"content-type", stream.content_type)]}
+            )
+            for frame in result.sent(stream.frames):
+                await send({"type": "http.response.body", "body": frame, "more_body": True})
+            await send({"type": "http.response.body", "body": b""})  # A clean end, which SDKs accept in silence.
+        elif result.cut:
+            Connection.of(scope).abort()
         else:
+            await _respond(send, 200, result.reply)
+
+    async def _serve_socket(
+        self, scope: Scope, receive: Receive, send: Send, route: Route | None, headers: dict[str, str]
+    ) -> None:
+        """As over HTTP it holds no conversation, and takes a request's word for what came before."""
+        await receive()  # websocket.connect
+        form = socket_form(route)
+        if route is None or form is None:
+            self._note(Received(None, scope["path"], headers, None, Report()))
+            kind = [(b"content-type", b"application/json")]
+            await send({"type": "websocket.http.response.start", "status": 404, "headers": kind})
+            await send(
+                {"type": "websocket.http.response.body", "body": encode(_no_route("WebSocket at", scope["path"]))}
+            )
+            return
+        with contextlib.suppress(OSError):  # The client has left.
+            await send({"type": "websocket.accept"})
+            while (message := await receive())["type"] == "websocket.receive":
+                data = message["text"].encode() if message.get("text") is not None else message["bytes"]
+                events, cut = self._events(route, form, scope["path"], headers, data)
+                for event in events:
+                    await send({"type": "websocket.send", "text": encode(event).decode()})
+                if cut:
+                    await send({"type": "websocket.close", "code": 1000})
+                    return
+
+    def _events(
+        self, route: Route, form: SocketForm, path: str, headers: dict[str, str], data: bytes
+    ) -> tuple[list[Json], bool]:
+        """What answers one message, and whether that is cut short."""
+        purpose, lane = form.asked(data)
+        if purpose is Purpose.SIGNAL:  # Every reply is over by now.
+            return [], False
+        if purpose is Purpose.OTHER:
+            text = "the mock provider takes only requests on a WebSocket."
+            body = envelope.error_body(route.api, _request_id(), "unknown_message", text, "invalid_request_error")
+            return [form.error(body, 400, lane)], False
+        result = self._result(route, path, headers, data, form)
+        if isinstance(result, _Error):
+            return [form.error(result.body, result.status, lane)], False
+        frames = result.sent(route.api.writer.stream(result.view, result.reply))
+        events = filter(None, map(ServerSentEvents().event, frames))
+        return [form.in_lane(event.payload() or {}, lane) for event in events], result.cut
+
+    def _note(self, received: Received) -> None:
+        if self._on_request is not None:
+            self._on_request(received)
+
+    def _result(
+        self, route: Route, path: str, headers: dict[str, str], data: bytes, form: SocketForm | None = None
+    ) -> _Error | _Made:
+        api = route.api
+        checked = self._check(data, api.name, headers, route.facts(lambda name: headers.get(name, "")))
+        view, report = checked.view, checked.report
+        drawing = draw_checked(checked) if report.findings and self._on_request else ""
+        self._note(Received(api.name, path, headers, view.body if view else None, report, drawing))
+        if not report.ok or view is None:
             report = report if report.findings else Checker().unreadable("the body is unreadable.", api.name).report
-            await respond(send, 400, encode(envelope.rejection_body(api, _request_id(), report)), [_NO_RETRY])
+            return _Error(400, envelope.rejection_body(api, _request_id(), report), (_NO_RETRY,))
+        author = Author(int(time.time()), _new_id, PROVIDERS[self.checker.profile].replies)
+        if form is not None and not form.wants_output(view.body):  # It uses up no scripted reply.
+            return _Made(view, form.without_output(api.writer.whole(view, [Answer("", [])], author)))
+        reply = self._next_reply(view)
+        if reply is not None and (reply.status or reply.error):
+            return _scripted_error(view, reply)
+        return _Made(
+            view, api.writer.whole(view, answers(view, reply, author), author), reply is not None and reply.cut
+        )
 
     def _check(self, data: bytes, api: Api, headers: dict[str, str], facts: Facts) -> Checked:
         try:
-            inflated = Inflater(headers.get("content-encoding", "").encode("latin-1")).whole(data, _MAX_BODY_BYTES)
+            inflated = Inflater(headers.get("content-encoding", "").encode("latin-1")).whole(data, MAX_BODY_BYTES)
         except (Corrupt, UnknownEncoding):
             inflated = None
         if inflated is None:
@@ -93,35 +185,17 @@ class ProviderApp:
         refusal = next((one for one in self.standing if encode(one.until_gone)[1:-1] in sent), None)
         return refusal or (self.replies.popleft() if self.replies else None)
 
-    async def _answer(self, scope: Scope, send: Send, view: View) -> None:
-        reply = self._next_reply(view)
-        if reply is not None and (reply.status or reply.error):
-            status = reply.status or (400 if reply.until_gone else 500)
-            kind = _ERROR_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
-            error = {
-                "message": reply.error or "A scripted error.",
-                "type": kind,
-                "code": "scripted_error",
-                "param": None,
-            }
-            body = reply.error if isinstance(reply.error, dict) else view.api.replies.error_body(error, _request_id())
-            await respond(send, status, encode(body), [(b"retry-after-ms", b"1")])  # Retries need not slow a suite.
-            return
-        writer, cut = view.api.writer, reply is not None and reply.cut
-        author = Author(int(time.time()), _new_id, PROVIDERS[self.checker.profile].replies)
-        made = writer.whole(view, answers(view, reply, author), author)
-        if view.body.get("stream") is True:
-            events = writer.stream(view, made)
-            await send(
-                {"type": "http.response.start", "status": 200, "headers": [(b"content-type", writer.stream_type)]}
-            )
-            for event in events[: (len(events) - 1) // 2] if cut else events:
-                await send({"type": "http.response.body", "body": event, "more_body": True})
-            await send({"type": "http.response.body", "body": b""})  # A clean end, which SDKs accept in silence.
-        elif cut:
-            Connection.of(scope).abort()
-        else:
-            await respond(send, 200, encode(made), [])
+
+def _scripted_error(view: View, reply: Reply) -> _Error:
+    status = reply.status or (400 if reply.until_gone else 500)
+    kind = _ERROR_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
+    error = {"message": reply.error or "A scripted error.", "type": kind, "code": "scripted_error", "param": None}
+    body = reply.error if isinstance(reply.error, dict) else view.api.replies.error_body(error, _request_id())
+    return _Error(status, body, ((b"retry-after-ms", b"1"),))  # Retries need not slow a suite.
+
+
+async def _respond(send: Send, status: int, body: Json, headers: Sequence[tuple[bytes, bytes]] = ()) -> None:
+    await respond(send, status, encode(body), list(headers))
 
 
 def _new_id(prefix: str) -> str:
@@ -145,5 +219,9 @@ def _other_route(method: str, path: str) -> tuple[int, Json]:
         return 200, {"object": "list", "data": [_model("mock")], **page}
     if method == "GET" and (name := path.partition("/models/")[2]):
         return 200, _model(name)  # It answers as any model, so it has them all.
+    return 404, _no_route(method, path)
+
+
+def _no_route(method: str, path: str) -> Json:
     text = f"the mock provider has no {method} {quote(path)}. POST to chat/completions, responses or messages."
-    return 404, envelope.error_body(apis.DEFAULT_API, _request_id(), "unknown_route", text, "not_found_error")
+    return envelope.error_body(apis.DEFAULT_API, _request_id(), "unknown_route", text, "not_found_error")

@@ -1,5 +1,6 @@
 """Whether a request comes in at all: it has a target, its caller may spend our key, and there is room."""
 
+import asyncio
 from collections.abc import Mapping
 
 from turngate.proxy import headers, refusal
@@ -15,13 +16,19 @@ class Admission:
     def __init__(self, settings: Settings, upstreams: Mapping[str, Upstream]) -> None:
         self._settings, self._targets, self._hosts = settings, Targets(upstreams), Hosts(settings.allowed_hosts)
         self.in_flight = 0
-        self.draining = False
+        self.drain_began = asyncio.Event()
+
+    @property
+    def draining(self) -> bool:
+        return self.drain_began.is_set()
 
     def admit(self, exchange: Exchange) -> Target:
         target = self._targets.resolve(exchange.scope["raw_path"])
         exchange.aim_at(target)
-        if target.upstream.api_key is not None:
+        if target.upstream.lends_key:
             self._authorise(exchange)
+        elif headers.is_signed(exchange.header) and not target.upstream.is_mock:
+            raise refusal.signed_for_us()
         if self.draining:
             raise Refusal(503, "shutting_down", "this proxy is shutting down. Try again.", "overloaded")
         if self.in_flight > self._settings.max_requests:
@@ -35,6 +42,6 @@ class Admission:
         if exchange.header.get(b"sec-fetch-site") == b"cross-site" and b"origin" not in exchange.header:
             raise Refusal(403, "foreign_host", "this request was made by a page on another site.")
         token = self._settings.client_token
-        given = headers.credentials(exchange.scope["headers"])
+        given = exchange.keys
         if token is not None and not any(token_matches(key, token.get_secret_value()) for key in given):
             raise Refusal(401, "invalid_client_token", "give the proxy's client_token as your API key.")

@@ -9,6 +9,7 @@ from turngate.proxy.exchange import Exchange
 from turngate.proxy.flow import Flow
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.session import Sessions
+from turngate.proxy.sockets import Sockets, Way
 from turngate.proxy.tracebacks import drop_tracebacks
 from turngate.proxy.upstream import Link
 from turngate.runtime.asgi import Receive, Scope, Send
@@ -33,6 +34,7 @@ class Proxy:
     ) -> None:
         self.admission = Admission(settings, upstreams)
         self._flow = Flow(settings, self.admission, links, sessions, metrics)
+        self._sockets = Sockets(settings, self.admission, links, metrics, self._serve, self._flow.run)
         self._budget, self._consumers = Budget(settings.max_buffered_bytes), consumers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -43,10 +45,14 @@ class Proxy:
             ready = not (self.admission.draining and scope["raw_path"] == b"/readyz")
             await exchange.reply(200 if ready else 503, {"status": "ok" if ready else "draining"})
             return
+        await self._serve(exchange, self._sockets.run if exchange.is_upgrade else self._flow.run)
+
+    async def _serve(self, exchange: Exchange, way: Way) -> None:
+        """Each request on a checked WebSocket comes through here too."""
         self.admission.in_flight += 1
         try:
             exchange.cancel_on_hang_up()
-            await self._answer(exchange)
+            await self._answer(exchange, way)
         except (asyncio.CancelledError, ClientGone) as error:
             drop_tracebacks(error)
             exchange.decide("abandoned")
@@ -57,9 +63,9 @@ class Proxy:
             exchange.ignore_hang_up()
             self._consumers.finish(exchange.event)
 
-    async def _answer(self, exchange: Exchange) -> None:
+    async def _answer(self, exchange: Exchange, way: Way) -> None:
         try:
-            await self._flow.run(exchange)
+            await way(exchange)
         except ClientGone:
             raise
         except Refusal as refusal:

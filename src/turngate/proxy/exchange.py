@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from typing import TYPE_CHECKING
 
 from turngate.apis import APIS, DEFAULT_API
 from turngate.model import envelope
@@ -10,21 +11,26 @@ from turngate.model.findings import Json, Report
 from turngate.model.route import Route
 from turngate.model.text import header_text
 from turngate.model.wire_api import WireApi
-from turngate.proxy.body import Share
-from turngate.proxy.headers import credentials, for_browser
+from turngate.proxy.body import Share, read
+from turngate.proxy.headers import credentials, for_browser, keys_in_query
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Target
+from turngate.rules import RULES
 from turngate.runtime.asgi import Headers, Receive, Scope, Send, respond
 from turngate.runtime.listener import Connection
 from turngate.telemetry.event import Consumers, Event
 from turngate.telemetry.record import now
 
+if TYPE_CHECKING:
+    from turngate.proxy.upstream import Link
+
 _METHODS_WITH_A_BODY = ("POST", "PUT", "PATCH")
+_WAY_OUT = "Starting a new conversation, or going back a turn, also gets out of this."
 
 
 class Exchange:
     def __init__(self, scope: Scope, receive: Receive, send: Send, share: Share, consumers: Consumers) -> None:
-        self.scope, self.receive, self.send, self.share, self._consumers = scope, receive, send, share, consumers
+        self.scope, self.receive, self.send, self.share, self.consumers = scope, receive, send, share, consumers
         self.header: dict[bytes, bytes] = dict(scope["headers"])
         self.is_upgrade: bool = scope["type"] != "http"
         started = now()
@@ -34,6 +40,7 @@ class Exchange:
         self.own_headers: Headers = [(b"x-turngate-request-id", raw_id)]
         self.target: Target | None = None
         self.route: Route | None = None  # Set if the body is to be checked.
+        self.link: Link | None = None  # Set if it goes over a connection of its own, as on a WebSocket.
         self.replying = False
 
     def aim_at(self, target: Target) -> None:
@@ -42,7 +49,13 @@ class Exchange:
             self.route, self.event.api = target.route, target.route.api.name
 
     def decide(self, outcome: str) -> None:
-        self._consumers.decide(self.event, outcome)
+        self.consumers.decide(self.event, outcome)
+
+    async def read_body(self, limit: int, timeout: float) -> bytes:
+        connection, declared = Connection.of(self.scope), int(self.header.get(b"content-length", 0))
+        data = await read(self.receive, declared, limit, self.share, timeout if connection.awaits_body else None)
+        connection.keep_reading()
+        return data
 
     def keep_body(self, body: bytes | None) -> None:
         """Leave `body` in the event. With none, the request's share of the budget is free again."""
@@ -63,11 +76,13 @@ class Exchange:
         return b"transfer-encoding" in self.header or int(self.header.get(b"content-length", 0)) > 0
 
     @property
-    def credential(self) -> bytes:
+    def keys(self) -> list[bytes]:
         """Whatever identifies the caller to the upstream, in a header or in the query."""
-        keys = dict.fromkeys(credentials(self.scope["headers"]))
-        query = (pair.partition(b"=") for pair in self.scope["query_string"].split(b"&"))
-        return b"\n".join(keys or [value for name, _, value in query if name in (b"key", b"api_key", b"api-key")])
+        return list(dict.fromkeys(credentials(self.scope["headers"]))) or keys_in_query(self.scope["query_string"])
+
+    @property
+    def credential(self) -> bytes:
+        return b"\n".join(self.keys)
 
     def text(self, name: bytes) -> str | None:
         value = self.header.get(name)
@@ -88,19 +103,31 @@ class Exchange:
             Connection.of(self.scope).abort()
 
     async def reject(self, report: Report, note: str | None = None) -> None:
-        body = envelope.rejection_body(self.dialect, self.event.request_id, report, note)
+        operators = self.target.upstream.rejection_note if self.target else None
+        notes = (note, _WAY_OUT if self._is_about_history(report) else None, operators)
+        body = envelope.rejection_body(self.dialect, self.event.request_id, report, " ".join(filter(None, notes)))
         status = 426 if self.is_upgrade else 400  # On 426 Codex falls back to HTTP.
         rule = report.findings[0].rule.encode()
         await self.reply(status, body, (b"x-turngate-rule", rule), (b"x-should-retry", b"false"))
 
+    def _is_about_history(self, report: Report) -> bool:
+        """Whether a conversation without these entries would pass. A bad tool or option would come with that too."""
+        entry = f"{self.dialect.transcript_key}["
+        rejections = (found for found in report.findings if found.severity == "reject")
+        return all((found.param or "").startswith(entry) and not RULES[found.rule].binding for found in rejections)
+
     async def refuse(self, refusal: Refusal) -> None:
         self.decide(refusal.outcome)
-        if self.replying:
-            self.abort()
-            return
         body = envelope.error_body(self.dialect, self.event.request_id, refusal.code, refusal.text, refusal.kind)
+        if self.replying:
+            await self.refuse_midway(refusal.status, body)
+            return
         retry = [(b"retry-after", b"1")] if refusal.status == 503 else []
         await self.reply(refusal.status, body, *retry)
+
+    async def refuse_midway(self, status: int, body: Json) -> None:
+        """The reply has begun, and so the error has no place."""
+        self.abort()
 
     async def reply(self, status: int, body: Json, *headers: tuple[bytes, bytes]) -> None:
         self.replying = True

@@ -1,5 +1,6 @@
 """Which headers cross the proxy, and how a credential is read and replaced."""
 
+import re
 from collections.abc import Mapping
 
 from turngate.apis import APIS
@@ -17,6 +18,9 @@ _OURS_TO_SET = _HOP_BY_HOP | {b"host", b"content-length", b"expect"}
 _NOT_RETURNED = _HOP_BY_HOP | {b"x-turngate-request-id"}
 CREDENTIALS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
 _API_KEY_HEADERS = tuple(api.key_header for api in APIS.values() if api.key_header)
+_KEY_PARAMETERS = (b"key", b"api_key", b"api-key")
+_SIGNATURE = re.compile(rb"AWS4-[\w-]+ +Credential=([^/,]*)")  # SigV4's or SigV4a's, up to the access key's id.
+_WITH_A_SIGNATURE = (b"x-amz-date", b"x-amz-security-token", b"x-amz-content-sha256", b"x-amz-region-set")
 ABOUT_THE_BYTES = (b"content-encoding", b"content-md5", b"content-digest", b"repr-digest", b"digest")
 MAX_REPLY_HEADERS = 1000
 MAX_REPLY_HEADER_BYTES = 64 * 1024
@@ -76,20 +80,45 @@ def joined(headers: Headers, name: bytes) -> bytes:
 def credentials(headers: Headers) -> list[bytes]:
     """The caller's keys, in whichever headers they came."""
     return [
-        value[7:].strip() if name == b"authorization" and value[:7].lower() == b"bearer " else value
+        _key_in(value) if name == b"authorization" else value
         for name, value in headers
         if name in CREDENTIALS and value
     ]
 
 
+def _key_in(authorization: bytes) -> bytes:
+    if signature := _SIGNATURE.match(authorization):
+        return signature[1]  # The rest changes with each request.
+    return authorization[7:].strip() if authorization[:7].lower() == b"bearer " else authorization
+
+
+def is_signed(received: Mapping[bytes, bytes]) -> bool:
+    return _SIGNATURE.match(received.get(b"authorization", b"")) is not None
+
+
+def keys_in_query(query: bytes) -> list[bytes]:
+    pairs = (pair.partition(b"=") for pair in query.split(b"&"))
+    return [value for name, _, value in pairs if name in _KEY_PARAMETERS]
+
+
+def query_without_keys(query: bytes) -> bytes:
+    return b"&".join(pair for pair in query.split(b"&") if pair.partition(b"=")[0] not in _KEY_PARAMETERS)
+
+
+def without_credentials(headers: Headers) -> Headers:
+    return without(headers, *CREDENTIALS, *_WITH_A_SIGNATURE)
+
+
 def with_key(headers: Headers, key: bytes, dialect: WireApi, provider: Provider) -> Headers:
     """Put the operator's key in place of the caller's, in the header that the provider reads."""
     name = _key_header({name.decode() for name, _ in headers}, dialect, provider)
-    return [*without(headers, *CREDENTIALS), (name.encode(), key) if name else (b"authorization", b"Bearer " + key)]
+    return [*without_credentials(headers), (name.encode(), key) if name else (b"authorization", b"Bearer " + key)]
 
 
 def _key_header(sent: set[str], dialect: WireApi, provider: Provider) -> str | None:
     """None for a Bearer token. A provider reads the header of its own API only on that API's routes."""
+    if provider.key_header == "authorization":  # It takes nothing else, whichever API it is asked in.
+        return None
     if used := sent.intersection(_API_KEY_HEADERS):
         return min(used)
     if dialect.key_header and (provider.key_header == dialect.key_header or "authorization" not in sent):

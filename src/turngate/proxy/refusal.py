@@ -28,6 +28,15 @@ def out_of_descriptors() -> Refusal:
     return Refusal(503, "overloaded", text, "overloaded")
 
 
+def signed_for_us() -> Refusal:
+    text = (
+        "this request has an AWS signature (SigV4). That covers the host, which here is the proxy's, so AWS would "
+        "refuse it. Use a Bedrock API key (AWS_BEARER_TOKEN_BEDROCK), or have the proxy sign with its own "
+        "credentials by setting aws_sign = true."
+    )
+    return Refusal(400, "signed_request", text)
+
+
 def too_large(limit: int) -> Refusal:
     return Refusal(413, "request_too_large", f"the body is over {limit:,} bytes, the proxy's max_body_bytes.")
 

@@ -11,7 +11,6 @@ from turngate.proxy.exchange import Exchange
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Target
 from turngate.proxy.tracebacks import drop_tracebacks
-from turngate.runtime.listener import Connection
 from turngate.settings import Settings
 
 _INFLATED_AT_ONCE = 2
@@ -36,11 +35,7 @@ class RequestReader:
         settings, upstream, received = self._settings, target.upstream, exchange.scope["headers"]
         encoded = b"content-encoding" in exchange.header
         inflater = _inflater_for(headers.joined(received, b"content-encoding")) if encoded else None
-        declared = int(exchange.header.get(b"content-length", 0))
-        connection = Connection.of(exchange.scope)
-        timeout = settings.client_timeout if connection.awaits_body else None
-        data = sent = await body.read(exchange.receive, declared, settings.max_body_bytes, exchange.share, timeout)
-        connection.keep_reading()
+        data = sent = await exchange.read_body(settings.max_body_bytes, settings.client_timeout)
         unreadable = None
         if inflater is not None and not inflater.is_identity:
             try:

@@ -1,49 +1,33 @@
-"""The way of a request whose body we do not read: another route, or a WebSocket."""
+"""The way of a request on a route whose bodies we do not check."""
 
 from turngate.engine.decide import Decision
 from turngate.proxy import relay, side_doors
 from turngate.proxy.body import Upload
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.records import verdict_record
-from turngate.proxy.refusal import Refusal
 from turngate.proxy.reply import ReplyReader
 from turngate.proxy.target import Target
 from turngate.proxy.upstream import Link
 from turngate.runtime.listener import Connection
 from turngate.settings import Settings
-from turngate.telemetry.event import UpstreamFailure
 from turngate.telemetry.metrics import Metrics
 
 
 class UncheckedRoutes:
-    """A WebSocket can stay open for hours, so its messages go to `metrics` as they pass, not through its event."""
-
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
-        self._settings, self._metrics = settings, metrics
+    def __init__(self, settings: Settings, metrics: Metrics | None = None) -> None:
+        self._settings = settings
 
     async def relay(self, exchange: Exchange, target: Target, link: Link) -> None:
-        if exchange.is_upgrade:
-            report = side_doors.upgrade_refusal(target)
-        else:
-            report = side_doors.route_refusal(target, exchange.scope["method"], exchange.has_body)
+        report = side_doors.route_refusal(target, exchange.scope["method"], exchange.has_body)
         if report is not None:
             exchange.event.record = verdict_record(exchange, "rejected", Decision("rejected", report))
             exchange.decide("rejected")
             await exchange.reject(report)
             return
         exchange.decide("unchecked")
-        if exchange.is_upgrade:
-            await self._relay_websocket(exchange, target, link)
-        else:
-            upload = Upload(exchange.receive, self._settings.client_timeout, Connection.of(exchange.scope))
-            response = await relay.send(exchange, target, link, upload if exchange.has_body else b"")
-            await relay.pass_back(exchange, response, ReplyReader(response))
-
-    async def _relay_websocket(self, exchange: Exchange, target: Target, link: Link) -> None:
-        from turngate.proxy import websocket
-
-        try:
-            await websocket.relay(exchange, target, link, self._settings, self._metrics)
-        except Refusal as failure:
-            exchange.event.upstream_failure = UpstreamFailure(failure.code, failure.text)
-            raise
+        upload = Upload(exchange.receive, self._settings.client_timeout, Connection.of(exchange.scope))
+        body: Upload | bytes = upload if exchange.has_body else b""
+        if target.upstream.aws_sign:  # The signature covers the body, so that cannot go on as it comes.
+            body = await exchange.read_body(self._settings.max_body_bytes, self._settings.client_timeout)
+        response = await relay.send(exchange, target, link, body)
+        await relay.pass_back(exchange, response, ReplyReader(response))

@@ -2,6 +2,8 @@
 
 import base64
 import contextlib
+import contextvars
+import copy
 import ipaddress
 import ssl
 import urllib.request
@@ -12,11 +14,14 @@ import httpx
 from turngate.providers import PROVIDERS
 from turngate.proxy import headers, refusal
 from turngate.proxy.refusal import Refusal
+from turngate.proxy.signing import Signer
 from turngate.proxy.target import Target
 from turngate.proxy.transport import AiohttpTransport, OutOfDescriptors
 from turngate.runtime.asgi import Headers
 from turngate.settings import Settings, SettingsError, is_loopback
 from turngate.settings.upstreams import Upstream
+
+OWN_LINK: contextvars.ContextVar["Link | None"] = contextvars.ContextVar("own_link", default=None)
 
 
 class Link:
@@ -38,12 +43,21 @@ class Link:
             raise SettingsError(f"the host of {upstream.shown_url} is not valid") from None
         self.tls = _trust(settings) if parts.scheme == "https" or settings.ca_file else None
         self.proxy = None if embedded else settings.forward_proxy or _proxy_from_environment(parts.scheme, host)
+        self._signer = Signer(self.origin.host) if upstream.aws_sign and not embedded else None
 
     def open(self) -> None:
         connect, silence = self._settings.connect_timeout, self._settings.upstream_timeout
         self.transport = AiohttpTransport(self.origin, connect=connect, silence=silence, tls=self.tls, proxy=self.proxy)
 
+    def over(self, transport: httpx.AsyncBaseTransport) -> "Link":
+        """The same upstream, by a connection that is open and has shown its credentials."""
+        other = copy.copy(self)
+        other.transport, other._signer = transport, None
+        return other
+
     def request_target(self, target: Target, query: bytes) -> bytes:
+        if query and self._upstream.lends_key:
+            query = headers.query_without_keys(query)
         if self._query:
             query = b"&".join(filter(None, (self._query, query)))
         return b"%b?%b" % (target.upstream_path, query) if query else target.upstream_path
@@ -52,12 +66,24 @@ class Link:
         sent = headers.for_upstream(received)
         if self._key is not None:
             sent = headers.with_key(sent, self._key, target.dialect, PROVIDERS[self._upstream.checker.profile])
+        if self._signer is not None:
+            return headers.without_credentials(sent)
         if self._basic is not None and not headers.joined(sent, b"authorization"):
             sent.append((b"authorization", self._basic))
         return sent
 
+    async def signed(self, method: str, target: bytes, sent: Headers, body: bytes) -> Headers:
+        if self._signer is None:
+            return sent
+        url = f"{self.origin.scheme}://{self.origin.netloc.decode()}{target.decode('latin-1')}"
+        return await self._signer.signed(method, url, sent, body)
+
     async def send(self, method: str, target: bytes, sent: Headers, body: httpx.AsyncByteStream) -> httpx.Response:
         """Returns when the reply's headers have come."""
+        if (own := OWN_LINK.get()) is not None and own is not self:
+            return await own.send(method, target, sent, body)
+        if self._signer is not None:
+            sent = await self.signed(method, target, sent, b"".join([chunk async for chunk in body]))
         request = httpx.Request(method, self.origin, headers=sent, stream=body, extensions={"target": target})
         try:
             response = await self.transport.handle_async_request(request)

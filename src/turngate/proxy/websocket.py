@@ -1,7 +1,8 @@
-"""Relays a WebSocket in both directions. Its messages pass unchecked, and are counted."""
+"""Opens a WebSocket to the upstream for a client's, and moves messages between the two."""
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterator, Coroutine
 
 from websockets import http11
 from websockets.asyncio.client import ClientConnection, connect
@@ -16,6 +17,7 @@ from turngate.runtime.asgi import Headers
 from turngate.settings import Settings
 from turngate.telemetry.metrics import Metrics
 
+Message = str | bytes
 _NO_CODE, _ABNORMAL = 1005, 1006  # Reported by libraries, and never to be sent.
 _GOING_AWAY, _SERVER_ERROR = 1001, 1011
 
@@ -37,14 +39,18 @@ def _returned(pairs: list[tuple[str, str]], *dropped: bytes) -> Headers:
     return headers.without(_end_to_end(headers.for_client(raw)), *dropped)
 
 
-async def relay(exchange: Exchange, target: Target, link: Link, settings: Settings, metrics: Metrics) -> None:
+@contextlib.asynccontextmanager
+async def opened(
+    exchange: Exchange, target: Target, link: Link, settings: Settings, metrics: Metrics
+) -> AsyncIterator["Relay | None"]:
+    """None if the upstream declined, which the client has then been told in the upstream's words."""
     scope, secure = exchange.scope, link.origin.scheme == "https"
-    path = link.request_target(target, scope["query_string"]).decode("latin-1")
-    sent = _end_to_end(link.request_headers(target, scope["headers"]))
+    path = link.request_target(target, scope["query_string"])
+    sent = await link.signed("GET", path, _end_to_end(link.request_headers(target, scope["headers"])), b"")
     await exchange.receive()  # websocket.connect
     try:
         upstream = await _Connect(
-            f"{'wss' if secure else 'ws'}://{link.origin.netloc.decode()}{path}",
+            f"{'wss' if secure else 'ws'}://{link.origin.netloc.decode()}{path.decode('latin-1')}",
             additional_headers=[(name.decode(), header_text(value)) for name, value in sent],
             user_agent_header=None,
             subprotocols=scope["subprotocols"] or None,
@@ -63,6 +69,7 @@ async def relay(exchange: Exchange, target: Target, link: Link, settings: Settin
         await exchange.deny_upgrade(
             error.response.status_code, bytes(error.response.body), returned + exchange.own_headers
         )
+        yield None
         return
     except TimeoutError:
         raise link.failure("it did not finish the WebSocket handshake in time", silent=True) from None
@@ -71,37 +78,83 @@ async def relay(exchange: Exchange, target: Target, link: Link, settings: Settin
             raise refusal.out_of_descriptors() from None
         raise link.failure("the WebSocket handshake failed") from None
 
-    exchange.replying, name = True, target.upstream.name
+    exchange.replying = True
     returned = _returned(list(upstream.response.headers.raw_items()), b"date") if upstream.response else []
-    pumps: list[asyncio.Task[None]] = []
     try:
-        accept = {"subprotocol": upstream.subprotocol, "headers": returned + exchange.own_headers}
-        await exchange.send({"type": "websocket.accept", **accept})
-        pumps = [asyncio.create_task(pump(exchange, upstream, metrics, name)) for pump in (_outward, _inward)]
-        await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
-    except OSError:
-        pass  # The client left during the handshake.
+        with contextlib.suppress(OSError):  # The client left during the handshake, as its next message will say.
+            accept = {"subprotocol": upstream.subprotocol, "headers": returned + exchange.own_headers}
+            await exchange.send({"type": "websocket.accept", **accept})
+        yield Relay(exchange, upstream, metrics)
     finally:
-        for task in pumps:
-            task.cancel()
-        await asyncio.gather(*pumps, return_exceptions=True)
         await upstream.close(_GOING_AWAY)
 
 
-async def _outward(exchange: Exchange, upstream: ClientConnection, metrics: Metrics, name: str) -> None:
-    while (message := await exchange.receive())["type"] == "websocket.receive":
-        metrics.count("websocket_frames", name, "sent")
+class Relay:
+    """Both ends of an open socket. It can stay open for hours, so its messages are counted as they pass."""
+
+    def __init__(self, exchange: Exchange, upstream: ClientConnection, metrics: Metrics) -> None:
+        self.exchange, self.upstream, self._metrics = exchange, upstream, metrics
+        self.upstream_is_gone = self.client_is_gone = False
+
+    async def run(self) -> None:
+        """Pass every message on unread."""
+
+        async def outward() -> None:
+            async for message in self.from_client():
+                await self.to_upstream(message)
+
+        async def inward() -> None:
+            with contextlib.suppress(ConnectionClosed):
+                while True:
+                    await self.to_client(await self.from_upstream())
+            await self.close_like_upstream()
+
+        await self.until_one_ends(outward(), inward())
+
+    async def until_one_ends(self, *pumps: Coroutine[None, None, None]) -> None:
+        tasks = list(map(asyncio.create_task, pumps))
+        try:
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        for task in ended:
+            task.result()
+
+    async def from_client(self) -> AsyncIterator[Message]:
+        """Its close is passed on at the end."""
+        while (message := await self.exchange.receive())["type"] == "websocket.receive":
+            self._metrics.count("websocket_frames", self.exchange.event.upstream, "sent")
+            yield message.pop("text") if message.get("text") is not None else message.pop("bytes")
+        self.client_is_gone = True
+        code: int = message.get("code", _NO_CODE)
+        await self.upstream.close({_NO_CODE: 1000, _ABNORMAL: _GOING_AWAY}.get(code, code), message.get("reason") or "")
+
+    async def from_upstream(self) -> Message:
+        message = await self.upstream.recv()
+        self._metrics.count("websocket_frames", self.exchange.event.upstream, "received")
+        return message
+
+    async def to_upstream(self, message: Message) -> None:
         with contextlib.suppress(ConnectionClosed):  # The other direction delivers what is left, and the close.
-            await upstream.send(message["text"] if message.get("text") is not None else message["bytes"])
-    code: int = message.get("code", _NO_CODE)
-    await upstream.close({_NO_CODE: 1000, _ABNORMAL: _GOING_AWAY}.get(code, code), message.get("reason") or "")
+            await self.upstream.send(message)
 
+    async def to_client(self, message: Message) -> None:
+        await self._send({"type": "websocket.send", "text" if isinstance(message, str) else "bytes": message})
 
-async def _inward(exchange: Exchange, upstream: ClientConnection, metrics: Metrics, name: str) -> None:
-    with contextlib.suppress(ConnectionClosed):
-        async for data in upstream:
-            metrics.count("websocket_frames", name, "received")
-            await exchange.send({"type": "websocket.send", "text" if isinstance(data, str) else "bytes": data})
-    code = upstream.close_code or _ABNORMAL
-    code = {_NO_CODE: 1000, _ABNORMAL: _SERVER_ERROR}.get(code, code)
-    await exchange.send({"type": "websocket.close", "code": code, "reason": upstream.close_reason or ""})
+    async def close_like_upstream(self) -> None:
+        code = self.upstream.close_code or _ABNORMAL
+        await self._close({_NO_CODE: 1000, _ABNORMAL: _SERVER_ERROR}.get(code, code), self.upstream.close_reason or "")
+
+    async def go_away(self) -> None:
+        await self._close(_GOING_AWAY, "the proxy is shutting down")
+
+    async def _close(self, code: int, reason: str) -> None:
+        await self._send({"type": "websocket.close", "code": code, "reason": reason})
+        self.client_is_gone = True
+
+    async def _send(self, message: dict[str, object]) -> None:
+        if not self.client_is_gone:
+            with contextlib.suppress(OSError):  # The other direction hears that the client has left.
+                await self.exchange.send(message)

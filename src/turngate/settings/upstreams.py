@@ -13,7 +13,16 @@ from turngate.model.policy import Policy
 from turngate.model.text import quote
 from turngate.providers import profile_of
 from turngate.rules import RULES
-from turngate.settings import DEFAULT_UPSTREAM, Mode, ReplyMode, Settings, SettingsError, UpstreamSettings, is_loopback
+from turngate.settings import (
+    DEFAULT_UPSTREAM,
+    MOCK,
+    Mode,
+    ReplyMode,
+    Settings,
+    SettingsError,
+    UpstreamSettings,
+    is_loopback,
+)
 
 _SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|auth|pass|cred", re.IGNORECASE)
 
@@ -28,7 +37,15 @@ class Upstream(BaseModel):
     checker: Checker
     extra_body: dict[Api, dict[str, Any]]
     api_key: SecretStr | None
-    holds_credential: bool  # The operator's: in `api_key`, or in the URL.
+    aws_sign: bool = False
+    holds_credential: bool  # The operator's: in `api_key`, for `aws_sign`, or in the URL.
+    is_mock: bool = False
+    rejection_note: str | None = None
+
+    @property
+    def lends_key(self) -> bool:
+        """Whether the operator's key takes the place of the caller's."""
+        return self.api_key is not None or self.aws_sign
 
     @property
     def prefix(self) -> str:
@@ -56,11 +73,12 @@ def resolve_upstreams(settings: Settings, environ: Mapping[str, str]) -> dict[st
             "(--upstream mock needs no key)"
         )
     resolved = {name: _resolve(name, own, settings, environ) for name, own in given.items()}
-    holds_key = any(upstream.api_key for upstream in resolved.values())
+    holds_key = any(upstream.lends_key for upstream in resolved.values())
     if holds_key and settings.client_token is None and not is_loopback(settings.host):
-        raise SettingsError(f"api_key_env on {settings.host} would lend your key to anyone: set client_token too")
+        setting = "api_key_env" if any(upstream.api_key for upstream in resolved.values()) else "aws_sign"
+        raise SettingsError(f"{setting} on {settings.host} would lend your key to anyone: set client_token too")
     if settings.client_token is not None and not holds_key:
-        raise SettingsError("client_token takes the place of the caller's key, so it needs api_key_env")
+        raise SettingsError("client_token takes the place of the caller's key, so it needs api_key_env or aws_sign")
     for name in ("sessions", "capture"):
         if getattr(settings, name) and settings.store == "none":
             raise SettingsError(f'{name} needs a store, and store is "none"')
@@ -90,6 +108,8 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
         for field in options:
             if field in checker.reserved or field.casefold() in checker.reserved:
                 raise SettingsError(f"{where}extra_body.{api}: {quote(field)} is a reserved field, not a vendor option")
+    if own.aws_sign and own.api_key_env is not None:
+        raise SettingsError(f"{where}aws_sign and api_key_env are two ways to supply a key: set one of them")
     key = environ.get(own.api_key_env, "").strip() if own.api_key_env is not None else None
     if key is not None and not (key and key.isascii() and key.isprintable()):
         # Not quoted: the usual mistake is to put the key itself here.
@@ -102,6 +122,9 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
         checker=checker,
         extra_body=own.extra_body,
         api_key=SecretStr(key) if key else None,
-        holds_credential=bool(key or parts.username or parts.password)
+        aws_sign=own.aws_sign,
+        is_mock=own.url == MOCK,
+        rejection_note=settings.rejection_note,
+        holds_credential=bool(key or own.aws_sign or parts.username or parts.password)
         or any(_SECRET_PARAMETER.search(parameter) for parameter, _ in parse_qsl(parts.query)),
     )

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from turngate.engine.check import Checker
 from turngate.mock import script
-from turngate.mock.app import ProviderApp, Received
+from turngate.mock.app import MAX_BODY_BYTES, ProviderApp, Received
 from turngate.model.findings import History, Level
 from turngate.runtime import listener, process, sockets
 
@@ -61,7 +61,7 @@ class StrictProvider:
         self._stop.clear()
 
         async def serve() -> None:
-            async with listener.Listener(self._app, listening).running():
+            async with listener.Listener(self._app, listening, max_frame_bytes=MAX_BODY_BYTES).running():
                 while not self._stop.is_set():
                     await asyncio.sleep(0.02)
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from turngate.cli.serve.plan import Plan
 
 
-def _setting_flags(command: Command) -> Command:
+def setting_flags(command: Command) -> Command:
     for name, field in reversed(settings.Settings.model_fields.items()):
         if name in settings.TABLES:
             continue
@@ -41,7 +41,7 @@ def _setting_flags(command: Command) -> Command:
 
 @click.command()
 @config_option
-@_setting_flags
+@setting_flags
 @rule_option
 def serve(config: Path | None, **flags: Any) -> None:
     """Run the proxy.

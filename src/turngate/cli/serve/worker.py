@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import time
+from typing import NamedTuple
 
 from turngate import __version__
 from turngate.admin import app as admin
@@ -28,26 +29,36 @@ from turngate.telemetry.log import LibraryErrors, Log
 from turngate.telemetry.losses import Losses
 
 
-def run(plan: Plan, number: int = 0, supervisor: int | None = None) -> None:
+class Host(NamedTuple):
+    """A command that has a worker in its own process, and keeps the signals and the terminal to itself."""
+
+    stop: Stop
+    log_fd: int
+    consumer: Consumer
+
+
+def run(plan: Plan, number: int = 0, supervisor: int | None = None, host: Host | None = None) -> None:
     plan.metrics.use_row(number)
     with contextlib.ExitStack() as flushing:
-        process.run(_Worker(plan, supervisor, flushing).serve(announce=number == 0))
+        process.run(_Worker(plan, supervisor, flushing, host).serve(announce=number == 0))
 
 
 class _Worker:
     """What has records to write out is left on `flushing`, for when the event loop has ended."""
 
-    def __init__(self, plan: Plan, supervisor: int | None, flushing: contextlib.ExitStack) -> None:
+    def __init__(self, plan: Plan, supervisor: int | None, flushing: contextlib.ExitStack, host: Host | None) -> None:
         self._plan, self._settings, self._supervisor = plan, plan.settings, supervisor
         self._stop, self._deadline = Stop(), 0.0
-        if supervisor is None:
+        if host is not None:
+            self._stop = host.stop
+        elif supervisor is None:
             self._stop.listen()
         else:
             self._stop.listen_under_supervisor()
-        self._log = Log(plan.metrics, shared=supervisor is not None)
+        self._log = Log(plan.metrics, host.log_fd if host else 1, shared=supervisor is not None)
         flushing.callback(self._log.close)
         logging.getLogger().handlers = [LibraryErrors(self._log)]
-        self._consumers: list[Consumer] = [plan.metrics, self._log]
+        self._consumers: list[Consumer] = [plan.metrics, self._log, *([host.consumer] if host else ())]
         self._pool: Pool | None = None
         self._sessions: Sessions | None = None
         if plan.store:
@@ -100,7 +111,8 @@ class _Worker:
 
             while not self._stop.asked and self._supervisor in (None, os.getppid()):
                 await asyncio.sleep(0.05)
-            admission.draining, self._deadline = True, time.monotonic() + settings.drain_timeout
+            admission.drain_began.set()
+            self._deadline = time.monotonic() + settings.drain_timeout
             while (admission.in_flight or front.has_unsent_bytes()) and self._is_patient():
                 await asyncio.sleep(0.02)
             if admission.in_flight:
@@ -120,9 +132,9 @@ async def _open_links(plan: Plan, stack: contextlib.AsyncExitStack) -> tuple[dic
 
 async def _start_mock(upstream: Upstream, stack: contextlib.AsyncExitStack) -> Upstream:
     """On a socket of its own, so that trying turngate tries the real relay."""
-    from turngate.mock.app import ProviderApp
+    from turngate.mock.app import MAX_BODY_BYTES, ProviderApp
 
     listening = sockets.bind("127.0.0.1", 0)
     checker = Checker(upstream.checker.profile, rules=upstream.checker.overrides, max_depth=upstream.checker.max_depth)
-    await stack.enter_async_context(Listener(ProviderApp(checker), listening).running())
+    await stack.enter_async_context(Listener(ProviderApp(checker), listening, max_frame_bytes=MAX_BODY_BYTES).running())
     return upstream.model_copy(update={"url": sockets.url_of(listening)})

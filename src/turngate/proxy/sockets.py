@@ -1,0 +1,103 @@
+"""The way of a WebSocket: refused where a setting could not be kept on it, checked where we can, or else relayed."""
+
+from collections.abc import Awaitable, Callable, Mapping
+
+from turngate.apis import DEFAULT_API
+from turngate.apis.sockets import socket_form
+from turngate.engine.check import Checker
+from turngate.engine.decide import Decision
+from turngate.model.findings import Fault, Report
+from turngate.model.rule import Rule
+from turngate.proxy.admission import Admission
+from turngate.proxy.exchange import Exchange
+from turngate.proxy.records import verdict_record
+from turngate.proxy.refusal import Refusal
+from turngate.proxy.target import Target
+from turngate.proxy.upstream import OWN_LINK, Link
+from turngate.rules.bounds import policy_violation, tool_protocol_not_allowed
+from turngate.settings import Settings
+from turngate.telemetry.event import UpstreamFailure
+from turngate.telemetry.metrics import Metrics
+
+Way = Callable[[Exchange], Awaitable[None]]
+_ONLY_WHAT_IS_NEW = "needs the whole conversation in each request, and on a WebSocket a client sends only what is new."
+_USE_HTTP = "Use HTTP requests."
+
+
+class Sockets:
+    """`serve` surrounds a request on its way, as for any other, and `flow` is the way of a POST."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        admission: Admission,
+        links: Mapping[str, Link],
+        metrics: Metrics,
+        serve: Callable[[Exchange, Way], Awaitable[None]],
+        flow: Way,
+    ) -> None:
+        self._settings, self._admission, self._links, self._metrics = settings, admission, links, metrics
+        self._serve, self._flow = serve, flow
+
+    async def run(self, exchange: Exchange) -> None:
+        from turngate.proxy import websocket
+        from turngate.proxy.checked_socket import CheckedSocket
+
+        target = self._admission.admit(exchange)
+        link, form, checker = self._links[target.upstream.name], socket_form(target.route), target.upstream.checker
+        report = _unprojectable(checker) if form else _barred(checker, "WebSocket messages are", _USE_HTTP)
+        if report is not None:
+            await _reject(exchange, report)
+            return
+        if form is not None and (setting := self._needs_whole_conversations(exchange, target)):
+            raise Refusal(426, "http_required", f"{setting} {_ONLY_WHAT_IS_NEW} {_USE_HTTP}")
+        exchange.decide("forwarded" if form else "unchecked")
+        try:
+            async with websocket.opened(exchange, target, link, self._settings, self._metrics) as relay:
+                if relay is not None and form is not None:
+                    barred = _barred(checker, "messages of this type are", "Send it as part of a request.")
+                    socket = CheckedSocket(relay, link, form, self._serve_turn, barred)
+                    await socket.run(self._settings.upstream_timeout, self._admission.drain_began)
+                elif relay is not None:
+                    await relay.run()
+        except Refusal as failure:
+            exchange.event.upstream_failure = UpstreamFailure(failure.code, failure.text)
+            raise
+
+    def _needs_whole_conversations(self, exchange: Exchange, target: Target) -> str | None:
+        if target.upstream.mode == "rescue" and target.upstream.checker.history == "direct":
+            return 'mode = "rescue"'
+        return "a session" if self._settings.sessions and exchange.text(b"x-turngate-session") else None
+
+    async def _serve_turn(self, turn: Exchange, barred: Report | None) -> None:
+        async def bar(turn: Exchange) -> None:
+            self._admission.admit(turn)
+            assert barred is not None
+            await _reject(turn, barred)
+
+        OWN_LINK.set(turn.link)
+        await self._serve(turn, bar if barred else self._flow)
+
+
+def _unprojectable(checker: Checker) -> Report | None:
+    if checker.history != "projected":
+        return None
+    return _report(tool_protocol_not_allowed, f'history = "projected" {_ONLY_WHAT_IS_NEW}', _USE_HTTP)
+
+
+def _barred(checker: Checker, what: str, remedy: str) -> Report | None:
+    """Why messages may not pass unread, if they may not."""
+    if not checker.is_guarded:
+        return None
+    rule, bound = (policy_violation, "a policy") if checker.policy else (tool_protocol_not_allowed, "history")
+    return _report(rule, f"{what} not checked, so {bound} could not be enforced on them.", remedy)
+
+
+def _report(rule: Rule, problem: str, remedy: str) -> Report:
+    return Report(Checker().findings(rule, DEFAULT_API.name, [Fault((), problem, remedy, subject=problem)]))
+
+
+async def _reject(exchange: Exchange, report: Report) -> None:
+    exchange.event.record = verdict_record(exchange, "rejected", Decision("rejected", report))
+    exchange.decide("rejected")
+    await exchange.reject(report)
