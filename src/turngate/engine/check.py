@@ -143,7 +143,8 @@ class Checker:
         else:
             entries = profile.entries(rule.id)
             if override and all(entry.provider == GENERIC for entry in entries):
-                entries += [one for one in profile.borrowed(rule.id) if one.applies and one.provider != GENERIC][:1]
+                known = {entry.provider for entry in entries}
+                entries += [one for one in profile.borrowed(rule.id) if one.applies and one.provider not in known][:1]
         distinct = {repr(entry.limits): entry for entry in reversed(entries) if entry.applies}
         return [
             Active.of(rule, entry, override)
