@@ -84,10 +84,11 @@ def thought_signature_missing(view: View, context: Context, *, optional: bool = 
     latest = max((index for index, item in enumerate(view.items) if item.get("role") == "user"), default=-1)
     for call in view.calls:
         if call.index > latest and call.slot == 0 and not view.items[call.index].get("reasoning_details"):
-            holders = as_object(call.raw.get("extra_content")).values()
-            if not any(as_object(holder).get("thought_signature") for holder in holders):
+            extra = as_object(call.raw.get("extra_content"))
+            if not any(as_object(holder).get("thought_signature") for holder in extra.values()):
+                signed = {**extra, "google": {**as_object(extra.get("google")), **NO_SIGNATURE["google"]}}
                 problem = f"the call {quote(call.id)} has no extra_content.google.thought_signature."
-                yield Fault(view.path(call, "extra_content"), problem, subject=call.id, detail=NO_SIGNATURE)
+                yield Fault(view.path(call, "extra_content"), problem, subject=call.id, detail=signed)
 
 
 @rule(

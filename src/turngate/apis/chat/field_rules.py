@@ -19,6 +19,8 @@ _BAD_NAME = re.compile(r"[\s<>|/\\]")
 
 
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content")
+_RARE_REASONING = ("thinking", "reasoning_text", "reasoning_opaque", "thought_signature")
+_BOOKKEEPING = ("id", "call_id", "tool_name", "cache_control")
 _USUAL = frozenset(
     (
         *("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal", "audio", "annotations"),
@@ -41,7 +43,6 @@ def _inner_objects(view: View) -> Iterator[tuple[Path, Json]]:
     bad=chat(ASK, say("assistant", "Yes.", reasoning_content="Clouds."), ASK),
     good=_ANSWERED,
     evidence="Quoted error: https://github.com/tashfeenahmed/freellmapi/issues/1070",
-    fixes=[removes("the field, with the reasoning that it holds", lossy=True)],
 )
 def unknown_message_field(
     view: View,
@@ -68,13 +69,33 @@ def unknown_message_field(
                 yield Fault((*path, key), f"this provider may refuse the field {key} here.", mild=True)
 
 
-@unknown_message_field.fix("Removes a field that holds no reasoning.")
+def _holds_reasoning(draft: Draft, path: Path) -> bool:
+    value = draft.at(path)
+    return path[-1] in (*_REASONING, *_RARE_REASONING) and bool(value.strip() if type(value) is str else value)
+
+
+def _may_be_the_content(draft: Draft, path: Path) -> bool:
+    """What a user or a tool says may stand under another name, such as `text` or `output`."""
+    value, key = draft.at(path), str(path[-1])
+    message = draft.at(path[:2])
+    is_silent = message["role"] != "assistant" and not draft.view.api.says_something(message)
+    return is_silent and bool(value) and key not in _BOOKKEEPING and not key.startswith("_")
+
+
+@unknown_message_field.fix("Removes a field that holds no reasoning, unless it may be all that the message says.")
 def _remove_bookkeeping(draft: Draft, fault: Fault) -> str | None:
-    value = draft.at(fault.path)
-    if fault.path[-1] in _REASONING and (value.strip() if type(value) is str else value):
+    if _holds_reasoning(draft, fault.path) or _may_be_the_content(draft, fault.path):
         return None
     draft.remove(fault.path)
     return "removed the field."
+
+
+@unknown_message_field.fix("Removes the field, with the reasoning that it holds.", lossy=True)
+def _remove_reasoning(draft: Draft, fault: Fault) -> str | None:
+    if not _holds_reasoning(draft, fault.path):
+        return None
+    draft.remove(fault.path)
+    return "removed the field, with the reasoning that it holds."
 
 
 def _names(view: View) -> Iterator[tuple[int, Json, str]]:
@@ -137,10 +158,9 @@ def name_on_non_user(view: View, context: Context) -> Iterator[Fault]:
 def function_message_missing_name(view: View, context: Context) -> Iterator[Fault]:
     called = None
     for step in view.unpaired:
-        if step.kind == CALL:
-            called = step.name or None
-        elif not step.name:
+        if step.kind != CALL and not step.name:
             yield Fault(view.path(step, "name"), "a function message has no name.", detail=called)
+        called = step.name if step.kind == CALL and step.name else None
 
 
 @rule(

@@ -13,6 +13,7 @@ from turngate.model.text import kind_of
 from turngate.model.view import View
 
 _ROLES_WITH_CONTENT = ("system", "developer", "user", "assistant", "tool")
+_PART_TYPES = ("text", "image_url", "input_audio", "file")
 _IMAGE = {"type": "image_url", "image_url": {"url": "https://example.com/sky.png"}}
 _ANSWERED = chat(ASK, say("assistant", "Yes."), ASK)
 
@@ -26,7 +27,8 @@ def _speaks_otherwise(message: Json) -> bool:
 @rule(
     Topic.ENTRIES,
     needs="structured content",
-    explanation="`content` is null or absent, on any message but an assistant's with calls, audio or a refusal.",
+    explanation="`content` is null or absent, on any message but an assistant's with calls, audio or a refusal, or a "
+    "system message that carries `tools`.",
     remedy="Send a string, even an empty one, or remove the message.",
     bad=chat(ASK, say("assistant", None), ASK),
     good=_ANSWERED,
@@ -49,10 +51,11 @@ def content_null(
         excused = (takes_empty_calls and message.get("tool_calls") == []) or (
             takes_silent_assistant and role == "assistant"
         )
+        carries_tools = role in ("system", "developer") and message.get("tools")
         if (
             message.get("content") is None
             and role in _ROLES_WITH_CONTENT
-            and not (excused or _speaks_otherwise(message))
+            and not (excused or carries_tools or _speaks_otherwise(message))
         ):
             yield Fault(
                 ("messages", index, "content"), f"this {role} message has no content.", mild=bool(message.get("tools"))
@@ -77,14 +80,18 @@ def _mend_null(draft: Draft, fault: Fault) -> str | None:
     good=chat(*round_trip()),
     evidence="The OpenAI specification allows a string or a list of parts: https://github.com/openai/openai-openapi",
     errors=("content: expected one of a string or array of objects", "content should be a string or a list"),
-    fixes=[writes("the value as JSON text")],
+    fixes=[writes("the value as JSON text, or a lone part as a list of one")],
 )
 def content_wrong_type(view: View, context: Context) -> Iterator[Fault]:
     for index in view.structured:
         content = view.items[index].get("content")
         if content is not None and type(content) is not list:
             problem = f"the content is {kind_of(content)}, not a string or a list of parts."
-            yield Fault(("messages", index, "content"), problem, detail=encode(content).decode())
+            kind = as_object(content).get("type")
+            is_part = kind in _PART_TYPES and kind in content and view.items[index].get("role") != "tool"
+            yield Fault(
+                ("messages", index, "content"), problem, detail=[content] if is_part else encode(content).decode()
+            )
 
 
 @rule(

@@ -13,8 +13,6 @@ from turngate.model.text import count
 from turngate.model.view import View
 
 _CACHE = {"type": "ephemeral"}
-
-
 _CACHE_1H = {"type": "ephemeral", "ttl": "1h"}
 
 
@@ -52,15 +50,17 @@ def cache_control_count(view: View, context: Context, *, limit: int) -> Iterator
             paths[limit],
             f"there are {len(paths)} cache markers, and the most is {limit}.",
             subject="count",
-            detail=paths[:-limit],
+            detail=(paths, len(paths) - limit),
         )
 
 
 @cache_control_count.fix("Removes the earliest markers.")
 def _remove_earliest(draft: Draft, fault: Fault) -> str | None:
-    for path in fault.detail:
+    paths, excess = fault.detail
+    earliest = list(filter(draft.may_touch, paths))[:excess]
+    for path in earliest:
         draft.remove(path)
-    return f"removed {count(len(fault.detail), 'earlier cache marker')}."
+    return f"removed {count(len(earliest), 'earlier cache marker')}."
 
 
 @rule(

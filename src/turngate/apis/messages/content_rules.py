@@ -1,14 +1,14 @@
 """Provider rules on the text and the system messages of a Messages request."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from turngate.apis.messages.examples import claude, claude_round_trip, tool_result, tool_use
 from turngate.apis.messages.reader import is_directive, superseded
-from turngate.model.decoding import as_list, as_object, as_text, value_at
+from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say, text
-from turngate.model.findings import Fault
+from turngate.model.findings import Fault, Json
 from turngate.model.fixes import NOTHING_SAID, STRANDED, removes
 from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
@@ -81,22 +81,33 @@ def _strip(draft: Draft, fault: Fault) -> str | None:
     return "stripped the end of the text."
 
 
+def _is_only_text(message: Json) -> bool:
+    """A change of tools or of `output_config` means nothing outside a system message."""
+    content = message.get("content")
+    all_text = all(as_object(block).get("type") == "text" for block in as_list(content))
+    return bool(content) and all_text and message.get("output_config") is None
+
+
 def _mend_system_message(draft: Draft, fault: Fault) -> str | None:
     """Moving later text to the top would change the prefix of every turn before it."""
-    index, message = int(fault.path[1]), draft.at(fault.path[:2])
-    content, system = message.get("content"), draft.at(("system",))
-    if not content or any(as_object(block).get("type") != "text" for block in as_list(content)):
+    index, items = int(fault.path[1]), draft.view.items
+    opening = list(takewhile(lambda message: message["role"] == "system" and _is_only_text(message), items))
+    if not _is_only_text(items[index]) or 0 < index < len(opening):  # Those go with the first.
         return None
     if index:
-        draft.set(fault.path[:2], {"role": "user", "content": content})
+        draft.set(fault.path[:2], {"role": "user", "content": items[index]["content"]})
         return "sent this as a user message."
-    draft.set(("system",), [block for one in (system, content) if one for block in as_list(one) or [text(one)]])
-    draft.remove_entry(index)
+    texts = filter(None, (draft.at(("system",)), *(message["content"] for message in opening)))
+    draft.set(
+        ("system",), [block for one in texts for block in ([text(one)] if type(one) is str else as_list(one) or [one])]
+    )
+    for moved in range(len(opening)):
+        draft.remove_entry(moved)
     return "moved this to the top-level system field."
 
 
 _MOVES = Fix(
-    "Moves an opening message to `system`, and sends a later one as the user's.", one_by_one(_mend_system_message)
+    "Moves the opening messages to `system`, and sends a later one as the user's.", one_by_one(_mend_system_message)
 )
 
 
@@ -156,15 +167,18 @@ def system_message_placement(view: View, context: Context) -> Iterator[Fault]:
     explanation="In an assistant's message, text follows a call. Anthropic takes that, and some servers that copy "
     "its API do not.",
     remedy="Put the calls last.",
-    bad=claude(ASK, say("assistant", [tool_use(), text("One moment.")]), say("user", [tool_result()])),
-    good=claude(*claude_round_trip()),
+    bad=claude(
+        ASK, say("assistant", [tool_use(), text("One moment.")]), say("user", [tool_result()]), model="minimax-m2"
+    ),
+    good=claude(*claude_round_trip(), model="minimax-m2"),
     evidence="One project's mending code.",
     errors=("tool_use ids were found without tool_result blocks", "tool call result does not follow tool call"),
 )
 def text_after_tool_use(view: View, context: Context) -> Iterator[Fault]:
-    for call in view.calls:
-        if as_object(value_at(view.body, ("messages", call.index, "content", call.slot + 1))).get("type") == "text":
-            yield Fault(("messages", call.index, "content"), "text follows a call in this message.")
+    for index, calls in groupby(view.calls, lambda call: call.index):
+        later = view.items[index]["content"][next(calls).slot :]
+        if any(as_object(block).get("type") == "text" for block in later):
+            yield Fault(("messages", index, "content"), "text follows a call in this message.")
 
 
 @text_after_tool_use.fix("Moves the calls last, and keeps the rest in order.")

@@ -5,12 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from turngate.apis.messages.content_rules import turns
 from turngate.apis.messages.examples import claude
-from turngate.model.decoding import (
-    as_list,
-    as_number,
-    as_object,
-    as_text,
-)
+from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Json, Path
@@ -69,8 +64,8 @@ def thinking_block_missing_field(view: View, context: Context) -> Iterator[Fault
     explanation="A thinking block does not look like Claude's own: its signature is empty or in another provider's "
     "form. Behind a gateway, so is one without text under manual thinking.",
     remedy="Leave other models' thinking out.",
-    bad=claude(ASK, say("assistant", [{**_THOUGHT, "signature": ""}, text("Yes.")]), ASK),
-    good=_THOUGHTFUL,
+    bad=claude(ASK, say("assistant", [{**_THOUGHT, "signature": ""}, text("Yes.")]), ASK)._replace(profile="anthropic"),
+    good=_THOUGHTFUL._replace(profile="anthropic"),
     evidence="Public reports, and the mending code of other projects.",
     fixes=[DROPS_REASONING],
 )
@@ -129,7 +124,7 @@ def thinking_budget_range(view: View, context: Context, *, least: int) -> Iterat
     if type(budget) is not int or thinking.get("type") != "enabled":
         return
     if budget < least:
-        yield Fault(path, "the thinking budget is too small.")
+        yield Fault(path, f"the thinking budget is too small: the least is {least}.")
     elif type(limit) is int and 0 < limit <= budget:
         interleaved = view.tools or view.hidden_tools or view.inline_tools or "interleaved" in context.facts.beta
         if not interleaved:
@@ -140,11 +135,11 @@ def thinking_budget_range(view: View, context: Context, *, least: int) -> Iterat
     "Fits the budget under `max_tokens`, or turns thinking off where there is no room.", lossy=True
 )
 def _fit_budget(draft: Draft, fault: Fault) -> str | None:
-    limit = as_number(draft.at(("max_tokens",))) or 0
-    if limit <= _LEAST_BUDGET:
+    limit = draft.at(("max_tokens",))
+    if type(limit) is not int or limit <= _LEAST_BUDGET:
         turn_thinking_off(draft)
         return "turned thinking off."
-    draft.set(fault.path, max(min(draft.at(fault.path), int(limit) // 2), _LEAST_BUDGET))
+    draft.set(fault.path, max(min(draft.at(fault.path), limit // 2), _LEAST_BUDGET))
     return "fitted the budget under max_tokens."
 
 

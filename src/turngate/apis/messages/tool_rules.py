@@ -8,7 +8,7 @@ from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault
-from turngate.model.fixes import RELAXES_EVERY_TOOL, REPLACES_THE_PART, writes
+from turngate.model.fixes import RELAXES_EVERY_TOOL, replace_part, writes
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.schemas import nodes, tool_schemas
 from turngate.model.text import quote
@@ -67,8 +67,10 @@ def result_status_with_is_error(view: View, context: Context) -> Iterator[Fault]
             yield Fault(view.path(step, "status"), "this result has both status and is_error.", subject=step.id)
 
 
-@result_status_with_is_error.fix("Removes `is_error`.")
+@result_status_with_is_error.fix("Removes `is_error`, unless it alone says that the tool failed.")
 def _keep_status(draft: Draft, fault: Fault) -> str | None:
+    if draft.at((*fault.path[:-1], "is_error")) and draft.at(fault.path) != "failed":
+        return None
     draft.remove((*fault.path[:-1], "is_error"))
     return "removed is_error."
 
@@ -141,7 +143,6 @@ def _drop_cut_off_call(draft: Draft, fault: Fault) -> str | None:
     good=_SEARCHED,
     evidence="Quoted error: https://github.com/anthropics/claude-code/issues/64383",
     errors=("must have a corresponding server_tool_use block",),
-    fixes=[REPLACES_THE_PART],
 )
 def server_result_without_use(view: View, context: Context) -> Iterator[Fault]:
     called: set[str] = set()
@@ -150,6 +151,12 @@ def server_result_without_use(view: View, context: Context) -> Iterator[Fault]:
             called.add(step.id)
         elif step.id and step.id not in called and not view.server_state:
             yield Fault(view.path(step), f"the server tool result {quote(step.id)} has no call.", subject=step.id)
+
+
+@server_result_without_use.fix("Puts the result into words, in an assistant's message.", lossy=True)
+def _result_into_words(draft: Draft, fault: Fault) -> str | None:
+    """Anywhere else, the tool's output would gain the authority of the user or the system."""
+    return replace_part(draft, fault) if draft.at(fault.path[:2])["role"] == "assistant" else None
 
 
 @rule(

@@ -59,9 +59,28 @@ def _give_up_item(draft: Draft, fault: Fault) -> str | None:
     if is_reference(item) and as_text(item.get("id")).startswith("rs"):
         drop_reasoning(draft, int(fault.path[1]))
         return "dropped the reference to reasoning."
-    if is_reference(item) or (item.get("call_id") and item.get("type") != "reasoning"):
+    is_paired = item.get("call_id") or item.get("type") == "local_shell_call_output"  # That one pairs by its `id`.
+    if is_reference(item) or (is_paired and item.get("type") != "reasoning"):
         return None
     return replace_part(draft, fault._replace(path=fault.path[:2]))
+
+
+def _drop_repeated_reasoning(draft: Draft, fault: Fault) -> str | None:
+    """The copy that stays still needs the id of the item after it."""
+    index, items = int(fault.path[1]), draft.view.items
+    if items[index].get("type") != "reasoning" or items[index] != items[index - 1]:
+        return None
+    draft.remove_entry(index)
+    return "dropped the second copy of this reasoning."
+
+
+def put_first(draft: Draft, item: Json) -> None:
+    """A list is added to and not replaced, since it may hold an item that no fix may touch."""
+    view = draft.view
+    if view.items:
+        draft.insert(("input", 0), item)
+    else:
+        draft.set(("input",), [item, *as_list(view.api.listed(view.body).get("input"))])
 
 
 _MENDS_THE_ID = (
@@ -118,7 +137,10 @@ def item_id_length(view: View, context: Context, *, limit: int) -> Iterator[Faul
     good=responses(ASK, _THOUGHT, function_call(id="fc_1"), OUTPUT),
     evidence="Quoted error: https://github.com/MacPaw/OpenAI/issues/432",
     errors=("Duplicate item found with id",),
-    fixes=[*_MENDS_THE_ID],
+    fixes=[
+        Fix("Drops reasoning that repeats the item before it.", one_by_one(_drop_repeated_reasoning)),
+        *_MENDS_THE_ID,
+    ],
 )
 def duplicate_item_id(view: View, context: Context) -> Iterator[Fault]:
     seen: dict[str, int] = {}
@@ -274,9 +296,8 @@ def _named_call(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[F
     errors=("No tool output found for function call",),
 )
 def stored_call_unanswered(view: View, context: Context) -> Iterator[Fault]:
-    for key in ("previous_response_id", "conversation"):
-        if view.body.get(key):
-            yield Fault(("input",), "a call that the provider holds has no output.", mark=view.body[key])
+    if held := view.body.get("previous_response_id") or view.body.get("conversation"):
+        yield Fault(("input",), "a call that the provider holds has no output.", mark=held)
 
 
 @stored_call_unanswered.fix("Adds an output which says that the outcome is unknown and the tool may have run.")
@@ -284,5 +305,5 @@ def _answer_stored_call(draft: Draft, fault: Fault) -> str | None:
     if any(step.id == fault.named for step in draft.view.steps):
         return None
     output = {"type": "function_call_output", "call_id": fault.named, "output": UNKNOWN_OUTCOME}
-    draft.set(fault.path, [output, *as_list(draft.view.api.listed(draft.view.body).get("input"))])
+    put_first(draft, output)
     return f"answered the call {quote(str(fault.named))} with an output that says its outcome is unknown."

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from turngate.apis.responses.examples import FUNCTION, OUTPUT, function_call, responses
+from turngate.apis.responses.id_rules import put_first
 from turngate.apis.responses.reader import is_known
 from turngate.model.decoding import as_list, as_object, as_text, encode, without
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say
-from turngate.model.findings import Fault
+from turngate.model.findings import Fault, Path
 from turngate.model.fixes import DROPS_REASONING, REPLACES_THE_PART, removes, replace_part, writes
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import quote
@@ -112,7 +113,7 @@ def item_type_unsupported(view: View, context: Context, *, refused: Sequence[str
 
 
 @item_type_unsupported.fix(
-    "Makes a function's of a custom tool's call and output, and puts other items into words.", lossy=True
+    "Sends a custom tool's call and output as those of a function, and puts other items into words.", lossy=True
 )
 def _translate(draft: Draft, fault: Fault) -> str | None:
     item = without(draft.at(fault.path), "id")
@@ -123,7 +124,7 @@ def _translate(draft: Draft, fault: Fault) -> str | None:
         draft.set(fault.path, {**item, "type": "function_call_output"})
     else:
         return replace_part(draft, fault)
-    return "made a function's of this."
+    return "sent this as a function's call or output."
 
 
 @rule(
@@ -145,20 +146,37 @@ def chat_shaped_message(view: View, context: Context) -> Iterator[Fault]:
             yield Fault(("input", index, "role"), 'the Responses API has no role "tool".')
 
 
+def _retyped(content: object, kind: str) -> object:
+    """Chat's text parts, as parts of this kind."""
+    if type(content) is not list:
+        return content
+    return [{**part, "type": kind} if as_object(part).get("type") == "text" else part for part in content]
+
+
+def _rewrite_as_output(draft: Draft, path: Path) -> str | None:
+    call_id, content = draft.at((*path, "tool_call_id")), draft.at((*path, "content"))
+    if not as_text(call_id):
+        return None
+    if type(content) not in (str, list):
+        content = "" if content is None else encode(content).decode()
+    draft.set(path, {"type": "function_call_output", "call_id": call_id, "output": _retyped(content, "input_text")})
+    return "rewrote this as an output."
+
+
 @chat_shaped_message.fix("Rewrites the message as calls, or as an output.", order=0)
 def _rewrite_as_items(draft: Draft, fault: Fault) -> str | None:
     path, item = fault.path[:2], draft.at(fault.path[:2])
     if fault.path[2] == "role":
-        draft.set(
-            path, {"type": "function_call_output", "call_id": item.get("tool_call_id"), "output": item.get("content")}
-        )
-        return "rewrote this as an output."
-    made = [
-        {"type": "function_call", "call_id": call.get("id"), **as_object(call.get("function"))}
-        for call in map(as_object, as_list(item["tool_calls"]))
-    ]
+        return _rewrite_as_output(draft, path)
+    calls = list(map(as_object, as_list(item["tool_calls"])))
+    if item.get("role") != "assistant" or not calls or not all(as_object(call.get("function")) for call in calls):
+        return None
+    if item.get("content"):
+        draft.set(path, {**without(item, "tool_calls"), "content": _retyped(item["content"], "output_text")})
+    else:
+        draft.remove(path)
+    made = ({**call["function"], "type": "function_call", "call_id": call.get("id")} for call in calls)
     draft.insert(("input", int(path[1]) + 1), *made)
-    draft.remove(fault.path if item.get("content") else path)
     return "rewrote these calls as items."
 
 
@@ -166,7 +184,7 @@ def _rewrite_as_items(draft: Draft, fault: Fault) -> str | None:
     Topic.CONTENT,
     explanation="A text part has the type of another role or API: `input_text` from the assistant. `output_text` "
     "from anyone else, and Chat's `text`, are warnings.",
-    remedy='Use the type "output_text", or plain string content.',
+    remedy='Use "output_text" for the assistant and "input_text" for all others, or plain string content.',
     bad=responses(ASK, say("assistant", [{"type": "input_text", "text": "Yes."}]), ASK),
     good=responses(ASK, say("assistant", "Yes."), ASK),
     evidence="Quoted error: https://github.com/jeremychone/rust-genai/pull/119",
@@ -175,15 +193,21 @@ def _rewrite_as_items(draft: Draft, fault: Fault) -> str | None:
         "Invalid value: output_text. Supported values are",
         "Invalid value: text. Supported values are",
     ),
-    fixes=[writes("the type that fits the role")],
 )
 def content_part_role_mismatch(view: View, context: Context) -> Iterator[Fault]:
     for path, part in view.all_parts():
         by_assistant, kind = view.items[int(path[1])].get("role") == "assistant", part.get("type")
         fitting = "output_text" if by_assistant else "input_text"
         if kind != fitting and kind in ("input_text", "output_text", "text"):
-            problem = f"{'an assistant message' if by_assistant else 'this entry'} has {kind}."
+            problem = f'this part has the type "{kind}", where "{fitting}" belongs.'
             yield Fault((*path, "type"), problem, mild=kind != "input_text", detail=fitting)
+
+
+@content_part_role_mismatch.fix("Writes the type that fits the role.")
+def _retype_part(draft: Draft, fault: Fault) -> str:
+    output_only = ("annotations", "logprobs") if fault.detail == "input_text" else ()
+    draft.set(fault.path[:-1], {**without(draft.at(fault.path[:-1]), *output_only), "type": fault.detail})
+    return "wrote the type that fits the role."
 
 
 @rule(
@@ -221,8 +245,8 @@ def call_missing_namespace(view: View, context: Context) -> Iterator[Fault]:
 )
 def item_type_missing(view: View, context: Context) -> Iterator[Fault]:
     for index, item in enumerate(view.items):
-        content = item.get("content")
-        if item.get("role") == "assistant" and (item.get("type") is None or type(content) is str):
+        kind, content = item.get("type"), item.get("content")
+        if item.get("role") == "assistant" and (kind is None or (kind == "message" and type(content) is str)):
             parts = [view.api.text_part(content, by_assistant=True)] if type(content) is str else content
             whole = {**item, "type": "message", "content": parts}
             yield Fault(("input", index), "this message is in the short form.", detail=whole)
@@ -244,7 +268,6 @@ def instructions_refused(view: View, context: Context) -> Iterator[Fault]:
 
 @instructions_refused.fix("Moves them into the input, as a system message.")
 def _instruct_in_input(draft: Draft, fault: Fault) -> str | None:
-    api, body = draft.view.api, draft.view.body
     draft.remove(fault.path)
-    draft.set(("input",), [api.message("system", body["instructions"]), *as_list(api.listed(body).get("input"))])
+    put_first(draft, draft.view.api.message("system", draft.at(fault.path)))
     return "moved the instructions into the input."

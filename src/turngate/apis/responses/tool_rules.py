@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from turngate.apis.responses.examples import FUNCTION, responses
 from turngate.model.decoding import as_list, as_object, as_text, without
 from turngate.model.draft import Draft
-from turngate.model.findings import Fault
+from turngate.model.findings import Fault, Json
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.view import View
 
@@ -28,8 +28,15 @@ def chat_shaped_tool(view: View, context: Context) -> Iterator[Fault]:
 @chat_shaped_tool.fix("Moves the fields of `function` to the top of the tool.")
 def _flatten(draft: Draft, fault: Fault) -> str | None:
     declared = draft.at(fault.path[:-1])
-    draft.set(fault.path[:-1], {**without(declared, "function"), **as_object(declared.get("function"))})
+    if as_object(declared.get("function")).get("name") is None:
+        return None
+    draft.set(fault.path[:-1], {**without(declared, "function"), **declared["function"]})
     return "moved the fields of function to the top of the tool."
+
+
+def _label(tool: Json) -> str:
+    """What tells a tool from the others, in `tools` and in `allowed_tools` alike."""
+    return as_text(tool.get("name") or tool.get("server_label") or tool.get("type"))
 
 
 def _allow(*entries: object) -> dict[str, object]:
@@ -49,12 +56,14 @@ def allowed_tools_entry_invalid(view: View, context: Context) -> Iterator[Fault]
     choice = as_object(view.body.get("tool_choice"))
     if choice.get("type") != "allowed_tools":
         return
-    eager = {tool.name for tool in view.tools if len(tool.path) == 2 and not tool.spec.get("defer_loading")}
-    late = {tool.name for tool in view.tools if tool.spec.get("defer_loading") or tool.path[2:3] == ("tools",)} - eager
+    eager = {_label(tool.spec) for tool in view.tools if len(tool.path) == 2 and not tool.spec.get("defer_loading")}
+    late = {
+        _label(tool.spec) for tool in view.tools if tool.spec.get("defer_loading") or tool.path[2:3] == ("tools",)
+    } - eager
     for position, entry in enumerate(map(as_object, as_list(choice.get("tools")))):
         kind, path = as_text(entry.get("type")), ("tool_choice", "tools", position)
         needed = {"mcp": "server_label", "custom": "name"}.get(kind)
         if needed and entry.get(needed) is None:
             yield Fault(path, f"this entry has no {needed}.")
-        elif kind in ("namespace", "tool_search") or as_text(entry.get("name")) in late:
+        elif kind in ("namespace", "tool_search") or _label(entry) in late:
             yield Fault(path, "a deferred, namespaced or tool-search tool cannot be listed here.")
