@@ -191,3 +191,10 @@ def test_dropping_a_leading_orphan_leaves_no_call_first(profile):
     fixed = repaired("chat", "s r:z c:a1B2c3D4e r:a1B2c3D4e", profile=profile)
     assert [message["role"] for message in fixed.body["messages"]] == ["system", "user", "assistant", "tool"]
     assert fixed.report.findings == []
+
+
+def test_a_system_message_that_cannot_move_keeps_a_user_turn_before_it():
+    body = request("messages", "u a r:a", model="claude-opus-4-8")
+    body["messages"].append({"role": "system", "content": [{"type": "tool_addition", "tool": {"name": "weather"}}]})
+    fixed = turngate.repair(body, "messages", profile="anthropic")
+    assert fixed.body["messages"] == [body["messages"][0], body["messages"][3]]

@@ -138,7 +138,7 @@ def system_role_unsupported_model(view: View, context: Context) -> Iterator[Faul
     good=claude(ASK, say("system", "Be brief.")),
     evidence="https://platform.claude.com/docs/en/build-with-claude/mid-conversation-system-messages",
     errors=("role system must follow", "role system must precede", "use the top-level system parameter"),
-    fixes=[_MOVES],
+    fixes=[_MOVES, STRANDED],
 )
 def system_message_placement(view: View, context: Context) -> Iterator[Fault]:
     items = view.items
