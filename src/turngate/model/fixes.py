@@ -14,6 +14,7 @@ UNKNOWN_OUTCOME = "No result was recorded for this call, so its outcome is unkno
 NOTHING_SAID = "(empty)"
 _THINKING_OPTIONS = ("thinking", "reasoning_effort", "reasoning")
 _MEDIA_KEYS = ("source", "image_url", "file", "file_data", "file_id", "file_url", "input_audio", "video_url", "data")
+_WITH_AUTHORITY = ("user", "system", "developer")
 _BOOKKEEPING = ("type", "id", "status", "call_id", "tool_use_id", "cache_control", "signature")
 
 
@@ -46,8 +47,10 @@ def remove_option(draft: Draft, fault: Fault) -> str | None:
         draft.remove(fault.path)
         return "removed the field."
     other = next((one for one in view.api.token_limits if one != name), None)
-    limits = [value for key in (name, other) if type(value := draft.at((key or "",))) is int]
-    if other is None or not limits:
+    if other is None or not draft.may_touch((other,)):
+        return None
+    limits = [value for key in (name, other) if type(value := draft.at((key,))) is int]
+    if not limits:
         return None
     draft.remove(fault.path)
     draft.set((other,), min(limits))
@@ -142,6 +145,10 @@ def _note_of(block: Json) -> str:
     return f"(An earlier {kind} step: {encode(_readable(said)).decode()})" if said else f"(An earlier {kind} step.)"
 
 
+def is_a_result(part: object) -> bool:
+    return as_text(as_object(part).get("type")).endswith("tool_result")
+
+
 def words_for(part: Json) -> str:
     """Whatever can be read stays. An image, a file or a sound gives way to a note."""
     holds_text = as_object(part.get("source")).get("type") in ("text", "content") or "content" in part
@@ -151,13 +158,19 @@ def words_for(part: Json) -> str:
     return as_text(part.get("text")) or f"(A part of type {kind} stood here, which this model could not take.)"
 
 
-def replace_part(draft: Draft, fault: Fault) -> str:
+def replace_part(draft: Draft, fault: Fault) -> str | None:
+    """A tool's result is left where, as text, it would pass for the words of a user or the system."""
     view, path = draft.view, fault.path
     part, entry = as_object(draft.at(path)), view.items[int(path[1])]
     kind = as_text(part.get("type"))
     if kind.endswith(("thinking", "reasoning")):
-        view.api.drop_reasoning(draft, path)
+        if path in view.api.reasoning(view):
+            view.api.drop_reasoning(draft, path)
+        else:  # Another API's form of it, which nothing else here is tied to.
+            draft.remove(path)
         return "dropped this reasoning."
+    if is_a_result(part) and len(path) == 4 and entry.get("role") in _WITH_AUTHORITY:
+        return None
     if len(path) == 2:
         draft.set(path, view.api.message("assistant", _note_of(part)))
         return f"put the {quote(kind)} item into words."

@@ -152,10 +152,10 @@ def _allowed_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", first)[:_NAME_LENGTH] or call_ids.UNNAMED
 
 
-def _parsed(arguments: str) -> Any:
+def _parsed(arguments: str, *, exact: bool = False) -> Any:
     """The value, or the text itself if it is not JSON."""
     try:
-        return decode(wire_bytes(arguments)).value
+        return decode(wire_bytes(arguments), exact=exact).value
     except Unreadable:
         return arguments
 
@@ -164,7 +164,7 @@ def _as_object(arguments: object) -> Json:
     """Nothing is guessed: what is no object goes whole under one key."""
     value = arguments
     for _ in range(2):  # Some agents encode them twice.
-        value = _parsed(value) if type(value) is str else value
+        value = _parsed(value, exact=True) if type(value) is str else value
     return value if type(value) is dict else {} if value in (None, "") else {"raw_arguments": arguments}
 
 
@@ -252,5 +252,6 @@ def arguments_not_json(
 def tool_input_not_object(view: View, context: Context) -> Iterator[Fault]:
     for call in view.calls:
         if type(call.arguments) is not dict and (keys := view.api.arguments_keys(call)):
-            problem = f"the input of {quote(call.id)} is {kind_of(call.arguments)}, not an object."
+            found = "absent or null" if call.arguments is None else kind_of(call.arguments)
+            problem = f"the input of {quote(call.id)} is {found}, not an object."
             yield Fault(view.path(call, *keys), problem, detail=_as_object(call.arguments))

@@ -6,11 +6,11 @@ from itertools import groupby
 
 from turngate.apis.chat.examples import calls, chat, round_trip, tool
 from turngate.apis.messages.examples import claude
-from turngate.model.decoding import as_list, as_object, as_text, value_at
+from turngate.model.decoding import as_list, as_object, as_text, encode, value_at
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say, text
-from turngate.model.findings import Fault, Json, Path
-from turngate.model.fixes import NOTHING_SAID, REPLACES_THE_PART, removes, words_for, writes
+from turngate.model.findings import Fault, Path
+from turngate.model.fixes import NOTHING_SAID, REPLACES_THE_PART, is_a_result, removes, words_for, writes
 from turngate.model.refusal import Refusal
 from turngate.model.rule import Change, Context, Example, Topic, rule
 from turngate.model.text import quote
@@ -133,7 +133,8 @@ def empty_message_content(
         return
     for role, group in groupby(enumerate(view.items), lambda entry: entry[1].get("role")):
         turn = list(group)
-        empty = [index for index, message in turn if not message.get(key) and not _is_prefill(view, index)]
+        silent = (index for index, message in turn if not (message.get(key) or view.api.says_something(message)))
+        empty = [index for index in silent if not _is_prefill(view, index)]
         for index in empty[:1] if role in roles else []:
             mild = role == "assistant" or len(empty) < len(turn)
             yield Fault((view.key, index, key), f"this {role} message is empty.", mild=mild, detail=empty)
@@ -218,10 +219,17 @@ def lone_surrogate(view: View, context: Context) -> Iterator[Fault]:
 
 
 def _joined(parts: list[object]) -> str:
-    def words(part: Json) -> str:
-        return as_text(part.get("text")) if "text" in part else words_for(part)
+    def words(part: object) -> str:
+        said = part.get("text", part) if type(part) is dict else part
+        if type(said) is str:
+            return said
+        return words_for(part) if type(part) is dict and "type" in part else encode(part).decode()
 
-    return "\n".join(map(words, map(as_object, parts)))
+    return "\n".join(map(words, parts))
+
+
+def _is_text(part: object) -> bool:
+    return type(part) is str or type(as_object(part).get("text")) is str
 
 
 def _of_that_role(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
@@ -231,8 +239,7 @@ def _of_that_role(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list
     roles = roles or {fault.mark for fault in faults if refusal.says(str(fault.mark))}
     if roles:
         return [fault for fault in faults if fault.mark in roles]
-    has_text = (fault for fault in faults if all("text" in as_object(one) for one in value_at(view.body, fault.path)))
-    return [*has_text, *(fault for fault in faults if fault.mark == "tool")]
+    return [fault for fault in faults if fault.mark == "tool" or all(map(_is_text, value_at(view.body, fault.path)))]
 
 
 @rule(
@@ -266,7 +273,10 @@ def content_list_refused(view: View, context: Context) -> Iterator[Fault]:
     for path, (holder, role) in holders.items():
         key = "output" if "output" in holder else "content"
         if type(holder.get(key)) is list:
-            yield Fault((*path, key), "this content is a list of parts.", detail=_joined(holder[key]), mark=role)
+            # Joined, a result among a user's parts would pass for the user's words.
+            poses = role not in ("tool", "assistant") and any(map(is_a_result, holder[key]))
+            joined = None if poses else _joined(holder[key])
+            yield Fault((*path, key), "this content is a list of parts.", detail=joined, mark=role)
 
 
 @rule(

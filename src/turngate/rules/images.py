@@ -86,7 +86,7 @@ def _declare_true_type(draft: Draft, fault: Fault) -> str | None:
 )
 def image_unreadable(view: View, context: Context, *, also_takes: Sequence[str] = ()) -> Iterator[Fault]:
     for path, image in _images(view):
-        if image.start < 0 and not re.match(r"(?:https?|gs|s3|file|ms|oss)://|[A-Za-z0-9+/]{64}", image.text):
+        if image.start < 0 and not re.match(r"(?i:https?|gs|s3|file|ms|oss)://|[A-Za-z0-9+/]{64}", image.text):
             yield Fault(path, "this image has neither a URL nor base64 data.")
         elif image.start >= 0 and images.true_type(image) not in (*_COMMON, *also_takes):
             yield Fault(path, "the bytes of this image are empty, or of no type that the provider reads.")

@@ -58,13 +58,14 @@ def parameter_unsupported(
     not_both: Sequence[str] = (),
 ) -> Iterator[Fault]:
     effort = view.body.get("reasoning_effort") or as_object(view.body.get("reasoning")).get("effort")
+    model = quote(context.facts.model or view.model)
     if effort != "none":
         for name in dict.fromkeys((*refused, *doubtful)):
             value = view.body.get(name)
             if value not in (None, 1) if name in ("temperature", "top_p") else value:
-                yield Fault((name,), f"{quote(view.model)} does not take {name}.", mild=name not in refused)
+                yield Fault((name,), f"{model} does not take {name}.", mild=name not in refused)
     if not_both and all(view.body.get(name) is not None for name in not_both):
-        yield Fault((not_both[-1],), f"{quote(view.model)} takes only one of {' and '.join(not_both)}.", mild=True)
+        yield Fault((not_both[-1],), f"{model} takes only one of {' and '.join(not_both)}.", mild=True)
 
 
 _INSTEAD = {
@@ -108,11 +109,13 @@ def _remove_hint(draft: Draft, fault: Fault) -> str | None:
     return remove_option(draft, fault) if harmless else None
 
 
+# A comma groups thousands in "65,536", and parts two numbers in "[1,8192]".
+_NUMBER = re.compile(r"(?<![\w.-])(?:\d{1,3}(?:,\d{3}){1,2}|\d{1,9})(?![\w-])")
+
+
 def _named_cap(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Iterator[Fault]:
     """Of the numbers in the error, the cap is the largest below what was asked for."""
-    numbers = {
-        int(digits.replace(",", "")) for digits in re.findall(r"(?<![\w.-])\d[\d,]{2,10}(?![\w-])", refusal.text)
-    }
+    numbers = {int(digits.replace(",", "")) for digits in _NUMBER.findall(refusal.text)}
     for fault in faults:
         if caps := [number for number in numbers - {refusal.status} if 256 <= number < view.body[str(fault.path[0])]]:
             yield fault._replace(named=max(caps))
@@ -147,5 +150,7 @@ def token_limit_too_high(view: View, context: Context) -> Iterator[Fault]:
 @token_limit_too_high.fix("Lowers the limit to the cap that the refusal names.", lossy=True)
 def _lower_limit(draft: Draft, fault: Fault) -> str | None:
     assert isinstance(fault.named, int)
-    draft.set(fault.path, min(draft.at(fault.path), fault.named))
+    if draft.at(fault.path) <= fault.named:  # A later turn may ask for less.
+        return None
+    draft.set(fault.path, fault.named)
     return f"lowered the limit to {fault.named:,}."

@@ -186,8 +186,8 @@ def _answer_the_result(draft: Draft, fault: Fault) -> str | None:
     explanation="The last message is the assistant's. Mistral wants `prefix: true` on it, Claude 4.6 and later take no "
     "prefill, and llama.cpp refuses two in a row or one with calls. Resuming a paused turn is fine.",
     remedy="End with a user message or a tool result.",
-    bad=chat(ASK, say("assistant", "It is")),
-    good=chat(ASK, say("assistant", "It is", prefix=True)),
+    bad=chat(ASK, say("assistant", "It is"))._replace(profile="mistral"),
+    good=chat(ASK, say("assistant", "It is", prefix=True))._replace(profile="mistral"),
     evidence="A recorded 400 from Anthropic; https://github.com/lobehub/lobehub/issues/16916",
     errors=(
         "does not support assistant message prefill",
@@ -222,8 +222,8 @@ def trailing_assistant(
     explanation="The model refuses this role: `developer` on DeepSeek, Mistral and many servers, `system` inside "
     "DeepSeek's Messages, `function` on o3, `system` and `developer` on o1-mini. Roles that are not listed pass.",
     remedy="Use another role.",
-    bad=chat(say("developer", "Be brief."), ASK),
-    good=chat(say("system", "Be brief."), ASK),
+    bad=chat(say("developer", "Be brief."), ASK)._replace(profile="deepseek"),
+    good=chat(say("system", "Be brief."), ASK)._replace(profile="deepseek"),
     evidence="Recorded 400s from OpenAI; https://github.com/OpenCoworkAI/open-codesign/issues/316",
     errors=(
         "unknown variant developer",

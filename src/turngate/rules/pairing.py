@@ -4,6 +4,7 @@ import json
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from turngate.apis.chat.examples import calls, chat, round_trip
 from turngate.apis.chat.examples import result as answers
@@ -121,20 +122,24 @@ def missing_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
 
 @missing_tool_call_id.fix_all("Gives ids, where names or order show which result is whose.", order=0)
 def _give_ids(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
-    for turn in sorted({call.turn for call in context.pairing.without_id if call.kind == CALL}):
-        calls_made, results = turn_with_results(draft.view, turn)
-        nameless = [call for call in calls_made if not call.id]
+    view, pairing = draft.view, context.pairing
+    # A result without an id may answer any call of its turn that is still waiting, not only the one that it excused.
+    in_doubt = {call.turn for call in pairing.excused}
+    waiting = {id(call) for call in (*pairing.excused, *pairing.unanswered) if call.turn in in_doubt}
+    for turn in sorted(in_doubt | {call.turn for call in pairing.without_id if call.kind == CALL}):
+        calls_made, results = turn_with_results(view, turn)
         known = {call.id for call in calls_made if call.id}
-        for call, result in matched(nameless, [result for result in results if result.id not in known]):
-            new_id = (result.id if result else "") or call_ids.new_id("123456789", f"{call.index} {call.slot}")
-            rename(draft, new_id, *filter(None, (call, result)))
-            yield draft.view.id_path(call), f"gave the call the id {quote(new_id)}."
-    for turn in sorted({call.turn for call in context.pairing.excused}):
-        waiting = [call for call in context.pairing.excused if call.turn == turn]
-        for call, result in matched(waiting, [one for one in turn_with_results(draft.view, turn)[1] if not one.id]):
-            if result is not None:
+        candidates = [call for call in calls_made if not call.id or id(call) in waiting]
+        takes_any_id = not all(call.id for call in candidates)
+        unclaimed = [result for result in results if not result.id or (takes_any_id and result.id not in known)]
+        for call, result in matched(candidates, unclaimed):
+            if not call.id:
+                new_id = (result.id if result else "") or call_ids.new_id("123456789", f"{call.index} {call.slot}")
+                rename(draft, new_id, *filter(None, (call, result)))
+                yield view.id_path(call), f"gave the call the id {quote(new_id)}."
+            elif result is not None and not result.id:
                 rename(draft, call.id, result)
-                yield draft.view.id_path(result), f"gave the result the id of its call, {quote(call.id)}."
+                yield view.id_path(result), f"gave the result the id of its call, {quote(call.id)}."
 
 
 @rule(
@@ -299,7 +304,12 @@ def unanswered_tool_call(view: View, context: Context) -> Iterator[Fault]:
     order=5,
 )
 def _settle_calls(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
-    return (_answer if context.unanswered == "answer" else _drop_groups)(draft, context.pairing)
+    """Beside a result without an id, nobody knows which of a turn's calls is the unanswered one."""
+    in_doubt = {call.turn for call in context.pairing.excused}
+    pairing = replace(
+        context.pairing, unanswered=[call for call in context.pairing.unanswered if call.turn not in in_doubt]
+    )
+    return (_answer if context.unanswered == "answer" else _drop_groups)(draft, pairing)
 
 
 def _answer(draft: Draft, pairing: Pairing) -> Iterator[Change]:

@@ -33,6 +33,7 @@ _SUBSTANCE = frozenset(
         *("tool_calls", "function_call", "function", "custom", "arguments", "input", "output", "action", "operation"),
         *("result", "results", "source", "image_url", "url", "data", "file", "file_id", "file_data", "input_audio"),
         *("parameters", "input_schema", "description", "tools", "thinking", "encrypted_content", "summary"),
+        *("code", "outputs", "error", "file_url", "video_url"),
     )
 )
 _STRUCTURE = ("type", "properties", "items", "description", "required", "anyOf", "$defs", "definitions")

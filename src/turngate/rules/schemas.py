@@ -42,6 +42,7 @@ _ALIASES = {
     "dict": "object",
     "list": "array",
 }
+_TYPE_NAMES: dict[type, str] = {str: "string", bool: "boolean", list: "array", dict: "object"}
 _UNIONS = ("oneOf", "anyOf", "allOf")
 
 
@@ -216,10 +217,18 @@ def schema_invalid(view: View, context: Context, *, takes_aliases: bool = False)
 def schema_type_beside_anyof(view: View, context: Context) -> Iterator[Fault]:
     for _, path, node in tool_nodes(view):
         if node.get("type") is not None and node.get("anyOf") is not None:
-            branches = [{"type": node["type"], **as_object(branch)} for branch in as_list(node["anyOf"])]
-            yield Fault(
-                path, "this schema has both type and anyOf.", detail={**without(node, "type"), "anyOf": branches}
-            )
+            branches = [{"type": node["type"], **one} for one in as_list(node["anyOf"]) if type(one) is dict]
+            movable = branches and len(branches) == len(node["anyOf"])
+            moved = {**without(node, "type"), "anyOf": branches} if movable else None
+            yield Fault(path, "this schema has both type and anyOf.", detail=moved)
+
+
+def _likeliest_type(node: Json) -> str:
+    """It has to admit the values that the node lists, or no argument would fit."""
+    if "properties" in node or "items" in node:
+        return "object" if "properties" in node else "array"
+    values = [node["const"]] if "const" in node else as_list(node.get("enum"))
+    return next((_TYPE_NAMES.get(type(value), "number") for value in values if value is not None), "string")
 
 
 @rule(
@@ -265,8 +274,7 @@ def schema_dialect(
                 if key != "$ref" and not key.startswith("$")
             )
         if needs_type and path[-2] == "properties" and node.keys().isdisjoint(("type", "$ref", *_UNIONS)):
-            kind = "object" if "properties" in node else "array" if "items" in node else "string"
-            yield Fault((*path, "type"), "this provider needs a type on every property.", detail=kind)
+            yield Fault((*path, "type"), "this provider needs a type on every property.", detail=_likeliest_type(node))
         for key, words in refused_values.items():
             if key in node and re.search(words, encode(node[key]).decode()):
                 yield Fault((*path, key), f"this provider refuses such a value of {key}.")
