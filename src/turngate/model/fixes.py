@@ -1,5 +1,6 @@
 """Fixes that rules of several kinds share."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from turngate.model.decoding import as_list, as_object, as_text, encode
@@ -15,6 +16,8 @@ NOTHING_SAID = "(empty)"
 _THINKING_OPTIONS = ("thinking", "reasoning_effort", "reasoning")
 _MEDIA_KEYS = ("source", "image_url", "file", "file_data", "file_id", "file_url", "input_audio", "video_url", "data")
 _WITH_AUTHORITY = ("user", "system", "developer")
+# The base64 of a PNG, JPEG, GIF, WebP or PDF, which a model cannot read as text.
+_BASE64_FILE = re.compile(r"(?:data:[^,]{1,99},)?(?:iVBORw0K|/9j/|R0lGOD|UklGR|JVBERi)[\w+/=-]{256,}")
 _BOOKKEEPING = ("type", "id", "status", "call_id", "tool_use_id", "cache_control", "signature")
 
 
@@ -49,8 +52,8 @@ def remove_option(draft: Draft, fault: Fault) -> str | None:
     other = next((one for one in view.api.token_limits if one != name), None)
     if other is None or not draft.may_touch((other,)):
         return None
-    limits = [value for key in (name, other) if type(value := draft.at((key,))) is int]
-    if not limits:
+    limits = [value for key in (name, other) if (value := draft.at((key,))) is not None]
+    if not limits or any(type(limit) is not int for limit in limits):
         return None
     draft.remove(fault.path)
     draft.set((other,), min(limits))
@@ -134,7 +137,7 @@ def _readable(value: object) -> object:
     if type(value) is list:
         return list(map(_readable, value))
     if type(value) is not dict:
-        return value
+        return "(binary data)" if type(value) is str and _BASE64_FILE.fullmatch(value) else value
     return {key: _readable(child) for key, child in value.items() if not key.startswith("encrypted_")}
 
 

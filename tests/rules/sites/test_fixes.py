@@ -29,6 +29,7 @@ def applied(fix, body, path, api="chat", protected=()):
     [
         (claude(), "messages", "max_tokens", ()),
         (chat(max_tokens="9"), "chat", "max_tokens", ()),
+        (chat(max_tokens=5.0, max_completion_tokens=900), "chat", "max_tokens", ()),
         (chat(max_tokens=9, max_completion_tokens=99), "chat", "max_tokens", [("max_completion_tokens",)]),
         (claude(system="Be brief."), "messages", "system", ()),
     ],
@@ -95,3 +96,9 @@ def test_a_part_of_reasoning_goes_without_the_text_beside_it(make, api, key):
 def test_a_result_does_not_become_a_users_words():
     body = chat(say("user", [tool_result()]))
     assert applied(fixes.REPLACES_THE_PART, body, ("messages", 0, "content", 0)) == body
+
+
+def test_a_note_keeps_text_and_leaves_a_files_bytes_out():
+    item = {"type": "image_generation_call", "revised_prompt": "A" * 300, "result": "iVBORw0K" + "A" * 300}
+    said = f'{{"revised_prompt":"{"A" * 300}","result":"(binary data)"}}'
+    assert fixes.words_for(item) == f"(An earlier image_generation_call step: {said})"
