@@ -1,5 +1,6 @@
 """Fixes that rules of several kinds share."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from turngate.model.decoding import as_list, as_object, as_text, encode
@@ -15,6 +16,9 @@ UNKNOWN_OUTCOME = "No result was recorded for this call, so its outcome is unkno
 NOTHING_SAID = "(empty)"
 _THINKING_OPTIONS = ("thinking", "reasoning_effort", "reasoning")
 _MEDIA_KEYS = ("source", "image_url", "file", "file_data", "file_id", "file_url", "input_audio", "video_url", "data")
+_WITH_AUTHORITY = ("user", "system", "developer")
+# The base64 of a PNG, JPEG, GIF, WebP or PDF, which a model cannot read as text.
+_BASE64_FILE = re.compile(r"(?:data:[^,]{1,99},)?(?:iVBORw0K|/9j/|R0lGOD|UklGR|JVBERi)[\w+/=-]{256,}")
 _BOOKKEEPING = ("type", "id", "status", "call_id", "tool_use_id", "cache_control", "signature")
 
 
@@ -56,8 +60,10 @@ def remove_option(draft: Draft, fault: Fault) -> str | None:
         draft.remove(fault.path)
         return "removed the field."
     other = next((one for one in view.api.token_limits if one != name), None)
-    limits = [value for key in (name, other) if type(value := draft.at((key or "",))) is int]
-    if other is None or not limits:
+    if other is None or not draft.may_touch((other,)):
+        return None
+    limits = [value for key in (name, other) if (value := draft.at((key,))) is not None]
+    if not limits or any(type(limit) is not int for limit in limits):
         return None
     draft.remove(fault.path)
     draft.set((other,), min(limits))
@@ -137,7 +143,7 @@ def _readable(value: object) -> object:
     if type(value) is list:
         return list(map(_readable, value))
     if type(value) is not dict:
-        return value
+        return "(binary data)" if type(value) is str and _BASE64_FILE.fullmatch(value) else value
     return {key: _readable(child) for key, child in value.items() if not key.startswith("encrypted_")}
 
 
@@ -145,6 +151,10 @@ def _note_of(block: Json, kind: str) -> str:
     """What a replayed block or item said, as text, so that a result outlives a form that is refused."""
     said = {key: value for key, value in block.items() if key not in _BOOKKEEPING and value}
     return f"(An earlier {kind} step: {encode(_readable(said)).decode()})" if said else f"(An earlier {kind} step.)"
+
+
+def is_a_result(part: object) -> bool:
+    return as_text(as_object(part).get("type")).endswith("tool_result")
 
 
 def words_for(part: Json, api: WireApi | None = None) -> str:
@@ -156,13 +166,19 @@ def words_for(part: Json, api: WireApi | None = None) -> str:
     return as_text(part.get("text")) or f"(A part of type {quote(kind)} stood here, which this model could not take.)"
 
 
-def replace_part(draft: Draft, fault: Fault) -> str:
+def replace_part(draft: Draft, fault: Fault) -> str | None:
+    """A tool's result is left where, as text, it would pass for the words of a user or the system."""
     view, path = draft.view, fault.path
     part, entry = as_object(draft.at(path)), view.items[int(path[1])]
     kind = view.api.part_kind(part)
     if kind.endswith(("thinking", "reasoning")):
-        view.api.drop_reasoning(draft, path)
+        if path in view.api.reasoning(view):
+            view.api.drop_reasoning(draft, path)
+        else:  # Another API's form of it, which nothing else here is tied to.
+            draft.remove(path)
         return "dropped this reasoning."
+    if is_a_result(part) and len(path) == 4 and entry.get("role") in _WITH_AUTHORITY:
+        return None
     if len(path) == 2:
         draft.set(path, view.api.message("assistant", _note_of(part, kind)))
         return f"put the {quote(kind)} item into words."
