@@ -121,6 +121,8 @@ class Checker:
         rule, profile = self.rule_set[rule_id], Profile(self.profile, api)
         if api not in apis_of(rule):
             return "off"
+        if rule.level is not None:
+            return self.overrides.get(rule_id) or rule.level
         if rule.is_contract:
             return self.overrides.get(rule_id) or apis.APIS[api].contract_levels.get(rule_id, "reject")
         return self.overrides.get(rule_id) or next((entry.level for entry in profile.entries(rule_id)), None) or "off"

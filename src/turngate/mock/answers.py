@@ -42,7 +42,7 @@ def _made(call: Call, tool: Tool | None, view: View, author: Author) -> MadeCall
     custom = tool is not None and view.api.writer.takes_free_text(tool)
     arguments = call.arguments
     if arguments is None:
-        arguments = "example" if custom else value_for(tool.spec.get(tool.schema_key or "") if tool else None)
+        arguments = "example" if custom else value_for(view.api.json_schema(tool) if tool else None)
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     namespace = call.namespace or (_namespace(tool, view) if tool else None)
     return MadeCall(call.id or call_id, call.name, text, custom, namespace)
@@ -55,9 +55,8 @@ def _unscripted(view: View) -> Reply:
     ]
     forced = any(choice.forces for choice in view.choices)
     names = [name for choice in view.choices for _, name in choice.names] or usable
-    modes = [view.body[choice.key] for choice in view.choices]
-    forbidden = "none" in modes or any(as_object(mode).get("type") == "none" for mode in modes)
-    spoke = max((index for index, item in enumerate(view.items) if item.get("role") == "assistant"), default=-1)
+    forbidden = any(choice.forbids for choice in view.choices)
+    spoke = max((index for index, item in enumerate(view.items) if view.api.role(item) == "assistant"), default=-1)
     answered = any(step.kind == RESULT and step.index > spoke for step in (*view.steps, *view.unpaired))
     if names and not forbidden and (forced or not answered):
         asked = _last_text(view)
@@ -72,5 +71,5 @@ def _unscripted(view: View) -> Reply:
 
 def _last_text(view: View) -> str:
     last: Json = view.items[-1] if view.items else {"content": view.body.get("input")}
-    content = last.get("content")
+    content = last.get(view.api.content_key)
     return as_text(content) or " ".join(as_text(as_object(part).get("text")) for part in as_list(content))

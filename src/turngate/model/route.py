@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from turngate.model.findings import Json
-
 if TYPE_CHECKING:
     from turngate.model.wire_api import WireApi
 
@@ -16,6 +14,7 @@ class Facts(NamedTuple):
     beta: str = ""  # The header that opts into beta features.
     stored: bool = False  # A saved conversation, which may end anywhere.
     holds_tools: bool = False  # The path names an agent, whose tools the server holds.
+    streams: bool | None = None  # Where the path says so, and not the body.
 
 
 NO_FACTS = Facts()
@@ -32,10 +31,7 @@ class Route(NamedTuple):
     holds_tools: bool = False
     streams: bool | None = None  # Where the path says so, and not the body.
 
-    def is_streamed(self, body: Json) -> bool:
-        return body.get("stream") is True if self.streams is None else self.streams
-
     def facts(self, header: Callable[[str], str]) -> Facts:
         """`header` gives all the values of the header with that name, or an empty string."""
         beta = header(self.api.beta_header) if self.api.beta_header else ""
-        return Facts(self.model, beta, holds_tools=self.holds_tools)
+        return Facts(self.model, beta, holds_tools=self.holds_tools, streams=self.streams)

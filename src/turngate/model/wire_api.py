@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from turngate.model.replies import Replies
     from turngate.model.route import Route
     from turngate.model.rule import Rule
+    from turngate.model.socket import SocketForm
 
 
 class Likeness(IntEnum):
@@ -40,6 +41,7 @@ class WireApi(ABC):
     replies: ClassVar["Replies"]
     writer: ClassVar["Writer"]
     speech: ClassVar[Speech] = Speech()
+    socket: ClassVar["SocketForm | None"] = None  # Where it is also spoken over a WebSocket, at the path of its POST.
     contract_levels: ClassVar[Mapping[str, Level]] = {}  # Contract rules that do not reject here.
 
     transcript_key: ClassVar[str] = "messages"
@@ -98,6 +100,10 @@ class WireApi(ABC):
     def holds_protocol(self, entry: Json) -> bool:
         """Whether an entry, in a body of any API, holds a call or a result in this API's form."""
         return self.likeness_of_entry(entry) == Likeness.CERTAIN
+
+    def error_headers(self, body: Json) -> list[tuple[bytes, bytes]]:
+        """What goes with an error body of ours, for SDKs that look for its kind in a header."""
+        return []
 
     # Reading it.
 

@@ -18,7 +18,10 @@ _BRINGS_NO_TRANSCRIPT = re.compile(
     /(?: embeddings | embed | rerank | moderations | tokenize | detokenize
        | messages/count_tokens | responses/input_tokens | responses/[\w-]+/cancel
        | (?: audio | images | videos | files | uploads ) (?: /[\w-]+ )*
-       | models/[\w.-]+:(?: countTokens | embedContent | batchEmbedContents )
+       | (?: projects/[\w.-]+/locations/[\w-]+/ )? (?: publishers/\w+/ )?
+         models/(?: [\w.@-]+:(?: countTokens | computeTokens | embedContent | batchEmbedContents )
+                  | count-tokens:rawPredict )
+       | model/[\w.:-]+(?: %3A\w+ )?/count-tokens
     )/?""",
     re.VERBOSE | re.ASCII,
 )
@@ -42,19 +45,6 @@ def route_refusal(target: Target, method: str, has_body: bool) -> Report | None:
         return None
     problem = f'the route {shown} is not checked, and could bring in what history = "{history}" keeps out.'
     return _report(tool_protocol_not_allowed, problem, remedy)
-
-
-def upgrade_refusal(target: Target) -> Report | None:
-    """Why a WebSocket may not be opened, if it may not."""
-    checker = target.upstream.checker
-    if checker.policy is not None:
-        rule, bound = policy_violation, "a policy"
-    elif checker.history != "direct":
-        rule, bound = tool_protocol_not_allowed, "history"
-    else:
-        return None
-    problem = f"WebSocket messages are not checked, so {bound} could not be enforced on them."
-    return _report(rule, problem, "Use HTTP requests.")
 
 
 def _report(rule: Rule, problem: str, remedy: str) -> Report:

@@ -9,22 +9,22 @@ from turngate.apis.messages import cache_rules, content_rules, reader, thinking_
 from turngate.apis.messages.replies import MessagesReplies
 from turngate.apis.messages.speech import MessagesSpeech
 from turngate.apis.messages.writer import MessagesWriter
+from turngate.model.blocks import BlockApi
 from turngate.model.decoding import as_list, as_object, as_text, without
-from turngate.model.draft import FRONT, Draft
+from turngate.model.draft import Draft
 from turngate.model.findings import Json, Path
-from turngate.model.pairing import Interruption
 from turngate.model.projection import visible_message
 from turngate.model.route import Route
 from turngate.model.rule import rules_in
-from turngate.model.view import CALL, WHOLE, Image, Step, View
-from turngate.model.wire_api import Likeness, WireApi
+from turngate.model.view import CALL, Image, Step, View
+from turngate.model.wire_api import Likeness
 
 _ROUTE = re.compile(paths.OWNER + r"/messages\Z")
 _LOOK_ALIKE = re.compile(r"/(?:threads|conversations|sessions)/[^/]+/messages\Z")  # An id may look like a version.
 _OWN_FIELDS = ("system", "stop_sequences", "anthropic_version", "thread", "mcp_servers", "output_config")
 
 
-class Messages(WireApi):
+class Messages(BlockApi):
     name = "messages"
     title = "Anthropic Messages"
     short_title = "Messages"
@@ -127,27 +127,9 @@ class Messages(WireApi):
         toolset = {"toolset_name": call.raw["toolset_name"]} if call.raw.get("toolset_name") else {}
         return {"type": "tool_result", "tool_use_id": call.id, **toolset, "content": text}
 
-    def entries_of_results(self, results: list[Json]) -> list[Json]:
-        return [{"role": "user", "content": results}]
-
     def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
         again = {**without(call.raw, "cache_control"), "id": new_id}
         return [{"role": "assistant", "content": [{"type": "text", "text": note}, again]}]
-
-    def beside_calls(self, view: View, call: Step) -> object:
-        return [block for block in view.items[call.index]["content"] if as_object(block).get("type") != "tool_use"]
-
-    def place_for_results(self, view: View, interruption: Interruption) -> tuple[int, int]:
-        """The results of one turn stay in one message where there is one."""
-        between, first_result = interruption.between, interruption.late[0][1]
-        before = view.items[between.index - 1]
-        if between.slot > 0 and view.items[between.index]["role"] == "user":
-            return between.index, between.slot - 1
-        if first_result.index == between.index:
-            return between.index, FRONT
-        if before["role"] == "user" and as_list(before["content"]):
-            return between.index - 1, len(before["content"]) - 1
-        return between.index - 1, WHOLE
 
     def visible(self, entry: Json) -> Json | None:
         return entry if reader.is_directive(entry) else visible_message(entry)

@@ -7,6 +7,7 @@ from typing import ClassVar
 from turngate.apis import paths
 from turngate.apis.responses import id_rules, item_rules, reader, tool_rules
 from turngate.apis.responses.replies import ResponsesReplies
+from turngate.apis.responses.socket import ResponsesSocket
 from turngate.apis.responses.speech import ResponsesSpeech
 from turngate.apis.responses.writer import ResponsesWriter
 from turngate.model import images
@@ -37,6 +38,7 @@ class Responses(WireApi):
     replies = ResponsesReplies()
     writer = ResponsesWriter()
     speech = ResponsesSpeech()
+    socket = ResponsesSocket()
     contract_levels: ClassVar[Mapping[str, Level]] = {"duplicate_tool_result": "warn"}  # No refusal is on record.
 
     transcript_key = "input"

@@ -1,0 +1,62 @@
+"""The part of OpenAPI in which `parameters` and `responseSchema` are written, and its meaning as JSON Schema."""
+
+from typing import Any
+
+from turngate.apis.gemini.spelling import both, camel
+from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.findings import Json
+
+TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")  # Numbered from 1.
+_COUNTS = both("maxItems", "minItems", "maxLength", "minLength", "maxProperties", "minProperties")
+KEYWORDS = frozenset(
+    (
+        *both("type", "format", "title", "description", "nullable", "enum", "items", "properties", "required"),
+        *both("minimum", "maximum", "pattern", "example", "anyOf", "propertyOrdering", "default", "ref", "defs"),
+        *_COUNTS,
+    )
+)
+_RENAMED = {"ref": "$ref", "defs": "$defs"}
+
+
+def type_of(node: Json) -> str:
+    """In lower case. Empty if there is none, or a list of them."""
+    kind = node.get("type")
+    if type(kind) is int and 1 <= kind <= len(TYPES):
+        return TYPES[kind - 1]
+    return as_text(kind).lower().removeprefix("type_unspecified")
+
+
+def as_json_schema(node: Any) -> Any:
+    """Whatever is JSON Schema already stays as it is."""
+    if type(node) is not dict:
+        return node
+    made: Json = {}
+    for key, value in node.items():
+        if value is not None or key == "const":
+            name = _RENAMED.get(key, camel(key) if key in KEYWORDS else key)
+            made[name] = _converted(name, value)
+    if "ref" in node and "$ref" in made:
+        made["$ref"] = as_text(made["$ref"]).replace("#/defs/", "#/$defs/")
+    if kind := type_of(node):
+        made["type"] = kind
+    elif type(made.get("type")) is str:
+        del made["type"]
+    if made.pop("nullable", None) is True:
+        if kind:
+            made["type"] = list(dict.fromkeys((kind, "null")))
+        for key, null in (("enum", None), ("anyOf", {"type": "null"})):
+            if as_list(made.get(key)) and null not in made[key]:
+                made[key] = [*made[key], null]
+    return made
+
+
+def _converted(name: str, value: Any) -> Any:
+    if name in ("properties", "$defs", "definitions") and type(value) is dict:
+        return {key: as_json_schema(child) for key, child in as_object(value).items()}
+    if name in ("anyOf", "oneOf", "allOf", "prefixItems") and type(value) is list:
+        return list(map(as_json_schema, value))
+    if name == "type" and type(value) is list:
+        return [as_text(kind).lower() or kind for kind in value]
+    if name in _COUNTS and as_text(value).isdecimal() and len(value) < 20:  # A 64-bit number may be a string.
+        return int(value)
+    return as_json_schema(value) if name in ("items", "additionalProperties", "not") else value

@@ -1,0 +1,108 @@
+"""Provider rules on the parts of a Gemini request."""
+
+from collections.abc import Iterator, Sequence
+
+from turngate.apis.gemini import reader
+from turngate.apis.gemini.examples import QUESTION, function_call, function_response, gemini, gemini_round_trip, turn
+from turngate.apis.gemini.spelling import field, key_in
+from turngate.model.decoding import as_object, value_at
+from turngate.model.draft import Draft
+from turngate.model.findings import Fault
+from turngate.model.fixes import NOTHING_SAID, writes
+from turngate.model.rule import Change, Context, Topic, rule
+from turngate.model.text import kind_of, quote
+from turngate.model.view import CALL, RESULT, View
+
+
+@rule(
+    Topic.CALLS,
+    needs="calls or results",
+    explanation="A `functionResponse` has no `name`, or its `response` is not an object. A name other than that of "
+    "its call is a warning.",
+    remedy='Give it the name of its call, and wrap the result in an object, such as {"output": ...}.',
+    bad=gemini(*gemini_round_trip(response="rain")),
+    good=gemini(*gemini_round_trip()),
+    evidence="`FunctionResponse` in the types of the google-genai SDK 3.12.",
+    errors=(
+        "function_response.name: Name cannot be empty",
+        "Invalid value at ... function_response.response",
+        "function_response.response ... not repeating",
+        "Unknown name response at ... function_response",
+    ),
+    fixes=[writes("the name of its call, or the result under the key `output`")],
+)
+def function_response_malformed(view: View, context: Context) -> Iterator[Fault]:
+    for call, response in context.pairing.answers:
+        key = key_in(response.raw, "functionResponse")
+        if not response.name or response.name != call.name:
+            found = f"the name {quote(response.name)}" if response.name else "no name"
+            problem = f"this response has {found}, and its call is to {quote(call.name)}."
+            yield Fault(view.path(response, key, "name"), problem, mild=bool(response.name), detail=call.name or None)
+        result = as_object(response.raw[key]).get("response")
+        if result is not None and type(result) is not dict:
+            problem = f"the response of {quote(call.name)} is {kind_of(result)}, not an object."
+            yield Fault(view.path(response, key, "response"), problem, detail={"output": result})
+
+
+@rule(
+    Topic.CONTENT,
+    needs="structured content",
+    explanation="A part holds no text, call, response or file: it is `{}`, or all of its fields are null.",
+    remedy="Remove the part.",
+    bad=gemini(turn("user", {}, "Hi")),
+    good=gemini(turn("user", "Hi")),
+    evidence="Quoted errors in public reports.",
+    errors=("required oneof field data must have one initialized field",),
+)
+def part_without_data(view: View, context: Context) -> Iterator[Fault]:
+    for path, part in view.all_parts():
+        is_bare = all(value is None or key in reader.BESIDE_DATA for key, value in part.items())
+        if is_bare and not field(part, "thoughtSignature"):
+            yield Fault(path, "this part holds nothing.")
+
+
+@part_without_data.fix_all("Removes the part. A user's only part gets a short note.")
+def _remove_bare_parts(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    view, bare = draft.view, {fault.path for fault in faults}
+    for path in (fault.path for fault in faults):
+        entry = view.items[int(path[1])]
+        stands_in = path[-1] == 0 and all((*path[:-1], slot) in bare for slot in range(len(entry["parts"])))
+        if stands_in and not view.api.is_assistants(entry):
+            draft.set(path, view.api.text_part(NOTHING_SAID))
+            yield path, "wrote a note in the empty part."
+        else:
+            draft.remove(path)
+            yield path, "removed the empty part."
+
+
+@rule(
+    Topic.REFUSAL,
+    explanation="The provider takes no `id` on a call or a response. Vertex has refused it on some routes and "
+    "models, and takes it on others.",
+    remedy="Leave the ids out, and send the responses in the order of their calls.",
+    bad=gemini(QUESTION, turn("model", function_call(id="call_1")), turn("user", function_response(id="call_1"))),
+    good=gemini(*gemini_round_trip()),
+    evidence="Quoted errors in public reports.",
+    errors=("Unknown name id at ... function_call", "Unknown name id at ... function_response"),
+)
+def function_id_refused(view: View, context: Context) -> Iterator[Fault]:
+    for step in view.steps:
+        if step.kind in (CALL, RESULT) and value_at(step.raw, view.api.id_keys(step)) is not None:
+            yield Fault(view.id_path(step), "the provider does not take this id.")
+
+
+@function_id_refused.fix_all("Removes the ids, and puts the responses to one function in the order of their calls.")
+def _pair_by_order(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    view = draft.view
+    groups: dict[tuple[int, str], list[tuple[int, int, int]]] = {}
+    answers = context.pairing.answers
+    for position, (call, _) in enumerate(answers):
+        groups.setdefault((call.turn, call.name), []).append((call.index, call.slot, position))
+    for group in groups.values():
+        for (*_, place), (*_, meant) in zip(group, sorted(group), strict=True):
+            if place != meant:
+                draft.set(view.path(answers[place][1]), answers[meant][1].raw)
+    for step in view.steps:
+        if step.kind in (CALL, RESULT):
+            draft.remove(view.id_path(step))
+    yield from ((fault.path, "removed the id.") for fault in faults)

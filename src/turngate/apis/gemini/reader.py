@@ -1,0 +1,169 @@
+"""Reads a Gemini request. Consecutive entries of one role are one turn, so calls and responses may each be split."""
+
+from turngate.apis.gemini import matching
+from turngate.apis.gemini.spelling import both, camel, field, key_in, path_in, snake
+from turngate.model.blocks import add_entry_steps
+from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.findings import Fault, Json, Path
+from turngate.model.text import quote
+from turngate.model.view import CALL, RESULT, Choice, Step, Tool, View
+
+# A part has one of these.
+DATA = (
+    *("functionCall", "functionResponse", "inlineData", "fileData"),
+    *("executableCode", "codeExecutionResult", "toolCall", "toolResponse", "text"),
+)
+# What may stand beside it.
+BESIDE_DATA = frozenset(both("thought", "thoughtSignature", "videoMetadata", "mediaResolution", "partMetadata"))
+SERVER_STEPS = {"executableCode": CALL, "toolCall": CALL, "codeExecutionResult": RESULT, "toolResponse": RESULT}
+_KINDS = {spelling: name for name in DATA for spelling in both(name)}
+_ROLES = {"": "user", "model": "assistant"}
+_FORCING, _FORBIDDING = ("ANY", 2), ("NONE", 3)  # An enum may be written as its number.
+_HOLDS_FUNCTIONS = both("computerUse", "mcpServers")
+
+
+def role(entry: Json) -> str:
+    written = as_text(entry.get("role")).lower()
+    return _ROLES.get(written, written)
+
+
+def data_kind(part: Json) -> str:
+    """In camelCase. Empty for a part with no data of a kind that we know."""
+    kind = ""
+    for key, value in part.items():
+        if value is not None and key in _KINDS and (kind := _KINDS[key]) != "text":
+            break
+    return kind
+
+
+def is_known(entry: Json) -> bool:
+    return role(entry) in ("user", "assistant") and all(
+        data_kind(as_object(one)) for one in as_list(entry.get("parts"))
+    )
+
+
+def with_lists(body: Json) -> Json:
+    """A lone object may stand for a list of one, as it does in Google's own examples."""
+    body = _listed(body, "contents", "tools")
+    for key, inner in (("contents", ("parts",)), ("tools", both("functionDeclarations"))):
+        entries = as_list(body.get(key))
+        if any(type(entry) is dict and type(entry.get(name)) is dict for entry in entries for name in inner):
+            body = {**body, key: [_listed(entry, *inner) if type(entry) is dict else entry for entry in entries]}
+    return body
+
+
+def _listed(holder: Json, *keys: str) -> Json:
+    lone = {key: [holder[key]] for key in keys if type(holder.get(key)) is dict}
+    return {**holder, **lone} if lone else holder
+
+
+def read(view: View) -> None:
+    body = view.body
+    if body.get("contents") is None:
+        view.wrong_type(("contents",), None, "a list")
+    view.read_transcript(body.get("contents"))
+    view.server_state = view.hidden_calls = view.hidden_tools = bool(field(body, "cachedContent"))
+    _note_respelt(view, (), body)
+    config = key_in(body, "generationConfig")
+    _note_respelt(view, (config,), as_object(body.get(config)))
+    _read_tools(view)
+    _read_contents(view)
+    matching.give_keys(view.steps)
+    _read_choice(view)
+
+
+def _note_respelt(view: View, path: Path, holder: Json) -> None:
+    """A fault is mild where one of the two is null."""
+    for key, value in holder.items():
+        if "_" in key and (other := camel(key)) != key and other in holder:
+            problem = f"{quote(key)} and {quote(other)} are two spellings of one field."
+            view.respelt.append(Fault((*path, key), problem, mild=value is None or holder[other] is None))
+
+
+def _read_contents(view: View) -> None:
+    previous, turn = "", -1
+    for index, entry in enumerate(view.items):
+        if type(entry.get("role")) is not str:
+            view.text(("contents", index, "role"), entry.get("role"), required=False)
+        speaker = role(entry)
+        if speaker != previous:
+            previous, turn = speaker, index
+        parts = view.objects(("contents", index, "parts"), entry.get("parts"))
+        view.structured.append(index)
+        steps, others = [], []
+        for slot, part in enumerate(parts):
+            view.inner_keys.update(part)
+            kind = data_kind(part)
+            if kind in ("functionCall", "functionResponse"):
+                steps.append(
+                    _read_step(view, Step(CALL if kind == "functionCall" else RESULT, index, slot, part), kind)
+                )
+                steps[-1].turn = turn
+                continue
+            others.append(slot)
+            if kind in SERVER_STEPS:
+                call_id = as_text(as_object(field(part, kind)).get("id"))
+                view.unpaired.append(Step(SERVER_STEPS[kind], index, slot, part, call_id, kind))
+        add_entry_steps(view, index, speaker == "assistant", turn, steps, others)
+
+
+def _read_step(view: View, step: Step, kind: str) -> Step:
+    key = key_in(step.raw, kind)
+    path, inner = view.path(step, key), step.raw[key]
+    if kind in step.raw and snake(kind) in step.raw:
+        _note_respelt(view, path[:-1], step.raw)
+    if type(inner) is not dict:
+        view.wrong_type(path, inner, "an object")
+        return step
+    step.name = view.text((*path, "name"), inner.get("name"), required=step.kind == CALL)
+    view.text((*path, "id"), inner.get("id"), required=False)
+    step.id = matching.own_id(step)
+    if step.kind == CALL:
+        step.arguments = {} if inner.get("args") is None else inner["args"]
+    if (step.kind == CALL) != (role(view.items[step.index]) == "assistant"):
+        step.optional = True
+        written = as_text(view.items[step.index].get("role")) or "user"
+        remedy = f'Put the part in an entry with the role "{"model" if step.kind == CALL else "user"}".'
+        problem = f"an entry with the role {quote(written)} has a {kind} part."
+        view.misplaced.append(Fault(view.path(step), problem, remedy, detail=step))
+    return step
+
+
+def _read_tools(view: View) -> None:
+    for position, group in enumerate(view.objects(("tools",), view.body.get("tools"))):
+        _note_respelt(view, ("tools", position), group)
+        view.hidden_tools = view.hidden_tools or any(group.get(key) is not None for key in _HOLDS_FUNCTIONS)
+        key = key_in(group, "functionDeclarations")
+        declarations = view.objects(("tools", position, key), group.get(key))
+        for at, spec in enumerate(declarations):
+            path = ("tools", position, key, at)
+            name = view.text((*path, "name"), spec.get("name"), required=bool(spec))
+            as_json_schema = key_in(spec, "parametersJsonSchema")
+            view.tools.append(
+                Tool(path, name, spec, "parameters" if spec.get(as_json_schema) is None else as_json_schema)
+            )
+        if not declarations and hosted_tools(group):
+            view.tools.append(Tool(("tools", position), "", group, None))
+
+
+def hosted_tools(group: Json) -> list[str]:
+    return [key for key, value in group.items() if value is not None and key not in both("functionDeclarations")]
+
+
+def _read_choice(view: View) -> None:
+    path = path_in(view.body, "toolConfig", "functionCallingConfig", "allowedFunctionNames")
+    config = view.body
+    for depth in (1, 2):
+        value = config.get(str(path[depth - 1]))
+        if type(value) is not dict:
+            if value is not None:
+                view.wrong_type(path[:depth], value, "an object")
+            return
+        config = value
+        _note_respelt(view, path[:depth], config)
+    mode, allowed = as_text(config.get("mode")).upper() or config.get("mode"), config.get(str(path[2]))
+    if type(allowed) is list:
+        names = [((*path, at), view.text((*path, at), name)) for at, name in enumerate(allowed)]
+    else:
+        names = [] if allowed is None else [(path, view.text(path, allowed))]
+    view.choices.append(Choice(str(path[1]), mode in _FORCING, names, mode in _FORBIDDING, path[:1]))

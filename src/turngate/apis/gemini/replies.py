@@ -1,0 +1,193 @@
+"""Gemini's replies, whole and streamed. Each chunk of a stream is a small reply of its own."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from turngate.apis.gemini import openapi, reader
+from turngate.apis.gemini.json_array import JsonArray
+from turngate.apis.gemini.spelling import field
+from turngate.model.assembly import Assembly
+from turngate.model.decoding import as_list, as_object, as_text, encode, without
+from turngate.model.findings import Json, Path
+from turngate.model.framing import Framing
+from turngate.model.outputs import UNJUDGED, Finish, NotJson, Output, OutputCall
+from turngate.model.replies import Replies
+from turngate.model.route import Facts
+from turngate.model.view import Tool, View
+
+_MAX_CANDIDATES = 128
+_MATTERS = re.compile(rb"finish|function|error|block|Data|_data|xecut|tool")
+_FINISHES: dict[str, Finish] = {"STOP": "normal", "MALFORMED_FUNCTION_CALL": "normal", "MAX_TOKENS": "length"}
+_REASONS = {1: "STOP", 2: "MAX_TOKENS"}  # Google's older clients ask for enums as numbers.
+_STATUSES = {
+    "authentication_error": (401, "UNAUTHENTICATED"),
+    "permission_error": (403, "PERMISSION_DENIED"),
+    "not_found_error": (404, "NOT_FOUND"),
+    "rate_limit_error": (429, "RESOURCE_EXHAUSTED"),
+    "server_error": (503, "UNAVAILABLE"),
+}
+
+
+def _reason(candidate: Json) -> str:
+    reason = field(candidate, "finishReason")
+    if type(reason) is int:
+        return _REASONS.get(reason, "OTHER") if reason else ""
+    return as_text(reason)[:64].removeprefix("FINISH_REASON_UNSPECIFIED")
+
+
+def _parts(candidate: Json) -> list[Json]:
+    return list(map(as_object, as_list(as_object(candidate.get("content")).get("parts"))))
+
+
+def _candidates(reply: Json) -> dict[int, Json]:
+    listed = map(as_object, as_list(reply.get("candidates")))
+    numbered = ((one["index"] if type(one.get("index")) is int else at, one) for at, one in enumerate(listed))
+    return {index: candidate for index, candidate in numbered if 0 <= index < _MAX_CANDIDATES}
+
+
+def _is_blocked(reply: Json) -> bool:
+    return bool(field(field(reply, "promptFeedback"), "blockReason"))
+
+
+def _is_in_pieces(call: Json) -> bool:
+    """Vertex can stream a call's arguments one value at a time."""
+    return "partialArgs" in call or call.get("willContinue") is True
+
+
+class _Assembly(Assembly):
+    ends_at_done = False
+
+    def __init__(self, choices: int = 1, *, verbatim: bool = False) -> None:
+        super().__init__(choices, verbatim=verbatim)
+        self._parts: defaultdict[int, list[Json]] = defaultdict(list)
+        self._reasons: dict[int, str] = {}
+        self._blocked = False
+
+    def matters(self, data: bytes) -> bool:
+        return _MATTERS.search(data) is not None or self.wants_text(data)
+
+    def watch(self, kind: str, payload: Json) -> None:
+        super().watch(kind, payload)
+        self._blocked |= _is_blocked(payload)
+        self._reasons.update({at: reason for at, one in _candidates(payload).items() if (reason := _reason(one))})
+
+    @property
+    def reached(self) -> bool:
+        """Nothing marks the last chunk, and one with the usage may follow the reason."""
+        return self.final or self._blocked or len(self._reasons) >= self.choices
+
+    def gather(self, kind: str, payload: Json) -> bool:
+        completes = False
+        for index, candidate in _candidates(payload).items():
+            completes |= bool(_reason(candidate))
+            for part in _parts(candidate):
+                data = reader.data_kind(part)
+                if data == "functionCall":
+                    completes = True
+                    self._take_call(self._parts[index], part)
+                elif data == "text":
+                    self._take_text(index, part)
+                elif self.verbatim or (data and part.get("thought") is not True):
+                    self._parts[index].append(part if self.verbatim else {data: {}})
+                    self.spend(256)
+        return completes
+
+    def _take_call(self, parts: list[Json], part: Json) -> None:
+        call = as_object(field(part, "functionCall"))
+        begun = as_object(parts[-1].get("functionCall")) if parts else {}
+        if begun.get("willContinue") is True and not call.get("name"):
+            parts[-1] = {"functionCall": {**begun, "partialArgs": [], "willContinue": call.get("willContinue")}}
+        else:
+            parts.append(part if self.verbatim else {"functionCall": call})
+            self.spend(256 + len(encode(call)))
+
+    def _take_text(self, index: int, part: Json) -> None:
+        """Pieces of text make one part, which a signature ends."""
+        parts, is_thought = self._parts[index], part.get("thought") is True
+        if is_thought and not self.verbatim:
+            return
+        last = parts[-1] if parts else {}
+        if "text" not in last or (last.get("thought") is True) != is_thought or field(last, "thoughtSignature"):
+            parts.append({"text": ""})
+            self.spend(256)
+        if self.verbatim:
+            parts[-1].update(without(part, "text"))
+        self.add_text((index, len(parts) - 1), as_text(part["text"]))
+
+    def reply(self) -> Json:
+        candidates = []
+        for index in sorted({*self._parts, *self._reasons}):
+            parts = [
+                {**part, "text": self.joined((index, slot))} if reader.data_kind(part) == "text" else part
+                for slot, part in enumerate(self._parts[index])
+            ]
+            content = {"role": "model", "parts": parts}
+            candidates.append({"index": index, "content": content, "finishReason": self._reasons.get(index)})
+        return {"candidates": candidates, "promptFeedback": {"blockReason": "OTHER"} if self._blocked else {}}
+
+
+def _call(path: Path, call: Json) -> OutputCall:
+    arguments = UNJUDGED if _is_in_pieces(call) else {} if call.get("args") is None else call["args"]
+    name, call_id = as_text(call.get("name")), as_text(call.get("id"))
+    return OutputCall(
+        path, call_id if call_id not in ("", name) else None, name, arguments, bool(call.get("willContinue"))
+    )
+
+
+def _output(path: Path, candidate: Json) -> Output:
+    texts, has_more, reason = [], False, _reason(candidate)
+    calls: list[OutputCall] = []
+    for slot, part in enumerate(_parts(candidate)):
+        kind, place = reader.data_kind(part), (*path, "content", "parts", slot)
+        if kind == "functionCall":
+            calls.append(_call(place, as_object(field(part, kind))))
+        elif kind in ("executableCode", "toolCall"):
+            calls.append(OutputCall(place, None, None, hosted=True))
+        elif part.get("thought") is not True:
+            texts.append(as_text(part.get("text")))
+            has_more |= kind not in ("", "text")
+    if reason == "MALFORMED_FUNCTION_CALL":  # The call itself is left out.
+        calls.append(OutputCall((*path, "finishReason"), None, None, NotJson("Gemini could not read its own call")))
+    return Output(path, _FINISHES.get(reason, "other"), "".join(texts), calls, has_more)
+
+
+class GeminiReplies(Replies):
+    assembly = _Assembly
+
+    def choices(self, body: Json) -> int:
+        wanted = field(field(body, "generationConfig"), "candidateCount")
+        return min(wanted, _MAX_CANDIDATES) if type(wanted) is int and wanted > 1 else 1
+
+    def is_streamed(self, body: Json, facts: Facts) -> bool:
+        return facts.streams is True
+
+    def forbids_calls(self, view: View) -> bool:
+        return any(choice.forbids for choice in view.choices)
+
+    def argument_schema(self, tool: Tool) -> Any:
+        return openapi.as_json_schema(tool.schema) if tool.schema_key == "parameters" else tool.schema
+
+    def framing(self, content_type: str, *, streamed: bool) -> Framing | None:
+        if streamed and content_type.startswith("application/json"):
+            return JsonArray()
+        return super().framing(content_type, streamed=streamed)
+
+    def framing_of(self, data: bytes) -> Framing | None:
+        return JsonArray() if data.lstrip().startswith(b"[") else super().framing_of(data)
+
+    def outputs(self, reply: Json) -> list[Output]:
+        outputs = [_output(("candidates", index), candidate) for index, candidate in _candidates(reply).items()]
+        return outputs or ([Output(("promptFeedback",), "other")] if _is_blocked(reply) else [])
+
+    def entries(self, reply: Json) -> list[Json]:
+        parts = _parts(_candidates(reply).get(0, {}))
+        if not parts or any(_is_in_pieces(as_object(field(part, "functionCall"))) for part in parts):
+            return []
+        return [{"role": "model", "parts": parts}]
+
+    def error_body(self, error: Json, request_id: str) -> Json:
+        """`code` is the HTTP status here, so ours goes where Google names a reason."""
+        code, status = _STATUSES.get(error["type"], (400, "INVALID_ARGUMENT"))
+        reason = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": error["code"], "domain": "turngate"}
+        return {"error": {**error, "code": code, "status": status, "details": [reason]}}

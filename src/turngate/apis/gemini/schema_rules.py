@@ -1,0 +1,109 @@
+"""Provider rules on a function's `parameters`, which Gemini reads as a part of OpenAPI and not as JSON Schema."""
+
+from collections.abc import Iterator, Sequence
+
+from turngate.apis.gemini import openapi
+from turngate.apis.gemini.examples import declaring
+from turngate.model.decoding import as_list, as_object
+from turngate.model.draft import Draft
+from turngate.model.examples import SCHEMA
+from turngate.model.findings import Fault, Json, Path
+from turngate.model.fixes import removes, writes
+from turngate.model.rule import Change, Context, Topic, rule
+from turngate.model.schemas import tool_nodes
+from turngate.model.text import kind_of, quote
+from turngate.model.view import View
+
+_FORMATS = ("enum", "date-time")
+
+
+def _nodes(view: View) -> Iterator[tuple[Path, Path, Json]]:
+    """Each node under a `parameters`, behind the place of that."""
+    return ((schema.path, path, node) for schema, path, node in tool_nodes(view) if schema.path[-1] == "parameters")
+
+
+def _outside(path: Path, node: Json, refused: Sequence[str]) -> Iterator[Fault]:
+    kind = openapi.type_of(node)
+    for key, value in node.items():
+        if key not in openapi.KEYWORDS and value is not None:
+            yield Fault((*path, key), f"parameters has no keyword {quote(key)}.", mild=key not in refused)
+    if len(as_list(node.get("type"))) > 1:
+        yield Fault((*path, "type"), "in parameters, a type cannot be a list.")
+    if kind == "array" and node.get("items") is None:
+        yield Fault(path, "in parameters, an array needs items.", mild=True)
+    if (values := as_list(node.get("enum"))) and (
+        any(type(value) is not str for value in values) or (kind != "string" and node.get("format") != "enum")
+    ):
+        yield Fault((*path, "enum"), "in parameters, an enum needs the type string, and strings.", mild=True)
+    if kind == "string" and node.get("format") not in (None, "", *_FORMATS):
+        yield Fault(
+            (*path, "format"), "in parameters, some models take only the formats enum and date-time.", mild=True
+        )
+
+
+@rule(
+    Topic.SCHEMAS,
+    needs="tools",
+    explanation="`parameters` holds JSON Schema that is outside Gemini's part of OpenAPI: a list of types, or a "
+    "keyword such as `$schema` or `const`. Other unknown keywords, an array without `items`, an enum that is not "
+    "of strings and a string's `format` are warnings.",
+    remedy="Send the schema as parametersJsonSchema.",
+    bad=declaring({"type": "object", "properties": {"city": {"type": ["string", "null"]}}}),
+    good=declaring({"type": "object", "properties": {"city": {"type": "string", "nullable": True}}}),
+    evidence="`Schema` in the types of the google-genai SDK 3.12, and quoted errors in public reports.",
+    errors=(
+        "Unknown name ... function_declarations ... parameters",
+        "function_declarations ... parameters ... items: missing field",
+        "function_declarations ... parameters ... enum",
+        "only allowed for STRING type",
+        "only enum and date-time are supported",
+        "didn't specify the schema type field",
+    ),
+)
+def parameters_outside_openapi(view: View, context: Context, *, refused: Sequence[str] = ()) -> Iterator[Fault]:
+    for root, path, node in _nodes(view):
+        yield from (fault._replace(detail=root) for fault in _outside(path, node, refused))
+
+
+@parameters_outside_openapi.fix_all("Moves the schema to `parametersJsonSchema`, where all of JSON Schema may stand.")
+def _move_to_json_schema(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    for root in filter(draft.may_touch, dict.fromkeys(fault.detail for fault in faults)):
+        draft.remove(root)
+        draft.remove((*root[:-1], "parameters_json_schema"))  # It can only be null.
+        draft.set((*root[:-1], "parametersJsonSchema"), openapi.as_json_schema(draft.at(root)))
+        yield root, "moved this schema to parametersJsonSchema."
+
+
+@rule(
+    Topic.SCHEMAS,
+    needs="tools",
+    explanation="In `parameters`, a property is not a schema, or `required` names one that is not defined; or "
+    "`parametersJsonSchema` stands beside it.",
+    remedy="Correct the schema.",
+    bad=declaring({**SCHEMA, "properties": {"city": "string"}}),
+    good=declaring(),
+    evidence="Quoted errors in public reports.",
+    errors=(
+        "property is not defined",
+        "requires unspecified property",
+        "Invalid value at ... function_declarations ... parameters.properties",
+        "parameters_json_schema must not be set when parameters is set",
+    ),
+    fixes=[writes("`required` without the undefined names"), removes("the entry", lossy=True)],
+)
+def parameters_malformed(view: View, context: Context) -> Iterator[Fault]:
+    for tool in view.tools:
+        if tool.schema_key not in (None, "parameters") and tool.spec.get("parameters") is not None:
+            yield Fault(
+                (*tool.path, "parameters"), "this function also has parametersJsonSchema, and may have only one."
+            )
+    for _, path, node in _nodes(view):
+        properties, required = as_object(node.get("properties")), as_list(node.get("required"))
+        for name, child in properties.items():
+            if type(child) is not dict and child is not None:
+                yield Fault((*path, "properties", name), f"this property is {kind_of(child)}, not a schema.")
+        defined = [name for name in required if type(name) is str and name in properties]
+        if defined != required:
+            yield Fault(
+                (*path, "required"), "required names a property that is not defined.", mild=True, detail=defined
+            )

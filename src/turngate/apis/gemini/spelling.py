@@ -1,0 +1,45 @@
+"""Google reads its JSON as Protocol Buffers do: a key in camelCase or in snake_case, and null as no value at all."""
+
+import functools
+import re
+from typing import Any
+
+from turngate.model.decoding import as_object
+from turngate.model.findings import Json, Path
+
+_CAPITAL = re.compile("[A-Z]")
+_AFTER_UNDERSCORE = re.compile("_([a-z])")
+
+
+@functools.cache
+def snake(name: str) -> str:
+    """Only for our own names and the operator's, since it remembers them."""
+    return _CAPITAL.sub(lambda capital: f"_{capital[0].lower()}", name)
+
+
+def camel(name: str) -> str:
+    return _AFTER_UNDERSCORE.sub(lambda letter: letter[1].upper(), name)
+
+
+def both(*names: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(spelling for name in names for spelling in (name, snake(name))))
+
+
+def key_in(holder: Json, name: str) -> str:
+    """The spelling that `holder` uses, or else camelCase."""
+    return snake(name) if holder.get(name) is None and snake(name) in holder else name
+
+
+def field(holder: object, name: str) -> Any:
+    fields = as_object(holder)
+    value = fields.get(name)
+    return fields.get(snake(name)) if value is None else value
+
+
+def path_in(holder: Json, *names: str) -> Path:
+    """The way down through these fields, as it is spelt."""
+    path = []
+    for name in names:
+        path.append(key_in(holder, name))
+        holder = as_object(holder.get(path[-1]))
+    return tuple(path)
