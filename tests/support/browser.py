@@ -7,9 +7,15 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFO
 
 
 @contextlib.contextmanager
-def opened_page(**options):
+def opened_browser():
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET) as browser,
     ):
+        yield browser
+
+
+@contextlib.contextmanager
+def opened_page(**options):
+    with opened_browser() as browser:
         yield browser.new_page(**options)

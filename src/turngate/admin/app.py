@@ -2,20 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 
-from turngate import __version__
-from turngate.admin import playground, record_routes, session_routes
+from turngate.admin import playground_routes, record_routes, session_routes
 from turngate.admin.access import AdminAccess
-from turngate.admin.replies import RawBody, json_reply
-from turngate.engine.check import Checker
+from turngate.admin.configured import Configured as Configured
+from turngate.admin.replies import json_reply
 from turngate.model.findings import RequestRejected
-from turngate.providers import PROVIDERS
 from turngate.runtime.asgi import App
-from turngate.settings import ApiName, Settings
+from turngate.settings import Settings
 from turngate.settings.upstreams import Upstream
 from turngate.store.database import StoreError
 from turngate.store.pool import Pool
@@ -23,14 +20,6 @@ from turngate.store.sessions import AmbiguousSession, NoSuchSession
 from turngate.telemetry.metrics import Metrics
 
 _STATUSES = {NoSuchSession: 404, AmbiguousSession: 409, RequestRejected: 400, StoreError: 503}
-
-
-class Configured(NamedTuple):
-    """What a reload can change."""
-
-    settings: Settings
-    upstreams: Mapping[str, Upstream]
-    base_urls: Mapping[str, str]
 
 
 def create(
@@ -63,23 +52,9 @@ def application(
 
     @app.get("/api/status")
     async def status_of_proxy() -> Response:
-        settings, upstreams, base_urls = current()
-        described = [
-            {"name": name, "base_url": base_urls[name], "mode": upstream.mode, "profile": upstream.checker.profile}
-            for name, upstream in upstreams.items()
-        ]
-        features = {"store": pool is not None, "sessions": settings.sessions, "capture": settings.capture}
-        return json_reply({"version": __version__, "upstreams": described, "profiles": list(PROVIDERS), **features})
+        return json_reply({**current().described(), "store": pool is not None, "ready": is_ready()})
 
-    @app.post("/api/check")
-    def check(body: RawBody, api: ApiName | None = None, profile: str = "generic") -> Response:
-        settings = current().settings
-        try:
-            checker = Checker(profile, rules=settings.rules)
-        except ValueError as error:
-            raise HTTPException(400, str(error)) from None
-        return json_reply(playground.examine(body, api, checker, settings.repair_unanswered))
-
+    app.include_router(playground_routes.router(current))
     app.include_router(record_routes.router(pool))
     app.include_router(session_routes.router(pool))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))

@@ -1,44 +1,112 @@
-"""A transcript as the rows of a conversation, the same for all three APIs. Unlike an outline, it holds the text."""
+"""A transcript as the rows of a conversation, the same for every API. Unlike an outline, it holds the text."""
 
+import re
+from collections.abc import Iterable, Iterator
+
+from turngate import apis
 from turngate.engine.outline import steps_at
-from turngate.model.decoding import as_list, as_object, as_text, encode
+from turngate.model.decoding import as_list, as_text, encode
 from turngate.model.findings import Json
+from turngate.model.speech import Outcome, Piece, Speech
 from turngate.model.view import CALL, RESULT, WHOLE, Step, View
 
 _MAX_TEXT = 20_000
-
-
-def _text(value: object) -> str:
-    parts = (
-        as_text(as_object(part).get("text")) or f"[{as_text(as_object(part).get('type'))}]" for part in as_list(value)
-    )
-    text = "\n".join(parts) if type(value) is list else as_text(value) or ("" if not value else encode(value).decode())
-    return text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "..."
-
-
-def _tool_row(step: Step) -> Json:
-    if step.kind == CALL:
-        return {"kind": "call", "index": step.index, "id": step.id, "name": step.name, "text": _text(step.arguments)}
-    result = step.raw.get("content", step.raw.get("output"))
-    return {"kind": "result", "index": step.index, "id": step.id, "text": _text(result)}
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{1000,}={0,2}")
+_HELD = "The provider holds part of this conversation, so what stands here is not all of it."
 
 
 def rows(view: View) -> list[Json]:
-    """A message that says nothing, such as one that only carries calls, gets no row of its own."""
-    steps = steps_at(view, range(len(view.items)))
-    made: list[Json] = []
-    if opening := _text(view.body.get("system") or view.body.get("instructions")):
-        made.append({"kind": "message", "index": None, "role": "system", "text": opening})
-    for index, item in enumerate(view.items):
-        own, content = steps[index], item.get("content")
-        taken = {id(step.raw) for step in own}
-        if type(content) is list:
-            hidden = ("thinking", "redacted_thinking")
-            content = [part for part in content if id(part) not in taken and as_object(part).get("type") not in hidden]
-        is_result = any(step.kind == RESULT and step.slot == WHOLE for step in own)
-        text = "" if is_result or not item.get("role") else _text(content or item.get("refusal"))
-        made += [_tool_row(step) for step in own if step.kind == RESULT and item.get("role") != "assistant"]
-        if text.strip():
-            made.append({"kind": "message", "index": index, "role": as_text(item["role"]), "text": text})
-        made += [_tool_row(step) for step in own if step.kind == CALL or item.get("role") == "assistant"]
+    """In the order in which things were said. Whatever says nothing, such as an empty part, gets no row."""
+    view = apis.read(view.api.listed(view.body), view.api.name)
+    speech, steps = view.api.speech, steps_at(view, range(len(view.items)))
+    made: list[Json] = [{"kind": "note", "index": None, "text": _HELD}] if view.server_state else []
+    made += _said(speech, _pieces(speech, speech.instructions(view.body)), None, "system")
+    for index, entry in enumerate(view.items):
+        made += _entry_rows(view, index, entry, steps[index])
     return made
+
+
+def _entry_rows(view: View, index: int, entry: Json, steps: list[Step]) -> Iterator[Json]:
+    api, speech = view.api, view.api.speech
+    role = "assistant" if api.is_assistants(entry) else api.role(entry) or "user"
+    is_step = any(step.slot == WHOLE and (step.kind == RESULT or "role" not in entry) for step in steps)
+    in_content = {step.slot: step for step in steps if step.slot != WHOLE and api.slot_key == api.content_key}
+    if not is_step:
+        content, waiting = entry.get(api.content_key), list(speech.beside_content(entry))
+        for slot, part in enumerate(as_list(content) or [content]):
+            if slot in in_content:
+                yield from _said(speech, waiting, index, role)
+                yield from _tool_rows(speech, in_content[slot])
+                waiting = []
+            else:
+                waiting += _pieces(speech, [part])
+        yield from _said(speech, waiting, index, role)
+    for step in steps:
+        if step.slot not in in_content:
+            yield from _tool_rows(speech, step)
+
+
+def _pieces(speech: Speech, content: object) -> Iterator[Piece]:
+    for part in content if type(content) is list else [content]:
+        if piece := speech.of_part(part) if type(part) is dict else Piece("text", part):
+            yield piece
+
+
+def _said(speech: Speech, pieces: Iterable[Piece], index: int | None, role: str) -> list[Json]:
+    """Neighbouring parts of one kind share a row, since a citation cuts a sentence into several."""
+    runs: list[tuple[str, list[str]]] = []
+    for piece in pieces:
+        kind, text = "text" if piece.kind == "attachment" else piece.kind, _piece_text(speech, piece)
+        if not text:
+            continue
+        if not runs or runs[-1][0] != kind:
+            runs.append((kind, []))
+        runs[-1][1].append(text)
+    made = []
+    for sort, texts in runs:
+        row: Json = {"kind": "reasoning" if sort == "reasoning" else "message", "index": index, "role": role}
+        if (text := _joined(texts)).strip():
+            made.append({**row, "text": _cut(text), **({"refusal": True} if sort == "refusal" else {})})
+    return made
+
+
+def _joined(texts: list[str]) -> str:
+    joined = [texts[0]]
+    for text in texts[1:]:
+        runs_on = joined[-1][-1].isspace() or text[0].isspace() or text[0] in ".,;:"
+        joined.append(text if runs_on else f"\n{text}")
+    return "".join(joined)
+
+
+def _piece_text(speech: Speech, piece: Piece) -> str:
+    return f"[{as_text(piece.value)}]" if piece.kind == "attachment" else _text(speech, piece.value)
+
+
+def _text(speech: Speech, value: object) -> str:
+    if type(value) is list:
+        return "\n".join(filter(None, (_piece_text(speech, piece) for piece in _pieces(speech, value))))
+    return _plain(value)
+
+
+def _plain(value: object) -> str:
+    return "" if value is None else value if type(value) is str else encode(value).decode()
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _MAX_TEXT else f"{text[:_MAX_TEXT]}... ({len(text) - _MAX_TEXT:,} more characters)"
+
+
+def _tool_text(text: str) -> str:
+    return _cut(_BASE64.sub(lambda found: f"[{len(found[0]):,} encoded characters]", text))
+
+
+def _tool_rows(speech: Speech, step: Step) -> Iterator[Json]:
+    place = {"index": step.index, "id": step.id}
+    outcome: Outcome | None
+    if step.kind == CALL:
+        yield {"kind": "call", **place, "name": step.name, "text": _tool_text(_plain(speech.arguments(step)))}
+        outcome = speech.own_outcome(step)
+    else:
+        outcome = speech.outcome(step)
+    if outcome is not None:
+        yield {"kind": "result", **place, "text": _tool_text(_text(speech, outcome.value)), "error": outcome.failed}

@@ -1,78 +1,127 @@
-"""Checks a pasted request and previews its repair. Nothing is forwarded, logged or stored."""
+"""The proxy's own verdict on a pasted request, and a preview of its repair. Nothing is forwarded, logged or stored."""
 
 from dataclasses import asdict
+from typing import NamedTuple
 
-from turngate.apis import DEFAULT_API, as_request
+from turngate import apis
+from turngate.admin import changes, composer
 from turngate.engine import outline
-from turngate.engine.check import Checked, Checker
-from turngate.engine.repair import Options, repair
+from turngate.engine.check import Checked
+from turngate.engine.decide import Decision, Job, decide
 from turngate.formats import forms
 from turngate.model.decoding import Unreadable, decode, encode
 from turngate.model.findings import Api, Json, Report, finding_json
-from turngate.model.rule import Unanswered
+from turngate.model.route import NO_FACTS, Facts
 from turngate.model.text import inert
+from turngate.model.view import View
 from turngate.rules import RULES
 
 _WHOLE_UP_TO = 60  # Entries. A longer transcript is shown around its faults.
 
 
-def _shape(checked: Checked) -> Json:
-    view = checked.view
-    length = len(view.items) if view else 0
-    if view is not None and length <= _WHOLE_UP_TO:
-        return {"shape": outline.entries(view, range(length)), "transcript_length": length}
-    return {"shape": outline.shape(view, checked.report.findings), "transcript_length": length}
+class Pasted(NamedTuple):
+    """The request that a text holds."""
+
+    data: bytes
+    api: Api
+    facts: Facts = NO_FACTS
+    guessed: bool = False  # Nobody said which API it is for.
+    not_read: str | None = None  # Why it holds none that can be checked.
 
 
-def examine(data: bytes, api: Api | None, checker: Checker, unanswered: Unanswered) -> Json:
+def read(data: bytes, api: Api | None) -> Pasted:
     try:
-        document = decode(data, exact=True)
-    except Unreadable as error:
+        value = decode(data, exact=True).value
+    except Unreadable:
         form = forms.foreign_text(data)
-        return _not_read(form, api) if form else _verdict(checker.unreadable(str(error), api))
-    if form := forms.foreign_form(document.value):
-        return _not_read(form, api)
-    guessed = api is None
-    if type(document.value) is list:
-        body, api = as_request(document.value, api)
-        document = document._replace(value=body)
-    checked = checker.check_document(document, api)
-    verdict = _verdict(checked)
-    if checked.view is not None and (unread := forms.unread_protocols(checked.view.body, checked.api)):
-        own, names = forms.titles(checked.api), forms.titles(*unread)
-        verdict["unread"] = f"This was read as {own}, so its calls and results in {names} form were not checked."
-        verdict["ok"] = checked.report.ok and not guessed
-    if checked.pairing is not None:
-        waiting = [*checked.pairing.unanswered, *checked.pairing.pending][:_WHOLE_UP_TO]
-        verdict["open_calls"] = [{"id": call.id, "name": inert(call.name), "index": call.index} for call in waiting]
-    repaired = repair(checker, document, checked, Options(unanswered))
-    if repaired.edits:
-        mended = encode(repaired.body)
-        verdict["repair"] = {
-            "edits": list(map(asdict, repaired.edits)),
-            "body": mended.decode(),  # As text: a browser's JSON.parse would round big numbers.
-            **_shape(checker.check(mended, checked.api)),
-        }
+        return Pasted(data, api or apis.DEFAULT_API.name, not_read=form and f"This {forms.not_read(form)}.")
+    if form := forms.foreign_form(value):
+        return Pasted(data, api or apis.DEFAULT_API.name, not_read=f"This {forms.not_read(form)}.")
+    if type(value) is list:
+        body, chosen = apis.as_request(value, api)
+        return Pasted(encode(body), chosen, guessed=api is None)
+    return Pasted(data, api or apis.detect(value if isinstance(value, dict) else {}), guessed=api is None)
+
+
+def examine(pasted: Pasted, job: Job) -> Json:
+    """`job` is the one that the proxy would make of the request."""
+    if pasted.not_read:
+        verdict = _verdict(job, Decision(None, Report()), None)
+        return {**verdict, "ok": False, "is_read": False, "unread": pasted.not_read}
+    decision = decide(job)
+    checked = _checked(job, job.data)
+    verdict = _verdict(job, decision, checked.view)
+    if checked.view is None:
+        return verdict
+    document = decode(job.data, job.checker.max_depth, exact=True)
+    own = apis.read(document.value, job.api)  # Before any projection.
+    waiting = composer.open_calls(own)[:_WHOLE_UP_TO]
+    verdict["open_calls"] = [{"id": call.id, "name": inert(call.name), "index": call.index} for call in waiting]
+    verdict["editable"] = not document.repeated_keys
+    if unread := forms.unread_protocols(own.body, job.api):
+        names = forms.titles(*unread)
+        verdict["unread"] = (
+            f"This was read as {forms.titles(job.api)}, so its calls and results in {names} form were not checked."
+        )
+        verdict["ok"] = verdict["ok"] and not pasted.guessed
+    if decision.event != "repaired" and decision.body is not None:
+        verdict["sent"] = _rewritten(job, own.body, decision.body)
+    verdict["repair"] = _repair(job, own.body, decision)
     return verdict
 
 
-def _not_read(form: str, api: Api | None) -> Json:
-    return {
-        **_verdict(Checked(Report(), api or DEFAULT_API.name)),
-        "ok": False,
-        "unread": f"This {forms.not_read(form)}.",
-    }
+def _checked(job: Job, data: bytes) -> Checked:
+    try:
+        return job.checker.check_document(decode(data, job.checker.max_depth), job.api, job.facts)
+    except Unreadable:
+        return Checked(Report(), job.api)
 
 
-def _verdict(checked: Checked) -> Json:
-    findings = checked.report.findings
+def _shape(view: View | None, report: Report) -> Json:
+    length = len(view.items) if view else 0
+    if view is not None and length <= _WHOLE_UP_TO:
+        return {"shape": outline.entries(view, range(length)), "transcript_length": length}
+    return {"shape": outline.shape(view, report.findings), "transcript_length": length}
+
+
+def _verdict(job: Job, decision: Decision, view: View | None) -> Json:
+    findings = decision.report.findings
     return {
-        "ok": checked.report.ok,
-        "api": checked.api,
+        "ok": decision.report.ok,
+        "event": decision.event,
+        "api": job.api,
+        "mode": job.mode,
+        "profile": decision.profile or job.checker.profile,
+        "history": job.checker.history,
         "findings": list(map(finding_json, findings)),
         "explanations": {finding.rule: RULES[finding.rule].explanation for finding in findings},
         "open_calls": [],
+        "is_read": True,
+        "editable": False,
         "repair": None,
+        "sent": None,
         "unread": None,
-        **_shape(checked),
+        **_shape(view, decision.report),
     }
+
+
+def _repair(job: Job, body: Json, decision: Decision) -> Json | None:
+    """What the mildest mode that can mend it would send. The operator's `extra_body` is no part of a repair."""
+    if not decision.broken and decision.event != "repaired":
+        return None
+    for mode in (job.mode,) if decision.event == "repaired" else ("repair", "rescue"):
+        mended = decide(job._replace(mode=mode, extra_body=None))
+        if mended.edits and mended.body is not None:
+            checked = _checked(job, mended.body)
+            return {
+                "edits": list(map(asdict, mended.edits)),
+                "body": mended.body.decode(),  # As text: a browser's JSON.parse would round big numbers.
+                **_rewritten(job, body, mended.body),
+                **_shape(checked.view, checked.report),
+            }
+    return None
+
+
+def _rewritten(job: Job, body: Json, data: bytes) -> Json:
+    text = changes.indented(decode(data, job.checker.max_depth, exact=True).value)
+    return {"text": text, "changes": changes.difference(changes.indented(body), text)}

@@ -1,0 +1,89 @@
+"""Writes the playground's samples, and adds entries to a request, in whatever form its API has for them."""
+
+import functools
+import itertools
+from collections.abc import Iterable
+from typing import Literal
+
+from turngate import apis
+from turngate.engine.check import Checker
+from turngate.model.answers import Answer, Author, MadeCall
+from turngate.model.decoding import as_list, encode
+from turngate.model.findings import Api, Json
+from turngate.model.pairing import pair
+from turngate.model.view import CALL, RESULT, WHOLE, Step, View
+from turngate.rules import RULES
+
+Addition = Literal["user", "assistant", "call", "result"]
+_TOOL = "get_weather"
+
+
+class CannotAdd(ValueError):
+    pass
+
+
+def add(body: Json, api: Api, what: Addition) -> Json:
+    view = apis.read(apis.APIS[api].listed(body), api)
+    if type(view.body.get(view.key, [])) is not list:
+        raise CannotAdd(f"`{view.key}` must be a list before anything can be added to it.")
+    if what == "call":
+        return _appended(view, _call(view), CALL)
+    if what == "result":
+        return _appended(view, _result(view), RESULT)
+    return _appended(view, [view.api.message(what, "And tomorrow?" if what == "user" else "It is raining.")])
+
+
+def open_calls(view: View) -> list[Step]:
+    pairing = pair(view, adjoin=view.api.results_adjoin)
+    return sorted((*pairing.unanswered, *pairing.pending), key=lambda call: (call.index, call.slot))
+
+
+def _call(view: View) -> list[Json]:
+    """As the strict provider would make it."""
+    written = encode(view.body).decode()
+    ids = (f"{view.api.writer.call_id_prefix}{number}" for number in itertools.count(1))
+    call_id = next(one for one in ids if f'"{one}"' not in written)
+    answer = Answer("", [MadeCall(call_id, _TOOL, '{"city": "Oslo"}', custom=False, namespace=None)])
+    author = Author(0, lambda prefix: prefix + call_id, {})
+    entries = view.api.replies.entries(view.api.writer.whole(view, [answer], author))
+    return [{key: value for key, value in entry.items() if key not in ("id", "status")} for entry in entries]
+
+
+def _result(view: View) -> list[Json]:
+    """For the first open call of the last turn that has one."""
+    waiting = open_calls(view)
+    call = next((call for call in waiting if call.turn == waiting[-1].turn), None)
+    result = view.api.new_result(call, "rain") if call else None
+    if result is None:
+        raise CannotAdd("there is no open call that a plain result can answer.")
+    return view.api.entries_of_results([result])
+
+
+def _appended(view: View, entries: list[Json], kind: int | None = None) -> Json:
+    """Calls that are made together share an entry where the API lists them in one, and so do their results."""
+    transcript, key = as_list(view.body.get(view.key)), view.api.slot_key
+    last = [step for step in view.steps if step.index == len(transcript) - 1 and step.slot != WHOLE]
+    if last and last[-1].kind == kind:
+        joined = {**transcript[-1], key: [*transcript[-1][key], *entries[0][key]]}
+        return {**view.body, view.key: [*transcript[:-1], joined]}
+    return {**view.body, view.key: [*transcript, *entries]}
+
+
+def _composed(body: Json, api: Api, additions: Iterable[Addition]) -> Json:
+    return functools.reduce(lambda so_far, what: add(so_far, api, what), additions, body)
+
+
+def blank(api: Api) -> Json:
+    """One question, with the fields of the smallest valid example that a rule has for this API."""
+    wire = apis.APIS[api]
+    examples = [rule.good.body for rule in RULES.values() if rule.good.api == api and isinstance(rule.good.body, dict)]
+    smallest = min((body for body in examples if wire.transcript_key in body), key=len, default={})
+    return {**smallest, wire.transcript_key: [wire.message("user", "Is it raining in Oslo?")]}
+
+
+def broken(api: Api) -> Json:
+    """The user speaks while a tool runs. Where the API allows that, the result never comes."""
+    body = {**blank(api), "tools": [apis.APIS[api].declaration(_TOOL, "The weather in a city.")]}
+    unanswered = _composed(body, api, ("call", "user"))
+    interrupted = add(unanswered, api, "result")
+    return unanswered if Checker().check(encode(interrupted), api).report.ok else interrupted

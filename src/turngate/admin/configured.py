@@ -1,0 +1,42 @@
+"""The settings in force, and what the page may know of them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from turngate import __version__
+from turngate.apis import APIS
+from turngate.model.findings import Json
+from turngate.providers import PROVIDERS
+from turngate.settings import Settings, choices
+from turngate.settings.upstreams import Upstream
+from turngate.telemetry.record import fingerprint
+
+_HOLDING_URLS: Json = {"upstream": True, "store": True, "forward_proxy": True, "upstreams": {"__all__": {"url"}}}
+
+
+class Configured(NamedTuple):
+    """What a reload can change."""
+
+    settings: Settings
+    upstreams: Mapping[str, Upstream]
+    base_urls: Mapping[str, str]
+
+    def described(self) -> Json:
+        settings = self.settings
+        upstreams = [
+            {"name": name, "base_url": self.base_urls[name], "mode": one.mode, "profile": one.checker.profile}
+            for name, one in self.upstreams.items()
+        ]
+        return {
+            "version": __version__,
+            # It changes with the settings. A URL may hold a password, which not even a digest should let out.
+            "revision": fingerprint(settings.model_dump_json(exclude=_HOLDING_URLS), repr(upstreams)),
+            "upstreams": upstreams,
+            "apis": [
+                {"name": api.name, "title": api.title, "transcript_key": api.transcript_key} for api in APIS.values()
+            ],
+            "modes": choices("mode"),
+            "profiles": list(PROVIDERS),
+            "sessions": settings.sessions,
+            "capture": settings.capture,
+        }

@@ -1,0 +1,72 @@
+"""The API behind the playground."""
+
+from collections.abc import Callable
+
+from fastapi import APIRouter, HTTPException, Response
+
+from turngate.admin import changes, composer, playground
+from turngate.admin.configured import Configured
+from turngate.admin.replies import RawBody, json_reply
+from turngate.apis import APIS
+from turngate.engine.check import Checker
+from turngate.engine.decide import Job
+from turngate.model.decoding import Unreadable, decode
+from turngate.model.text import unknown
+from turngate.providers import GENERIC
+from turngate.settings import ApiName, Mode
+
+
+def router(current: Callable[[], Configured]) -> APIRouter:
+    routes = APIRouter(prefix="/api")
+
+    @routes.post("/check")
+    def check(
+        body: RawBody,
+        api: ApiName | None = None,
+        upstream: str | None = None,
+        mode: Mode | None = None,
+        profile: str | None = None,
+        model: str | None = None,
+    ) -> Response:
+        """Without an `upstream`, only the profile and the operator's `[rules]` apply."""
+        settings, upstreams, _ = current()
+        if upstream is not None and upstream not in upstreams:
+            raise HTTPException(400, unknown("upstream", upstream, upstreams))
+        chosen = None if upstream is None else upstreams[upstream]
+        checker = chosen.checker if chosen else Checker(GENERIC, rules=settings.rules)
+        pasted = playground.read(body, api)
+        job = Job(
+            _with_profile(checker, profile) if profile else checker,
+            mode or (chosen.mode if chosen else "enforce"),
+            pasted.api,
+            pasted.data,
+            pasted.facts._replace(model=model) if model else pasted.facts,
+            extra_body=chosen.extra_body.get(pasted.api) if chosen else None,
+            unanswered=settings.repair_unanswered,
+        )
+        return json_reply(playground.examine(pasted, job))
+
+    @routes.post("/compose")
+    def compose(body: RawBody, api: ApiName, add: composer.Addition) -> Response:
+        try:
+            document = decode(playground.read(body, api).data, exact=True)
+            if type(document.value) is not dict or document.repeated_keys:
+                raise composer.CannotAdd("the body must be a JSON object in which no key is written twice.")
+            return json_reply({"text": changes.indented(composer.add(document.value, api, add))})
+        except (Unreadable, composer.CannotAdd) as error:
+            raise HTTPException(400, str(error)) from None
+
+    @routes.get("/samples")
+    def samples() -> Response:
+        makers = {"blank": composer.blank, "broken": composer.broken}
+        return json_reply({api: {kind: changes.indented(make(api)) for kind, make in makers.items()} for api in APIS})
+
+    return routes
+
+
+def _with_profile(checker: Checker, profile: str) -> Checker:
+    """The profile that was asked for holds for every model."""
+    try:
+        return Checker(profile, checker.history, checker.overrides, checker.policy, checker.max_depth)
+    except ValueError as error:
+        raise HTTPException(400, str(error)) from None

@@ -1,0 +1,147 @@
+"""The playground's API gives the verdict that the proxy gives."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import turngate
+from tests.support.bodies import BAD, GOOD, request
+from tests.support.processes import Served
+from turngate import apis
+from turngate.admin import changes, composer
+from turngate.model.decoding import decode
+
+CONFIG = """
+upstream = "mock"
+[upstreams.watched]
+url = "mock"
+mode = "observe"
+[upstreams.mended]
+url = "mock"
+mode = "repair"
+[upstreams.public]
+url = "mock"
+history = "public"
+[upstreams.projected]
+url = "mock"
+history = "projected"
+[upstreams.bounded]
+url = "mock"
+mode = "observe"
+policy = { models = ["other"] }
+"""
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    config = tmp_path_factory.mktemp("playground") / "turngate.toml"
+    config.write_text(CONFIG)
+    with Served("--config", config) as served:
+        yield served
+
+
+def post(served, route, body, **params):
+    content = body if isinstance(body, str) else json.dumps(body)
+    return served.http.post(f"{served.admin}/api/{route}", content=content, params=params)
+
+
+def check(served, body, **params):
+    return post(served, "check", body, **params).raise_for_status().json()
+
+
+@pytest.mark.parametrize(
+    ("upstream", "body", "event"),
+    [
+        ("watched", BAD, "would_reject"),
+        ("mended", request("chat", "u c:a u r:a"), "repaired"),
+        ("public", GOOD, "rejected"),
+        ("bounded", GOOD, "rejected"),
+    ],
+)
+def test_the_verdict_is_the_proxys_own(served, upstream, body, event):
+    verdict = check(served, body, upstream=upstream)
+    record = served.event(event, served.post(body, path=f"/u/{upstream}/v1/chat/completions"))
+    assert (verdict["event"], verdict["findings"]) == (event, record["findings"])
+
+
+def test_a_mode_or_a_profile_can_be_tried(served):
+    assert check(served, BAD, upstream="watched", mode="enforce")["event"] == "rejected"
+    verdict = check(served, GOOD, upstream="public", profile="mistral")
+    assert (verdict["profile"], verdict["history"]) == ("mistral", "public")
+
+
+def test_a_projection_shows_what_would_be_sent(served):
+    verdict = check(served, request("chat", "u c:a r:a a u"), upstream="projected")
+    assert (verdict["event"], "tool_calls" in verdict["sent"]["text"]) == (None, False)
+
+
+@pytest.mark.parametrize("name", ["upstream", "profile"])
+def test_an_unknown_name_is_refused(served, name):
+    reply = post(served, "check", GOOD, **{name: "nowhere"})
+    assert (reply.status_code, "nowhere" in reply.json()["detail"]) == (400, True)
+
+
+def test_the_repair_shows_its_lines_and_keeps_numbers(served):
+    text = json.dumps(request("chat", "u c:a"))[:-1] + ', "seed": 1.10000000000000000000001}'
+    repair = check(served, text)["repair"]
+    assert "1.10000000000000000000001" in repair["text"]
+    assert ("+", '"tool_call_id": "a",') in [(line["sign"], line["text"].strip()) for line in repair["changes"]]
+    assert check(served, repair["text"])["event"] is None
+
+
+@pytest.mark.parametrize("api", apis.APIS)
+def test_each_api_has_a_broken_sample_and_a_valid_one(served, api):
+    samples = served.http.get(f"{served.admin}/api/samples").json()[api]
+    broken = check(served, samples["broken"], api=api)
+    assert (broken["event"], bool(broken["repair"])) == ("rejected", True)
+    assert check(served, samples["blank"], api=api)["event"] is None
+
+
+@pytest.mark.parametrize("api", apis.APIS)
+def test_two_composed_calls_are_one_turn(api):
+    body = composer.blank(api)
+    for what in ("call", "call", "result", "result", "assistant", "user"):
+        body = composer.add(body, api, what)
+    view = apis.read(body, api)
+    assert turngate.check(body, api=api).findings == []
+    assert len({call.id for call in view.calls}) == 2
+    assert len({call.turn for call in view.calls}) == 1
+    assert view.api.slot_key != "tool_calls" or len({call.index for call in view.calls}) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "add", "cause"),
+    [
+        ("{", "user", "JSON"),
+        ('{"messages": 5}', "user", "must be a list"),
+        ('{"messages": [], "messages": []}', "user", "written twice"),
+        ('{"messages": []}', "result", "no open call"),
+    ],
+)
+def test_what_cannot_be_composed_says_why(served, text, add, cause):
+    reply = post(served, "compose", text, api="chat", add=add)
+    assert (reply.status_code, cause in reply.json()["detail"]) == (400, True)
+
+
+_TEXT = st.text('a"\\[]{},: \né', max_size=6)
+_VALUES = st.recursive(
+    st.none() | st.integers() | _TEXT,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_TEXT, inner, max_size=3),
+)
+
+
+@settings(max_examples=60)
+@given(_VALUES)
+def test_indenting_agrees_with_the_standard_library(value):
+    assert changes.indented(decode(json.dumps(value).encode(), exact=True).value) == json.dumps(
+        value, indent=2, ensure_ascii=False
+    )
+
+
+def test_a_change_in_a_long_body_is_found_and_none_is_made_up():
+    before = [f"line {number}" for number in range(20_000)]
+    after = [*before[:9000], "new", *before[9000:]]
+    lines = changes.difference("\n".join(before), "\n".join(after))
+    assert [(line["sign"], line["text"]) for line in lines if line["sign"] in "+-"] == [("+", "new")]
