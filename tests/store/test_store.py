@@ -14,9 +14,10 @@ import pytest
 from tests.support.bodies import BAD, GOOD, request
 from tests.support.processes import eventually, run
 from tests.support.wire import exchange
-from turngate.store import record_table, schema, sessions
+from turngate.store import problems, record_table, retention, schema, sessions
 from turngate.store.database import StoreError
-from turngate.store.record_table import Entry, Filter
+from turngate.store.filters import Filter, Page
+from turngate.store.record_table import Entry
 from turngate.telemetry.record import Record, now, timestamp
 
 START = 1_800_000_000_000
@@ -36,7 +37,7 @@ def database(location):
 def test_problems_filters_and_totals(database):
     other = record(500, fingerprint="two", event="warned", client="b' OR 1=1 --?%s", model=None)
     record_table.insert(database, map(Entry, [*map(record, range(500)), other]))
-    newest, oldest = record_table.problems(database, Filter(), 10)
+    newest, oldest = problems.problems(database, Filter(), Page())
     assert (newest["count"], newest["record"]) == (1, other.as_json())
     assert (oldest["count"], oldest["first"], oldest["last"]) == (500, record(0).timestamp, record(499).timestamp)
     for where, count in [
@@ -49,7 +50,7 @@ def test_problems_filters_and_totals(database):
         assert (
             record_table.summary(database, where)["total"] == len(list(record_table.records(database, where))) == count
         )
-        assert sum(problem["count"] for problem in record_table.problems(database, where, 10)) == count
+        assert sum(problem["in_range"] for problem in problems.problems(database, where, Page())) == count
     spans = record_table.timeline(database, Filter(), START, 300_000, 2)
     assert [(span["refused"], span["passed"]) for span in spans] == [(300, 0), (200, 1)]
 
@@ -63,17 +64,17 @@ def test_problems_come_by_their_last_time_however_many_there_are(database):
         times.setdefault(one.fingerprint, []).append(one.timestamp)
     expected = sorted(((max(own), key, min(own), len(own)) for key, own in times.items()), reverse=True)
     for limit in (20, 5000):
-        found = record_table.problems(database, Filter(), limit)
+        found = problems.problems(database, Filter(), Page(limit))
         assert [(p["last"], p["record"]["fingerprint"], p["first"], p["count"]) for p in found] == expected[:limit]
 
 
 def test_retention_by_age_and_count_takes_captures_along(database):
     record_table.insert(database, [Entry(record(number), b"\x00body") for number in range(300)])
-    assert (record_table.capture(database, "tg_99"), record_table.capture(database, "tg_100")) == (None, b"\x00body")
-    record_table.prune(database, START + 150_000, 1000)
+    assert [record_table.capture(database, f"tg_{n}") for n in (0, 100, 101)] == [b"\x00body", None, b"\x00body"]
+    retention.prune(database, START + 150_000, 1000)
     assert (record_table.summary(database, Filter())["total"], record_table.capture(database, "tg_149")) == (150, None)
-    record_table.prune(database, 0, 2)
-    assert [found["request_id"] for found in record_table.records(database, Filter())] == ["tg_298", "tg_299"]
+    retention.prune(database, 0, 2)
+    assert [found["request_id"] for found in record_table.records(database, Filter())] == ["tg_150", "tg_299"]
     for name in "abc":
         sessions.put(database, sessions.Key("default", "shared", name), GOOD, None, None)
     sessions.prune(database, 0, 2)
@@ -121,7 +122,7 @@ def test_a_version_1_store_opens_whole(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "db")) as old:
         old.executescript(Path(__file__).with_name("store_v1.sql").read_text())
     with contextlib.closing(schema.open_store(str(tmp_path / "db"))) as database:
-        (problem,) = record_table.problems(database, Filter(), 10)
+        (problem,) = problems.problems(database, Filter(), Page())
         assert problem["record"]["rule"] == "interrupted_tool_group"
         assert json.loads(record_table.capture(database, problem["record"]["request_id"])) == BAD
         assert sessions.export(database, sessions.one(database, "s", None, None))[0]["messages"][:3] == GOOD["messages"]
@@ -217,5 +218,5 @@ def test_kill_9_under_load_leaves_a_store_that_opens(serve, location):
     for thread in threads:
         thread.join()
     with contextlib.closing(schema.open_store(location)) as database:
-        assert record_table.problems(database, Filter(), 5)[0]["count"] > 200
+        assert problems.problems(database, Filter(), Page())[0]["count"] > 200
         assert database.postgres or database.run("PRAGMA integrity_check") == [("ok",)]

@@ -1,77 +1,87 @@
-"""The API behind the page's overview and detail views."""
+"""The API for records: lists of them, a search, and all that is known of one request."""
 
-from typing import Annotated
+from dataclasses import replace
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 
-from turngate.admin.replies import in_store, json_reply
+from turngate.admin import report_routes
+from turngate.admin.queries import Minutes, Paging, Where, answer, for_all_time
+from turngate.admin.replies import RawBody, in_store
 from turngate.model.findings import Json
 from turngate.rules import RULES
-from turngate.store import record_table
+from turngate.store import links, problems, record_table
 from turngate.store.database import Database
 from turngate.store.pool import Pool
+from turngate.store.search import search
 from turngate.telemetry.record import now
 
 _BARS = 60
-Minutes = Annotated[int, Query(ge=1, le=60 * 24 * 36500)]
-
-
-def _filter(
-    minutes: Minutes = 60 * 24,
-    event: str | None = None,
-    rule: str | None = None,
-    model: str | None = None,
-    client: str | None = None,
-    upstream: str | None = None,
-) -> record_table.Filter:
-    return record_table.Filter(event, rule, model, client, upstream, since=now() - minutes * 60_000)
-
-
-Where = Annotated[record_table.Filter, Depends(_filter)]
 
 
 def router(pool: Pool | None) -> APIRouter:
     routes = APIRouter(prefix="/api")
+    routes.include_router(report_routes.router(pool))
 
     @routes.get("/problems")
-    def problems(where: Where, limit: Annotated[int, Query(ge=1, le=500)] = 50) -> Response:
-        return json_reply(in_store(pool, lambda database: record_table.problems(database, where, limit)))
+    def newest_problems(where: Where, page: Paging) -> Response:
+        return answer(pool, lambda database: problems.problems(database, where, page))
 
     @routes.get("/summary")
     def summary(where: Where, minutes: Minutes = 60 * 24) -> Response:
         step = minutes * 60_000 // _BARS
         start = (now() // step - _BARS) * step  # On a fixed grid, so that bars keep still between refreshes.
 
-        def work(database: Database) -> Json:
+        def read(database: Database) -> Json:
             return {
                 **record_table.summary(database, where),
                 "timeline": record_table.timeline(database, where, start, step, _BARS + 1),
             }
 
-        return json_reply(in_store(pool, work))
+        return answer(pool, read)
+
+    @routes.get("/search")
+    def search_by_query(q: str, page: Paging) -> Response:
+        return answer(pool, lambda database: search(database, q, page))
+
+    @routes.post("/search")
+    def search_by_body(body: RawBody, page: Paging) -> Response:
+        return answer(pool, lambda database: search(database, body.decode(errors="replace"), page))
+
+    @routes.get("/records")
+    def records(request: Request, where: Where, page: Paging, fingerprint: str | None = None) -> Response:
+        if fingerprint is not None:
+            where = replace(for_all_time(where, request), fingerprint=fingerprint)
+        return answer(pool, lambda database: record_table.newest(database, where, page))
 
     @routes.get("/records/{request_id}")
     def record(request_id: str) -> Response:
-        def work(database: Database) -> Json:
-            found = record_table.by_request(database, request_id)
-            if not found:
-                raise HTTPException(404, "there is no record of this request. Retention may have removed it.")
-            rules = {finding["rule"] for one in found for finding in one["findings"]} & RULES.keys()
-            return {
-                "records": found,
-                "problem": record_table.problem_span(database, found[0]["fingerprint"]),
-                "captured": record_table.capture(database, request_id) is not None,
-                "explanations": {rule_id: RULES[rule_id].explanation for rule_id in rules},
-            }
-
-        return json_reply(in_store(pool, work))
+        return answer(pool, lambda database: _about_request(database, request_id))
 
     @routes.get("/records/{request_id}/body")
     def captured_body(request_id: str) -> Response:
         body = in_store(pool, lambda database: record_table.capture(database, request_id))
         if body is None:
-            raise HTTPException(404, "this body was not kept: capture is off, or it was too large or is too old.")
+            state = in_store(pool, lambda database: record_table.capture_state(database, request_id))
+            raise HTTPException(404, state["detail"])
         headers = {"content-disposition": 'attachment; filename="request.json"'}
         return Response(body, media_type="application/octet-stream", headers=headers)
 
     return routes
+
+
+def _about_request(database: Database, request_id: str) -> Json:
+    found = record_table.by_request(database, request_id)
+    if not found:
+        raise HTTPException(404, "there is no record of this request. Retention may have removed it.")
+    rules = {finding["rule"] for one in found for finding in one["findings"]} & RULES.keys()
+    capture = record_table.capture_state(database, request_id)
+    return {
+        "records": found,
+        "problem": problems.span(database, found[0]["fingerprint"] or request_id),
+        "cause": problems.cause_behind(database, found[0]),
+        "caused_by": next(filter(None, (links.caused_by(database, one) for one in found)), None),
+        "led_to": [link for one in found for link in links.led_to(database, one)],
+        "captured": capture["state"] == "kept",
+        "capture": capture,
+        "explanations": {rule_id: RULES[rule_id].explanation for rule_id in rules},
+    }

@@ -3,10 +3,11 @@
 from dataclasses import asdict
 from typing import Literal
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 
 from turngate import apis
 from turngate.admin import conversation
+from turngate.admin.queries import Paging, answer
 from turngate.admin.replies import RawBody, in_store, json_reply
 from turngate.formats import forms
 from turngate.model.decoding import Unreadable, decode
@@ -21,9 +22,16 @@ def router(pool: Pool | None) -> APIRouter:
     routes = APIRouter(prefix="/api/sessions")
 
     @routes.get("")
-    def index(owner: str | None = None, upstream: str | None = None) -> Response:
-        found = in_store(pool, lambda database: sessions.find(database, None, owner, upstream))
-        return json_reply([session.as_json() for session in found])
+    def index(request: Request, page: Paging, owner: str | None = None, upstream: str | None = None) -> Response:
+        """A page with a total, or, for a caller that asks for none, a bare list of the newest."""
+
+        def work(database: Database) -> object:
+            if request.query_params.keys().isdisjoint(page._fields):
+                return [session.as_json() for session in sessions.find(database, None, owner, upstream)]
+            found = sessions.find(database, None, owner, upstream, page.limit, page.offset)
+            return page.of([session.as_json() for session in found], sessions.total(database, owner, upstream))
+
+        return answer(pool, work)
 
     @routes.get("/{id:path}")
     def show(

@@ -1,60 +1,41 @@
 """`turngate logs`."""
 
-import contextlib
 import re
 import shlex
 import time
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 import click
 
-from turngate.cli import common, log_lines, replay, text_files
-from turngate.cli.common import Failure, say, say_json, table, warn
-from turngate.cli.store_options import opened, store_options
+from turngate.cli import common, replay
+from turngate.cli.common import Failure, say, say_json, table
+from turngate.cli.record_options import filter_of, read_log, record_options, records_in
+from turngate.cli.store_options import store_options
 from turngate.model.findings import Json
-from turngate.model.text import count, inert, quote, unknown
-from turngate.rules import RULES
-from turngate.store import record_table
-from turngate.store.database import Database, StoreError
-from turngate.store.record_table import Filter
-from turngate.store.schema import scratch_store
+from turngate.model.text import count, inert, quote
+from turngate.store import links, problems, record_table, search
+from turngate.store.database import Database
+from turngate.store.filters import DIMENSIONS, Filter, Page
 from turngate.telemetry.display import EVENT_TONES, describe, local_time, paint
-from turngate.telemetry.record import EVENTS, Record, milliseconds, now
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PROBLEMS = 20
 _POLL_SECONDS = 0.25
 
 
-def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+def _trace_id(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
     if text is None:
         return None
-    if ago := re.fullmatch(r"(\d{1,9})([smhdw])", text):
-        return now() - int(ago[1]) * _UNITS[ago[2]] * 1000
-    try:
-        return milliseconds(text)
-    except (ValueError, OverflowError):
-        raise Failure(
-            f"--{param.name} takes an age such as 15m, 2h or 7d, or a time such as 2026-12-24T09:00"
-        ) from None
+    if found := search.trace_ids(text):
+        return found[0]
+    raise Failure("--trace takes a trace id of 32 hexadecimal digits, or a whole traceparent")
 
 
 @click.command()
 @click.argument("request_id", required=False)
-@click.option(
-    "--from", "source", metavar="FILE", help="Read the proxy's JSON lines, not the store. - is standard input."
-)
 @click.option("--follow", "-f", is_flag=True, help="Print records as they come.")
 @click.option("--summary", is_flag=True, help="Count by event, rule, model, client and upstream.")
-@click.option("--event", type=click.Choice(EVENTS))
-@click.option("--rule", help="The rule of a record's first finding.")
-@click.option("--model")
-@click.option("--client")
-@click.option("--upstream")
-@click.option("--since", callback=_moment, help="An age such as 15m, 2h or 7d, or an ISO 8601 time.")
-@click.option("--until", callback=_moment)
+@click.option("--trace", metavar="ID", callback=_trace_id, help="The records of one trace: its id, or a traceparent.")
+@record_options
 @click.option("--limit", "-n", type=click.IntRange(1, 10**9), help=f"The newest: {_PROBLEMS} problems, or all records.")
 @click.option("--body", is_flag=True, help="Print the captured body of REQUEST_ID.")
 @common.format_option
@@ -74,49 +55,30 @@ def logs(
     """Read the rejection log.
 
     Lists recent problems: all the requests that one fault broke count as one. With REQUEST_ID, draws that request's
-    transcript around its fault. --format json prints every record, one to a line.
+    transcript around its fault; a whole error message will do for the id. --format json prints every record, one to
+    a line.
     """
-    where = Filter(**filters)  # type: ignore[arg-type]
-    if where.rule and where.rule not in RULES:
-        warn(unknown("rule", where.rule, RULES))
+    where = filter_of(filters)
     if (follow and (summary or request_id)) or (body and not request_id):
         raise Failure("--follow goes with neither --summary nor a request id, and --body needs a request id")
     try:
         if source is not None and (follow or (output == "json" and not (summary or request_id or limit))):
-            for record in filter(where.matches, _read(source, follow)):
+            for record in filter(where.matches, read_log(source, follow)):
                 _print(record.as_json(), output)
             return
-        with _loaded(source) if source is not None else opened(store, config) as database:
+        with records_in(source, store, config) as database:
             if request_id is not None:
-                _show(database, request_id.strip("[] "), output, body, _store_words(store, config))
+                wanted = next(iter(search.request_ids(request_id)), request_id.strip("[] "))
+                _show(database, wanted, output, body, _store_words(store, config))
             elif summary:
                 _summarise(database, where, output)
             elif follow:
                 _follow(database, where, limit or 5, output)
             else:
                 _list(database, where, limit, output)
-    except (text_files.UnreadableFile, StoreError) as error:
-        raise Failure(str(error)) from None
     except KeyboardInterrupt:
         if not follow:
             raise
-
-
-def _read(source: str, follow: bool = False) -> Iterator[Record]:
-    def on_damaged(number: int) -> None:
-        warn(f"{text_files.name_of(source)}:{number}: skipped a record that is cut short or damaged")
-
-    return log_lines.records(text_files.lines(source, follow=follow), on_damaged)
-
-
-@contextlib.contextmanager
-def _loaded(source: str) -> Iterator[Database]:
-    """A saved log goes into a scratch store, so that it gets the same queries."""
-    with contextlib.closing(scratch_store()) as database:
-        entries = map(record_table.Entry, _read(source))
-        while batch := list(islice(entries, 1000)):
-            record_table.insert(database, batch)
-        yield database
 
 
 def _print(record: Json, output: str) -> None:
@@ -129,19 +91,51 @@ def _print(record: Json, output: str) -> None:
 def _show(database: Database, request_id: str, output: str, body: bool, store_words: list[str]) -> None:
     found = record_table.by_request(database, request_id)
     if not found:
-        raise Failure(f"there is no record of {quote(request_id)}. A request without findings leaves none")
-    captured = record_table.capture(database, request_id)
+        why = "A request without findings leaves none, and retention removes old and repeated ones"
+        raise Failure(f"there is no record of {quote(request_id)}. {why}")
+    captured, state = record_table.capture(database, request_id), record_table.capture_state(database, request_id)
     if body:
         if captured is None:
-            raise Failure("this body was not kept: capture is off, or it was too large or is too old")
+            raise Failure(state["detail"])
         click.echo(captured, nl=False)
         return
     for record in found:
-        _print(record, output)
+        _print_linked(database, record, output)
     if output == "text":
-        say(_span(record_table.problem_span(database, found[0]["fingerprint"] or request_id)).capitalize() + ".")
+        say(_span(problems.span(database, found[0]["fingerprint"] or request_id)).capitalize() + ".")
+        if (cause := problems.cause_behind(database, found[0])) and cause["conversations"] > 1:
+            release = f", in version {inert(cause['first_version'])}" if cause["first_version"] else ""
+            broke = count(cause["conversations"], "conversation")
+            say(f"The same cause has struck {broke}, the first at {local_time(cause['first'])}{release}.")
         if captured is not None:
             say(_hint(found, captured, ["turngate", "logs", request_id, "--body", *store_words]))
+        elif state["state"] in ("too_large", "evicted"):
+            say(state["detail"])
+
+
+def _print_linked(database: Database, record: Json, output: str) -> None:
+    origin, sequels = links.caused_by(database, record), links.led_to(database, record)
+    if output == "json":
+        say_json({**record, **({"caused_by": origin} if origin else {}), **({"led_to": sequels} if sequels else {})})
+        return
+    say(describe(record))
+    if origin:
+        say(_blame(origin))
+    for link in sequels:
+        led = "led" if link["certain"] else "probably led"
+        what = f"{inert(link['event'])} {inert(link['rule'] or '')}"
+        say(f"Later, {_call(link)} {led} to {what}: turngate logs {inert(link['request_id'])}")
+
+
+def _call(link: Json) -> str:
+    call = link["call"]
+    return f"the call {quote(call['id'])}" if call["id"] else f"the call to {quote(call['name'])}"
+
+
+def _blame(origin: Json) -> str:
+    made = "made" if origin["certain"] else "probably made"
+    reply = f"a bad reply of {inert(origin['model'] or 'its own')} ({inert(origin['rule'] or '')})"
+    return f"The model {made} {_call(origin)}, in {reply}: turngate logs {inert(origin['request_id'])}"
 
 
 def _store_words(location: str | None, config: Path | None) -> list[str]:
@@ -172,8 +166,14 @@ def _list(database: Database, where: Filter, limit: int | None, output: str) -> 
         for record in record_table.latest(database, where, limit) if limit else record_table.records(database, where):
             say_json(record)
         return
-    problems = record_table.problems(database, where, limit or _PROBLEMS)
-    for problem in reversed(problems):  # The newest stands next to the prompt.
+    if where.trace is not None:
+        _list_trace(database, where, limit)
+        return
+    page = Page(limit or _PROBLEMS)
+    with database.snapshot():
+        listed = problems.problems(database, where, page)
+        total = problems.total(database, where) if len(listed) == page.limit else len(listed)
+    for problem in reversed(listed):  # The newest stands next to the prompt.
         record = problem["record"]
         what = record["rule"] or f"{record.get('upstream_status')} {record.get('upstream_code') or ''}".strip()
         place = f" at {inert(record['param'])}" if record["param"] else ""
@@ -181,12 +181,25 @@ def _list(database: Database, where: Filter, limit: int | None, output: str) -> 
         say(f"{event} {click.style(inert(what), bold=True)}{place}, {_span(problem)}")
         keys = ("client", "model", "upstream", "request_id")
         say("  " + "  ".join(paint(f"{key}=", "dim") + inert(record[key]) for key in keys if record.get(key)))
-        say(f"  {inert(record['findings'][0]['message'], 600)}\n" if record["findings"] else "")
-    if problems:
-        newest = "The newest " if len(problems) == (limit or _PROBLEMS) else ""
-        say(f"{newest}{count(len(problems), 'problem')}. `turngate logs REQUEST_ID` draws the transcript of one.")
+        if record["findings"]:
+            say(f"  {inert(record['findings'][0]['message'], 600)}")
+        say(f"  {_blame(problem['caused_by'])}\n" if problem["caused_by"] else "")
+    if listed:
+        newest = f"The newest {len(listed):,} of " if total > len(listed) else ""
+        say(f"{newest}{count(total, 'problem')}. `turngate logs REQUEST_ID` draws the transcript of one.")
     else:
         say("No problems on record." if where == Filter() else "No problems match these filters.")
+
+
+def _list_trace(database: Database, where: Filter, limit: int | None) -> None:
+    found = record_table.newest(database, where, Page(limit or _PROBLEMS))
+    for record in reversed(found["items"]):
+        _print_linked(database, record, "text")
+    if not found["total"]:
+        say("No record of this trace matches. A request without findings leaves none.")
+    else:
+        newest = f"The newest {len(found['items']):,} of " if found["total"] > len(found["items"]) else ""
+        say(f"{newest}{count(found['total'], 'record')} in this trace.")
 
 
 def _summarise(database: Database, where: Filter, output: str) -> None:
@@ -194,10 +207,13 @@ def _summarise(database: Database, where: Filter, output: str) -> None:
     if output == "json":
         say_json(totals)
         return
-    say(count(totals["total"], "record"))
-    for name in record_table.DIMENSIONS if totals["total"] else ():
+    thinned = f" kept, of {totals['seen']:,}. `turngate report` counts all." if totals["seen"] > totals["total"] else ""
+    say(count(totals["total"], "record") + thinned)
+    for name in DIMENSIONS if totals["total"] else ():
         say(f"\n{click.style(f'By {name}', bold=True)}")
         say(table((f"{row['count']:>10,}", inert(row["name"]) or "(none)") for row in totals[name]))
+        if more := totals["distinct"][name] - len(totals[name]):
+            say(f"{'':10}  and {more:,} more")
 
 
 def _follow(database: Database, where: Filter, recent: int, output: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from turngate import settings
-from turngate.cli.common import Command, Failure
+from turngate.cli.common import Command, Failure, warn
 from turngate.settings.loading import load
 from turngate.store.database import Database, StoreError, default_location
 from turngate.store.schema import open_store
@@ -26,13 +26,17 @@ def store_options(command: Command) -> Command:
     return config_option(click.option("--store", help="A file or a postgresql:// URL, as in the settings.")(command))
 
 
+def _note(text: str) -> None:
+    warn(text, label="note")
+
+
 @contextlib.contextmanager
 def opened(store: str | None, config: Path | None, *, create: bool = False) -> Iterator[Database]:
     try:
         location = load({"store": store}, os.environ, config)[0].store or default_location()
         if location == "none":
             raise Failure('store is "none", so there is nothing to read. `turngate logs --from FILE` reads a saved log')
-        with contextlib.closing(open_store(location, create=create)) as database:
+        with contextlib.closing(open_store(location, create=create, tell=_note)) as database:
             yield database
     except (settings.SettingsError, StoreError) as error:
         raise Failure(str(error)) from None

@@ -1,6 +1,7 @@
 """One connection to SQLite or PostgreSQL, behind one small interface. Drivers' errors are translated here."""
 
 import contextlib
+import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 
 from platformdirs import user_state_path
 
+from turngate.model.findings import Json
 from turngate.model.text import inert
 
 Row = tuple[Any, ...]
@@ -37,6 +39,21 @@ def shown(location: str) -> str:
         return location
     scheme, _, rest = location.partition("://")
     return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+
+
+def storable(text: str | None) -> str:
+    """Neither database takes a lone surrogate, and PostgreSQL takes no NUL."""
+    if not text or text.isprintable():
+        return text or ""
+    return text.encode(errors="replace").decode().replace("\0", "")
+
+
+def loaded(data: str) -> Json:
+    try:
+        record: Json = json.loads(data)
+    except ValueError:
+        raise StoreError("the store is corrupt: a record is not JSON") from None
+    return record
 
 
 class Database:
@@ -89,6 +106,10 @@ class Database:
         with self._translating():
             cursor = self._connection.execute(self._sql(sql), parameters or ())
             return list(cursor.fetchall()) if cursor.description else []
+
+    def number(self, sql: str, *parameters: object) -> int:
+        """The one value that a query gives. NULL, as in the sum of no rows, is 0."""
+        return int(self.run(sql, *parameters)[0][0] or 0)
 
     def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         with self._translating(), contextlib.closing(self._connection.cursor()) as cursor:

@@ -1,19 +1,29 @@
-"""Puts each event's records into the store, behind a queue, and keeps retention."""
+"""Puts each event's records into the store, behind a queue, counts every checked request, and keeps retention."""
 
+import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from turngate.store import record_table, sessions
+from turngate.model.text import header_text, inert
+from turngate.store import counts, record_table, retention, sessions
+from turngate.store.clients import OTHERS
+from turngate.store.counts import HOUR, MINUTE, Fate, Seen, Tally
 from turngate.store.pool import Pool
-from turngate.store.record_table import Entry
+from turngate.store.record_table import Answer, Entry
 from turngate.telemetry.background import Background
 from turngate.telemetry.event import Event
 from turngate.telemetry.losses import Losses
 from turngate.telemetry.record import Record, now
 
 _MAX_QUEUED = 32 * 1024 * 1024
+_MAX_UNWRITTEN_COUNTS = 10_000
+_MAX_CLIENT_BYTES = 400  # More than a record shows of it.
 _PRUNE_EVERY = 2  # Seconds.
+_WITH_BODY = ("rejected", "would_reject", "repaired", "upstream_rejected")
+
+# The minute, and a fate. For a clean request, what its fate is made of later, off the request's way.
+_Key = tuple[int, Fate] | tuple[int, bytes, str | None, str]
 
 
 class Retention(NamedTuple):
@@ -29,38 +39,88 @@ class Recorder:
         self._pool, self._losses, self._retention = pool, losses, retention
         self._max_capture_bytes = max_capture_bytes
         self._next_prune = 0.0
-        self._entries: Background[Entry] = Background(
-            lambda entries: pool.use(lambda database: record_table.insert(database, entries)),
+        self._requests: Tally[_Key] = Tally()
+        self._counting = threading.Lock()
+        self._queue: Background[Entry | Answer | None] = Background(
+            self._write,
             lambda lost, error: losses.report("store", lost, error),
             max_bytes=_MAX_QUEUED,
             linger=0.02,
-            idle=self._prune,
+            idle=self._tidy,
         )
 
     def decided(self, event: Event) -> None:
         if event.record is not None:
-            self._add(event.record, None if event.record.event == "warned" else event.body)
+            self._add(event.record, event.body)
 
     def finished(self, event: Event) -> None:
+        started = event.started
+        if event.record is None and not event.later:
+            if event.outcome == "forwarded":
+                client = (event.client_header or b"")[:_MAX_CLIENT_BYTES]
+                self._count((started // MINUTE, client, event.model, event.upstream), 1, started, started)
+            return
+        # After a second try the event has the last answer, and the evidence is the first.
+        status = next((one.upstream_status for one in event.later if one.event == "rescued"), event.upstream_status)
+        if status is not None and event.record is not None and event.record.event in ("would_reject", "warned"):
+            self._queue.put(Answer(event.request_id, event.record.event, status), 256)
         for record in event.later:
-            self._add(record, event.body if record.event == "upstream_rejected" else None)
+            self._add(record, event.body)
+        records = [vars(record) for record in (event.record, *event.later) if record is not None]
+        self._count((started // MINUTE, counts.fate_of(records, status, measured=True)), 1, started, started)
 
     def _add(self, record: Record, body: bytes | None) -> None:
-        if self._max_capture_bytes is None or len(body or b"") > self._max_capture_bytes:
-            body = None
-        size = 2048 + 512 * (len(record.findings) + len(record.shape)) + len(body or b"")
-        self._entries.put(Entry(record, body), size)
+        if record.event not in _WITH_BODY or body is None:
+            entry = Entry(record, None, "not_wanted")
+        elif self._max_capture_bytes is None:
+            entry = Entry(record, None, "off")
+        else:
+            entry = Entry(record, body) if len(body) <= self._max_capture_bytes else Entry(record, None, "too_large")
+        self._queue.put(entry, 2048 + 512 * (len(record.findings) + len(record.shape)) + len(entry.body or b""))
 
-    def _prune(self) -> None:
-        if time.monotonic() < self._next_prune:
+    def _count(self, key: _Key, number: int, first: int, last: int) -> None:
+        with self._counting:
+            if len(self._requests) >= _MAX_UNWRITTEN_COUNTS and key not in self._requests:
+                nameless = _fate(key)._replace(name=OTHERS, client=OTHERS, model=OTHERS)
+                key = (first // HOUR * HOUR // MINUTE, nameless)
+            self._requests.add(key, number, first, last)
+
+    def _write(self, batch: list[Entry | Answer | None]) -> None:
+        with self._counting:
+            taken, self._requests = self._requests, Tally()
+        entries = [item for item in batch if isinstance(item, Entry)]
+        answers = [item for item in batch if isinstance(item, Answer)]
+        requests: list[tuple[Fate, Seen]] = [(_fate(key), seen) for key, seen in taken.items()]
+        try:
+            self._pool.use(lambda database: record_table.insert(database, entries, answers, requests))
+        except Exception:
+            for key, seen in taken.items():  # Counts take little room, so they can wait for the store to come back.
+                self._count(key, seen.count, seen.first, seen.last)
+            raise
+
+    def _tidy(self) -> None:
+        if self._requests:
+            self._write([])
+        began = time.monotonic()
+        if began < self._next_prune:
             return
-        self._next_prune = time.monotonic() + _PRUNE_EVERY
+        self._next_prune = began + _PRUNE_EVERY
         days, max_records, max_sessions = self._retention
         before = now() - int(days * 86_400_000)
-        more_records = self._pool.use(lambda database: record_table.prune(database, before, max_records))
+        more_records = self._pool.use(lambda database: retention.prune(database, before, max_records))
         more_sessions = self._pool.use(lambda database: sessions.prune(database, before, max_sessions))
-        if more_records or more_sessions:
-            self._next_prune = 0
+        rest = max(_PRUNE_EVERY, min(60, 9 * (time.monotonic() - began)))  # A tenth of the time at most, in a storm.
+        self._next_prune = 0 if more_records or more_sessions else time.monotonic() + rest
 
     def close(self, patient: Callable[[], bool]) -> None:
-        self._losses.left_at_exit("store", self._entries.close(patient))
+        self._next_prune = float("inf")
+        if self._requests:
+            self._queue.put(None, 0)  # Any write takes the counts along.
+        self._losses.left_at_exit("store", self._queue.close(patient))
+
+
+def _fate(key: _Key) -> Fate:
+    if len(key) == 2:
+        return key[1]
+    _, client, model, upstream = key
+    return counts.clean_fate(inert(header_text(client)), model, upstream)

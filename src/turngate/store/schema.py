@@ -8,10 +8,11 @@ import os
 import secrets
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from turngate.model.text import inert
+from turngate.store import ledger
 from turngate.store.database import Database, StoreError, StoreUnavailable, shown
 
 _APPLICATION_ID = 0x54474154  # "TGAT", in bytes 68 to 71 of a SQLite file.
@@ -41,13 +42,50 @@ MIGRATIONS: Sequence[Sequence[str]] = (
             session BIGINT NOT NULL REFERENCES turngate_sessions (seq) ON DELETE CASCADE, position INTEGER NOT NULL,
             digest TEXT NOT NULL, outline TEXT NOT NULL, data {blob} NOT NULL, PRIMARY KEY (session, position))""",
     ),
+    # This only adds, so a replica of the older release can go on writing until its turn to restart comes.
+    # `ledger` fills the new tables from the records, a batch at a time.
+    (
+        "INSERT INTO turngate_meta VALUES ('entered', '0'), ('thinned', '0')",
+        "ALTER TABLE turngate_records ADD COLUMN capture TEXT",
+        """CREATE TABLE turngate_problems (
+            fingerprint {name}, cause {name}, name {name}, client {name}, upstream {name}, event {name}, rule {name},
+            {seen}, PRIMARY KEY (fingerprint, cause)) {by_key}""",
+        "CREATE INDEX turngate_problems_by_time ON turngate_problems (last_at, fingerprint)",
+        "CREATE INDEX turngate_problems_by_cause ON turngate_problems (cause, last_at)",
+        # A cause has a row for each version of its client.
+        """CREATE TABLE turngate_causes (
+            cause {name}, client {name}, version {name}, name {name}, stage {name}, rule {name}, tool {name},
+            place {name}, shape {name}, conversations BIGINT NOT NULL, {seen}, PRIMARY KEY (cause, client)) {by_key}""",
+        """CREATE TABLE turngate_record_counts (
+            span INTEGER NOT NULL, at BIGINT NOT NULL, name {name}, client {name}, model {name}, upstream {name},
+            event {name}, rule {name}, cause {name}, {seen},
+            PRIMARY KEY (span, at, name, client, model, upstream, event, rule, cause)) {by_key}""",
+        """CREATE TABLE turngate_request_counts (
+            span INTEGER NOT NULL, at BIGINT NOT NULL, name {name}, client {name}, model {name}, upstream {name},
+            event {name}, rule {name}, flagged {name}, answer {name}, refusal {name}, reply_rule {name},
+            measured INTEGER NOT NULL, {seen}, PRIMARY KEY (
+            span, at, name, client, model, upstream, event, rule, flagged, answer, refusal, reply_rule, measured))
+            {by_key}""",
+        # What else a request is found by: its trace, and the calls at fault.
+        """CREATE TABLE turngate_tags (
+            request_id TEXT NOT NULL, tag {name}, at BIGINT NOT NULL, PRIMARY KEY (request_id, tag)) {by_key}""",
+        "CREATE INDEX turngate_tags_by_tag ON turngate_tags (tag, at)",
+    ),
 )
+_SEEN = "number BIGINT NOT NULL, first_at BIGINT NOT NULL, last_at BIGINT NOT NULL"
 _SQLITE_TYPES = {"serial": "INTEGER PRIMARY KEY AUTOINCREMENT", "blob": "BLOB", "name": "TEXT NOT NULL"}
+_SQLITE_TYPES |= {"seen": _SEEN, "by_key": "WITHOUT ROWID"}
 _POSTGRES_TYPES = {"serial": "BIGSERIAL PRIMARY KEY", "blob": "BYTEA", "name": 'TEXT COLLATE "C" NOT NULL'}
+_POSTGRES_TYPES |= {"seen": _SEEN, "by_key": ""}
+_WORTH_A_WORD = 20_000  # Records, whose upgrade takes more than a moment.
+_PAUSE_SECONDS = 0.01  # Between two batches of an upgrade, for other writers.
 
 
-def open_store(location: str, *, create: bool = True) -> Database:
-    """A connection to a store of the current version. A store that cannot be used is not written to."""
+def open_store(location: str, *, create: bool = True, tell: Callable[[str], None] = lambda text: None) -> Database:
+    """A connection to a store of the current version. A store that cannot be used is not written to.
+
+    `tell` hears of an upgrade that will take a while.
+    """
     if "://" not in location:
         _prepare_file(Path(location).expanduser(), create)
     database = Database(location)
@@ -56,6 +94,7 @@ def open_store(location: str, *, create: bool = True) -> Database:
             _migrate(database)
         if not database.postgres:
             _tune(database)
+        _enter_records(database, tell)
     except BaseException:
         database.close()
         raise
@@ -139,8 +178,31 @@ def meta(database: Database, name: str) -> str:
     return str(rows[0][0]) if rows else ""
 
 
+def _enter_records(database: Database, tell: Callable[[str], None]) -> None:
+    """Each batch is a transaction of its own, so processes share the work, and one that is killed loses little."""
+    left = ledger.backlog(database)
+    if left > _WORTH_A_WORD:
+        tell(f"upgrading the store {shown(database.location)}, with up to {left:,} records to go.")
+    while left:
+        try:
+            with database.transaction():
+                if not ledger.catch_up(database):
+                    return
+        except StoreUnavailable as error:  # SQLite has no queue for its lock, so others may have had it all this time.
+            if "locked" not in str(error) or ledger.backlog(database) == left:
+                raise
+        time.sleep(_PAUSE_SECONDS)
+        left = ledger.backlog(database)
+
+
 def _migrate(database: Database) -> None:
-    with database.transaction():
+    with contextlib.ExitStack() as writing:
+        try:
+            writing.enter_context(database.transaction())
+        except StoreUnavailable:  # The process that was first may be busy with the records.
+            if _version(database) == len(MIGRATIONS):
+                return
+            raise
         version = _version(database)  # Again, under the lock: another process may have been first.
         if version == 0:
             if not database.postgres:

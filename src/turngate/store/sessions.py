@@ -78,13 +78,27 @@ def get(database: Database, key: Key) -> Session | None:
     return _session(rows[0]) if rows else None
 
 
-def find(
-    database: Database, id: str | None = None, owner: str | None = None, upstream: str | None = None, limit: int = 1000
-) -> list[Session]:
+def _matching(id: str | None, owner: str | None, upstream: str | None) -> tuple[str, list[str]]:
     given = {name: usable_id(v) for name, v in (("id", id), ("owner", owner), ("upstream", upstream)) if v is not None}
-    clause = " AND ".join(f"{name} = ?" for name in given) or "TRUE"
-    sql = f"SELECT {_COLUMNS} FROM turngate_sessions WHERE {clause} ORDER BY updated DESC LIMIT ?"
-    return list(map(_session, database.run(sql, *given.values(), limit)))
+    return " AND ".join(f"{name} = ?" for name in given) or "TRUE", list(given.values())
+
+
+def find(
+    database: Database,
+    id: str | None = None,
+    owner: str | None = None,
+    upstream: str | None = None,
+    limit: int = 1000,
+    offset: int = 0,
+) -> list[Session]:
+    clause, values = _matching(id, owner, upstream)
+    sql = f"SELECT {_COLUMNS} FROM turngate_sessions WHERE {clause} ORDER BY updated DESC, seq DESC LIMIT ? OFFSET ?"
+    return list(map(_session, database.run(sql, *values, limit, offset)))
+
+
+def total(database: Database, owner: str | None = None, upstream: str | None = None) -> int:
+    clause, values = _matching(None, owner, upstream)
+    return database.number(f"SELECT count(*) FROM turngate_sessions WHERE {clause}", *values)
 
 
 def one(database: Database, id: str, owner: str | None, upstream: str | None) -> Session:

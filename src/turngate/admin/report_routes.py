@@ -1,0 +1,56 @@
+"""The API for what outlives the records: the report, causes with their conversations, and counts."""
+
+from typing import Literal
+
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from turngate.admin.queries import Paging, Where, answer, for_all_time
+from turngate.model.findings import Json
+from turngate.rules import RULES
+from turngate.store import counts, problems
+from turngate.store.database import Database
+from turngate.store.pool import Pool
+from turngate.store.report import report
+
+
+def router(pool: Pool | None) -> APIRouter:
+    routes = APIRouter()
+
+    @routes.get("/report")
+    def whole_report(where: Where) -> Response:
+        return answer(pool, lambda database: report(database, where))
+
+    @routes.get("/causes")
+    def causes(
+        where: Where, page: Paging, sort: Literal["conversations", "count", "last", "first"] = "conversations"
+    ) -> Response:
+        return answer(pool, lambda database: problems.causes(database, where, page, sort))
+
+    @routes.get("/causes/{key}")
+    def one_cause(key: str) -> Response:
+        def read(database: Database) -> Json:
+            found = problems.cause(database, key)
+            if found is None:
+                raise HTTPException(404, "there is no such cause. Retention may have removed it.")
+            return {**found, "explanation": RULES[found["rule"]].explanation if found["rule"] in RULES else None}
+
+        return answer(pool, read)
+
+    @routes.get("/conversations")
+    def conversations(request: Request, where: Where, page: Paging, cause: str | None = None) -> Response:
+        where = where if cause is None else for_all_time(where, request)
+
+        def read(database: Database) -> Json:
+            return page.of(problems.problems(database, where, page, cause), problems.total(database, where, cause))
+
+        return answer(pool, read)
+
+    @routes.get("/timeline")
+    def timeline(where: Where, cause: str | None = None) -> Response:
+        return answer(pool, lambda database: counts.timeline(database, where, cause))
+
+    @routes.get("/top/{dimension}")
+    def top(dimension: Literal["event", "rule", "model", "client", "upstream"], where: Where, page: Paging) -> Response:
+        return answer(pool, lambda database: counts.top(database, where, dimension, page))
+
+    return routes

@@ -1,0 +1,223 @@
+"""Counts by the hour, and for the last few hours by the minute too. They stay true when retention removes records.
+
+Callers name their clients and models, so each period has a bounded number of rows: the rarest are folded together.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from turngate.model.findings import Json
+from turngate.store.clients import OTHERS, name_and_version
+from turngate.store.database import Database, Row, storable
+from turngate.store.filters import Clause, Filter, Page
+from turngate.store.grouping import AFTER_THE_ANSWER
+from turngate.telemetry.record import now, timestamp
+
+MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
+MAX_ROWS = 2000  # In one period.
+MAX_CLIENTS = 200  # That keep their names in a period with more rows than that.
+_BY_THE_MINUTE = 6 * HOUR + 5 * MINUTE  # How far back a range may begin and still be counted in minutes.
+_MINUTES_KEPT = 7 * HOUR
+_MAX_FLAGGED = 12
+_REFUSALS = (400, 422)
+_STEPS = (*(n * MINUTE for n in (1, 2, 5)), *(n * HOUR for n in (1, 2, 6, 12)), *(n * DAY for n in (1, 7, 30, 420)))
+_MAX_SPANS = 90
+
+K = TypeVar("K", bound=tuple[object, ...])
+
+
+@dataclass(slots=True)
+class Seen:
+    count: int
+    first: int
+    last: int
+
+    def as_json(self) -> Json:
+        return {"count": self.count, "first": timestamp(self.first), "last": timestamp(self.last)}
+
+
+class Tally(dict[K, Seen], Generic[K]):
+    def add(self, key: K, count: int, first: int, last: int) -> None:
+        if (seen := self.get(key)) is None:
+            self[key] = Seen(count, first, last)
+        else:
+            seen.count += count
+            seen.first, seen.last = min(seen.first, first), max(seen.last, last)
+
+
+class Kind(NamedTuple):
+    """What records are counted by."""
+
+    name: str
+    client: str
+    model: str
+    upstream: str
+    event: str
+    rule: str
+    cause: str
+
+
+class Fate(NamedTuple):
+    """What requests are counted by: all that became of one, however many records it left."""
+
+    name: str
+    client: str
+    model: str
+    upstream: str
+    event: str = ""  # The check's verdict.
+    rule: str = ""  # Of its first record.
+    flagged: str = ""  # The check's findings, as "rule:severity", with spaces between.
+    answer: str = ""  # To the request as it was written: "accepted", "refused", or "" where that is not known.
+    refusal: str = ""  # After a pass: "upstream_rejected", "mendable" (the same, but `rescue` would help), "rescued".
+    reply_rule: str = ""
+    measured: int = 1  # 0 if it is known only from its records, of a time when clean requests were not counted.
+
+
+_TABLES: dict[type[Kind | Fate], str] = {Kind: "turngate_record_counts", Fate: "turngate_request_counts"}
+Key = Kind | Fate
+
+
+def clean_fate(client: str | None, model: str | None, upstream: str) -> Fate:
+    client = storable(client)
+    return Fate(name_and_version(client)[0], client, storable(model), storable(upstream))
+
+
+def fate_of(records: Sequence[Json], status: int | None, *, measured: bool) -> Fate:
+    """`records` are one request's, in order, and `status` is the upstream's first answer to it."""
+    first, later = records[0], {record["event"]: record for record in records}
+    fate = clean_fate(first.get("client"), first.get("model"), first.get("upstream") or "")
+    refusal = "rescued" if "rescued" in later else ""
+    if refused := later.get("upstream_rejected"):
+        refusal = "mendable" if refused.get("rescue_would_mend") else "upstream_rejected"
+    event = flagged = answer = ""
+    if first["event"] not in AFTER_THE_ANSWER:
+        event, severities = first["event"], dict[str, str]()
+        for finding in first.get("findings") or ():
+            severities.setdefault(finding["rule"], finding["severity"])  # Rejections come first.
+        flagged = storable(" ".join([f"{rule}:{level}" for rule, level in severities.items()][:_MAX_FLAGGED]))
+    if event in ("would_reject", "warned"):
+        answer = "refused" if refusal or status in _REFUSALS else "accepted" if status and status < 300 else ""
+    reply_rule = storable(later["bad_reply"].get("rule")) if "bad_reply" in later else ""
+    return Fate(*fate[:4], event, storable(first.get("rule")), flagged, answer, refusal, reply_rule, int(measured))
+
+
+def upsert(table: str, keys: Sequence[str], others: Sequence[str] = (), sums: Sequence[str] = ()) -> str:
+    """The statement that adds to a row's count and widens its times. Its values: keys, others, sums, count, times."""
+    added = (*sums, "number")
+    columns = (*keys, *others, *added, "first_at", "last_at")
+    return f"""INSERT INTO {table} AS old ({", ".join(columns)}) VALUES ({", ".join("?" * len(columns))})
+        ON CONFLICT ({", ".join(keys)}) DO UPDATE SET {", ".join(f"{c} = old.{c} + excluded.{c}" for c in added)},
+        first_at = CASE WHEN excluded.first_at < old.first_at THEN excluded.first_at ELSE old.first_at END,
+        last_at = CASE WHEN excluded.last_at > old.last_at THEN excluded.last_at ELSE old.last_at END"""
+
+
+def add(database: Database, kind: type[Key], counted: Iterable[tuple[Key, Seen]]) -> None:
+    """Each of `counted` lies within one minute. The caller holds the transaction."""
+    periods: dict[tuple[int, int], Tally[Key]] = {}
+    recent = now() - _MINUTES_KEPT
+    for key, seen in counted:
+        for span in (HOUR, MINUTE) if seen.first >= recent else (HOUR,):
+            period = span, seen.first // span * span
+            if period not in periods:
+                periods[period] = Tally()
+            periods[period].add(key, seen.count, seen.first, seen.last)
+    for period, tally in periods.items():
+        table, where = _TABLES[kind], "WHERE span = ? AND at = ?"
+        _write(database, kind, period, tally)
+        if database.number(f"SELECT count(*) FROM {table} {where}", *period) > MAX_ROWS:
+            columns = ", ".join(kind._fields)
+            rows = database.run(f"DELETE FROM {table} {where} RETURNING {columns}, number, first_at, last_at", *period)
+            _write(database, kind, period, _folded(kind, rows))
+
+
+def _write(database: Database, kind: type[Key], period: tuple[int, int], tally: Tally[Key]) -> None:
+    rows = ((*period, *key, seen.count, seen.first, seen.last) for key, seen in tally.items())
+    database.run_many(upsert(_TABLES[kind], ("span", "at", *kind._fields)), rows)
+
+
+def _folded(kind: type[Key], rows: list[Row]) -> Tally[Key]:
+    """The rarest rows lose their detail, and the rarest clients their names. Of equals, the earlier stays."""
+    rows = sorted(rows, key=lambda row: (-row[-3], row[-2]))
+    totals: Counter[str] = Counter()
+    for row in rows:
+        totals[row[0]] += row[-3]
+    named = {name for name, _ in totals.most_common(MAX_CLIENTS)}
+    folded: Tally[Key] = Tally()
+    for rank, row in enumerate(rows):
+        key = kind(*row[:-3])
+        if rank >= MAX_ROWS // 2 or key.name not in named:
+            name = key.name if key.name in named else OTHERS
+            key = key._replace(name=name, client=name, model=OTHERS)
+            if isinstance(key, Kind):
+                key = key._replace(cause="")
+        folded.add(key, *row[-3:])
+    return folded
+
+
+def prune(database: Database, before: int) -> None:
+    for table in _TABLES.values():
+        for span, oldest in ((HOUR, before), (MINUTE, max(before, now() - _MINUTES_KEPT))):
+            database.run(f"DELETE FROM {table} WHERE span = ? AND at <= ?", span, oldest - span)
+
+
+def _span_for(where: Filter) -> int:
+    return MINUTE if where.since is not None and where.since >= now() - _BY_THE_MINUTE else HOUR
+
+
+def _in_range(where: Filter, *columns: str) -> Clause:
+    span = _span_for(where)
+    start = None if where.since is None else where.since - span
+    return where.on_totals(*columns).also("span = ?", span).also("at > ?", start).also("number <> 0")
+
+
+def on_record_counts(where: Filter, cause: str | None = None) -> Clause:
+    return _in_range(where, "event", "rule", "model", "upstream").also("cause = ?", cause)
+
+
+def fates(database: Database, where: Filter) -> list[tuple[Fate, Seen]]:
+    """All the requests of the filter's clients, models, upstreams and time. Its event and rule are not applied."""
+    sql, values = _in_range(where, "model", "upstream")
+    columns = ", ".join(Fate._fields)
+    rows = database.run(
+        f"""SELECT {columns}, sum(number), min(first_at), max(last_at)
+        FROM turngate_request_counts WHERE {sql} GROUP BY {columns}""",
+        *values,
+    )
+    return [(Fate(*row[:-3]), Seen(*map(int, row[-3:]))) for row in rows]
+
+
+def records_by(database: Database, where: Filter, column: str) -> Counter[str]:
+    sql, values = on_record_counts(where)
+    query = f"SELECT {column}, sum(number) FROM turngate_record_counts WHERE {sql} GROUP BY {column} ORDER BY {column}"
+    return Counter({name: int(number) for name, number in database.run(query, *values)})
+
+
+def top(database: Database, where: Filter, dimension: str, page: Page) -> Json:
+    counter = records_by(database, where, "name" if dimension == "client" else dimension)
+    items = [{"name": name, "count": n} for name, n in counter.most_common(page.offset + page.limit)[page.offset :]]
+    return {**page.of(items, len(counter)), "records": counter.total()}
+
+
+def timeline(database: Database, where: Filter, cause: str | None) -> Json:
+    """From the filter's start until now, on a grid of round steps, so that bars keep still between refreshes."""
+    assert where.since is not None
+    end, span = now(), _span_for(where)
+    step = next(step for step in _STEPS if step >= span and (end - where.since) // step <= _MAX_SPANS)
+    spans = {at: Counter[str]() for at in range(where.since // step * step, end + 1, step)}
+    sql, values = on_record_counts(where, cause)
+    rows = database.run(
+        f"SELECT at, event, sum(number) FROM turngate_record_counts WHERE {sql} GROUP BY at, event", *values
+    )
+    found = [(at, "refused" if event in ("rejected", "upstream_rejected") else "passed", n) for at, event, n in rows]
+    sql, values = _in_range(where, "model", "upstream")
+    query = f"SELECT at, 'requests', sum(number) FROM turngate_request_counts WHERE {sql} GROUP BY at"
+    for at, name, number in found + database.run(query, *values):
+        if (own := spans.get(at // step * step)) is not None:
+            own[name] += int(number)
+    names = ("refused", "passed", "requests")
+    return {
+        "step_seconds": step // 1000,
+        "spans": [{"start": timestamp(at), **{name: own[name] for name in names}} for at, own in spans.items()],
+    }

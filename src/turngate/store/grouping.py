@@ -1,0 +1,97 @@
+"""Works out a record's cause: the bug behind it, whichever conversation it struck.
+
+It reads nothing but the record, so that those which an older release wrote get causes too.
+"""
+
+import functools
+import re
+from typing import NamedTuple
+
+from turngate.model.findings import Json
+from turngate.store.clients import name_and_version
+from turngate.telemetry.record import fingerprint
+
+AFTER_THE_ANSWER = ("upstream_rejected", "rescued", "bad_reply")  # A request may have a record before one of these.
+_ENTRY = re.compile(r"(\w+)\[(\d{1,12})\]")
+_INDEX = re.compile(r"(?<=\[)\d+(?=\])|(?<=\.)\d+\b")
+_LAST_INDEX = re.compile(r"tool_calls\[(\d{1,6})\]")
+_TOOL_NAME = re.compile(r'\b(?:tool|tool name|called) "([^"]*)"')
+_MAX_SHAPE = 5
+
+
+class Call(NamedTuple):
+    id: str
+    name: str
+    position: int  # Of its entry in the transcript.
+
+
+class Cause(NamedTuple):
+    """It leaves out the mode's verdict and the client's version, so that it outlives a change of either."""
+
+    name: str  # The client's.
+    stage: str  # Where the fault showed: "request", "provider" or "reply".
+    rule: str
+    tool: str
+    place: str  # The path, without its indexes.
+    shape: str
+
+
+@functools.lru_cache(maxsize=4096)
+def id_of(cause: Cause) -> str:
+    return fingerprint(*cause)
+
+
+def cause_of(record: Json) -> Cause:
+    name, rule = name_and_version(record.get("client") or "")[0], record.get("rule") or ""
+    place = _INDEX.sub("", record.get("param") or "")
+    if record["event"] == "bad_reply":
+        tool = next((call.get("name") for call in record.get("reply_calls") or ()), "")
+        return Cause(name, "reply", rule, tool or "", place, f"reply of {record.get('model') or 'a model'}")
+    stage = "provider" if record["event"] in AFTER_THE_ANSWER else "request"
+    if not record.get("findings"):
+        said = f"{record.get('upstream_status') or ''} {record.get('upstream_code') or ''}".strip()
+        return Cause(name, stage, rule, "", place, said)
+    call = call_at_fault(record)
+    named = None if call else _TOOL_NAME.search(record["findings"][0]["message"])
+    return Cause(name, stage, rule, call.name if call else named[1] if named else "", place, _shape(record, call))
+
+
+def _faulty_entry(record: Json) -> Json | None:
+    """Only the transcript has an outline, so a fault among the tools has no entry, though it has an index."""
+    place = _ENTRY.match(record.get("param") or "")
+    if place is None or place[1] in ("tools", "functions", "system"):
+        return None
+    index = int(place[2])
+    return next((entry for entry in record.get("shape") or () if entry["index"] == index), None)
+
+
+def call_at_fault(record: Json) -> Call | None:
+    """The call that the first finding quotes, or else the one at its place."""
+    entry = _faulty_entry(record)
+    if entry is None or not record.get("findings"):
+        return None
+    message, here = record["findings"][0]["message"], entry["index"]
+    calls = [Call(call["id"], call["name"], one["index"]) for one in record["shape"] for call in one.get("calls", ())]
+    own = [call for call in calls if call.position == here]
+    quoted = [call for call in calls if call.id and f'"{call.id}"' in message]
+    if quoted:  # Where ids repeat, the nearest that is not after the fault. Of two in one entry, the second.
+        return min(reversed(quoted), key=lambda call: (call.position > here, abs(here - call.position)))
+    if (slot := _LAST_INDEX.search(record["param"])) and int(slot[1]) < len(own) and not entry.get("more"):
+        return own[int(slot[1])]
+    named = [call for call in own if f'"{call.name}"' in message] or own
+    return min(named, key=lambda call: bool(call.id), default=None)
+
+
+def _shape(record: Json, call: Call | None) -> str:
+    """The entries that have a part in the fault. Their neighbours differ from one conversation to the next."""
+    entry = _faulty_entry(record)
+    if entry is None:
+        return ""
+    words: list[str] = []
+    for one in record["shape"]:
+        later = call is not None and one["index"] > call.position and call.id in one.get("results", ())
+        if one is entry or later or (call is not None and one["index"] == call.position):
+            word = "call" if one.get("calls") else "result" if one.get("results") else one["role"]
+            if word not in words[-1:]:
+                words.append(word)
+    return " > ".join(words[:_MAX_SHAPE])

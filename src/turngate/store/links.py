@@ -1,0 +1,119 @@
+"""Links a broken request to the `bad_reply` that brought its faulty call in.
+
+Both kinds of record are tagged with their calls, and are paired when somebody asks, so it does not matter which worker
+wrote first. A random id is proof. Many servers number their calls from call_0, or give no id, and then all else has to
+agree as well: the client, the tool, the kind of fault, and the place in the transcript where the reply went.
+"""
+
+import re
+
+from turngate.model.findings import Json
+from turngate.store.clients import name_and_version
+from turngate.store.database import Database, loaded
+from turngate.store.grouping import Call, call_at_fault
+from turngate.telemetry.record import fingerprint, milliseconds
+
+MAX_LINKS = 20
+_CANDIDATES = 300
+_ITEMS_OF_A_REPLY = 16  # Where each call is an entry of its own, it may follow reasoning, text and other calls.
+_WORD = re.compile(r"[A-Za-z0-9]{8,}")
+_NUMBERED = re.compile(r"(?:.*\D)?\d{1,4}|")
+
+# What a reply's fault turns into, once an agent has saved the call. It may also give up on any such call.
+_UNANSWERED = ("unanswered_tool_call",)
+_ARGUMENTS = ("arguments_not_json", "arguments_not_string", "tool_input_not_object", *_UNANSWERED)
+_SEQUELS = {
+    "reply_duplicate_call_id": ("duplicate_tool_call_id", "duplicate_tool_result", "reused_tool_call_id", *_UNANSWERED),
+    "reply_reused_call_id": ("reused_tool_call_id", "duplicate_tool_call_id", "duplicate_tool_result"),
+    "reply_missing_call_id": ("missing_tool_call_id", "tool_call_id_pattern", "invalid_shape"),
+    "reply_tool_name_invalid": ("history_tool_name_invalid", "invalid_shape", *_UNANSWERED),
+    "reply_arguments_not_json": _ARGUMENTS,
+    "reply_call_truncated": _ARGUMENTS,
+    "reply_unknown_tool": ("history_tool_name_invalid", *_UNANSWERED),
+}
+
+
+def _is_random(call_id: str, name: str) -> bool:
+    """Some servers build an id from the tool's name, as in functions.get_weather:0."""
+    words = _WORD.findall(call_id.replace(name, "") if len(name) > 3 else call_id)
+    return any(len(set(word)) >= 6 and not word.rstrip("0123456789").istitle() and _is_mixed(word) for word in words)
+
+
+def _is_mixed(word: str) -> bool:
+    stem = word.rstrip("0123456789")
+    return not (stem.isalpha() and stem.islower()) or len(word) >= 20
+
+
+def _tag(side: str, record: Json, call_id: str, name: str) -> str:
+    if _is_random(call_id, name):  # The client is left out: a conversation may move to another, with its calls.
+        return f"{side} {fingerprint(call_id)}"
+    return f"{side} {fingerprint(call_id, name, name_and_version(record.get('client') or '')[0])}"
+
+
+def _made(reply: Json) -> list[tuple[str, str]]:
+    return [(call.get("id") or "", call.get("name") or "") for call in reply.get("reply_calls") or ()]
+
+
+def tags_of(record: Json) -> list[str]:
+    if record["event"] == "bad_reply":
+        return [_tag("made", record, *call) for call in _made(record)]
+    call = call_at_fault(record)
+    return [_tag("met", record, call.id, call.name)] if call else []
+
+
+def _fits(reply: Json, request: Json, call: Call) -> bool:
+    if reply["request_id"] == request["request_id"] or reply["timestamp"] > request["timestamp"]:
+        return False
+    if _is_random(call.id, call.name):
+        return True
+    if not any(request["rule"] in _SEQUELS.get(finding["rule"], ()) for finding in reply["findings"]):
+        return False
+    if reply.get("session") and request.get("session") and reply["session"] != request["session"]:
+        return False
+    if not _NUMBERED.fullmatch(call.id):
+        return True
+    start = reply["transcript_length"]
+    between = [entry for entry in request["shape"] if start <= entry["index"] < call.position]
+    in_one_turn = not any(entry["role"] == "user" or entry.get("results") for entry in between)
+    role = next(entry["role"] for entry in request["shape"] if entry["index"] == call.position)
+    room = 0 if role in ("assistant", "model") else _ITEMS_OF_A_REPLY
+    return 0 <= call.position - start <= room and in_one_turn
+
+
+def _tagged(database: Database, tag: str, side: str, at: int) -> list[Json]:
+    """The nearest in time first: replies before `at`, or requests after it."""
+    test, order, event = ("<=", "DESC", "=") if side == "made" else (">=", "ASC", "<>")
+    nearest = f"SELECT request_id FROM turngate_tags WHERE tag = ? AND at {test} ? ORDER BY at {order} LIMIT ?"
+    sql = f"""SELECT data FROM turngate_records WHERE request_id IN ({nearest}) AND event {event} 'bad_reply'
+        ORDER BY at {order}, seq {order}"""
+    return [loaded(data) for (data,) in database.run(sql, tag, at, _CANDIDATES)]
+
+
+def _link(record: Json, call: Call) -> Json:
+    facts = {name: record.get(name) for name in ("request_id", "timestamp", "event", "rule", "model")}
+    return {**facts, "call": {"id": call.id, "name": call.name}, "certain": _is_random(call.id, call.name)}
+
+
+def caused_by(database: Database, request: Json) -> Json | None:
+    """The latest bad reply that made the call which `request` is at fault for."""
+    call = None if request["event"] == "bad_reply" else call_at_fault(request)
+    if call is None:
+        return None
+    replies = _tagged(database, _tag("made", request, call.id, call.name), "made", milliseconds(request["timestamp"]))
+    return next((_link(reply, call) for reply in replies if _fits(reply, request, call)), None)
+
+
+def led_to(database: Database, reply: Json) -> list[Json]:
+    """The first request on record of each problem that one of this reply's calls led to."""
+    found: dict[str, Json | None] = {}
+    for made in dict.fromkeys(_made(reply)):
+        tag = _tag("met", reply, *made)
+        for request in _tagged(database, tag, "met", milliseconds(reply["timestamp"])):
+            call = call_at_fault(request)
+            if request["fingerprint"] in found or call is None or len(found) == MAX_LINKS:
+                continue
+            if _tag("met", request, call.id, call.name) == tag and _fits(reply, request, call):
+                origin = caused_by(database, request)  # A later reply may have made the same call.
+                ours = origin is not None and origin["request_id"] == reply["request_id"]
+                found[request["fingerprint"]] = _link(request, call) if ours else None
+    return [link for link in found.values() if link]

@@ -1,0 +1,150 @@
+"""Asking about problems and causes. Their counts and times are true: no filter cuts them, and retention does not."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from turngate.model.findings import Json
+from turngate.store import counts, links
+from turngate.store.counts import Seen, Tally
+from turngate.store.database import Database, loaded, storable
+from turngate.store.filters import Clause, Filter, Page
+from turngate.store.grouping import Cause, cause_of, id_of
+from turngate.store.record_table import records_by
+from turngate.telemetry.record import timestamp
+
+CAUSE_ORDERS = {
+    "conversations": "sum(conversations) DESC, sum(number) DESC",
+    "count": "sum(number) DESC",
+    "last": "max(last_at) DESC",
+    "first": "min(first_at) DESC",
+}
+_MAX_VERSIONS = 20
+
+
+def _on_problems(where: Filter, cause: str | None) -> Clause:
+    clause = where.on_totals("event", "rule", "upstream", "fingerprint").also("cause = ?", cause)
+    if where.model is not None or where.until is not None or where.trace is not None:  # Only its records can tell.
+        sql, values = where.on_records()
+        clause = clause.also(f"fingerprint IN (SELECT fingerprint FROM turngate_records WHERE {sql})", *values)
+    return clause
+
+
+def total(database: Database, where: Filter, cause: str | None = None) -> int:
+    sql, values = _on_problems(where, cause)
+    return database.number(f"SELECT count(DISTINCT fingerprint) FROM turngate_problems WHERE {sql}", *values)
+
+
+def problems(database: Database, where: Filter, page: Page, cause: str | None = None) -> list[Json]:
+    """Records with one fingerprint are one problem. The most recently seen come first."""
+    clause = _on_problems(where, cause)
+    if cause is None:  # Where call ids repeat, one fingerprint can have a row under each of several causes.
+        clause = clause.also(
+            """NOT EXISTS (SELECT 1 FROM turngate_problems AS twin
+            WHERE twin.fingerprint = own.fingerprint AND (twin.last_at, twin.cause) > (own.last_at, own.cause))"""
+        )
+    rows = database.run(
+        f"""SELECT fingerprint, cause, last_at FROM turngate_problems AS own WHERE {clause.sql}
+        ORDER BY last_at DESC, fingerprint DESC LIMIT ? OFFSET ?""",
+        *(*clause.values, *page),
+    )
+    found = []
+    for fingerprint, own_cause, last in rows:
+        own = replace(where, fingerprint=fingerprint)
+        if record := _newest(database, own, last):
+            about = span(database, fingerprint, cause)
+            whole = own == Filter(fingerprint=fingerprint)
+            matching = about["kept"] if whole else _kept(database, own)
+            in_range = about["count"] if matching == about["kept"] and _begins_in(database, own) else matching
+            origin = links.caused_by(database, record)
+            found.append({**about, "cause": own_cause, "in_range": in_range, "record": record, "caused_by": origin})
+    return found
+
+
+def _begins_in(database: Database, where: Filter) -> bool:
+    sql = "SELECT min(first_at) FROM turngate_problems WHERE fingerprint = ?"
+    return where.since is None or database.number(sql, where.fingerprint) >= where.since
+
+
+def _kept(database: Database, where: Filter) -> int:
+    sql, values = where.on_records()
+    return database.number(f"SELECT count(*) FROM {records_by(database, 'problem')} WHERE {sql}", *values)
+
+
+def _newest(database: Database, where: Filter, last: int) -> Json | None:
+    sql, values = where.on_records().also("at <= ?", last)
+    table = records_by(database, "problem")
+    times = database.run(f"SELECT at FROM {table} WHERE {sql} ORDER BY at DESC LIMIT 1", *values)
+    for (at,) in times:
+        for (data,) in database.run(f"SELECT data FROM {table} WHERE {sql} AND at = ? ORDER BY seq DESC", *values, at):
+            return loaded(data)
+    return None
+
+
+def span(database: Database, fingerprint: str, cause: str | None = None) -> Json:
+    sql, values = Clause().also("fingerprint = ?", fingerprint).also("cause = ?", cause)
+    query = f"SELECT sum(number), min(first_at), max(last_at) FROM turngate_problems WHERE {sql}"
+    seen = Seen(*(int(value or 0) for value in database.run(query, *values)[0]))
+    kept = min(seen.count, _kept(database, Filter(fingerprint=fingerprint)))
+    return {"fingerprint": fingerprint, **seen.as_json(), "kept": kept}
+
+
+def causes(database: Database, where: Filter, page: Page, order: str = "conversations") -> Json:
+    sql, values = where.on_totals("rule")
+    if (where.event, where.model, where.upstream, where.until) != (None,) * 4:
+        counted, more = counts.on_record_counts(where)
+        sql, values = f"{sql} AND cause IN (SELECT cause FROM turngate_record_counts WHERE {counted})", values + more
+    matching = f"SELECT DISTINCT cause FROM turngate_causes WHERE {sql}"
+    rows = database.run(
+        f"""SELECT cause FROM turngate_causes WHERE cause IN ({matching})
+        GROUP BY cause ORDER BY {CAUSE_ORDERS[order]}, cause LIMIT ? OFFSET ?""",
+        *(*values, *page),
+    )
+    in_range = counts.records_by(database, where, "cause")
+    items = [{**found, "in_range": in_range[key]} for (key,) in rows if (found := cause(database, key))]
+    return page.of(items, database.number(f"SELECT count(*) FROM ({matching}) AS matching", *values))
+
+
+def cause(database: Database, key: str) -> Json | None:
+    rows = database.run(
+        f"""SELECT version, conversations, number, first_at, last_at, {", ".join(Cause._fields)}
+        FROM turngate_causes WHERE cause = ? ORDER BY first_at, client""",
+        storable(key),
+    )
+    if not rows:
+        return None
+    versions: Tally[tuple[str]] = Tally()
+    for row in rows:
+        versions.add(row[:1], *row[2:5])
+    seen = Seen(sum(row[2] for row in rows), rows[0][3], max(row[4] for row in rows))
+    about = Cause(*rows[0][5:])._asdict()
+    listed = [{"version": version, **own.as_json()} for (version,), own in versions.items()]
+    latest = "SELECT fingerprint, last_at FROM turngate_problems WHERE cause = ? ORDER BY last_at DESC LIMIT 1"
+    records = [_newest(database, Filter(fingerprint=one), last) for one, last in database.run(latest, key)]
+    return {
+        "id": key,
+        "client": about.pop("name"),
+        **about,
+        **seen.as_json(),
+        "in_range": seen.count,
+        "conversations": sum(row[1] for row in rows),
+        "first_version": listed[0]["version"],
+        "versions": listed[:1] + listed[1:][1 - _MAX_VERSIONS :],
+        "record": next(iter(records), None),
+    }
+
+
+def cause_behind(database: Database, record: Json) -> Json | None:
+    return cause(database, id_of(Cause(*map(storable, cause_of(record)))))
+
+
+def first_times(database: Database, where: Filter, events: Collection[str]) -> dict[str, str]:
+    """For each client, when the oldest of the causes began that led to these events in the filter's range."""
+    sql, values = counts.on_record_counts(where).also(f"event IN ({', '.join('?' * len(events))})", *events)
+    active = f"SELECT cause FROM turngate_record_counts WHERE {sql}"
+    query = f"SELECT name, min(first_at) FROM turngate_causes WHERE cause IN ({active}) GROUP BY name"
+    return {name: timestamp(first) for name, first in database.run(query, *values)}
+
+
+def conversations(database: Database, where: Filter, event: str) -> int:
+    """How many problems with this event there were, whatever event the filter names."""
+    return total(database, replace(where, event=event)) if where.event in (None, event) else 0
