@@ -110,3 +110,11 @@ def test_an_sdk_that_merges_earlier_is_refused_loudly(upstream, monkeypatch):
     with pytest.raises(TypeError, match="openai or anthropic client"):
         turngate.guard(object())
     assert upstream.connections == 0
+
+
+def test_a_frameworks_model_is_told_how_to_guard_its_client():
+    langchains = type("ChatOpenAI", (), {"__module__": "langchain_openai.chat_models.base"})
+    with pytest.raises(TypeError, match=r"not Mine\. .*\n +model.root_client = turngate.guard\(model.root_client\)"):
+        turngate.guard(type("Mine", (langchains,), {})())
+    with pytest.raises(TypeError, match=r"give the framework turngate.guard\(client\)"):
+        turngate.guard(object())

@@ -14,6 +14,8 @@ import socket
 import subprocess
 import sys
 
+import pytest
+
 from tests.interop.environments import CACHE
 
 FOLDER = CACHE / "coding-agents"
@@ -22,6 +24,7 @@ PACKAGES = [
     *("@google/gemini-cli@0.72.0", "node@24.21.0"),
 ]
 KEY = "made-up-key"
+SOURCE = str(CACHE.parents[1] / "src")
 
 
 def install():
@@ -33,6 +36,9 @@ def install():
 
 def is_isolated():
     return [name for _, name in socket.if_nameindex()] == ["lo"]
+
+
+isolated = pytest.mark.skipif(not is_isolated(), reason="real agents run only with no network: use scripts/interop")
 
 
 class Agent:
@@ -88,7 +94,8 @@ class Codex(Agent):
         return ["exec", "--skip-git-repo-check", *(("resume", "--last") if resume else ()), prompt]
 
     def shell_call(self, command):
-        return {"name": "exec_command", "arguments": {"cmd": command}}
+        """Its default model calls the other tools from JavaScript."""
+        return {"name": "exec", "arguments": f"text(await tools.exec_command({json.dumps({'cmd': command})}))"}
 
 
 class ClaudeCode(Agent):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.interop import environments
+from tests.interop.coding_agents import SOURCE
 from tests.support.processes import Served
 
 AGENTS = Path(__file__).with_name("agents")
@@ -37,7 +38,7 @@ def run(strict_provider, tmp_path):
         if environment == "node":
             program, env["NODE_PATH"] = "node", str(environments.node_modules())
         else:
-            program = environments.python(environment)
+            program, env["PYTHONPATH"] = environments.python(environment), SOURCE
         profile = "anthropic" if api == "messages" else "openai"
         with Served(
             "--upstream", strict_provider.url, "--profile", profile, "--mode", mode, "--store", "none"
@@ -73,3 +74,10 @@ def test_the_harness_agent_that_sends_its_turn_twice(run, strict_provider, core,
     """https://github.com/microsoft/agent-framework/issues/7591"""
     strict_provider.script({"calls": [{"name": "get_weather"}]})
     assert run(f"core-{core}", "with_agent_framework.py", "harness", how, mode) == expected
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+def test_the_guards_advice_for_a_langchain_model_works(run, strict_provider, api):
+    printed, records = run("frameworks", "guarded_langchain.py", api, "plain")
+    assert (printed, records) == ([*["orphan_tool_result"] * 3, "Hello from turngate's mock provider."], [])
+    assert len(strict_provider.requests) == 1

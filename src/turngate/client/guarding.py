@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, TypeVar, cast
 
 from turngate import apis
+from turngate.client.frameworks import advice
 from turngate.client.values import is_left_out, plain, replayable
 from turngate.engine.check import Checker
 from turngate.model.decoding import as_text
@@ -36,7 +37,9 @@ def guard(
         raise ValueError('the guard never edits a request: for history="projected", use turngate.project or the proxy')
     Checker(profile or "generic", history, rules)  # A bad option fails here, and not at the first request.
     if not all(callable(getattr(client, name, None)) for name in ("post", "copy", "request")):
-        raise TypeError(f"turngate.guard takes an openai or anthropic client, not {type(client).__name__}")
+        raise TypeError(
+            f"turngate.guard takes an openai or anthropic client, not {type(client).__name__}. {advice(client)}"
+        )
     _require_separate_extra_body(client)
     fixed_rules = dict(rules or {})
 

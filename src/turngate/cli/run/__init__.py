@@ -1,0 +1,60 @@
+"""`turngate run`: a proxy for as long as one command runs."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from turngate.cli.common import Failure, rule_option, say, warn
+from turngate.cli.serve import setting_flags
+from turngate.cli.store_options import config_option
+from turngate.settings import SettingsError
+from turngate.settings.loading import load
+from turngate.store.database import StoreError
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--check", is_flag=True, help="Exit with 1 if COMMAND succeeds but sent a broken request.")
+@config_option
+@setting_flags
+@rule_option
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(check: bool, config: Path | None, command: tuple[str, ...], **flags: Any) -> None:
+    """Run COMMAND behind the proxy, as in: turngate run -- claude
+
+    The SDKs' base URL variables point at a proxy on a free port. Without --upstream, each goes on to what its variable
+    held, or else to its vendor. The options are those of `serve`. The exit code is COMMAND's.
+    """
+    from turngate.cli.run import variables
+    from turngate.cli.run.child import Child
+    from turngate.cli.run.summary import Summary
+    from turngate.cli.serve import worker
+    from turngate.cli.serve.plan import prepare
+    from turngate.runtime.signals import Stop
+    from turngate.runtime.sockets import ListenError, url_of
+
+    # The addresses in a file or the environment are those of a standing proxy, which may well be running.
+    own = {"host": "127.0.0.1", "admin_host": "127.0.0.1", "port": 0, "admin_port": 0, "workers": 1}
+    given = {name: value for name, value in {**flags, "rules": flags["rules"] or None}.items() if value is not None}
+    try:
+        loaded, warnings = load({**own, **given}, os.environ, config)
+        if loaded.workers > 1:
+            warnings.append("run serves one command, and so uses one worker")
+        routing = variables.routing(loaded.model_copy(update={"workers": 1}), os.environ)
+        for warning in (*warnings, *routing.warnings):
+            warn(warning)
+        plan = prepare(routing.settings, os.environ, warn)
+    except (SettingsError, ListenError, StoreError) as error:
+        raise Failure(str(error)) from None
+
+    stop, summary = Stop(), Summary()
+    # The sockets are listening already, so the command need not wait for the worker.
+    child = Child(command, routing.environment(url_of(plan.proxy_socket), os.environ), stop)
+    with open(os.devnull, "wb") as nowhere:  # The log would write over the command's own screen.
+        worker.run(plan, host=worker.Host(stop, nowhere.fileno(), summary))
+    code = child.exit_code()
+    say(summary.text(has_store=plan.store is not None, left_out=routing.left_out), err=True)
+    sys.stderr.flush()
+    os._exit(code or int(check and summary.broken > 0))  # As in `serve`, no thread may hold up the exit.

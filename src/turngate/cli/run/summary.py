@@ -1,0 +1,67 @@
+"""What `turngate run` says at the end."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from turngate.model.text import count, inert
+from turngate.telemetry.display import EVENT_TONES, paint
+from turngate.telemetry.event import Event
+from turngate.telemetry.record import Record
+
+_BROKEN = ("rejected", "would_reject", "repaired", "rescued")
+_MAX_KEPT, _MAX_SHOWN = 1000, 10  # Causes.
+_NONE_CAME = (
+    "turngate: no request came, so nothing was checked. If the command did call a model, it takes its base URL from "
+    "somewhere other than variables such as OPENAI_BASE_URL: docs/agents.md has each agent's set-up."
+)
+
+
+class Summary:
+    """A consumer of events."""
+
+    def __init__(self) -> None:
+        self.broken = 0
+        self._outcomes: Counter[str] = Counter()
+        self._causes: Counter[str] = Counter()
+        self._lines: dict[str, str] = {}  # The first case of each cause.
+
+    def decided(self, event: Event) -> None:
+        pass
+
+    def finished(self, event: Event) -> None:
+        if event.api == "websocket" and event.record is None and event.outcome != "unchecked":
+            return  # Its requests have events of their own, or came over HTTP instead.
+        records = [record for record in (event.record, *event.later) if record is not None]
+        self._outcomes[event.outcome or "abandoned"] += 1
+        self.broken += event.api != "websocket" and any(record.event in _BROKEN for record in records)
+        for record in records:
+            self._note(record.fingerprint, _line(record))
+        if event.upstream_failure is not None:
+            self._note(event.upstream_failure.text, ": ".join(event.upstream_failure))
+        if event.stream_cut:
+            self._note("stream_cut", "stream_cut: a reply ended before it was complete.")
+
+    def _note(self, cause: str, line: str) -> None:
+        if cause in self._lines or len(self._lines) < _MAX_KEPT:
+            self._lines.setdefault(cause, line)
+            self._causes[cause] += 1
+
+    def text(self, *, has_store: bool, left_out: Sequence[str]) -> str:
+        outcomes = ", ".join(f"{number} {outcome}" for outcome, number in self._outcomes.most_common())
+        total = f"turngate: {count(self._outcomes.total(), 'request')}, {self.broken} broken ({outcomes})"
+        lines = [total if self._outcomes else _NONE_CAME]
+        lines += [f"  {number} x {self._lines[cause]}" for cause, number in self._causes.most_common(_MAX_SHOWN)]
+        if len(self._causes) > _MAX_SHOWN:
+            lines.append(f"  and {count(len(self._causes) - _MAX_SHOWN, 'more cause')}")
+        if self._causes and has_store:
+            lines.append("`turngate logs` shows each in its transcript.")
+        return "\n".join((*lines, *left_out))
+
+
+def _line(record: Record) -> str:
+    event = paint(record.event, EVENT_TONES.get(record.event, "warn"))
+    if not record.findings:
+        return f"{event}: the upstream answered {record.upstream_status} {inert(record.upstream_code or '')}".rstrip()
+    first = record.findings[0]
+    place = f" at {first['param']}" if first["param"] else ""
+    return f"{event}: {first['rule']}{place}: {first['message']}"
