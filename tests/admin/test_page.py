@@ -1,67 +1,158 @@
-"""The page in headless Chromium."""
+"""The page in headless Chromium, on a store with four clients, days of history and one retry storm."""
 
 import json
-import shutil
+import re
+from datetime import datetime
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.conftest import missing
-from tests.support.bodies import BAD, request
-from tests.support.browser import opened_page
+from tests.support.bodies import request
+from tests.support.history import STORM, TRACE, fill
+from tests.support.processes import Served
 
-MARKUP = "<img/src=x/onerror=alert(1)><b>"
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture
-def served(serve, tmp_path):
-    return serve("--upstream", "mock", "--store", tmp_path / "db", "--capture", "--sessions")
+PHONE = {"width": 375, "height": 700}
 
 
-@pytest.fixture
-def page(served):
-    if not shutil.which("chromium"):
-        missing("chromium")
-    trouble = []
-    with opened_page() as page:
-        page.on("pageerror", lambda error: trouble.append(str(error)))
-        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-        page.on("request", lambda sent: sent.url.startswith(served.admin) or trouble.append(sent.url))
-        yield page
-        assert page.locator("main img, main b").count() == 0
-    assert trouble == []
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return tmp_path_factory.mktemp("page") / "db"
 
 
-def test_from_the_empty_state_to_a_fault_by_keyboard(served, page):
+@pytest.fixture(scope="module")
+def history(store):
+    return fill(store)
+
+
+@pytest.fixture(scope="module")
+def served(store, history):
+    with Served("--upstream", "mock", "--store", store, "--sessions") as served:
+        yield served
+
+
+def cell(row, title):
+    return row.locator(f'td[data-title="{title}"]')
+
+
+def open_record(page, served, reply):
+    page.goto(f"{served.admin}/#/record?id={reply.headers['x-turngate-request-id']}")
+
+
+def test_the_first_screen_has_the_broken_client_its_cause_its_start_and_its_share(served, history, page):
     page.goto(served.admin)
-    expect(page.locator("pre")).to_contain_text(f"curl {served.url}/v1/chat/completions")
-    body = request("chat", f"u c:{MARKUP} u r:{MARKUP}", model=MARKUP)
-    body["messages"][1]["tool_calls"][0]["function"]["name"] = MARKUP
-    for _ in range(3):
-        served.post(body, headers={"x-turngate-client": MARKUP})
-    expect(page.locator("tbody td").nth(3)).to_have_text("3")
-    expect(page.locator("tbody td").nth(2)).to_have_text(MARKUP)
+    cause, client = page.locator("#causes tbody tr").first, page.locator("#clients tr", has_text="support-bot")
+    expect(cell(cause, "Client")).to_have_text(re.compile("support-bot.*since 2.4.0"))
+    expect(cell(cause, "Cause")).to_have_text(re.compile("interrupted_tool_group.*lookup_order"))
+    expect(cell(cause, "Conversations")).to_have_text("105")
+    began = datetime.fromisoformat(history.began)
+    expect(cell(cause, "First seen")).to_contain_text(f"3 days ago{began:%b} {began.day}")
+    expect(cell(client, "Share")).to_have_text(re.compile(r"^2[1-4](\.\d)?%$"))  # 105 of about 465 in a day.
+    storm = page.locator("#causes tr", has_text="batch-runner")
+    expect(cell(storm, "Count")).to_have_text(f"{STORM:,}")
+    for row in (cause, client, storm):
+        expect(row).to_be_in_viewport(ratio=1)
+    assert page.locator(".ticks span").count() >= 3
 
-    for _ in range(30):
-        page.keyboard.press("Tab")
-        if page.locator("a.rule:focus").count():
-            break
-    served.post(BAD)
-    expect(page.locator("tbody tr")).to_have_count(2)  # A refresh, which must leave the focus where it is.
-    page.keyboard.press("Enter")
-    expect(page.locator(".fault")).to_contain_text("Move it after the result.")
-    expect(page.locator(".fault .place")).to_have_text("messages[2]")
-    join, call, result = (page.locator(css).bounding_box() for css in (".join", ".row >> nth=1", ".row >> nth=3"))
-    assert call["y"] < join["y"] < call["y"] + call["height"]
-    assert result["y"] < join["y"] + join["height"] < result["y"] + result["height"]
-    with page.expect_download() as download:
-        page.get_by_text("Download the body").click()
-    assert json.loads(download.value.path().read_text()) == body
+    page.get_by_label("Range").select_option("Last 7 days")
+    expect(cell(client, "Share")).to_have_text(f"{history.share:.1%}")
 
-    page.get_by_role("link", name=MARKUP).first.click()
-    expect(page.locator("tbody tr")).to_have_count(1)
+
+def test_a_cause_opens_into_all_its_conversations(served, page):
+    page.goto(served.admin)
+    page.locator("#causes a.rule").first.click()
+    seen = set()
+    for first in range(1, 106, 25):
+        expect(page.locator(".pager .dim")).to_have_text(re.compile(rf"^{first}\D\d+ of 105$"))
+        seen |= set(page.locator("#conversations a.rule").all_inner_texts())
+        page.get_by_role("link", name="Next").click(force=True)
+    assert len(seen) == 105
+
+
+def test_back_reload_and_all_problems_keep_the_filters_and_the_place(served, page):
+    page.set_viewport_size({"width": 1280, "height": 400})
+    page.goto(served.admin)
+    page.get_by_label("Range").select_option("Last 7 days")
+    page.locator("#clients").get_by_text("research-agent").click()
+    expect(page.locator("#causes tr", has_text="support-bot")).to_have_count(0)
+    expect(page.locator(".loading")).to_have_count(0)
+    address = page.url
+    page.evaluate("scrollTo(0, 300)")
+    for come_back in (page.go_back, page.get_by_text("All problems").click, None):
+        if come_back:
+            page.locator("#causes a.rule").first.click()
+            expect(page.locator("#conversations a.rule").first).to_be_attached()
+            assert page.evaluate("scrollY") == 0
+        (come_back or page.reload)()
+        expect(page.locator(".chip")).to_contain_text("client: research-agent")
+        expect(page.locator(".loading")).to_have_count(0)
+        assert (page.url, page.evaluate("scrollY")) == (address, 300)
+    expect(page.get_by_label("Range")).to_have_value("10080")
+
+
+def test_search_takes_an_id_a_trace_or_a_whole_error(served, history, page):
+    def search(text):
+        page.get_by_role("searchbox").fill(text)
+        page.keyboard.press("Enter")
+
+    page.goto(served.admin)
+    search(history.poisoned)
+    expect(page.locator("h1")).to_have_text("duplicate_tool_call_id")
+    search(TRACE)
+    expect(page.locator("#found a.rule")).to_have_text([history.broken])
+    search("my secret plan failed")
+    expect(page.locator(".empty")).to_contain_text("my secret plan failed")
+    page.reload()
+    expect(page.locator(".empty")).to_contain_text("my secret plan failed")
+    assert "secret" not in page.url
+    search(f"openai.BadRequestError: 400 - {served.post(request('chat', 'u c:a u')).text}")
+    expect(page.locator("h1")).to_have_text("unanswered_tool_call")
+
+
+def test_the_report_ends_with_what_to_do(served, page):
+    page.goto(f"{served.admin}/#/report?minutes=10080")
+    expect(page.locator("#advice pre")).to_contain_text('reused_tool_call_id = "warn"')
+    expect(cell(page.locator("#rules tr", has_text="reused_tool_call_id"), "Provider accepted")).to_have_text("12")
+    expect(page.locator("#models tbody tr")).to_contain_text(["qwen3-32b"])
+
+
+def test_a_rejection_and_the_bad_reply_behind_it_lead_to_each_other(served, history, page):
+    page.goto(f"{served.admin}/#/record?id={history.poisoned}")
+    expect(page.locator(".fate")).to_contain_text("The provider refused it (400)")
+    expect(page.locator("#no-body")).to_contain_text("capture")
+    expect(page.locator("#origin")).to_contain_text("The model made it")
+    page.locator("#origin a").click()
+    expect(page.locator("h1")).to_have_text("reply_duplicate_call_id")
+    page.locator("#sequel a").click()
+    expect(page.locator("dl")).to_contain_text(history.poisoned)
+
+
+def test_the_root_cause_comes_first_among_many_findings(served, page):
+    reply = served.post(request("chat", "u c:k u r:k " + " ".join(f"u r:lost{n}" for n in range(60))))
+    open_record(page, served, reply)
+    expect(page.locator(".root")).to_contain_text(reply.json()["error"]["code"])
+    expect(page.locator(".root")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".fault").first).to_be_in_viewport()
+
+
+def test_a_call_that_is_answered_outside_the_outline_says_so(served, page):
+    open_record(page, served, served.post(request("chat", "u c:lost u c:far r:far a u a")))
+    expect(page.locator(".row", has_text="far")).to_contain_text("answered outside this outline")
+    expect(page.locator(".row", has_text="lost")).not_to_contain_text("outside")
+
+
+def test_no_screen_is_wider_than_a_phone(served, history, page):
+    served.http.put(f"{served.admin}/api/sessions/{'s' * 80}", json=request("chat", "u c:a r:a")).raise_for_status()
+    cause = served.http.get(f"{served.admin}/api/causes").json()["items"][0]["id"]
+    page.set_viewport_size(PHONE)
+    records = (f"cause?id={cause}", f"record?id={history.broken}", f"search?q={TRACE}")
+    for view in ("", *records, "report", "sessions", f"session?id={'s' * 80}", "playground"):
+        page.goto(f"{served.admin}/#/{view}")
+        expect(page.locator(".card").first).to_be_visible()
+        expect(page.locator(".loading")).to_have_count(0)
+        edges = page.locator("td, dd, .row, button, select").evaluate_all(
+            "(all) => all.map((one) => one.getBoundingClientRect().right)"
+        )
+        assert max(*edges, page.evaluate("document.documentElement.scrollWidth")) <= PHONE["width"], view
 
 
 def test_light_and_dark(served, page):
@@ -69,7 +160,7 @@ def test_light_and_dark(served, page):
         return page.evaluate("getComputedStyle(document.body).backgroundColor")
 
     page.emulate_media(color_scheme="dark")
-    page.goto(served.admin)
+    page.goto(f"{served.admin}/#/sessions")
     dark = background()
     page.get_by_role("button", name="Light theme").press("Enter")
     page.reload()
@@ -78,32 +169,43 @@ def test_light_and_dark(served, page):
 
 def test_the_playground_checks_composes_and_previews_the_repair(served, page):
     page.goto(f"{served.admin}/#/playground")
-    verdict, add_result = page.locator("#verdict h2"), page.get_by_role("button", name="Tool result")
-    expect(verdict).to_have_text("Would be rejected")
+    verdict, editor = page.locator("#verdict h2"), page.locator("textarea")
+
+    def press(name):
+        page.get_by_role("button", name=name).click()
+
+    for api in served.http.get(f"{served.admin}/api/status").json()["apis"][::-1]:
+        page.get_by_label("API").select_option(api["name"])
+        expect(page.locator("#verdict small")).to_contain_text(api["title"])
+        expect(verdict).to_have_text("Would be rejected")
     expect(page.locator("#repair")).to_contain_text("moved this behind 1 result")
-    page.get_by_role("button", name="Use the repaired request").click()
+    expect(page.locator("#repair ins", has_text="And tomorrow?")).to_be_visible()
+    press("Use the repaired request")
     expect(verdict).to_have_text("Would be forwarded")
+    press("Undo")
+    expect(verdict).to_have_text("Would be rejected")
+    page.get_by_label("Mode", exact=True).select_option("repair")
+    expect(verdict).to_have_text("Would be repaired and forwarded")
 
-    expect(add_result).to_be_disabled()
-    before = page.locator("textarea").input_value()
-    add_result.click(force=True)
-    assert page.locator("textarea").input_value() == before
-    page.get_by_role("button", name="Tool call").click()
-    expect(page.locator("#verdict")).to_contain_text("unanswered_tool_call")
-    add_result.click()
+    press("New")
     expect(verdict).to_have_text("Would be forwarded")
+    expect(page.get_by_role("button", name="Tool result")).to_be_disabled()
+    for name, rows in (("Tool call", 2), ("Tool call", 3), ("Tool result", 4), ("Tool result", 5)):
+        press(name)
+        expect(page.locator("#verdict .row")).to_have_count(rows)
+    text = editor.input_value()
+    assert [message["role"] for message in json.loads(text)["messages"]] == ["user", "assistant", "tool", "tool"]
 
-    page.locator("textarea").fill(MARKUP)
+    press("Copy")
+    page.reload()
+    expect(editor).to_have_value(text)
+    expect(page.get_by_label("Mode", exact=True)).to_have_value("repair")
+    assert "Oslo" not in page.url + page.evaluate("JSON.stringify(localStorage)")
+    editor.fill("{")
     expect(page.locator("#verdict")).to_contain_text("invalid_json")
-    page.locator("textarea").fill(json.dumps([{"type": "human", "content": MARKUP}]))
-    expect(verdict).to_have_text("Not checked")
-    expect(page.locator("#verdict")).to_contain_text("LangChain")
+    editor.select_text()
+    editor.press("ControlOrMeta+v")
+    expect(editor).to_have_value(text)
 
-
-def test_a_session_replays_as_a_conversation(served, page):
-    body = request("chat", f"u:{MARKUP} c:a r:a a:Rain.")
-    served.http.put(f"{served.admin}/api/sessions/a%2Fb%3F", json=body).raise_for_status()
-    page.goto(f"{served.admin}/#/sessions")
-    page.get_by_role("link", name="a/b?").click()
-    expect(page.locator(".bubble p")).to_have_text([MARKUP, "Rain."])
-    expect(page.locator(".tool")).to_have_count(2)
+    page.get_by_label("API").select_option("responses")
+    expect(verdict).to_have_text("Not fully checked")

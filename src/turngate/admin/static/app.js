@@ -1,53 +1,80 @@
-// Chooses the view from the address, and keeps the theme.
+// The frame: the header, whether the proxy answers, and the view that the address names.
 
-import { api, notify } from "./api.js";
-import { detail } from "./detail.js";
-import { overview } from "./overview.js";
-import { playground } from "./playground.js";
-import { replay, sessions } from "./sessions.js";
+import { lastVisit, to, useAddress } from "./address.js";
+import { useApi } from "./api.js";
+import { Cause } from "./cause.js";
+import { Overview } from "./overview.js";
+import { NoStore } from "./parts.js";
+import { Playground } from "./playground.js";
+import { Record } from "./record.js";
+import { Report } from "./report.js";
+import { Search, SearchField } from "./search.js";
+import { Replay, Sessions } from "./sessions.js";
+import { html, render, useEffect, useLayoutEffect, useRef, useState } from "./view.js";
+import { clock, count } from "./words.js";
 
+const TABS = { "": "Problems", report: "Report", sessions: "Sessions", playground: "Playground" };
 const VIEWS = {
-  "": [overview, "problems"],
-  record: [detail, "problems"],
-  sessions: [sessions, "sessions"],
-  session: [replay, "sessions"],
-  playground: [playground, "playground"],
+  "": { View: Overview, tab: "" },
+  cause: { View: Cause, tab: "" },
+  record: { View: Record, tab: "" },
+  search: { View: Search, tab: "" },
+  report: { View: Report, tab: "report" },
+  sessions: { View: Sessions, tab: "sessions" },
+  session: { View: Replay, tab: "sessions" },
+  playground: { View: Playground, tab: "playground", storeless: true },
 };
-const main = document.querySelector("main");
-let leaving = new AbortController();
-let status;
-let shown;
 
-async function show() {
-  leaving.abort();
-  const { signal } = (leaving = new AbortController());
-  const [, name, search] = location.hash.match(/^#?\/?(\w*)\??(.*)/s);
-  const [view, tab] = Object.hasOwn(VIEWS, name) ? VIEWS[name] : VIEWS[""];
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.dataset.view === tab ? "page" : null;
-  const moved = shown && shown !== view;
-  if (moved) main.replaceChildren();
-  shown = view;
-  notify(null);
-  try {
-    status ??= await api("status");
-    const upstreams = status.upstreams.map(({ name, mode, profile }) => `${name}: ${mode} mode, ${profile} profile`);
-    document.getElementById("status").textContent = upstreams.join(" · ");
-    await view(main, Object.fromEntries(new URLSearchParams(search)), status, signal);
-    if (moved || document.activeElement === document.body && location.hash) main.focus({ preventScroll: true });
-  } catch (error) {
-    notify(error);
-  }
+function Theme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const [chosen, choose] = useState(localStorage.getItem("theme"));
+  useLayoutEffect(() => void (document.documentElement.style.colorScheme = chosen ?? ""), [chosen]);
+  const other = (chosen ?? system) === "dark" ? "light" : "dark";
+  const name = other === "dark" ? "Dark theme" : "Light theme";
+  const toggle = () => (localStorage.setItem("theme", other), choose(other));
+  return html`<button id="theme" type="button" aria-label=${name} title=${name} onClick=${toggle} />`;
 }
 
-function setTheme(theme) {
-  document.documentElement.style.colorScheme = theme;
-  document.getElementById("theme").textContent = theme === "dark" ? "Light theme" : "Dark theme";
+function Status({ status: { data, error } }) {
+  if (error) return html`<span id="status" class="key" data-tone="down">no answer</span>`;
+  if (!data) return html`<span id="status" class="key">connecting</span>`;
+  const modes = [...new Set(data.upstreams.map(({ mode }) => mode))].join(", ");
+  const own = data.clients?.length ? ` · ${count(data.clients.length, "client setting")}` : "";
+  const each = data.upstreams.map(({ name, mode, profile }) => `${name}: ${mode} mode, ${profile} profile`).join("\n");
+  return html`<span id="status" class="key" data-tone=${data.ready ? "live" : "warn"} title=${each}>
+    ${data.ready ? "live" : "stopping"} · ${modes}${own}
+  </span>`;
 }
 
-setTheme(localStorage.getItem("theme") ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light"));
-document.getElementById("theme").addEventListener("click", () => {
-  localStorage.setItem("theme", document.documentElement.style.colorScheme === "dark" ? "light" : "dark");
-  setTheme(localStorage.getItem("theme"));
-});
-addEventListener("hashchange", show);
-show();
+function App() {
+  const { view, params } = useAddress();
+  const status = useApi("status", {}, { live: true, urgent: true, patience: 4000 });
+  const { View, tab, storeless } = Object.hasOwn(VIEWS, view) ? VIEWS[view] : VIEWS[""];
+  const subject = JSON.stringify([view, params.id, params.owner]);
+  const main = useRef();
+  useEffect(() => {
+    document.title = `${params.id ?? TABS[tab]} · turngate`;
+    if (location.hash && !document.activeElement.closest("form")) main.current.focus({ preventScroll: true });
+  }, [subject]);
+  const link = (name) => (name === "playground" ? lastVisit(name) : to(name));
+  return html`
+    <header>
+      <a class="brand" href="#/"><img src="icon.svg" alt="" width="22" height="22" />turngate</a>
+      <nav aria-label="Views">
+        ${Object.entries(TABS).map(([name, title]) => html`<a href=${link(name)} aria-current=${name === tab ? "page" : null}>${title}</a>`)}
+      </nav>
+      <${SearchField} />
+      <${Status} status=${status} />
+      <${Theme} />
+    </header>
+    ${status.error && html`<p id="outage" role="alert">
+      <strong>${status.error.message}</strong> ${status.at && `Nothing here is newer than ${clock(status.at)}. `}This page catches up when it is back.
+    </p>`}
+    <main tabindex="-1" ref=${main} class=${status.error ? "outage" : status.data ? "" : "loading"}>
+      ${status.data && (status.data.store || storeless
+        ? html`<${View} key=${subject} params=${params} status=${status.data} down=${status.error} />`
+        : html`<${NoStore} />`)}
+    </main>`;
+}
+
+render(html`<${App} />`, document.getElementById("app"));

@@ -1,99 +1,103 @@
-// Which agent is broken, where, and since when: the chart, the top lists and the live list of problems.
+// The first screen: which client is broken, by what, since when, and in what share of its requests.
 
-import { api, notify, query } from "./api.js";
-import { ago, badge, clock, el, fill, select, table } from "./dom.js";
+import { FILTERS, filtered, scope, to } from "./address.js";
+import { useApi } from "./api.js";
+import { Chart } from "./chart.js";
+import { Badge, Card, Empty, FilterLink, Loaded, Pager, ScopeBar, Share, Table, When, numeric, offsetIn, pageOf } from "./parts.js";
+import { html } from "./view.js";
+import { causeName, count, number, percent } from "./words.js";
 
-const RANGES = [["60", "Last hour"], ["1440", "Last 24 hours"], ["10080", "Last 7 days"], ["43200", "Last 30 days"]];
-const FILTERS = ["event", "rule", "model", "client", "upstream"];
-const REFRESH_MS = 2000;
+const LIVE = { live: true };
+const CLIENT_COLUMNS = [
+  { title: "Client", cell: ({ client }) => html`<${FilterLink} name="client" value=${client} />` },
+  numeric("Requests", "requests"),
+  numeric("Broken", "broken"),
+  { title: "Share", numeric: true, cell: ({ share }) => html`<${Share} value=${share} />` },
+  { title: "Broken since", numeric: true, cell: ({ first }) => (first ? html`<${When} time=${first} />` : "–") },
+];
+const CAUSE_COLUMNS = [
+  {
+    title: "Cause",
+    cell: (cause) => html`<a class="rule" href=${to("cause", { id: cause.id })}>${causeName(cause)}</a>
+      ${" "}${cause.record && html`<${Badge} event=${cause.record.event} />`}
+      <small>${[cause.tool, cause.shape || cause.place].filter(Boolean).join(" · ").replaceAll(" > ", " → ")}</small>`,
+  },
+  {
+    title: "Client",
+    cell: (cause) => html`<${FilterLink} name="client" value=${cause.client} />
+      ${cause.first_version && html`<small>since ${cause.first_version}</small>`}`,
+  },
+  { ...numeric("Conversations", "conversations"), sort: "conversations" },
+  {
+    title: "Count",
+    numeric: true,
+    sort: "count",
+    cell: (cause) => html`${number(cause.count)}${cause.in_range < cause.count && html`<small>${number(cause.in_range)} in range</small>`}`,
+  },
+  { title: "First seen", sort: "first", cell: ({ first }) => html`<${When} time=${first} dated />` },
+  { title: "Last seen", sort: "last", cell: ({ last }) => html`<${When} time=${last} />` },
+];
 
-const link = (params) => `#/?${query(params)}`;
-
-export async function overview(main, given, status, signal) {
-  if (!status.store) {
-    fill(main, el("section.card.empty", {}, el("h1", {}, "This proxy runs without a store"),
-      el("p", {}, "Its records are on stdout. Read them with ", el("code", {}, "turngate logs --from -"), ".")));
-    return;
-  }
-  const params = { minutes: "1440", ...given };
-  const [controls, content] = [toolbar(params), el("div")];
-  let last;
-
-  async function refresh() {
-    const began = performance.now();
-    try {
-      if (last && document.hidden) return;
-      const data = await Promise.all([api("summary", params, { signal }), api("problems", params, { signal })]);
-      const now = JSON.stringify([data, new Date().getMinutes()]);
-      if (now !== last) fill(content, data[0].total ? body(...data, params) : empty(params, status));
-      if (!controls.isConnected) fill(main, controls, content);
-      last = now;
-      notify(null);
-    } catch (error) {
-      notify(error);
-    } finally {
-      // A large store is asked less often, so that watching it does not take the proxy's time.
-      if (!signal.aborted) setTimeout(refresh, Math.max(REFRESH_MS, 10 * (performance.now() - began)));
-    }
-  }
-  await refresh();
+export function Overview({ params, status }) {
+  const where = scope(params);
+  const sort = params.sort ?? "conversations";
+  const causes = useApi("causes", { ...where, sort, offset: offsetIn(params), limit: 20 }, LIVE);
+  const report = useApi("report", where, LIVE);
+  const timeline = useApi("timeline", where, LIVE);
+  const isQuiet = causes.data?.total === 0;
+  const isUnused = isQuiet && !report.data?.requests;
+  return html`
+    <${ScopeBar} title="Problems" params=${params} />
+    ${!isUnused && html`<div class="halves glance">
+      <${Card} id="clients" title="Clients" note=${report.data && totals(report.data)}>
+        <${Loaded} from=${report}>${({ clients }) => {
+          const page = pageOf(clients, params, "clients", 5);
+          return html`<${Table} columns=${CLIENT_COLUMNS} rows=${page.items} rowKey=${(row) => row.client} />
+            <${Pager} page=${page} name="clients" />`;
+        }}<//>
+      <//>
+      <${Card} id="over-time" title="Problems over time">
+        <${Loaded} from=${timeline}>${(data) => html`<${Chart} timeline=${data} />`}<//>
+      <//>
+    </div>`}
+    <${Loaded} from=${causes}>${(page) => page.total
+      ? html`<${Card} id="causes" title=${count(page.total, "cause")} note="Seen in this range. Counts and first times are for all time.">
+          <${Table} columns=${CAUSE_COLUMNS} rows=${page.items} rowKey=${(row) => row.id} sort=${sort} />
+          <${Pager} page=${page} />
+        <//>`
+      : html`<${Quiet} params=${params} status=${status} isUnused=${isUnused} />`}<//>
+    ${!isQuiet && html`<div class="columns">
+      ${["event", "rule", "model", "upstream"].map((field) => html`<${Top} key=${field} field=${field} params=${params} />`)}
+    </div>`}`;
 }
 
-function toolbar(params) {
-  const chips = FILTERS.filter((name) => name in params).map((name) =>
-    el("a.chip", { href: link({ ...params, [name]: null }), title: "Remove this filter" }, `${name}: ${params[name] || "(none)"} ×`));
-  const range = select("Range", RANGES, params.minutes, (minutes) => (location.hash = link({ ...params, minutes })));
-  return el("div.toolbar", {}, el("h1", {}, "Problems"), el("span.live", {}, "live"), chips, el("span.grow"), range);
+const totals = ({ requests, broken, share }) =>
+  `${number(broken)} of ${count(requests, "request")} broken${share == null ? "" : ` (${percent(share)})`}`;
+
+function Top({ field, params }) {
+  const name = `${field}s`;
+  const top = useApi(`top/${field}`, { ...scope(params), offset: offsetIn(params, name), limit: 5 }, LIVE);
+  return html`<${Card} id=${name} title="By ${field}"><${Loaded} from=${top}>${(page) => html`
+    <ol class="ranking">${page.items.map((item) => html`<li key=${item.name}>
+      <a href=${filtered({ [field]: item.name })} title=${item.name}>
+        <span class="bar" style=${{ width: `${(100 * item.count) / page.records}%` }} />
+        <span class="name">${item.name || "(none)"}</span><span>${number(item.count)}</span>
+      </a>
+    </li>`)}</ol>
+    <${Pager} page=${page} name=${name} />`}<//><//>`;
 }
 
-function body(summary, problems, params) {
-  return [
-    el("section.card", {}, chart(summary, params)),
-    el("div.columns", {}, [["rule", "Top rules"], ["model", "Top models"], ["client", "Top clients"]]
-      .map(([name, title]) => top(name, title, summary, params))),
-    el("section.card", {}, table(["Problem", "Client", "Model", "Count", "First seen", "Last seen"], problems.map(row))),
-  ];
-}
-
-function chart({ timeline, total, event }, params) {
-  const most = Math.max(1, ...timeline.map((span) => span.refused + span.passed));
-  const part = (kind, number) => number > 0 && el(`span.${kind}`, { style: { height: `${(100 * number) / most}%` } });
-  const bars = timeline.map(({ start, refused, passed }) =>
-    el("div", { title: `${clock(start)}: ${refused} refused, ${passed} let through` }, part("passed", passed), part("refused", refused)));
-  const events = event.map(({ name, count }) =>
-    el("a", { href: link({ ...params, event: name }), "data-key": `event ${name}` }, badge(name), ` ${count.toLocaleString()}`));
-  return [
-    el("div.toolbar", {}, el("h2", {}, `${total.toLocaleString()} ${total === 1 ? "record" : "records"}`), events,
-      el("span.grow"), el("span.key.refused", {}, "refused"), el("span.key.passed", {}, "let through")),
-    el("div.chart", { role: "img", "aria-label": `Records over time, at most ${most} in one interval` }, bars),
-    el("div.axis", {}, el("span", {}, clock(timeline[0].start)), el("span", {}, `tallest bar: ${most.toLocaleString()}`), el("span", {}, "now")),
-  ];
-}
-
-function top(name, title, summary, params) {
-  const items = summary[name].slice(0, 5).map(({ name: value, count }) =>
-    el("li", {}, el("a", { href: link({ ...params, [name]: value }), "data-key": `${name} ${value}`, title: value },
-      el("span.bar", { style: { width: `${(100 * count) / summary.total}%` } }),
-      el("span.name", {}, value || "(none)"), el("span", {}, count.toLocaleString()))));
-  return el("section.card", {}, el("h2", {}, title), el("ol.top", {}, items));
-}
-
-function row({ count, first, last, record }) {
-  const name = record.rule ?? `${record.upstream_status} ${record.upstream_code ?? ""}`;
-  const target = { href: `#/record?${query({ id: record.request_id })}`, "data-key": record.fingerprint };
-  return [
-    [badge(record.event), " ", el("a.rule", target, name), record.param && el("span.dim", {}, " at ", el("code", {}, record.param))],
-    record.client, record.model, el("strong", {}, count.toLocaleString()), ago(first), ago(last),
-  ];
-}
-
-function empty(params, status) {
-  if (FILTERS.some((name) => name in params)) return el("section.card.empty", {}, el("h2", {}, "Nothing matches these filters"));
+function Quiet({ params, status, isUnused }) {
+  const longer = Number(params.minutes ?? 1440) < 43200 && html`<p><a href=${filtered({ minutes: 43200 })}>Look at the last 30 days</a></p>`;
+  if (FILTERS.some((name) => name in params)) return html`<${Empty} title="No problems match these filters">${longer}<//>`;
+  if (!isUnused) return html`<${Empty} title="No problems in this range">${longer}<//>`;
   const { base_url: baseUrl } = status.upstreams[0];
   const body = '{"model":"any","messages":[{"role":"tool","tool_call_id":"call_1","content":"42"}]}';
-  return el("section.card.empty", {},
-    el("h2", {}, "No problems in this range"),
-    el("p", {}, "Point your SDK's ", el("code", {}, "base_url"), " at ", el("code", {}, baseUrl), ". Valid requests leave no record. To see a first one, send a result that answers no call:"),
-    el("pre", { tabindex: 0 }, `curl ${baseUrl}/chat/completions \\\n  -H 'content-type: application/json' \\\n  -d '${body}'`),
-    el("p", {}, "Or paste a request into the ", el("a", { href: "#/playground" }, "playground"), "."));
+  const command = `curl ${baseUrl}/chat/completions \\\n  -H 'content-type: application/json' \\\n  -d '${body}'`;
+  return html`<${Empty} title="No requests in this range">
+    <p>Point your SDK's <code>base_url</code> at <code>${baseUrl}</code>. To see a first problem, send a result that answers no call:</p>
+    <pre tabindex="0">${command}</pre>
+    <p>Or paste a request into the <a href="#/playground">playground</a>.</p>
+    ${longer}
+  <//>`;
 }

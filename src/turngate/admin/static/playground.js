@@ -1,105 +1,134 @@
-// Checks a pasted request as it is typed, helps to compose one, and previews the repair.
+// Gives the proxy's verdict on a pasted request as it is typed, helps to compose one, and previews its repair.
 
-import { api, notify } from "./api.js";
-import { el, fill, select } from "./dom.js";
-import { edits, timeline } from "./timeline.js";
+import { changed, go } from "./address.js";
+import { api, useApi } from "./api.js";
+import { useDraft } from "./draft.js";
+import { Card, Copy, Loaded, Select, prose } from "./parts.js";
+import { Edits, Findings, Timeline } from "./timeline.js";
+import { html, useLayoutEffect, useRef, useState } from "./view.js";
+import { count } from "./words.js";
 
-const APIS = [["", "Detect"], ["chat", "Chat Completions"], ["responses", "Responses"], ["messages", "Messages"]];
-const say = (role, content) => ({ role, content });
-const CALLS = {
-  chat: (id) => ({ role: "assistant", tool_calls: [{ id, type: "function", function: { name: "get_weather", arguments: "{}" } }] }),
-  responses: (id) => ({ type: "function_call", call_id: id, name: "get_weather", arguments: "{}" }),
-  messages: (id) => say("assistant", [{ type: "tool_use", id, name: "get_weather", input: {} }]),
-};
-const RESULTS = {
-  chat: (id) => ({ role: "tool", tool_call_id: id, content: "rain" }),
-  responses: (id) => ({ type: "function_call_output", call_id: id, output: "rain" }),
-  messages: (id) => say("user", [{ type: "tool_result", tool_use_id: id, content: "rain" }]),
-};
-const SAMPLE = [say("user", "Is it raining in Oslo?"), CALLS.chat("call_7"), say("user", "Hurry up."), RESULTS.chat("call_7")];
+const ADDITIONS = { user: "User message", assistant: "Assistant message", call: "Tool call", result: "Tool result" };
+const TYPING_MS = 200;
 
-// Numbers keep their spelling where the browser can do that.
-const parse = (text) => JSON.parse(text, (key, value, context) =>
-  typeof value === "number" && JSON.rawJSON ? JSON.rawJSON(context.source) : value);
-const pretty = (value) => JSON.stringify(value, null, 2);
-
-const state = { text: pretty({ model: "my-model", messages: SAMPLE }), api: "", profile: null };
-
-export async function playground(main, params, status, signal) {
-  state.profile ??= status.upstreams[0].profile;
-  const editor = el("textarea", { "aria-label": "Request body", spellcheck: "false", oninput: () => change(editor.value, 200) });
-  const [composer, result] = [el("div.toolbar"), el("div", { "aria-live": "polite" })];
-  editor.value = state.text;
-  let timer;
-  let turn = 0;
-
-  function change(text, delay = 0) {
-    if (editor.value !== text) editor.value = text;
-    state.text = text;
-    turn += 1;
-    // Until the verdict on this text is in, nobody knows which calls are open.
-    for (const button of composer.querySelectorAll("button")) button.ariaDisabled = "true";
-    clearTimeout(timer);
-    timer = setTimeout(() => check().catch(notify), delay);
-  }
-
-  function append(kind, entry) {
-    const body = parse(state.text);
-    const key = kind === "responses" ? "input" : "messages";
-    if (typeof body[key] === "string") body[key] = [say("user", body[key])];
-    (Array.isArray(body) ? body : (body[key] ??= [])).push(entry);
-    change(pretty(body));
-    editor.scrollTop = editor.scrollHeight;
-  }
-
-  async function check() {
-    const mine = turn;
-    const options = { method: "POST", body: state.text, signal };
-    const verdict = await api("check", { api: state.api || null, profile: state.profile }, options);
-    if (mine !== turn) return;
-    notify(null);
-    fill(composer, buttons(verdict, (entry) => append(verdict.api, entry)));
-    fill(result, report(verdict, () => change(pretty(parse(verdict.repair.body)))));
-  }
-
-  const choose = (name) => (value) => ((state[name] = value), change(state.text));
-  fill(main,
-    el("div.toolbar", {}, el("h1", {}, "Playground"), el("span.dim", {}, "Nothing here is forwarded, logged or stored."), el("span.grow"),
-      select("API", APIS, state.api, choose("api")),
-      select("Profile", status.profiles.map((name) => [name, name]), state.profile, choose("profile"))),
-    el("div.split", {}, el("section.card", {}, editor, composer), result));
-  await check();
+export function Playground({ params, status, down }) {
+  const samples = useApi("samples");
+  return html`
+    <div class="toolbar top"><h1>Playground</h1><span class="dim">Nothing here is forwarded, logged or stored. The text stays in this tab.</span></div>
+    <${Loaded} from=${samples}>${(data) => html`<${Bench} params=${params} status=${status} samples=${data} down=${down} />`}<//>`;
 }
 
-function buttons({ api: kind, open_calls: open, findings, unread }, add) {
-  const readable = !unread && !findings.some(({ rule }) => ["invalid_json", "ambiguous_key"].includes(rule));
-  const button = (label, make, allowed = true, title = null) => {
-    const onclick = () => node.ariaDisabled !== "true" && add(make());
-    const node = el("button", { type: "button", "data-key": label, "aria-disabled": String(!(readable && allowed)), title, onclick }, label);
-    return node;
-  };
-  const call = open.at(-1);
-  return [
-    el("span.dim", {}, "Add"),
-    button("User message", () => say("user", "And tomorrow?")),
-    button("Assistant message", () => say("assistant", "It is raining.")),
-    button("Tool call", () => CALLS[kind](`call_${Math.random().toString(36).slice(2, 8)}`)),
-    button("Tool result", () => RESULTS[kind](call.id), Boolean(call), call ? `Answers ${call.id}` : "There is no open call to answer."),
-  ];
+const Button = ({ onClick, title, children }) =>
+  html`<button type="button" title=${title} aria-disabled=${!onClick} onClick=${onClick || null}>${children}</button>`;
+
+function Bench({ params, status, samples, down }) {
+  const draft = useDraft();
+  const [composing, setComposing] = useState({});
+  const editor = useRef();
+  const chosenApi = params.api ?? null;
+  const text = draft.text ?? (samples[chosenApi] ?? samples[status.apis[0].name])[draft.sample];
+  const { mode, profile, client, model } = params;
+  const asked = { upstream: params.upstream ?? status.upstreams[0].name, api: chosenApi, mode, profile, client, model };
+  // Settings that were reloaded, or a proxy that is back, may give another verdict.
+  const check = useApi("check", asked, { body: text, delay: draft.typed ? TYPING_MS : 0, again: [status.revision, !down] });
+  const verdict = !check.loading && !check.error && !down && check.data;
+  useLayoutEffect(() => void (composing.done && (editor.current.scrollTop = editor.current.scrollHeight)), [composing]);
+
+  async function add(what) {
+    setComposing({ busy: true });
+    try {
+      const composed = await api("compose", { api: verdict.api, add: what }, { method: "POST", body: text });
+      if (editor.current?.value === text) draft.change(composed);
+      setComposing({ done: true });
+    } catch (error) {
+      setComposing({ error, text });
+    }
+  }
+
+  const canAdd = (what) => verdict?.editable && !composing.busy && (what !== "result" || verdict.open_calls.length > 0);
+  return html`
+    <${Options} params=${params} status=${status} upstream=${asked.upstream} />
+    <div class="split">
+      <${Card}>
+        <div class="toolbar tight">
+          <${Button} onClick=${() => draft.change({ sample: "blank" })}>New<//>
+          <${Button} onClick=${() => draft.change({ sample: "broken" })}>Broken sample<//>
+          <span class="grow" />
+          <${Button} onClick=${draft.undo}>Undo<//>
+          <${Copy} text=${text} />
+        </div>
+        <textarea ref=${editor} aria-label="Request body" spellcheck=${false} autocomplete="off" value=${text}
+          onInput=${(event) => draft.change({ text: event.target.value }, { typed: event.inputType === "insertFromPaste" ? 0 : Date.now() })} />
+        <div class="toolbar tight">
+          <span class="dim">Add</span>
+          ${Object.entries(ADDITIONS).map(([what, label]) => html`<${Button} onClick=${canAdd(what) && (() => add(what))}
+            title=${what === "result" && verdict && !verdict.open_calls.length ? "There is no open call to answer." : null}>${label}<//>`)}
+        </div>
+        ${composing.error && composing.text === text && html`<p class="failure" role="alert">${composing.error.message}</p>`}
+        ${!draft.isKept && html`<p class="dim">This text is too large for the tab to keep, so a reload would lose it.</p>`}
+      <//>
+      <div aria-live="polite"><${Loaded} from=${down ? { error: down } : check}>${(data) => html`
+        <${Verdict} verdict=${data} status=${status} use=${verdict && ((body) => draft.change({ text: body }))} />`}<//>
+      </div>
+    </div>`;
 }
 
-function report(verdict, useRepair) {
-  const { ok, findings, repair, explanations, unread } = verdict;
-  if (unread && !ok && !findings.some(({ severity }) => severity === "reject")) {
-    return el("section.card", { id: "verdict" }, el("h2.bad", {}, "Not checked"), el("p", {}, unread));
-  }
-  const title = !ok ? "Would be rejected" : findings.length ? "Would be forwarded, with warnings" : "Would be forwarded";
-  return [
-    el("section.card", { id: "verdict" }, el("div.toolbar", {}, el(`h2.${ok ? "good" : "bad"}`, {}, title), el("span.dim", {}, verdict.api)),
-      unread && el("p", {}, unread), timeline(verdict, explanations)),
-    !ok && el("section.card", { id: "repair" }, repair
-      ? [el("div.toolbar", {}, el("h2", {}, "After repair"), el("span.grow"), el("button", { type: "button", onclick: useRepair }, "Use the repaired request")),
-        edits(repair.edits), timeline({ ...repair, api: verdict.api })]
-      : el("p.dim", {}, "Repair cannot mend this without a guess.")),
-  ];
+function Options({ params, status, upstream }) {
+  const set = (name) => (value) => go(changed({ [name]: value || null }), { replace: true });
+  const same = (names) => names.map((name) => [name, name]);
+  const select = (label, name, options, value = params[name] ?? "") =>
+    html`<${Select} label=${label} options=${options} value=${value} onChange=${set(name)} />`;
+  const field = (label, name, placeholder) => html`<label>${label}<input value=${params[name] ?? ""} placeholder=${placeholder} size="12"
+    spellcheck=${false} onInput=${(event) => set(name)(event.target.value)} /></label>`;
+  return html`<div class="toolbar top options">
+    ${status.upstreams.length > 1 && select("Upstream", "upstream", same(status.upstreams.map(({ name }) => name)), upstream)}
+    ${select("API", "api", [["", "Detect"], ...status.apis.map(({ name, title }) => [name, title])])}
+    ${select("Mode", "mode", [["", "The proxy's"], ...same(status.modes)])}
+    ${select("Profile", "profile", [["", "The proxy's"], ...same(status.profiles)])}
+    ${field("Model", "model", "if in the path")}
+    ${status.clients?.length > 0 && field("Client", "client", "any")}
+  </div>`;
 }
+
+function headline({ event, unread, is_read: isRead, sent }) {
+  if (!isRead) return ["Not checked", "warn"];
+  if (event === "rejected") return ["Would be rejected", "reject"];
+  if (event === "would_reject") return ["Broken, but observe mode would forward it", "reject"];
+  if (event === "repaired") return ["Would be repaired and forwarded", "repaired"];
+  if (unread) return ["Not fully checked", "warn"];
+  if (event === "warned") return ["Would be forwarded, with warnings", "warn"];
+  return [sent ? "Would be forwarded, with changes" : "Would be forwarded", "live"];
+}
+
+function Verdict({ verdict, status, use }) {
+  const { repair, sent, event } = verdict;
+  const [title, tone] = headline(verdict);
+  const apiTitle = status.apis.find(({ name }) => name === verdict.api).title;
+  const terms = [apiTitle, `${verdict.mode} mode`, `${verdict.profile} profile`, verdict.history !== "direct" && `${verdict.history} history`];
+  const isBroken = verdict.is_read && ["rejected", "would_reject"].includes(event);
+  return html`
+    <${Card} id="verdict">
+      <div><h2 class="headline" data-tone=${tone}>${title}</h2>${verdict.is_read && html`<small>${terms.filter(Boolean).join(" · ")}</small>`}</div>
+      ${verdict.unread && html`<p>${prose(verdict.unread)}</p>`}
+      ${verdict.source && html`<div class="toolbar">
+        <p>${verdict.source.note}</p><${Button} onClick=${use && (() => use(verdict.source.text))}>Edit it as JSON<//>
+      </div>`}
+      <${Findings} outline=${verdict} explanations=${verdict.explanations} status=${status} />
+    <//>
+    ${repair && html`<${Card} id="repair">
+      <div class="toolbar">
+        <h2>${repair.edits.some(({ lossy }) => lossy) ? "Rescue" : "Repair"} makes ${count(repair.edits.length, "edit")}</h2>
+        <span class="grow" /><${Button} onClick=${use && (() => use(repair.text))}>Use the repaired request<//>
+      </div>
+      <${Edits} edits=${repair.edits} />
+      <${Changes} lines=${repair.changes} />
+      <${Timeline} outline=${{ ...repair, api: verdict.api, edits: [] }} status=${status} />
+    <//>`}
+    ${isBroken && !repair && html`<${Card} id="repair"><p class="dim">Repair cannot mend this.</p><//>`}
+    ${sent && html`<${Card} id="sent" title="What the upstream would get"><${Changes} lines=${sent.changes} /><//>`}`;
+}
+
+const Changes = ({ lines }) => html`<pre class="changes" tabindex="0" aria-label="Changed lines">${lines.map(({ sign, text }) => {
+  if (sign === "gap") return html`<span class="dim">⋯ ${text}</span>`;
+  return sign === "+" ? html`<ins>+ ${text}</ins>` : sign === "-" ? html`<del>- ${text}</del>` : html`<span>${"  "}${text}</span>`;
+})}</pre>`;

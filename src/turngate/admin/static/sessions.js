@@ -1,37 +1,78 @@
 // The session journal: the list, and one session replayed as a conversation.
 
-import { api, notify, query } from "./api.js";
-import { ago, clock, el, facts, fill, table } from "./dom.js";
+import { go, href, lastVisit, query } from "./address.js";
+import { api, useApi } from "./api.js";
+import { Back, Card, Empty, Facts, Loaded, Pager, Table, When, numeric, offsetIn } from "./parts.js";
+import { html, useState } from "./view.js";
+import { clock, count } from "./words.js";
 
-export async function sessions(main, params, status, signal) {
-  const found = status.store ? await api("sessions", {}, { signal }) : [];
-  const rows = found.map(({ id, owner, upstream, api, history, length, updated }) => [
-    el("a.rule", { href: `#/session?${query({ id, owner, upstream })}` }, id),
-    el("code", {}, owner), upstream, api, history, length, ago(updated),
-  ]);
-  const list = el("section.card", {}, table(["Session", "Owner", "Upstream", "API", "History", "Messages", "Last used"], rows));
-  const empty = el("section.card.empty", {}, el("h2", {}, "No sessions yet"),
-    el("p", {}, status.sessions ? "Send" : ["Start the proxy with ", el("code", {}, "--sessions"), ", and send"],
-      " the header ", el("code", {}, "x-turngate-session"), " with an id of your choice. The journal stores message text."));
-  fill(main, el("div.toolbar", {}, el("h1", {}, "Sessions")), found.length ? list : empty);
+const COLUMNS = [
+  { title: "Session", cell: ({ id, owner, upstream }) => html`<a class="rule" href=${href("session", { id, owner, upstream })}>${id}</a>` },
+  { title: "Owner", cell: ({ owner }) => html`<code>${owner}</code>` },
+  { title: "Upstream", cell: (row) => row.upstream },
+  { title: "API", cell: (row) => row.api },
+  { title: "History", cell: (row) => row.history },
+  numeric("Messages", "length"),
+  { title: "Last used", cell: ({ updated }) => html`<${When} time=${updated} />` },
+];
+
+export function Sessions({ params, status }) {
+  const found = useApi("sessions", { offset: offsetIn(params), limit: 50 }, { live: true });
+  return html`
+    <div class="toolbar top"><h1>Sessions</h1></div>
+    <${Loaded} from=${found}>${(page) => page.total
+      ? html`<${Card} title=${count(page.total, "session")}>
+          <${Table} columns=${COLUMNS} rows=${page.items} rowKey=${({ id, owner, upstream }) => query({ id, owner, upstream })} />
+          <${Pager} page=${page} />
+        <//>`
+      : html`<${Empty} title="No sessions yet"><p>
+          ${status.sessions ? "Send" : html`Start the proxy with <code>--sessions</code>, and send`} the header${" "}
+          <code>x-turngate-session</code> with an id of your choice. The journal stores message text.
+        </p><//>`}<//>`;
 }
 
-export async function replay(main, { id, owner, upstream }, status, signal) {
+export function Replay({ params: { id, owner, upstream }, status }) {
   const [path, key] = [`sessions/${encodeURIComponent(id)}`, { owner, upstream }];
-  const session = await api(path, key, { signal });
+  const found = useApi(path, key, { live: true });
+  const [failure, setFailure] = useState(null);
   const remove = () => confirm("Delete this session and its messages?") &&
-    api(path, key, { method: "DELETE" }).then(() => (location.hash = "#/sessions"), notify);
-  fill(main,
-    el("div.toolbar", {}, el("a", { href: "#/sessions" }, "← All sessions"), el("span.grow"),
-      el("a.button", { href: `api/${path}?${query({ ...key, view: "export" })}`, download: "session.json" }, "Export"),
-      el("button", { type: "button", onclick: remove }, "Delete")),
-    el("section.card", {}, el("h1.rule", {}, session.id),
-      facts([["Owner", session.owner], ["Upstream", session.upstream], ["API", session.api], ["History", session.history], ["Last used", clock(session.updated)]]),
-      session.rows.length ? el("ol.conversation", {}, session.rows.map(row)) : el("p.dim", {}, "This session is pinned, and has no journalled messages.")));
+    api(path, key, { method: "DELETE" }).then(() => go(lastVisit("sessions"), { replace: true }), setFailure);
+  return html`
+    <div class="toolbar top">
+      <${Back} view="sessions">All sessions<//><span class="grow" />
+      ${found.data && html`
+        <a class="button" href="api/${path}?${query({ ...key, view: "export" })}" download="session.json">Export</a>
+        <button type="button" onClick=${remove}>Delete</button>`}
+    </div>
+    ${failure && html`<p class="failure" role="alert">Not deleted. ${failure.message}</p>`}
+    <${Loaded} from=${found}>${(session) => html`<${Card}>
+      <h1 class="rule">${session.id}</h1>
+      <${Facts} pairs=${[
+        ["Owner", session.owner],
+        ["Upstream", session.upstream],
+        ["API", status.apis.find(({ name }) => name === session.api)?.title ?? session.api],
+        ["History", session.history],
+        ["Last used", clock(session.updated)],
+      ]} />
+      ${session.rows.length
+        ? html`<ol class="conversation">${session.rows.map((row) => html`<${Row} row=${row} />`)}</ol>`
+        : html`<p class="dim">This session is pinned, and has no journalled messages.</p>`}
+    <//>`}<//>`;
 }
 
-function row({ kind, role, id, name, text }) {
-  if (kind === "message") return el("li.bubble", { "data-role": role }, el("span.dim", {}, role), el("p", {}, text));
-  const what = kind === "call" ? ["→ calls ", el("strong", {}, name)] : "← result of";
-  return el(`li.tool.${kind === "call" ? "call" : "result"}`, {}, el("span", {}, what, " ", el("code", {}, id)), text && el("pre", { tabindex: 0 }, text));
+function Row({ row: { kind, role, id, name, text, error, refusal } }) {
+  if (kind === "note") return html`<li class="callout" data-tone="warn">${text}</li>`;
+  if (kind === "reasoning") return html`<li class="reasoning"><details><summary>Reasoning</summary><p>${text}</p></details></li>`;
+  if (kind === "message") {
+    return html`<li class="bubble" data-role=${role}>
+      <span class="dim">${role}</span> ${refusal && html`<span class="badge" data-tone="warn">refusal</span>`}<p>${text}</p>
+    </li>`;
+  }
+  return html`<li class="tool" data-tone=${kind === "call" ? "call" : error ? "reject" : "live"}>
+    <span>
+      ${kind === "call" ? html`→ calls <strong>${name}</strong>` : `← result${id ? " of" : ""}`} <code>${id}</code>${" "}
+      ${error && html`<span class="badge">error</span>`}${kind === "result" && !text && " (empty)"}
+    </span>
+    ${text && html`<pre tabindex="0">${text}</pre>`}
+  </li>`;
 }

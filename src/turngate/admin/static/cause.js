@@ -1,0 +1,87 @@
+// One cause: what it is, with which release it began, and the conversations that it broke.
+
+import { to } from "./address.js";
+import { useApi } from "./api.js";
+import { Chart } from "./chart.js";
+import { Back, Badge, Card, Facts, FilterLink, Loaded, Pager, RANGES, Table, When, numeric, offsetIn, prose } from "./parts.js";
+import { html } from "./view.js";
+import { ago, causeName, clock, count, number, sentence } from "./words.js";
+
+const LIVE = { live: true };
+const SEEN = [
+  numeric("Count", "count"),
+  { title: "First seen", cell: ({ first }) => html`<${When} time=${first} dated />` },
+  { title: "Last seen", cell: ({ last }) => html`<${When} time=${last} dated />` },
+];
+const VERSION_COLUMNS = [{ title: "Version", cell: ({ version }) => version || "(none)" }, ...SEEN];
+const CONVERSATION_COLUMNS = [
+  {
+    title: "Newest request",
+    cell: ({ record, caused_by: origin }) => html`<a class="rule" href=${to("record", { id: record.request_id })}>${record.request_id}</a>
+      ${" "}<${Badge} event=${record.event} />
+      <small>${[record.param, origin && `the model ${origin.certain ? "" : "probably "}made it`].filter(Boolean).join(" · ")}</small>`,
+  },
+  { title: "Model", cell: ({ record }) => record.model ?? "–" },
+  ...SEEN,
+];
+
+export function Cause({ params }) {
+  const cause = useApi(`causes/${encodeURIComponent(params.id)}`, {}, LIVE);
+  return html`
+    <div class="toolbar top"><${Back} view="">All problems<//></div>
+    <${Loaded} from=${cause}>${(data) => html`
+      <${Summary} cause=${data} />
+      <div class=${data.versions.some(({ version }) => version) ? "halves" : ""}>
+        <${History} cause=${data} />
+        ${data.versions.some(({ version }) => version) && html`<${Card} id="versions" title="By release">
+          <${Table} columns=${VERSION_COLUMNS} rows=${data.versions} rowKey=${(row) => row.version} />
+        <//>`}
+      </div>
+      <${Conversations} cause=${data} params=${params} />`}<//>`;
+}
+
+function Summary({ cause }) {
+  const { record } = cause;
+  const finding = record?.findings[0];
+  return html`<${Card}>
+    <div class="toolbar"><h1 class="rule">${causeName(cause)}</h1>${record && html`<${Badge} event=${record.event} />`}</div>
+    ${cause.explanation && html`<p>${prose(cause.explanation)}</p>`}
+    <${Facts} pairs=${[
+      ["Client", html`<${FilterLink} name="client" value=${cause.client} />`],
+      ["Began with", cause.first_version],
+      ["First seen", `${clock(cause.first)} (${ago(cause.first)})`],
+      ["Last seen", ago(cause.last)],
+      ["Conversations", number(cause.conversations)],
+      ["Count", number(cause.count)],
+      ["Tool", cause.tool && html`<code>${cause.tool}</code>`],
+      ["Place", cause.place && html`<code>${cause.place}</code>`],
+      ["Shape", cause.shape.replaceAll(" > ", " → ")],
+    ]} />
+    ${finding && html`<div class="callout" data-tone=${finding.severity}>
+      <p>${sentence(finding.message)}</p>
+      <p><a href=${to("record", { id: record.request_id })}>See it in the newest request</a></p>
+    </div>`}
+  <//>`;
+}
+
+// Over a range that is long enough to show the start.
+function History({ cause }) {
+  const age = (Date.now() - Date.parse(cause.first)) / 60_000;
+  const minutes = RANGES.map(([one]) => Number(one)).find((one) => one > age) ?? Math.ceil(age / 1440 + 1) * 1440;
+  const timeline = useApi("timeline", { cause: cause.id, minutes }, LIVE);
+  const marks = [{ time: Date.parse(cause.first), label: cause.first_version || "first" }];
+  return html`<${Card} title="Since it began">
+    <${Loaded} from=${timeline}>${(data) => html`<${Chart} timeline=${data} marks=${marks} />`}<//>
+  <//>`;
+}
+
+function Conversations({ cause, params }) {
+  const found = useApi("conversations", { cause: cause.id, offset: offsetIn(params), limit: 25 }, LIVE);
+  const gone = found.data && cause.conversations - found.data.total;
+  return html`<${Card} id="conversations" title=${count(cause.conversations, "conversation")}
+    note=${gone > 0 && `Retention has removed the records of ${number(gone)}.`}>
+    <${Loaded} from=${found}>${(page) => html`
+      <${Table} columns=${CONVERSATION_COLUMNS} rows=${page.items} rowKey=${(row) => row.fingerprint} />
+      <${Pager} page=${page} />`}<//>
+  <//>`;
+}

@@ -1,0 +1,28 @@
+// The playground's text, and the way back to its earlier states. It may hold anything, so it stays in this tab alone.
+
+import { tab } from "./address.js";
+import { useState } from "./view.js";
+
+const MAX_UNDO = 30;
+const TYPING_PAUSE_MS = 1000;
+
+// `sample` names the sample that stands in for the text until that is first edited.
+let draft = { text: null, sample: "broken", ...tab.get("playground"), earlier: [], typed: 0, isKept: true };
+
+export function useDraft() {
+  const [, redraw] = useState();
+
+  function become(next) {
+    draft = { ...next, isKept: tab.set("playground", { text: next.text, sample: next.sample }) };
+    redraw(draft);
+  }
+
+  function change({ text = null, sample = null }, { typed = 0 } = {}) {
+    const goesOn = typed && typed - draft.typed < TYPING_PAUSE_MS;
+    const earlier = goesOn ? draft.earlier : [...draft.earlier, { text: draft.text, sample: draft.sample }].slice(-MAX_UNDO);
+    become({ text, sample, earlier, typed });
+  }
+
+  const undo = () => become({ ...draft.earlier.at(-1), earlier: draft.earlier.slice(0, -1), typed: 0 });
+  return { ...draft, change, undo: draft.earlier.length ? undo : null };
+}

@@ -1,0 +1,114 @@
+// One request: what was wrong with it, what became of it, and its transcript around the fault.
+
+import { to } from "./address.js";
+import { useApi } from "./api.js";
+import { Back, Badge, Card, Facts, FilterLink, Loaded, Pager, Table, When, offsetIn } from "./parts.js";
+import { Edits, Findings } from "./timeline.js";
+import { html } from "./view.js";
+import { ago, clock, count, eventName, faultName, number, sentence } from "./words.js";
+
+const RECORD_COLUMNS = [
+  {
+    title: "Request",
+    cell: (record) => html`<a class="rule" href=${to("record", { id: record.request_id })}>${record.request_id}</a>
+      ${" "}<${Badge} event=${record.event} /><small>${faultName(record)}${record.param && ` at ${record.param}`}</small>`,
+  },
+  { title: "Client", cell: (record) => record.client ?? "–" },
+  { title: "Model", cell: (record) => record.model ?? "–" },
+  { title: "Time", cell: (record) => html`<${When} time=${record.timestamp} dated />` },
+];
+
+export const RecordTable = ({ records }) =>
+  html`<${Table} columns=${RECORD_COLUMNS} rows=${records} rowKey=${(record) => record.request_id + record.event} />`;
+
+export function Record({ params, status }) {
+  const path = `records/${encodeURIComponent(params.id)}`;
+  const found = useApi(path, {}, { live: true }); // The provider's answer, and what a reply led to, come later.
+  const { data } = found;
+  return html`
+    <div class="toolbar top">
+      <${Back} view="">All problems<//>
+      ${data?.cause && html`<a href=${to("cause", { id: data.cause.id })}>Its cause, in ${count(data.cause.conversations, "conversation")}</a>`}
+      <span class="grow" />
+      ${data?.captured && html`<a class="button" href="api/${path}/body" download="${params.id}.json">Download the body</a>`}
+    </div>
+    <${Loaded} from=${found}>${() => html`
+      ${data.records.map((record, at) => html`<${Section} key=${record.event} record=${record} about=${data} isFirst=${at === 0} status=${status} />`)}
+      ${data.problem?.count > 1 && html`<${Repeats} problem=${data.problem} params=${params} />`}`}<//>`;
+}
+
+function answered(status) {
+  if (status == null) return "No answer of the provider is on record.";
+  if (status < 300) return `The provider accepted it (${status}).`;
+  return [400, 422].includes(status) ? `The provider refused it (${status}).` : `The provider answered ${status}, which says nothing of the fault.`;
+}
+
+function fate(record) {
+  const { event, upstream_status: status, edits = [] } = record;
+  const lossy = edits.filter((edit) => edit.lossy).length;
+  const edited = `${count(edits.length, "edit")}${lossy ? ` (${number(lossy)} lossy)` : ""}`;
+  const mend = { true: " Rescue mode would mend this.", false: " Rescue mode has no fix for this." }[record.rescue_would_mend] ?? "";
+  return {
+    rejected: "turngate refused this request, and never sent it.",
+    would_reject: `Forwarded in observe mode; enforce would refuse it. ${answered(status)}`,
+    warned: `Forwarded with a warning. ${answered(status)}`,
+    repaired: `Forwarded after ${edited}.`,
+    rescued: `The provider first answered ${status}. turngate sent it again after ${edited}, and that worked.`,
+    upstream_rejected: `turngate let this request pass, and the provider answered ${status}.${mend}`,
+    bad_reply: "The fault is in the model's reply, not in the request.",
+  }[event];
+}
+
+const call = ({ call: { name, id } }) => html`the call <code>${[name, id].filter(Boolean).join(" ")}</code>`;
+
+const Origin = ({ link }) => html`<div class="callout" id="origin" data-tone="bad_reply"><p>
+  <strong>The model ${!link.certain && "probably "}made it.</strong> ${link.model ?? "It"} sent ${call(link)} in a bad reply${" "}
+  (<a href=${to("record", { id: link.request_id })}>${link.rule}</a>, ${ago(link.timestamp)}), and the client sent it back.
+</p></div>`;
+
+const Sequel = ({ links }) => html`<div class="callout" id="sequel" data-tone="bad_reply">
+  <p><strong>The client sent this reply back in later requests.</strong></p>
+  ${links.map((link) => html`<p key=${link.request_id}>
+    <a href=${to("record", { id: link.request_id })}>${link.rule ?? eventName(link.event)}</a>${" "}
+    ${ago(link.timestamp)}, ${!link.certain && "probably "}because of ${call(link)}.
+  </p>`)}
+</div>`;
+
+function Section({ record, about, isFirst, status }) {
+  const { problem, capture } = about;
+  const isReply = record.event === "bad_reply";
+  const filter = (name) => record[name] && html`<${FilterLink} name=${name} value=${record[name]} />`;
+  return html`<${Card}>
+    <div class="toolbar"><h1 class="rule">${faultName(record)}</h1><${Badge} event=${record.event} /></div>
+    <p class="fate">${fate(record)}</p>
+    <${Facts} pairs=${[
+      ["Client", filter("client")],
+      ["Model", filter("model")],
+      ["Upstream", filter("upstream")],
+      ["API", status.apis.find(({ name }) => name === record.api)?.title ?? record.api],
+      ["Time", clock(record.timestamp)],
+      ["Seen", isFirst && problem?.count > 1 && `${count(problem.count, "time")} since ${clock(problem.first)}`],
+      ["Request id", html`<code>${record.request_id}</code>`],
+      ["Trace id", record.trace_id && html`<a href=${to("search", { q: record.trace_id })}><code>${record.trace_id}</code></a>`],
+      ["Session", record.session],
+      ["Provider's code", record.upstream_code],
+      ["Provider's param", record.upstream_param],
+    ]} />
+    ${!isReply && about.caused_by && html`<${Origin} link=${about.caused_by} />`}
+    ${isReply && about.led_to?.length > 0 && html`<${Sequel} links=${about.led_to} />`}
+    ${record.session_change && html`<p>${record.session_change}</p>`}
+    ${!record.findings.length && html`<p class="dim">No rule explains the refusal. The outline may show what the provider disliked.</p>`}
+    <${Findings} outline=${record} explanations=${about.explanations} status=${status}>
+      ${record.edits && html`<h2>Edits</h2><${Edits} edits=${record.edits} />`}
+    <//>
+    ${isFirst && !about.captured && capture && html`<p class="dim" id="no-body">${sentence(capture.detail)}</p>`}
+  <//>`;
+}
+
+function Repeats({ problem, params }) {
+  const found = useApi("records", { fingerprint: problem.fingerprint, offset: offsetIn(params), limit: 10 }, { live: true });
+  return html`<${Card} id="repeats" title="${count(problem.count, "request")} of this conversation"
+    note=${problem.kept < problem.count && `A sample of ${number(problem.kept)} is kept.`}>
+    <${Loaded} from=${found}>${(page) => html`<${RecordTable} records=${page.items} /><${Pager} page=${page} />`}<//>
+  <//>`;
+}
