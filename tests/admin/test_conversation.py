@@ -128,3 +128,30 @@ def test_real_replies_lose_no_text_and_gain_no_empty_rows():
         ]
         replayed += bool(made)
     assert replayed > 900
+
+
+def test_geminis_parts_in_either_spelling():
+    parts = [
+        {"text": "Hm.", "thought": True},
+        {"executable_code": {"language": "PYTHON", "code": "1 / 0"}},
+        {"codeExecutionResult": {"outcome": "OUTCOME_FAILED", "output": "ZeroDivisionError"}},
+        {"inline_data": {"mime_type": "image/png", "data": "AAAA"}},
+        {"thoughtSignature": "c2ln"},
+        {"functionCall": {"name": "radar", "args": {}}},
+    ]
+    answer = {"function_response": {"name": "radar", "response": {"error": "down"}}}
+    made = rows(
+        "gemini",
+        {"role": "model", "parts": parts},
+        {"parts": answer},
+        system_instruction={"parts": {"text": "Be brief."}},
+    )
+    assert [(row["kind"], row["text"], row.get("error")) for row in made] == [
+        ("message", "Be brief.", None),
+        ("reasoning", "Hm.", None),
+        ("call", "1 / 0", None),
+        ("result", "ZeroDivisionError", True),
+        ("message", "[image/png]", None),
+        ("call", "{}", None),
+        ("result", '{"error":"down"}', True),
+    ]

@@ -86,6 +86,12 @@ def test_back_reload_and_all_problems_keep_the_filters_and_the_place(served, pag
         expect(page.locator(".chip")).to_contain_text("client: research-agent")
         expect(page.locator(".loading")).to_have_count(0)
         assert (page.url, page.evaluate("scrollY")) == (address, 300)
+
+    page.get_by_role("link", name="Playground").click()
+    page.get_by_label("Model").fill("no filter")
+    page.get_by_role("link", name="Problems").click()
+    expect(page.locator(".chip")).to_contain_text(["client: research-agent"])
+    assert page.url == address
     expect(page.get_by_label("Range")).to_have_value("10080")
 
 

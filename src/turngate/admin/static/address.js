@@ -12,9 +12,10 @@ function current() {
   return { view, params: Object.fromEntries(new URLSearchParams(search)), hash: location.hash || "#/" };
 }
 
-// The range and the filters, which go along from view to view.
-export const scope = (params = current().params) =>
-  Object.fromEntries(["minutes", ...FILTERS].map((name) => [name, params[name]]));
+// The range and the filters, which go along from view to view. While a view that has none is shown, the tab keeps them.
+const UNFILTERED = ["sessions", "session", "playground"];
+const inForce = ({ view, params }) => (UNFILTERED.includes(view) ? (tab.get("scope") ?? {}) : params);
+export const scope = (params = inForce(current())) => Object.fromEntries(["minutes", ...FILTERS].map((name) => [name, params[name]]));
 export const to = (view, values = {}) => href(view, { ...values, ...scope() });
 export const changed = (values) => href(current().view, { ...current().params, ...values });
 
@@ -45,7 +46,7 @@ let awaitedPlace = history.state?.visited ? tab.get(`place ${shown.hash}`) : nul
 let returning = false;
 
 // For a link that leads back to a list as it was left.
-export const lastVisit = (view) => tab.get(`last ${view}`) ?? to(view);
+export const lastVisit = (view) => tab.get(`last ${view}`) ?? (UNFILTERED.includes(view) ? href(view) : to(view));
 export const markReturn = () => (returning = true);
 
 // A place can only be restored once all that stands above it has loaded.
@@ -60,6 +61,7 @@ const keepPlace = () => tab.set(`place ${shown.hash}`, awaitedPlace ?? scrollY);
 function arrive() {
   history.replaceState({ ...history.state, visited: true }, "");
   tab.set(`last ${shown.view}`, shown.hash);
+  tab.set("scope", scope());
 }
 
 export function useAddress() {
@@ -72,7 +74,8 @@ export function useAddress() {
       keepPlace();
       const [before, isBack] = [shown, returning || history.state?.visited];
       shown = current();
-      const isOther = before.view !== shown.view || before.params.id !== shown.params.id;
+      const subject = (one) => query({ view: one.view, id: one.params.id, ...scope(inForce(one)) });
+      const isOther = subject(before) !== subject(shown);
       awaitedPlace = isBack ? (tab.get(`place ${shown.hash}`) ?? 0) : null;
       if (isOther) scrollTo(0, 0);
       returning = false;

@@ -36,7 +36,7 @@ function Theme() {
 }
 
 function Status({ status: { data, error } }) {
-  if (error) return html`<span id="status" class="key" data-tone="down">no answer</span>`;
+  if (error) return html`<span id="status" class="key" data-tone="down">${error.isFinal ? "no access" : "no answer"}</span>`;
   if (!data) return html`<span id="status" class="key">connecting</span>`;
   const modes = [...new Set(data.upstreams.map(({ mode }) => mode))].join(", ");
   const own = data.clients?.length ? ` · ${count(data.clients.length, "client setting")}` : "";
@@ -56,7 +56,7 @@ function App() {
     document.title = `${params.id ?? TABS[tab]} · turngate`;
     if (location.hash && !document.activeElement.closest("form")) main.current.focus({ preventScroll: true });
   }, [subject]);
-  const link = (name) => (name === "playground" ? lastVisit(name) : to(name));
+  const link = (name) => (["", "report"].includes(name) ? to(name) : lastVisit(name));
   return html`
     <header>
       <a class="brand" href="#/"><img src="icon.svg" alt="" width="22" height="22" />turngate</a>

@@ -44,12 +44,12 @@ export function Overview({ params, status }) {
   const causes = useApi("causes", { ...where, sort, offset: offsetIn(params), limit: 20 }, LIVE);
   const report = useApi("report", where, LIVE);
   const timeline = useApi("timeline", where, LIVE);
-  const isQuiet = causes.data?.total === 0;
+  const isQuiet = causes.data?.total === 0 || (causes.error && !causes.data); // One error is enough.
   const isUnused = isQuiet && !report.data?.requests;
   return html`
     <${ScopeBar} title="Problems" params=${params} />
     ${!isUnused && html`<div class="halves glance">
-      <${Card} id="clients" title="Clients" note=${report.data && totals(report.data)}>
+      <${Card} id="clients" title="Clients" note=${report.data && totals(report.data, params)}>
         <${Loaded} from=${report}>${({ clients }) => {
           const page = pageOf(clients, params, "clients", 5);
           return html`<${Table} columns=${CLIENT_COLUMNS} rows=${page.items} rowKey=${(row) => row.client} />
@@ -71,8 +71,8 @@ export function Overview({ params, status }) {
     </div>`}`;
 }
 
-const totals = ({ requests, broken, share }) =>
-  `${number(broken)} of ${count(requests, "request")} broken${share == null ? "" : ` (${percent(share)})`}`;
+const totals = ({ requests, broken, share }, { rule, event }) =>
+  `${number(broken)} of ${count(requests, "request")} broken${rule || event ? " in this way" : ""}${share == null ? "" : ` (${percent(share)})`}`;
 
 function Top({ field, params }) {
   const name = `${field}s`;

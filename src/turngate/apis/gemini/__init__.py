@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from turngate.apis.gemini import matching, openapi, part_rules, reader, schema_rules, signatures
 from turngate.apis.gemini.replies import GeminiReplies
+from turngate.apis.gemini.speech import GeminiSpeech
 from turngate.apis.gemini.spelling import both, camel, field, key_in, path_in
 from turngate.apis.gemini.writer import GeminiWriter
 from turngate.model.blocks import BlockApi
@@ -43,6 +44,7 @@ class Gemini(BlockApi):
     rules = rules_in(part_rules, schema_rules)
     replies = GeminiReplies()
     writer = GeminiWriter()
+    speech = GeminiSpeech()
 
     transcript_key = "contents"
     content_key = slot_key = "parts"
