@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from turngate import apis
-from turngate.apis.sockets import socket_form
 from turngate.engine.check import Checked, Checker
 from turngate.engine.drawing import draw_checked
 from turngate.mock.answers import answers
@@ -24,6 +23,7 @@ from turngate.model.route import Facts, Route
 from turngate.model.socket import Purpose, SocketForm
 from turngate.model.text import quote
 from turngate.model.view import View
+from turngate.model.wire_api import WireApi
 from turngate.providers import PROVIDERS
 from turngate.runtime.asgi import Receive, Scope, Send, respond
 from turngate.runtime.listener import Connection
@@ -86,7 +86,7 @@ class ProviderApp:
             return
         result = self._result(route, scope["path"], headers, bytes(data))
         if isinstance(result, _Error):
-            await _respond(send, *result)
+            await _respond(send, result.status, result.body, [*route.api.error_headers(result.body), *result.headers])
             return
         target = b"?".join(filter(None, (scope["raw_path"], scope["query_string"]))).decode("latin-1")
         if stream := route.api.writer.streamed(result.view, result.reply, target):
@@ -106,7 +106,7 @@ class ProviderApp:
     ) -> None:
         """As over HTTP it holds no conversation, and takes a request's word for what came before."""
         await receive()  # websocket.connect
-        form = socket_form(route)
+        form = route.api.socket if route else None
         if route is None or form is None:
             self._note(Received(None, scope["path"], headers, None, Report()))
             kind = [(b"content-type", b"application/json")]
@@ -164,7 +164,7 @@ class ProviderApp:
             return _Made(view, form.without_output(api.writer.whole(view, [Answer("", [])], author)))
         reply = self._next_reply(view)
         if reply is not None and (reply.status or reply.error):
-            return _scripted_error(view, reply)
+            return _scripted_error(api, reply)
         return _Made(
             view, api.writer.whole(view, answers(view, reply, author), author), reply is not None and reply.cut
         )
@@ -186,11 +186,11 @@ class ProviderApp:
         return refusal or (self.replies.popleft() if self.replies else None)
 
 
-def _scripted_error(view: View, reply: Reply) -> _Error:
+def _scripted_error(api: WireApi, reply: Reply) -> _Error:
     status = reply.status or (400 if reply.until_gone else 500)
     kind = _ERROR_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
     error = {"message": reply.error or "A scripted error.", "type": kind, "code": "scripted_error", "param": None}
-    body = reply.error if isinstance(reply.error, dict) else view.api.replies.error_body(error, _request_id())
+    body = reply.error if isinstance(reply.error, dict) else api.replies.error_body(error, _request_id())
     return _Error(status, body, ((b"retry-after-ms", b"1"),))  # Retries need not slow a suite.
 
 

@@ -131,7 +131,7 @@ class Exchange:
 
     async def reply(self, status: int, body: Json, *headers: tuple[bytes, bytes]) -> None:
         self.replying = True
-        sent = [*self.own_headers, *headers]
+        sent = [*self.own_headers, *self.dialect.error_headers(body), *headers]
         if status == 408 or b"expect" in self.header:  # Whether more of the body will come is now unknown.
             sent.append((b"connection", b"close"))
         if not self.is_upgrade:

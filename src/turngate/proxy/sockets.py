@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Mapping
 
 from turngate.apis import DEFAULT_API
-from turngate.apis.sockets import socket_form
 from turngate.engine.check import Checker
 from turngate.engine.decide import Decision
 from turngate.model.findings import Fault, Report
@@ -44,7 +43,8 @@ class Sockets:
         from turngate.proxy.checked_socket import CheckedSocket
 
         target = self._admission.admit(exchange)
-        link, form, checker = self._links[target.upstream.name], socket_form(target.route), target.upstream.checker
+        link, checker = self._links[target.upstream.name], target.upstream.checker
+        form = target.route.api.socket if target.route else None
         report = _unprojectable(checker) if form else _barred(checker, "WebSocket messages are", _USE_HTTP)
         if report is not None:
             await _reject(exchange, report)
