@@ -9,10 +9,12 @@ from typing import Literal, NamedTuple
 from turngate import apis
 from turngate.engine import outline
 from turngate.engine.check import Checked, Checker
+from turngate.engine.judge import asked_by
 from turngate.engine.repair import Edit, Lesson, Options, Repaired, repair
 from turngate.engine.rescue import conversation_keys
 from turngate.model.decoding import Document, TooDeep, Unreadable, decode, encode
 from turngate.model.findings import Api, Fault, Finding, History, Json, Report
+from turngate.model.outputs import Asked
 from turngate.model.projection import project
 from turngate.model.route import Facts
 from turngate.model.rule import Unanswered
@@ -42,6 +44,7 @@ class Job(NamedTuple):
     session: Pin | None = None
     lessons: Mapping[bytes, Sequence[Lesson]] | None = None  # From this caller's refusals, by conversation.
     unreadable: str | None = None  # Why `data` could not even be inflated.
+    checks_reply: bool = True
 
     @property
     def may_edit(self) -> bool:
@@ -70,6 +73,8 @@ class Decision(NamedTuple):
     choices: int = 1  # How many the reply is to have.
     profile: str | None = None  # The one that its model selected.
     conversation: bytes | None = None  # The key of the lessons that it followed.
+    streamed: bool = False  # It asks for a stream.
+    asked: Asked | None = None  # What its reply is held to: the request as the caller knows it, whatever was edited.
 
     @property
     def broken(self) -> bool:
@@ -104,6 +109,8 @@ def decide(job: Job) -> Decision:
         choices=view.api.replies.choices(view.body),
         profile=checked.profile,
         conversation=treated.conversation,
+        streamed=view.api.replies.is_streamed(view.body, job.facts),
+        asked=asked_by(job.checker, view, job.facts) if job.checks_reply and verdict != "rejected" else None,
     )
 
 

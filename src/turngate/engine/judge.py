@@ -52,7 +52,7 @@ def asked_by(checker: Checker, view: View, facts: Facts) -> Asked:
         hidden_tools=view.hidden_tools or facts.holds_tools or (unnamed and _hides_names(view)),
         hosted_tools=unnamed or view.hidden_tools,
         forces=any(choice.forces for choice in view.choices),
-        forbids=bool(view.choices) and replies.forbids_calls(view),
+        forbids=any(choice.forbids for choice in view.choices),
         allowed=allowed if sum(map(len, allowed)) <= _MAX_KEPT * _MAX_LENGTH else (),
         wants_answer=replies.wants_answer(view),
         used_ids=[call.id for call in view.calls[-_MAX_KEPT:] if len(call.id) <= _MAX_LENGTH],
@@ -72,7 +72,7 @@ def _schemas(view: View) -> dict[str, object]:
     """Namespaces may share a name, and then we cannot say whose schema holds."""
     schemas: dict[str, object] = {}
     for tool in view.tools:
-        schemas[tool.name] = None if tool.name in schemas else view.api.replies.argument_schema(tool)
+        schemas[tool.name] = None if tool.name in schemas else view.api.json_schema(tool)
     return schemas
 
 

@@ -6,7 +6,6 @@ from turngate.mock.made_up import value_for
 from turngate.mock.script import Call, Reply
 from turngate.model.answers import Answer, Author, MadeCall
 from turngate.model.decoding import as_list, as_object, as_text
-from turngate.model.findings import Json
 from turngate.model.schemas import output_schemas
 from turngate.model.view import RESULT, Tool, View
 
@@ -19,9 +18,14 @@ def answers(view: View, reply: Reply | None, author: Author) -> list[Answer]:
 
 
 def _answer(view: View, reply: Reply | None, author: Author) -> Answer:
+    truncated = reply is not None and reply.truncated
     if reply is None or (reply.text is None and not reply.calls):
         reply = _unscripted(view)
-    return Answer(reply.text or "", [_made(call, _tool_of(call, view), view, author) for call in reply.calls])
+    calls = [_made(call, _tool_of(call, view), view, author) for call in reply.calls]
+    if truncated and calls:
+        whole = calls[-1].arguments
+        calls[-1] = calls[-1]._replace(arguments=whole[: (len(whole) + 1) // 2])
+    return Answer(reply.text or "", calls, truncated)
 
 
 def _tool_of(call: Call, view: View) -> Tool | None:
@@ -45,7 +49,7 @@ def _made(call: Call, tool: Tool | None, view: View, author: Author) -> MadeCall
         arguments = "example" if custom else value_for(view.api.json_schema(tool) if tool else None)
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     namespace = call.namespace or (_namespace(tool, view) if tool else None)
-    return MadeCall(call.id or call_id, call.name, text, custom, namespace)
+    return MadeCall(call_id if call.id is None else call.id, call.name, text, custom, namespace)
 
 
 def _unscripted(view: View) -> Reply:
@@ -70,6 +74,5 @@ def _unscripted(view: View) -> Reply:
 
 
 def _last_text(view: View) -> str:
-    last: Json = view.items[-1] if view.items else {"content": view.body.get("input")}
-    content = last.get(view.api.content_key)
+    content = view.items[-1].get(view.api.content_key) if view.items else view.body.get(view.key)
     return as_text(content) or " ".join(as_text(as_object(part).get("text")) for part in as_list(content))

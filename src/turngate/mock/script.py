@@ -13,7 +13,7 @@ class Call(BaseModel):
 
     name: str
     arguments: dict[str, JsonValue] | str | None = None  # Made up from the tool's schema if left out.
-    id: str | None = None
+    id: str | None = None  # Made up if left out. An empty one stays empty.
     namespace: str | None = None  # Taken from the tool if left out. On Messages, its `toolset_name`.
 
 
@@ -26,11 +26,12 @@ class Reply(BaseModel):
     error: str | dict[str, JsonValue] | None = None  # An object is the whole body.
     until_gone: str | None = Field(default=None, min_length=1)  # Give this error to every request that holds the value.
     cut: bool = False  # Stop halfway, with no sign of completion.
+    truncated: bool = False  # Hit the token limit: inside the last call, if there is one.
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
-        if (self.status or self.error) and (self.text or self.calls or self.cut):
-            raise ValueError("an error cannot also have text, calls or cut")
+        if (self.status or self.error) and (self.text or self.calls or self.cut or self.truncated):
+            raise ValueError("an error cannot also have text, calls, cut or truncated")
         if self.until_gone and not self.error:
             raise ValueError("until_gone needs an error")
         return self

@@ -15,13 +15,22 @@ def error_body(
 
 
 def rejection_body(api: WireApi, request_id: str, report: Report, note: str | None = None) -> Json:
+    return _findings_body(api, request_id, report, note, "invalid_request_error")
+
+
+def bad_reply_body(api: WireApi, request_id: str, report: Report) -> Json:
+    """Clients retry a `server_error`, and the model may do better next time."""
+    return _findings_body(api, request_id, report, "The reply was withheld.", "server_error")
+
+
+def _findings_body(api: WireApi, request_id: str, report: Report, note: str | None, kind: str) -> Json:
     first, *others = report.findings
     more = sum(finding.severity == "reject" for finding in others)
     text = " ".join(
         filter(None, (first.message, note, f"({count(more, 'more fault')} in findings.)" if more else None))
     )
     findings = list(map(finding_json, report.findings))
-    return error_body(api, request_id, first.rule, text, "invalid_request_error", first.param, findings=findings)
+    return error_body(api, request_id, first.rule, text, kind, first.param, findings=findings)
 
 
 def error_event(api: WireApi, request_id: str, code: str, text: str) -> StreamEvent:

@@ -13,7 +13,7 @@ from turngate.model.framing import Framing, StreamEvent
 from turngate.model.outputs import Output
 from turngate.model.route import Facts
 from turngate.model.stream import StreamReader
-from turngate.model.view import Tool, View
+from turngate.model.view import View
 
 
 class Replies(ABC):
@@ -28,17 +28,9 @@ class Replies(ABC):
     def is_streamed(self, body: Json, facts: Facts) -> bool:
         return body.get("stream") is True
 
-    def forbids_calls(self, view: View) -> bool:
-        modes = (view.body.get(choice.key) for choice in view.choices)
-        return any(mode == "none" or as_object(mode).get("type") == "none" for mode in modes)
-
     def wants_answer(self, view: View) -> bool:
         """False if a reply with nothing in it is in order."""
         return not view.paused
-
-    def argument_schema(self, tool: Tool) -> object:
-        """As JSON Schema, or None."""
-        return tool.spec.get(tool.schema_key) if tool.schema_key else None
 
     # Reading.
 
@@ -63,7 +55,14 @@ class Replies(ABC):
         """What a whole reply adds to the transcript."""
 
     def outputs_of_stream(self, assembly: Assembly) -> list[Output]:
-        return self.outputs(assembly.reply()) if assembly.gathers else []
+        return self.outputs(assembly.reply()) if assembly.gathers and not assembly.failed else []
+
+    def outputs_of_bytes(self, data: bytes | None) -> list[Output]:
+        """Of a reply in one piece."""
+        try:
+            return self.outputs(as_object(decode(data).value)) if data else []
+        except Unreadable:
+            return []
 
     def entries_of_bytes(self, data: bytes, *, streamed: bool) -> list[Json]:
         """Empty if the reply is unreadable, or ends in an error."""
@@ -81,7 +80,7 @@ class Replies(ABC):
         assembly = self.assembly(verbatim=True)
         for event in events:
             assembly.read(event)
-        return self.entries(assembly.reply()) if assembly.gathers and not assembly.failed else []
+        return self.entries(assembly.reply()) if not assembly.failed else []
 
     # Errors, in the form that the API's SDKs raise on.
 

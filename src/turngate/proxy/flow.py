@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 
+import httpx
+
 from turngate.engine.decide import Decision, Job
 from turngate.engine.review import Refused
-from turngate.proxy import relay
+from turngate.proxy import gate, relay
 from turngate.proxy.admission import Admission
 from turngate.proxy.decider import Decider
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.provider_errors import MAX_ERROR_BYTES
 from turngate.proxy.records import refusal_record, verdict_record
-from turngate.proxy.reply import ReplyReader
+from turngate.proxy.reply import Expected, ReplyReader
+from turngate.proxy.reply_check import ReplyCheck
 from turngate.proxy.request import Request, RequestReader
 from turngate.proxy.second_try import Rescuer
 from turngate.proxy.session import Sessions, Visit
@@ -35,17 +38,19 @@ class Flow:
         self._admission, self._links, self._sessions = admission, links, sessions
         self._reader, self._decider = RequestReader(settings), Decider()
         self._rescuer = Rescuer(self._decider)
-        self._unchecked = UncheckedRoutes(settings, metrics)
+        self._unchecked = UncheckedRoutes(settings)
 
     async def run(self, exchange: Exchange) -> None:
         """Any step may raise a Refusal. The caller answers that, and emits the event however this ends."""
         target = self._admission.admit(exchange)
-        link = self._links[target.upstream.name]
+        link = exchange.link or self._links[target.upstream.name]
         if exchange.route is None:
             await self._unchecked.relay(exchange, target, link)
             return
 
         request = await self._reader.read(exchange, target, exchange.route)
+        if target.upstream.replies == "off":
+            request.job = request.job._replace(checks_reply=False)
         visit = await self._sessions.look_up(exchange, request) if self._sessions else None
         scope = self._rescuer.look_up(exchange, request) if request.job.rescues else None
         decision = await self._decide(exchange, request, visit)
@@ -63,11 +68,14 @@ class Flow:
         refused = response.status_code in _REFUSALS_OF_CONTENT and decision.event != "would_reject"
         journalled = response.status_code < 300 and visit is not None and visit.journalled
         keep = MAX_ERROR_BYTES if refused else MAX_JOURNALLED_BYTES if journalled else 0
-        reader, job = ReplyReader(response, exchange.route.api, decision.choices, keep), request.job if keep else None
+        check = ReplyCheck(exchange, decision) if response.status_code < 300 and request.job.checks_reply else None
+        judged, holds = check is not None and decision.asked is not None, check is not None and check.enforces
+        expected = Expected(exchange.route.api.replies, decision.choices, decision.streamed, judged, holds)
+        job = request.job if keep else None
         # A stream may run for minutes, and holds the request's body only for a consumer that wants it.
         exchange.keep_body(job.data if job else None)
         del request, decision, attempt
-        await relay.pass_back(exchange, response, reader)
+        await _pass_back(exchange, response, expected, keep, check)
         if refused and job:
             await self._note_refusal(exchange, job)
 
@@ -97,3 +105,18 @@ class Flow:
 
     async def aclose(self) -> None:
         await self._decider.aclose()
+
+
+async def _pass_back(
+    exchange: Exchange, response: httpx.Response, expected: Expected, keep: int, check: ReplyCheck | None
+) -> None:
+    reader = ReplyReader(response, expected, keep)
+    # A stream that we cannot follow must not be kept waiting for its end.
+    in_one_piece = reader.events is None and (not expected.streamed or "json" in reader.content_type)
+    if check and check.enforces and in_one_piece and await gate.withholds(exchange, response, check):
+        return
+    try:
+        await relay.pass_back(exchange, response, reader, check if expected.holds else None)
+    finally:  # In `observe` the caller has its reply by now. An SDK may hang up on the last event.
+        if check and not check.is_concluded:
+            check.conclude(reader.outputs())

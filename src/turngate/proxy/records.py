@@ -7,10 +7,12 @@ from dataclasses import asdict
 from turngate.engine.decide import Decision
 from turngate.engine.review import Refused, Review
 from turngate.model.findings import Report, finding_json
+from turngate.model.outputs import OutputCall
 from turngate.model.text import inert
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.headers import joined
 from turngate.proxy.provider_errors import code_and_param
+from turngate.rules.replies import shown_name
 from turngate.telemetry.record import Kind, Record, fingerprint, now, timestamp
 
 MAX_EDITS = 1000  # In one record.
@@ -45,6 +47,14 @@ def rescue_record(exchange: Exchange, reviews: Sequence[Review], first_status: i
     decision, first = reviews[-1].decision._replace(report=Report(findings)), findings[0]
     more = {"rule": first.rule, "param": first.param, "upstream_status": first_status}
     return _record(exchange, "rescued", decision, (first.rule, first._subject), **more)
+
+
+def reply_record(exchange: Exchange, decision: Decision, calls: Sequence[OutputCall], *, withheld: bool) -> Record:
+    """The decision's report is that of the reply. The model is the cause, whichever call it got wrong."""
+    first = decision.report.findings[0]
+    at_fault = [{"id": inert(call.id or ""), "name": inert(shown_name(call.name or ""))} for call in calls]
+    more = {"rule": first.rule, "param": first.param, "reply_calls": at_fault, "reply_withheld": withheld}
+    return _record(exchange, "bad_reply", decision, (first.rule, decision.model or ""), **more)
 
 
 def _record(exchange: Exchange, kind: Kind, decision: Decision, cause: tuple[str, ...], **more: object) -> Record:

@@ -5,15 +5,20 @@ import time
 import httpx
 
 from turngate.model import envelope
+from turngate.model.compression import ENCODINGS
 from turngate.proxy import headers
 from turngate.proxy.body import Upload
 from turngate.proxy.exchange import Exchange
+from turngate.proxy.gate import Gate
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.reply import ReplyReader
+from turngate.proxy.reply_check import ReplyCheck
 from turngate.proxy.target import Target
 from turngate.proxy.upstream import Link
+from turngate.runtime.asgi import Headers
 from turngate.telemetry.event import UpstreamFailure
 
+_READABLE = (b"identity", *(name.encode() for name in ENCODINGS))
 _CUT = "the upstream's stream ended before the reply was complete. Discard what came, and try again."
 
 
@@ -25,6 +30,8 @@ async def send(
     sent = link.request_headers(target, scope["headers"])
     if edited:
         sent = headers.without(sent, *headers.ABOUT_THE_BYTES)
+    if target.upstream.replies == "enforce" and exchange.route is not None:
+        sent = _with_readable_encodings(sent)
     if isinstance(body, Upload) and b"content-length" in exchange.header:
         sent.append((b"content-length", exchange.header[b"content-length"]))
     stream = body if isinstance(body, Upload) else httpx.ByteStream(body)
@@ -40,17 +47,35 @@ async def send(
     return response
 
 
-async def pass_back(exchange: Exchange, response: httpx.Response, reader: ReplyReader) -> None:
-    """Each write waits while the client is behind, and so a slow reader slows the upstream."""
+def _with_readable_encodings(sent: Headers) -> Headers:
+    """Browsers and Node offer Brotli, and a reply in that would pass unchecked."""
+    offers = [offer.strip() for offer in headers.joined(sent, b"accept-encoding").split(b",") if offer.strip()]
+    readable = [offer for offer in offers if offer.partition(b";")[0].strip().lower() in _READABLE]
+    if readable == offers:
+        return sent
+    return [*headers.without(sent, b"accept-encoding"), (b"accept-encoding", b", ".join(readable) or b"identity")]
+
+
+async def pass_back(
+    exchange: Exchange, response: httpx.Response, reader: ReplyReader, check: ReplyCheck | None = None
+) -> None:
+    """Each write waits while the client is behind, and so a slow reader slows the upstream.
+
+    With `check`, the events that the reader holds back go on only if the reply passes it.
+    """
     write, body, event = exchange.send, response.stream, exchange.event
     assert isinstance(body, httpx.AsyncByteStream)
     exchange.replying, ended, rest = True, False, b""
+    gate = Gate(check, reader, reader.events) if check and reader.events else None
     returned = reader.headers + exchange.own_headers
     try:
         await write({"type": "http.response.start", "status": response.status_code, "headers": returned})
-        async for chunk in body:
+        async for chunk in reader.chunks(body):
             ready = reader.feed(chunk)
-            if len(chunk) == reader.length:  # Most replies come in one piece, which then goes in one write.
+            if gate and gate.events.waiting:
+                ready += gate.tend()
+            # Most replies come in one piece, which then goes in one write.
+            if len(chunk) == reader.length or (gate and gate.error):
                 rest = ready
                 break
             if ready:
@@ -60,12 +85,18 @@ async def pass_back(exchange: Exchange, response: httpx.Response, reader: ReplyR
         pass
     finally:
         rest += reader.finish(ended=ended)
-        event.reply = reader.kept
+        event.reply = None if gate and gate.events.waiting else reader.kept
         await body.aclose()
     event.stream_cut = reader.is_cut_stream
-    if event.stream_cut and reader.takes_an_event:
+    if event.stream_cut:
         rest = reader.error_frame(envelope.error_event(exchange.dialect, event.request_id, "stream_cut", _CUT))
-    whole = ended and not event.stream_cut
+    elif gate and gate.events.waiting:
+        rest += gate.decide()
+        if gate.error:
+            rest += reader.error_frame(exchange.dialect.replies.error_event(gate.error))
+        else:
+            event.reply = reader.kept
+    whole = ended and not event.stream_cut and not (gate and gate.error)
     await write({"type": "http.response.body", "body": rest, "more_body": not whole})
     if not whole:
         exchange.abort()

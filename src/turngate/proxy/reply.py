@@ -1,48 +1,78 @@
 """The one reader of a reply. It says which bytes may go on, whether they made a whole, and what they held."""
 
+from collections.abc import AsyncIterable, AsyncIterator
+from typing import NamedTuple
+
 import httpx
 
+from turngate.model.assembly import MAX_REPLY_BYTES
 from turngate.model.compression import Corrupt, Inflater, UnknownEncoding
 from turngate.model.framing import StreamEvent
+from turngate.model.outputs import Output
+from turngate.model.replies import Replies
 from turngate.model.stream import StreamReader
-from turngate.model.wire_api import WireApi
 from turngate.proxy import headers
 
 
-class ReplyReader:
-    """`api` is None on an unchecked route. The reply is kept if it comes to at most `keep` bytes."""
+class Expected(NamedTuple):
+    """The reply to a checked request."""
 
-    def __init__(self, response: httpx.Response, api: WireApi | None = None, choices: int = 1, keep: int = 0) -> None:
+    replies: Replies
+    choices: int = 1
+    streamed: bool = False  # As asked for. The reply's content type has the last word.
+    judged: bool = False  # The reply rules will want it.
+    holds: bool = False  # What completes a call or the reply waits for their verdict.
+
+
+class ReplyReader:
+    """`expected` is None on an unchecked route. The reply is kept if it comes to at most `keep` bytes."""
+
+    def __init__(self, response: httpx.Response, expected: Expected | None = None, keep: int = 0) -> None:
         status = response.status_code
         self.headers = headers.for_client(response.headers.raw)
         named = dict(self.headers)
-        content_type = named.get(b"content-type", b"").decode("latin-1").lower()
-        framing = api.replies.framing(content_type, streamed=False) if api else None
-        watched = api if framing and status < 300 and status != 204 else None
+        self.content_type = named.get(b"content-type", b"").decode("latin-1").lower()
+        self._expected, self._keep, self._ended = expected, keep, False
+        self.events = (
+            _stream_reader(expected, self.content_type, keep) if expected and status < 300 and status != 204 else None
+        )
         # A declared length would leave no room for our error event, and would let a cut stream end in good order.
         length = named.get(b"content-length", b"")
-        if length and (watched or status in (204, 304)):
+        if length and (self.events or status in (204, 304)):
             self.headers, length = headers.without(self.headers, b"content-length"), b""
         self.length = int(length) if length.isdigit() else None
-        self._events = StreamReader(framing, watched.replies.assembly(choices), keep) if watched and framing else None
-        self._body = bytearray() if keep and not watched else None
-        self._keep, self._ended = keep, False
-        self._inflater: Inflater | None = None
-        if (watched or keep) and b"content-encoding" in named:
-            try:
-                inflater = Inflater(headers.joined(self.headers, b"content-encoding"))
-                self._inflater = None if inflater.is_identity else inflater
-            except UnknownEncoding:
-                self._give_up()
+        self._room = 0 if self.events else MAX_REPLY_BYTES if expected and expected.judged else keep
+        self._body: list[bytes] | None = [] if self._room else None
+        self._inflater: Inflater | None = None  # Of a reply that goes on compressed.
+        self._source: Inflater | None = None  # Of one that goes on inflated.
+        if (self.events or self._room) and b"content-encoding" in named:
+            self._undo_encoding()
+
+    def _undo_encoding(self) -> None:
+        try:
+            inflater = Inflater(headers.joined(self.headers, b"content-encoding"))
+        except UnknownEncoding:
+            self._give_up()
+            return
+        if inflater.is_identity:
+            return
+        if self.events and self._expected and self._expected.holds:  # Compressed events cannot be held back.
+            self._source, self.headers = inflater, headers.without(self.headers, *headers.ABOUT_THE_BYTES)
+        else:
+            self._inflater = inflater
+
+    def chunks(self, body: AsyncIterable[bytes]) -> AsyncIterable[bytes]:
+        """What to feed it with."""
+        return body if self._source is None else _inflated(body, self._source)
 
     def feed(self, chunk: bytes) -> bytes:
-        """Take the next bytes, and return those that may go on now. Compressed ones cannot be held back."""
+        """Take the next bytes, and return those that may go on now."""
         if self._inflater is None:
-            return self._read(chunk)
+            return self._copy(chunk) if self.events is None else self.events.feed(chunk)
         try:
             for piece in self._inflater.feed(chunk):
-                self._read(piece)
-                if self._events is None and self._body is None:
+                self._copy(piece) if self.events is None else self.events.feed(piece)
+                if self.events is None and self._body is None:
                     self._give_up()
                     break
         except Corrupt:
@@ -52,37 +82,67 @@ class ReplyReader:
     def finish(self, *, ended: bool) -> bytes:
         """What may still go on when no more comes. `ended`: the upstream closed the reply properly."""
         self._ended = ended
-        rest = self._events.finish() if self._events else b""
+        rest = self.events.finish() if self.events else b""
         return rest if self._inflater is None else b""
 
     @property
-    def is_cut_stream(self) -> bool:
-        return self._events is not None and not self._events.complete
+    def is_copying(self) -> bool:
+        return self._body is not None
 
     @property
-    def takes_an_event(self) -> bool:
-        """Whether an event of ours could follow what has gone on."""
-        return self._events is not None and self._inflater is None and not self._events.mid_event
+    def is_cut_stream(self) -> bool:
+        return self.events is not None and not self.events.complete
 
     def error_frame(self, event: StreamEvent) -> bytes:
-        return self._events.error_frame(event) if self._events else b""
+        """Empty if an event of ours could not follow what has gone on."""
+        if self.events is None or self.events.mid_event or self._inflater is not None:
+            return b""
+        return self.events.error_frame(event)
 
     @property
     def kept(self) -> bytes | list[StreamEvent] | None:
         """The reply, if all of it came. An SDK may hang up at the last event, before the upstream's own end."""
-        if self._events is not None:
-            return self._events.kept if self._events.complete else None
-        return bytes(self._body) if self._ended and self._body is not None else None
+        if self.events is not None:
+            return self.events.kept if self.events.complete else None
+        return self._whole() if self._keep else None
 
-    def _read(self, plain: bytes) -> bytes:
-        if self._events is not None:
-            return self._events.feed(plain)
+    def outputs(self) -> list[Output]:
+        """Empty unless all of it came, and could be read."""
+        if self._expected is None:
+            return []
+        if self.events is not None:
+            return self._expected.replies.outputs_of_stream(self.events.assembly) if self.events.complete else []
+        return self._expected.replies.outputs_of_bytes(self._whole())
+
+    def _whole(self) -> bytes | None:
+        return b"".join(self._body) if self._ended and self._body is not None else None
+
+    def _copy(self, plain: bytes) -> bytes:
         if self._body is not None:
-            self._body += plain
-            if len(self._body) > self._keep:
+            self._body.append(plain)
+            self._room -= len(plain)
+            if self._room < 0:
                 self._body = None
         return plain
 
     def _give_up(self) -> None:
         """What we cannot read we cannot judge."""
-        self._events = self._body = self._inflater = None
+        self.events = self._body = self._inflater = None
+
+
+def _stream_reader(expected: Expected, content_type: str, keep: int) -> StreamReader | None:
+    framing = expected.replies.framing(content_type, streamed=expected.streamed)
+    if framing is None:
+        return None
+    assembly = expected.replies.assembly(expected.choices)
+    assembly.gathers = expected.judged
+    return StreamReader(framing, assembly, keep, holds=expected.holds)
+
+
+async def _inflated(body: AsyncIterable[bytes], inflater: Inflater) -> AsyncIterator[bytes]:
+    try:
+        async for chunk in body:
+            for piece in inflater.feed(chunk):
+                yield piece
+    except Corrupt as error:
+        raise httpx.ReadError(str(error)) from None

@@ -1,6 +1,6 @@
 """`rescue` mode: when the upstream refuses a request's content, make the edit that answers it, and send it again."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import httpx
@@ -13,9 +13,9 @@ from turngate.proxy.decider import Decider
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.lessons import Lessons, scope_of
 from turngate.proxy.provider_errors import MAX_ERROR_BYTES
+from turngate.proxy.read_ahead import read_ahead
 from turngate.proxy.records import rescue_record
 from turngate.proxy.refusal import Refusal
-from turngate.proxy.reply import ReplyReader
 from turngate.proxy.request import Request
 from turngate.proxy.target import Target
 from turngate.proxy.upstream import Link
@@ -51,7 +51,9 @@ class Rescuer:
         event, response, lessons = exchange.event, first, attempt.lessons
         reviews: list[Review] = []
         try:
-            while event.calls < MAX_CALLS and (error := await _read_ahead(response)) is not None:
+            while event.calls < MAX_CALLS and response.status_code >= 400:
+                if (error := await read_ahead(response, MAX_ERROR_BYTES)) is None:
+                    break
                 review = await self._decider.review(event, attempt.job, Refused(response.status_code, error, lessons))
                 if review is None or review.decision.body is None:
                     break
@@ -75,47 +77,3 @@ class Rescuer:
             await response.aclose()
         event.upstream_status = first.status_code
         return first
-
-
-class _Replay(httpx.AsyncByteStream):
-    """A reply's body, of which the start has been read already."""
-
-    def __init__(self, stream: httpx.AsyncByteStream) -> None:
-        self._stream, self.rest = stream, aiter(stream)
-        self.start: list[bytes] = []
-        self.failure: httpx.TransportError | None = None
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        for chunk in self.start:
-            yield chunk
-        if self.failure is not None:
-            raise self.failure
-        async for chunk in self.rest:
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
-
-
-async def _read_ahead(response: httpx.Response) -> bytes | None:
-    """An error's body, if it is short and whole. The response can still be passed back as it came."""
-    if response.status_code < 400:
-        return None
-    assert isinstance(response.stream, httpx.AsyncByteStream)
-    reader, size = ReplyReader(response, keep=MAX_ERROR_BYTES), 0
-    response.stream = replay = _Replay(response.stream)
-    try:
-        async for chunk in replay.rest:
-            replay.start.append(chunk)
-            if (size := size + len(chunk)) > MAX_ERROR_BYTES:
-                return None
-            reader.feed(chunk)
-    except httpx.TransportError as error:
-        replay.failure = error.with_traceback(None)
-        return None
-    except BaseException:
-        await replay.aclose()
-        raise
-    await replay.aclose()
-    reader.finish(ended=True)
-    return reader.kept if isinstance(reader.kept, bytes) else None

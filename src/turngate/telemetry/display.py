@@ -53,6 +53,9 @@ def describe(record: Json) -> str:
             lines.append('With mode = "rescue" it would have been mended and sent again.')
     elif record["event"] == "rescued":
         lines.append(f"The upstream answered {inert(str(record.get('upstream_status')))}, and took the edited request.")
+    elif record["event"] == "bad_reply":
+        fate = "The caller got an error in its place." if record.get("reply_withheld") else "It went to the caller."
+        lines.append(f"The fault is in the model's reply. {fate}")
     key = transcript_key(record["api"])
     lines.append(draw(record["findings"], record["shape"], key, record["transcript_length"], paint))
     for edit in record.get("edits") or ():

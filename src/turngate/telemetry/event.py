@@ -38,6 +38,7 @@ class Event:
     calls: int = 1  # To the upstream, if it was called at all.
     later: list[Record] = field(default_factory=list)  # The records that only the upstream's answer gave.
     reply: bytes | list[StreamEvent] | None = None  # If it came whole, and a consumer wants it.
+    reply_verdict: str | None = None  # One of metrics.REPLY_VERDICTS, if the reply was a success and checks are on.
     stream_cut: bool = False
     bug: Json | None = None  # Where the proxy failed otherwise.
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from turngate.apis import APIS
 from turngate.rules import RULES
 from turngate.telemetry.event import Event
+from turngate.telemetry.record import Record
 
 if TYPE_CHECKING:
     from prometheus_client.core import Metric
@@ -20,6 +21,7 @@ OUTCOMES = (
     *("forwarded", "warned", "would_reject", "repaired", "rejected", "unchecked"),
     *("refused", "overloaded", "internal_error", "abandoned"),
 )
+REPLY_VERDICTS = ("clean", "warned", "would_withhold", "withheld", "unchecked")
 _UPSTREAM_ERRORS = {"upstream_unreachable": "unreachable", "upstream_timeout": "timeout"}  # By our error's code.
 _BUCKETS = {
     "check_seconds": (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5),
@@ -30,9 +32,10 @@ _HELP = {
     "findings": "Findings, by rule.",
     "upstream_rejected": "Requests that passed the check and got 400 or 422 from the upstream.",
     "second_tries": "Requests that `rescue` sent again, by whether that worked.",
+    "replies": "Successful replies to checked requests, by the verdict of the reply rules.",
     "upstream_errors": "Upstream calls that ended in 502 or 504.",
     "cut_streams": "Event streams that ended with no sign of completion.",
-    "websocket_frames": "WebSocket messages, which pass unchecked.",
+    "websocket_frames": "WebSocket messages, checked or not.",
     "lost_records": "Records and journal writes that were dropped because their sink failed or fell behind.",
     "check_seconds": "Time to decode, check and edit a body.",
     "upstream_seconds": "Time from sending a request to the upstream's headers.",
@@ -48,6 +51,7 @@ class Metrics:
             "findings": {"rule": tuple(RULES), "severity": ("reject", "warn")},
             "upstream_rejected": by_route,
             "second_tries": {**by_route, "result": ("rescued", "failed")},
+            "replies": {**by_route, "verdict": REPLY_VERDICTS},
             "upstream_errors": {"upstream": names, "kind": tuple(_UPSTREAM_ERRORS.values())},
             "cut_streams": by_route,
             "websocket_frames": {"upstream": names, "direction": ("sent", "received")},
@@ -73,8 +77,11 @@ class Metrics:
         if event.check_seconds is not None:
             self._observe("check_seconds", event.api, event.check_seconds)
         if event.record is not None:
-            for finding in event.record.findings:
-                self.count("findings", finding["rule"], finding["severity"])
+            self._count_findings(event.record)
+
+    def _count_findings(self, record: Record) -> None:
+        for finding in record.findings:
+            self.count("findings", finding["rule"], finding["severity"])
 
     def finished(self, event: Event) -> None:
         if event.upstream_seconds is not None:
@@ -86,6 +93,10 @@ class Metrics:
             self.count("upstream_rejected", event.api, event.upstream)
         if event.calls > 1:
             self.count("second_tries", event.api, event.upstream, "rescued" if "rescued" in later else "failed")
+        if event.reply_verdict is not None:
+            self.count("replies", event.api, event.upstream, event.reply_verdict)
+        if "bad_reply" in later:
+            self._count_findings(event.later[later.index("bad_reply")])
         if event.stream_cut:
             self.count("cut_streams", event.api, event.upstream)
 

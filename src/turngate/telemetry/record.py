@@ -3,15 +3,15 @@
 import hashlib
 import time
 from datetime import UTC, datetime
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, Literal, NotRequired, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 from typing_extensions import TypedDict
 
 from turngate.model.findings import Json, Severity
 
-Kind = Literal["rejected", "would_reject", "warned", "repaired", "upstream_rejected", "rescued"]
-EVENTS: tuple[Kind, ...] = ("rejected", "would_reject", "warned", "repaired", "upstream_rejected", "rescued")
+Kind = Literal["rejected", "would_reject", "warned", "repaired", "upstream_rejected", "rescued", "bad_reply"]
+EVENTS: tuple[Kind, ...] = get_args(Kind)
 
 
 class FindingRow(TypedDict):
@@ -87,6 +87,8 @@ class Record(BaseModel):
     upstream_code: str | None = None
     upstream_param: str | None = None
     rescue_would_mend: bool | None = None
+    reply_calls: list[CallRow] | None = None  # Those of a bad reply that are at fault.
+    reply_withheld: bool | None = None
 
     def as_json(self) -> Json:
         """The fields that only some events have are left out of the others."""
@@ -101,6 +103,8 @@ _OCCASIONAL = (
     "upstream_code",
     "upstream_param",
     "rescue_would_mend",
+    "reply_calls",
+    "reply_withheld",
 )
 
 

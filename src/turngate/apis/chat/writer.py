@@ -44,7 +44,7 @@ def _choice(view: View, answer: Answer, author: Author) -> Json:
             calls[0]["extra_content"] = {"google": {"thought_signature": "bW9jaw=="}}
         elif author.habits.get("reasoning_content"):
             message["reasoning_content"] = "A tool can answer this."
-    return {"message": message, "finish_reason": reason, "logprobs": None}
+    return {"message": message, "finish_reason": "length" if answer.truncated else reason, "logprobs": None}
 
 
 def _chunks(reply: Json, wants_usage: bool) -> Iterator[Json]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from turngate.model.answers import Answer, Author, MadeCall, Writer, pieces, token_counts
-from turngate.model.decoding import Unreadable, as_object, decode, wire_bytes
+from turngate.model.decoding import Unreadable, decode, wire_bytes
 from turngate.model.events import event
 from turngate.model.findings import Json
 from turngate.model.view import Tool, View
@@ -21,20 +21,23 @@ class MessagesWriter(Writer):
         content: list[Json] = [{"type": "text", "text": answer.text}] if answer.text else []
         for call in answer.calls:
             toolset = {"toolset_name": call.namespace} if call.namespace else {}
-            content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call), **toolset})
+            given = {} if answer.truncated and call is answer.calls[-1] else _input(call)
+            content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": given, **toolset})
         head = {"model": view.model or "mock", "id": author.new_id("msg_"), "type": "message", "role": "assistant"}
-        ending = {"stop_reason": "tool_use" if answer.calls else "end_turn", "stop_sequence": None}
+        reason = "max_tokens" if answer.truncated else "tool_use" if answer.calls else "end_turn"
+        ending = {"stop_reason": reason, "stop_sequence": None}
         return {**head, "content": content, **ending, "usage": {"input_tokens": read, "output_tokens": written}}
 
     def stream(self, view: View, reply: Json) -> list[bytes]:
         return [event(data, named=True) for data in _events(reply)]
 
 
-def _input(call: MadeCall) -> Json:
+def _input(call: MadeCall) -> object:
+    """What does not parse stays text, as it does from servers that only look like Anthropic's."""
     try:
-        return as_object(decode(wire_bytes(call.arguments)).value)
+        return decode(wire_bytes(call.arguments)).value if call.arguments else {}
     except Unreadable:
-        return {}
+        return call.arguments
 
 
 def _events(reply: Json) -> Iterator[Json]:
@@ -45,7 +48,8 @@ def _events(reply: Json) -> Iterator[Json]:
             deltas = [{"type": "text_delta", "text": piece} for piece in pieces(block["text"])]
         else:
             empty = {**block, "input": {}}
-            deltas = [{"type": "input_json_delta", "partial_json": one} for one in pieces(json.dumps(block["input"]))]
+            text = block["input"] if type(block["input"]) is str else json.dumps(block["input"])
+            deltas = [{"type": "input_json_delta", "partial_json": one} for one in pieces(text)]
         yield {"type": "content_block_start", "index": index, "content_block": empty}
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}

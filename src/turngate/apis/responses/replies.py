@@ -17,7 +17,7 @@ _CALL_FIELDS = ("type", "call_id", "name", "namespace", "arguments", "status", "
 _CALL_ENDS = ("response.function_call_arguments.done", "response.custom_tool_call_input.done")
 # Each item comes again whole, so no delta has to be read.
 _MATTERS = re.compile(
-    rb"response\.(?:output_item|completed|incomplete|failed|done|function_call_arguments\.do|custom_tool_call_input\.do)"
+    rb"response\.(?:output_item\.do|completed|incomplete|failed|done|function_call_arguments\.do|custom_tool_call_input\.do)"
 )
 
 

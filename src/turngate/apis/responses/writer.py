@@ -14,12 +14,14 @@ class ResponsesWriter(Writer):
         usage: Json = {"input_tokens": read, "output_tokens": written}
         usage["input_tokens_details"] = {"cached_tokens": 0, "cache_write_tokens": 0}
         usage |= {"output_tokens_details": {"reasoning_tokens": 0}, "total_tokens": read + written}
-        head = {
+        head: Json = {
             "model": view.model or "mock",
             "id": author.new_id("resp_"),
             "object": "response",
             "status": "completed",
         }
+        if answers[0].truncated:
+            head |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
         options = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "error": None}
         return {**head, "created_at": author.now, "output": _output(answers[0], author), **options, "usage": usage}
 
@@ -41,11 +43,13 @@ def _output(answer: Answer, author: Author) -> list[Json]:
         )
         if call.namespace:
             items[-1]["namespace"] = call.namespace
-    return [{**item, "status": "completed"} for item in items]
+    last = {**items[-1], "status": "incomplete" if answer.truncated else "completed"}
+    return [*({**item, "status": "completed"} for item in items[:-1]), last]
 
 
 def _events(reply: Json) -> Iterator[Json]:
     opening: Json = {**reply, "status": "in_progress", "output": [], "usage": None}
+    opening.pop("incomplete_details", None)
     yield {"type": "response.created", "response": opening}
     yield {"type": "response.in_progress", "response": opening}
     for index, item in enumerate(reply["output"]):
@@ -65,4 +69,4 @@ def _events(reply: Json) -> Iterator[Json]:
                 yield {"type": f"response.{item['type']}_{key}.delta", **place, "delta": piece}
             yield {"type": f"response.{item['type']}_{key}.done", **place, "name": item["name"], key: item[key]}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    yield {"type": "response.completed", "response": reply}
+    yield {"type": f"response.{reply['status']}", "response": reply}
