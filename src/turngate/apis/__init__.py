@@ -66,7 +66,7 @@ def api_of_transcript(entries: list[object]) -> WireApi | None:
 
 def as_request(entries: list[object], api: Api | None) -> tuple[Json, Api]:
     """A bare list of messages as a request body."""
-    chosen = named(api) if api else api_of_transcript(entries) or DEFAULT_API
+    chosen = named(api) if api else api_of_transcript(entries) or APIS[detect({DEFAULT_API.transcript_key: entries})]
     return {chosen.transcript_key: entries}, chosen.name
 
 

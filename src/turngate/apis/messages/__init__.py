@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import ClassVar
 
-from turngate.apis import paths
-from turngate.apis.messages import cache_rules, content_rules, reader, thinking_rules, tool_rules
-from turngate.apis.messages.replies import MessagesReplies
+from turngate.apis import bedrock, paths
+from turngate.apis.messages import cache_rules, content_rules, platforms, reader, thinking_rules, tool_rules
 from turngate.apis.messages.speech import MessagesSpeech
 from turngate.apis.messages.writer import MessagesWriter
 from turngate.model.blocks import BlockApi
@@ -31,7 +30,7 @@ class Messages(BlockApi):
     position = 3
     usual_path = "/v1/messages"
     rules = rules_in(content_rules, thinking_rules, cache_rules, tool_rules)
-    replies = MessagesReplies()
+    replies = platforms.AnyMessagesReplies()
     writer = MessagesWriter()
     speech = MessagesSpeech()
 
@@ -50,6 +49,10 @@ class Messages(BlockApi):
     batch_key = "params"
 
     def match(self, path: str) -> Route | None:
+        if model := platforms.on_vertex(path):
+            return Route(ON_VERTEX, model)
+        if invoked := platforms.on_bedrock(path):
+            return Route(ON_BEDROCK, invoked[0], streams=invoked[1])
         folded = path.casefold()
         return Route(self, paths.deployment(path)) if _ROUTE.search(folded) and not _LOOK_ALIKE.search(folded) else None
 
@@ -135,4 +138,23 @@ class Messages(BlockApi):
         return entry if reader.is_directive(entry) else visible_message(entry)
 
 
-API = Messages()
+class OnVertex(Messages):
+    key_header = None
+
+    def __reduce__(self) -> str:
+        return "ON_VERTEX"
+
+
+class OnBedrock(Messages):
+    replies = platforms.BedrockReplies()
+    writer = platforms.BedrockWriter()
+    key_header = None
+
+    def __reduce__(self) -> str:
+        return "ON_BEDROCK"
+
+    def error_headers(self, body: Json) -> list[tuple[bytes, bytes]]:
+        return bedrock.error_headers(body)
+
+
+API, ON_VERTEX, ON_BEDROCK = Messages(), OnVertex(), OnBedrock()

@@ -1,0 +1,154 @@
+"""Provider rules on the blocks and tools of a Converse request."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count, groupby
+
+from turngate.apis.converse.examples import (
+    QUESTION,
+    converse,
+    converse_round_trip,
+    result_block,
+    says,
+    tool_config,
+    use_block,
+)
+from turngate.apis.converse.reader import block_kind
+from turngate.model.decoding import as_object, as_text, value_at
+from turngate.model.draft import Draft
+from turngate.model.findings import Fault, Json
+from turngate.model.fixes import DROPS_REASONING, removes, writes
+from turngate.model.rule import Change, Context, Topic, rule
+from turngate.model.text import kind_of, quote
+from turngate.model.view import RESULT, View
+
+_CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+
+
+@rule(
+    Topic.CONTENT,
+    needs="calls or results",
+    explanation="A result's `content` is absent or is no list of blocks, or its `json` is not an object. An empty "
+    "list under `status: error` is a warning.",
+    remedy='Send a list with something in it, such as [{"text": ...}].',
+    bad=converse(*converse_round_trip(content="rain")),
+    good=converse(*converse_round_trip()),
+    evidence="`ToolResultBlock` in botocore 1.45's model of the service, and quoted errors in public reports.",
+    errors=(
+        "toolResult cannot be empty when status value is error",
+        "content cannot be empty if is_error is true",
+        "toolResult.content ... must not be null",
+        "toolResult.content ... json is invalid",
+    ),
+    fixes=[writes("the result as a list of blocks, with a short text where it was empty")],
+)
+def tool_result_malformed(view: View, context: Context) -> Iterator[Fault]:
+    for step in (step for step in view.steps if step.kind == RESULT):
+        result, path = as_object(step.raw["toolResult"]), view.path(step, "toolResult", "content")
+        content, failed = result.get("content"), result.get("status") == "error"
+        if content is None or (failed and content == []):
+            note = "The tool failed, and gave no message." if failed else "The tool gave no output."
+            yield Fault(path, f"the result for {quote(step.id)} is empty.", mild=content == [], detail=[{"text": note}])
+        elif type(content) is not list:
+            block = {"text": content} if type(content) is str else {"json": {"output": content}}
+            yield Fault(path, f"the content of this result is {kind_of(content)}, not a list.", detail=[block])
+        else:
+            for slot, value in enumerate(as_object(block).get("json") for block in content):
+                if value is not None and type(value) is not dict:
+                    problem = f"this json is {kind_of(value)}, not an object."
+                    yield Fault((*path, slot, "json"), problem, mild=True, detail={"output": value})
+
+
+@rule(
+    Topic.ENTRIES,
+    needs="calls or results",
+    explanation="Another block stands before a result in its message. Claude wants the results first.",
+    remedy="Put the results first.",
+    bad=converse(QUESTION, says("assistant", use_block()), says("user", "Here.", result_block()), modelId=_CLAUDE),
+    good=converse(QUESTION, says("assistant", use_block()), says("user", result_block(), "Here."), modelId=_CLAUDE),
+    evidence="The rule of Claude's own API, which Bedrock quotes in its errors.",
+    errors=("tool_use ids were found without tool_result blocks",),
+)
+def block_before_results(view: View, context: Context) -> Iterator[Fault]:
+    for index, group in groupby((step for step in view.steps if step.kind == RESULT), lambda step: step.index):
+        before = map(as_object, view.items[index]["content"][: list(group)[-1].slot])
+        others = (slot for slot, block in enumerate(before) if block_kind(block) not in ("toolResult", "cachePoint"))
+        if (slot := next(others, None)) is not None:
+            yield Fault(("messages", index, "content", slot), "this block stands before a result.")
+
+
+@block_before_results.fix("Moves the results to the front of their message.")
+def _results_first(draft: Draft, fault: Fault) -> str | None:
+    blocks = draft.at(fault.path[:-1])
+    draft.set(fault.path[:-1], sorted(blocks, key=lambda block: block_kind(as_object(block)) != "toolResult"))
+    return "moved the results before this."
+
+
+def _thought(**signature: str) -> list[Json]:
+    thought = {"reasoningContent": {"reasoningText": {"text": "Clouds.", **signature}}}
+    return [QUESTION, says("assistant", thought, "Yes."), QUESTION]
+
+
+@rule(
+    Topic.CONTENT,
+    needs="structured content",
+    explanation="Replayed reasoning has no signature, as when another model wrote it. Claude takes back only its own.",
+    remedy="Send the block back exactly as it came, or remove it.",
+    bad=converse(*_thought(), modelId=_CLAUDE),
+    good=converse(*_thought(signature="c2lnbmVk"), modelId=_CLAUDE),
+    evidence="Quoted errors in public reports, and other projects' mending code.",
+    errors=("thinking.signature: Field required", "reasoningText.signature ... required"),
+    fixes=[DROPS_REASONING],
+)
+def reasoning_unsigned(view: View, context: Context) -> Iterator[Fault]:
+    for path, block in view.all_parts():
+        thought = value_at(block, ("reasoningContent", "reasoningText"))
+        if thought is not None and not as_object(thought).get("signature"):
+            yield Fault((*path, "reasoningContent"), "this reasoning has no signature.")
+
+
+def _document(name: str) -> Json:
+    return {"document": {"format": "txt", "name": name, "source": {"bytes": "cmFpbg=="}}}
+
+
+@rule(
+    Topic.CONTENT,
+    needs="structured content",
+    explanation="Two documents have one name, as when a file is attached again in a later turn.",
+    remedy="Give each document a name of its own.",
+    bad=converse(says("user", "Compare.", _document("notes"), _document("notes"))),
+    good=converse(says("user", "Compare.", _document("notes"), _document("plans"))),
+    evidence="Quoted errors in public reports.",
+    errors=("duplicate document names",),
+)
+def duplicate_document_name(view: View, context: Context) -> Iterator[Fault]:
+    seen = set()
+    for path, block in view.all_parts():
+        name = as_text(value_at(block, ("document", "name")))
+        if name and name in seen:
+            yield Fault((*path, "document", "name"), "an earlier document has this name.")
+        seen.add(name)
+
+
+@duplicate_document_name.fix_all("Numbers the later ones.")
+def _number_documents(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    for number, fault in zip(count(2), faults):
+        draft.set(fault.path, f"{draft.at(fault.path)} ({number})")
+        yield fault.path, "added a number to the name."
+
+
+@rule(
+    Topic.TOOLS,
+    explanation="A tool's `description` is an empty string, or `toolConfig` lists no tool. Both may be left out.",
+    remedy="Leave the field out.",
+    bad=converse(toolConfig=tool_config(description="")),
+    good=converse(toolConfig=tool_config(description="The weather in a city.")),
+    evidence="The least lengths in botocore 1.45's model of the service.",
+    errors=("toolSpec.description ... length greater than or equal to 1", "toolConfig.tools ... length greater than"),
+    fixes=[removes("the empty field")],
+)
+def tool_config_empty_field(view: View, context: Context) -> Iterator[Fault]:
+    if value_at(view.body, ("toolConfig", "tools")) == []:
+        yield Fault(("toolConfig",), "toolConfig lists no tool.")
+    for tool in view.tools:
+        if tool.spec.get("description") == "":
+            yield Fault((*tool.path, "description"), f"the description of {quote(tool.name)} is empty.")

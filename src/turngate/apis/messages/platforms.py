@@ -1,0 +1,46 @@
+"""Claude's own body on Vertex and on Bedrock, where the path names the model."""
+
+import re
+
+from turngate.apis import aws_frames, bedrock
+from turngate.apis.messages.replies import MessagesReplies
+from turngate.apis.messages.writer import MessagesWriter
+from turngate.model.answers import Stream
+from turngate.model.events import ServerSentEvents
+from turngate.model.findings import Json
+from turngate.model.view import View
+
+_VERTEX = re.compile(r"/publishers/anthropic/models/(?!count-tokens:)([^/]+):(?:stream)?rawPredict\Z", re.IGNORECASE)
+# InvokeModel takes each maker's own body, and from the first Claude models also a bare prompt.
+_TAKES_MESSAGES = re.compile(r"claude-(?!v[12]|instant)", re.IGNORECASE)
+_INVOKE = ("invoke", "invoke-with-response-stream")
+
+
+def on_vertex(path: str) -> str | None:
+    """The model."""
+    named = _VERTEX.search(path)
+    return named[1] if named else None
+
+
+def on_bedrock(path: str) -> tuple[str, bool] | None:
+    """The model, and whether the reply is streamed."""
+    found = bedrock.match(path, *_INVOKE)
+    return found if found and _TAKES_MESSAGES.search(found[0]) else None
+
+
+class AnyMessagesReplies(bedrock.RepliesInFrames, MessagesReplies):
+    """From whichever platform."""
+
+
+class BedrockReplies(AnyMessagesReplies):
+    def error_body(self, error: Json, request_id: str) -> Json:
+        """For boto3 and for Anthropic's client at once."""
+        return {**bedrock.error_fields(error), **super().error_body(error, request_id)}
+
+
+class BedrockWriter(MessagesWriter):
+    def streamed(self, view: View, reply: Json, target: str) -> Stream | None:
+        if _INVOKE[1] not in target.partition("?")[0].casefold():
+            return None
+        events = filter(None, map(ServerSentEvents().event, self.stream(view, reply)))
+        return Stream(aws_frames.CONTENT_TYPE.encode(), [aws_frames.chunk_frame(one.data) for one in events])
