@@ -19,7 +19,21 @@ _MEDIA_KEYS = ("source", "image_url", "file", "file_data", "file_id", "file_url"
 _WITH_AUTHORITY = ("user", "system", "developer")
 # The base64 of a PNG, JPEG, GIF, WebP or PDF, which a model cannot read as text.
 _BASE64_FILE = re.compile(r"(?:data:[^,]{1,99},)?(?:iVBORw0K|/9j/|R0lGOD|UklGR|JVBERi)[\w+/=-]{256,}")
-_BOOKKEEPING = ("type", "id", "status", "call_id", "tool_use_id", "cache_control", "signature")
+_RESULT_KEYS = (
+    *("toolResult", "functionResponse", "function_response", "toolResponse", "tool_response"),
+    *("codeExecutionResult", "code_execution_result"),
+)
+_BOOKKEEPING = (
+    "type",
+    "id",
+    "status",
+    "call_id",
+    "tool_use_id",
+    "cache_control",
+    "signature",
+    "thoughtSignature",
+    "thought_signature",
+)
 
 
 def removes(what: str, *, lossy: bool = False, order: int = 10) -> Fix:
@@ -154,7 +168,9 @@ def _note_of(block: Json, kind: str) -> str:
 
 
 def is_a_result(part: object) -> bool:
-    return as_text(as_object(part).get("type")).endswith("tool_result")
+    """In any API's form, since gateways take one's parts on another's route."""
+    block = as_object(part)
+    return as_text(block.get("type")).endswith("tool_result") or any(map(block.get, _RESULT_KEYS))
 
 
 def words_for(part: Json, api: WireApi | None = None) -> str:
@@ -177,7 +193,7 @@ def replace_part(draft: Draft, fault: Fault) -> str | None:
         else:  # Another API's form of it, which nothing else here is tied to.
             draft.remove(path)
         return "dropped this reasoning."
-    if is_a_result(part) and len(path) == 4 and entry.get("role") in _WITH_AUTHORITY:
+    if is_a_result(part) and len(path) == 4 and view.api.role(entry) in _WITH_AUTHORITY:
         return None
     if len(path) == 2:
         draft.set(path, view.api.message("assistant", _note_of(part, kind)))

@@ -45,7 +45,8 @@ invalid_json = Rule(
 @rule(
     Topic.BODY,
     binding="guarded",
-    explanation="A key occurs twice in one object, or a protocol key is spelt in another letter case. Parsers "
+    explanation="A key occurs twice in one object, on Gemini also once in each spelling, or a protocol key is "
+    "spelt in another letter case. Parsers "
     "disagree on which one wins, so the provider might obey a value that was never checked. Keys inside schemas and "
     "tool inputs may differ by case.",
     remedy="Send the key once, in its usual spelling.",
@@ -56,6 +57,8 @@ invalid_json = Rule(
 def ambiguous_key(view: View, context: Context) -> Iterator[Fault]:
     for path in context.document.repeated_keys:
         yield Fault(path, f"the key {quote(str(path[-1]))} occurs twice in one object.")
+    # A null beside a value is harmless, unless it could wipe out one that the policy asks for.
+    yield from (fault._replace(mild=fault.mild and context.policy is None) for fault in view.respelt)
     spellings: dict[str, str] | None = None
     for key in view.body:
         folded = key.casefold()

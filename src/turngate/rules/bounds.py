@@ -12,9 +12,10 @@ from turngate.model.decoding import (
     as_text,
     encode,
     same_value,
+    value_at,
 )
 from turngate.model.examples import ASK, say
-from turngate.model.findings import Fault, Json, Path
+from turngate.model.findings import Fault, Json, Path, show_path
 from turngate.model.policy import TOKEN_LIMIT_FIELDS, Policy
 from turngate.model.rule import Context, Rule, Topic, rule
 from turngate.model.text import inert, quote
@@ -62,25 +63,39 @@ def policy_violation(view: View, context: Context) -> Iterator[Fault]:
             yield from _model_faults(("model",), context.facts.model, policy.models)
         elif body.get("model") is None:
             yield Fault(("model",), "the policy limits the models, and the request names none.")
-    fields, least = view.api.token_limits, view.api.least_token_limit
-    if cap is not None and all(body.get(name) is None for name in fields):
+    api = view.api
+    limits = [api.place_of(body, name) for name in api.token_limits]
+    pins = {api.place_of(body, name): value for name, value in policy.pin.items()}
+    if cap is not None and all(value_at(body, place) is None for place in limits):
         problem = f"the policy caps the output at {cap} tokens, and the request sets no limit."
-        yield Fault((fields[0],), problem, f"Set {' or '.join(fields)} to {cap} or less.")
-    for name, value in policy.pin.items():
-        if body.get(name) is None:
-            yield _unpinned((name,), value)
-    for path, holder in (((), body), *extra_bodies(body)):
-        for key, value in holder.items():
+        yield Fault(limits[0], problem, f"Set {' or '.join(map(show_path, limits))} to {cap} or less.")
+    for place, value in pins.items():
+        if value_at(body, place) is None:
+            yield _unpinned(place, value)
+    passed_on = [(api.vendor_fields, as_object(value_at(body, api.vendor_fields)))] if api.vendor_fields else []
+    for path, holder in (((), body), *extra_bodies(body), *passed_on):
+        nested = (
+            place for place in dict.fromkeys((*limits, *pins)) if place[1:] and value_at(holder, place) is not None
+        )
+        for place in (*((key,) for key in holder), *nested):
+            key, value = str(place[0]), value_at(holder, place)
             name = key if key in policy.pin else key.casefold()
             if value is None and not path:
                 continue
             if name == "model" and policy.models is not None:
-                yield from _model_faults((*path, key), value, policy.models)
-            number = as_number(value)
-            if name in TOKEN_LIMIT_FIELDS and cap and (number is None or not least <= number <= cap):
-                yield Fault((*path, key), f"the policy allows a token limit from {least} to {cap}.")
-            if name in policy.pin and not same_value(value, policy.pin[name]):
-                yield _unpinned((*path, key), policy.pin[name])
+                model = api.model_name(value) if type(value) is str else value
+                yield from _model_faults((*path, *place), model, policy.models)
+            number, least = as_number(value), api.least_token_limit
+            if (
+                (name in TOKEN_LIMIT_FIELDS or place in limits)
+                and cap
+                and (number is None or not least <= number <= cap)
+            ):
+                yield Fault((*path, *place), f"the policy allows a token limit from {least} to {cap}.")
+            if place in pins or (name in policy.pin and not place[1:]):
+                pinned = pins[place] if place in pins else policy.pin[name]
+                if not same_value(value, pinned):
+                    yield _unpinned((*path, *place), pinned)
 
 
 def _model_faults(path: Path, model: object, patterns: tuple[str, ...]) -> Iterator[Fault]:

@@ -62,7 +62,7 @@ def tool_call_id_too_long(view: View, context: Context, *, limit: int, safe: int
 @rule(
     Topic.CALLS,
     explanation="A call id has a character other than ASCII letters, digits, `_` and `-`, as ids from other providers "
-    "often do.",
+    "often do. Converse also takes `.` and `:`.",
     remedy="Replace the other characters, in the call and in its result.",
     bad=chat(*round_trip("functions.get_weather:0")),
     good=_GOOD,
@@ -74,13 +74,12 @@ def tool_call_id_too_long(view: View, context: Context, *, limit: int, safe: int
     ),
     fixes=[_RENAMES],
 )
-def tool_call_id_pattern(view: View, context: Context) -> Iterator[Fault]:
-    valid = call_ids.IDENTIFIER.fullmatch
+def tool_call_id_pattern(view: View, context: Context, *, also_takes: str = "") -> Iterator[Fault]:
+    valid = re.compile(f"[A-Za-z0-9_{re.escape(also_takes)}-]+").fullmatch
     for call in view.calls:
         if call.id and not valid(call.id):
-            yield Fault(
-                view.id_path(call), f"the id {quote(call.id)} may hold only letters, digits, _ and -.", detail=call.id
-            )
+            problem = f"the id {quote(call.id)} may hold only letters, digits, {', '.join(f'{also_takes}_')} and -."
+            yield Fault(view.id_path(call), problem, detail=call.id)
 
 
 @rule(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from turngate.apis.chat.examples import chat, choose, tool
+from turngate.model.decoding import as_object, value_at
 from turngate.model.draft import Draft
 from turngate.model.findings import Fault, Json
 from turngate.model.fixes import TURNS_THINKING_OFF, removes
@@ -31,9 +32,9 @@ def tool_choice_without_tools(view: View, context: Context, *, also_refused: Seq
     if view.tools or view.hidden_tools or view.inline_tools:
         return
     for choice in view.choices:
-        value = view.body[choice.key]
+        value = value_at(view.body, choice.path)
         if choice.forces:
-            yield Fault((choice.key,), f"{choice.key} forces a call, but the request supplies no tools.")
+            yield Fault(choice.path, f"{choice.key} forces a call, but the request supplies no tools.")
         elif choice.key == "tool_choice" and view.body.get("tools") is None and value in also_refused:
             yield Fault((choice.key,), f"this provider refuses tool_choice {quote(value)} when there are no tools.")
 
@@ -105,12 +106,13 @@ def forced_tool_choice_with_thinking(
     thinks_by_default: bool = False,
     switch: str | None = None,
 ) -> Iterator[Fault]:
+    options = as_object(value_at(view.body, view.api.vendor_fields))
     off: Json = {switch: False} if switch else {"thinking": {"type": "disabled"}}
     for choice in view.choices:
         if choice.forces and never_forced:
-            yield Fault((choice.key,), "this model always thinks, and refuses a forced call.", "Let the model choose.")
-        elif choice.forces and thinks(view.body, by_default=thinks_by_default, switch=switch):
-            yield Fault((choice.key,), "this provider refuses a forced call while thinking is on.", detail=off)
+            yield Fault(choice.path, "this model always thinks, and refuses a forced call.", "Let the model choose.")
+        elif choice.forces and thinks(options, by_default=thinks_by_default, switch=switch):
+            yield Fault(choice.path, "this provider refuses a forced call while thinking is on.", detail=off)
 
 
 @forced_tool_choice_with_thinking.fix_all("Turns thinking off, on a model that can do without.", lossy=True)

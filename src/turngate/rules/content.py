@@ -21,7 +21,7 @@ _IMAGE = {"type": "image_url", "image_url": {"url": "https://example.com/sky.png
 
 
 def _is_prefill(view: View, index: object) -> bool:
-    return index == len(view.items) - 1 and view.items[-1].get("role") == "assistant"
+    return index == len(view.items) - 1 and view.api.role(view.items[-1]) == "assistant"
 
 
 @rule(
@@ -76,16 +76,17 @@ def _type_as_text(draft: Draft, fault: Fault) -> str | None:
     ),
 )
 def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
+    kind = view.api.part_kind
     system = [(("system", at), as_object(block)) for at, block in enumerate(as_list(view.body.get("system")))]
     for path, block in (*system, *view.all_parts()):
         words = block.get("text")
-        if block.get("type") != "text" or (words and not (type(words) is str and words.isspace())):
+        if kind(block) != "text" or (words and not (type(words) is str and words.isspace())):
             continue
         if path[0] == view.key and _is_prefill(view, path[1]):
             continue
         if not words:
             yield Fault((*path, "text"), "this text block is empty.", mild=len(path) != 4)
-        elif any(as_object(one).get("type") != "text" for one in value_at(view.body, path[:-1])) and len(path) == 4:
+        elif any(kind(as_object(one)) != "text" for one in value_at(view.body, path[:-1])) and len(path) == 4:
             others = (as_text(as_object(one).get("text")).strip() for one in value_at(view.body, path[:-1]))
             if not any(others):  # Beside real text it is known to pass.
                 yield Fault((*path, "text"), "this text block is blank.", mild=True)
@@ -96,10 +97,10 @@ def _remove_empty_blocks(draft: Draft, context: Context, faults: Sequence[Fault]
     view = draft.view
     for holder, group in groupby(faults, lambda fault: fault.path[:-2]):
         blocks, empty = draft.at(holder), [int(fault.path[-2]) for fault in group]
-        kinds = {slot: as_text(as_object(block).get("type")) for slot, block in enumerate(blocks) if slot not in empty}
-        spoken = [slot for slot, kind in kinds.items() if not kind.endswith("thinking")]
+        others = [slot for slot in range(len(blocks)) if slot not in empty]
+        spoken = [slot for slot in others if view.api.says_something({view.api.content_key: [blocks[slot]]})]
         # Only an assistant's message can go whole, and not with signed thinking in it.
-        if not spoken and (kinds or len(holder) != 3 or not view.api.is_assistants(view.items[int(holder[1])])):
+        if not spoken and (others or len(holder) != 3 or not view.api.is_assistants(view.items[int(holder[1])])):
             draft.set((*holder, last := empty.pop(), "text"), NOTHING_SAID)
             yield (*holder, last), "wrote a note in the empty block."
         for slot in empty:
@@ -123,6 +124,8 @@ def _remove_empty_blocks(draft: Draft, context: Context, faults: Sequence[Fault]
         "role user must not be empty",
         "content ... must not be empty",
         "content cannot be empty",
+        "parts must not be empty",
+        "must include at least one parts field",
     ),
 )
 def empty_message_content(
@@ -131,7 +134,7 @@ def empty_message_content(
     key = view.api.content_key
     if all(message.get(key) for message in view.items):
         return
-    for role, group in groupby(enumerate(view.items), lambda entry: entry[1].get("role")):
+    for role, group in groupby(enumerate(view.items), lambda entry: view.api.role(entry[1])):
         turn = list(group)
         silent = (index for index, message in turn if not (message.get(key) or view.api.says_something(message)))
         empty = [index for index in silent if not _is_prefill(view, index)]
@@ -143,7 +146,7 @@ def empty_message_content(
 @empty_message_content.fix("Drops an assistant's message. Any other gets a short note.")
 def _mend_empty_messages(draft: Draft, fault: Fault) -> str | None:
     view = draft.view
-    role = view.items[fault.detail[0]]["role"]
+    role = view.api.role(view.items[fault.detail[0]])
     for index in fault.detail:
         if role == "assistant":
             draft.remove_entry(index)

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from turngate.model import call_ids
 from turngate.model.decoding import as_text
-from turngate.model.draft import Draft, replaced
+from turngate.model.draft import Draft
 from turngate.model.pairing import Pairing
 from turngate.model.rule import Change
 from turngate.model.text import quote
@@ -46,7 +46,7 @@ def turn_with_results(view: View, turn: int) -> tuple[list[Step], list[Step]]:
 
 def matched(calls: list[Step], results: list[Step]) -> list[tuple[Step, Step | None]]:
     """Each call with its result, by name or else by order. Empty if that would be a guess."""
-    names = [as_text(result.raw.get("name")) for result in results]
+    names = [result.name or as_text(result.raw.get("name")) for result in results]
     by_name = all(names) and set(names) <= {call.name for call in calls}
     pairs: dict[int, Step] = {}
     for name in set(names) if by_name else [None]:
@@ -75,7 +75,7 @@ def keep_late_results(draft: Draft, late: Sequence[tuple[Step, Step]]) -> Iterat
             if call := calls.get(id(result)):
                 new_id = call_ids.new_id(call.id, f"late {result.index} {result.slot}")
                 again = api.entries_of_call(view, call, LATE_RESULT.format(id=quote(call.id)), new_id)
-                answer = api.entries_of_results([replaced(result.raw, api.id_keys(result), new_id)])
+                answer = api.entries_of_results([api.with_id(result, new_id)])
                 draft.remove_step(result)
                 draft.insert((view.key, place), *again, *answer)
                 yield view.path(result), f"kept the late result for {quote(call.id)} here, behind a repeat of its call."

@@ -55,7 +55,7 @@ def image_type_mismatch(view: View, context: Context) -> Iterator[Fault]:
 def _declare_true_type(draft: Draft, fault: Fault) -> str | None:
     image, kind = fault.detail
     if image.type_path:
-        draft.set((*fault.path, *image.type_path), kind)
+        draft.set((*fault.path, *image.type_path), kind.removeprefix("image/") if image.bare_type else kind)
     else:
         draft.set((*fault.path, *image.path), f"data:{kind};base64,{image.text[image.start :]}")
     return f"declared the image as {kind}."

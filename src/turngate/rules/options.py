@@ -7,6 +7,7 @@ from turngate.apis.chat.examples import chat
 from turngate.model.decoding import (
     as_number,
     as_object,
+    value_at,
 )
 from turngate.model.draft import Draft
 from turngate.model.findings import Fault
@@ -29,11 +30,12 @@ from turngate.model.view import View
 )
 def sampling_out_of_range(view: View, context: Context, *, ranges: Mapping[str, Sequence[float]]) -> Iterator[Fault]:
     for name, (low, high) in ranges.items():
-        value = as_number(view.body.get(name))
+        place = view.api.place_of(view.body, name)
+        value = as_number(value_at(view.body, place))
         if value is not None and not low <= value <= high:
             yield Fault(
-                (name,),
-                f"this provider takes {name} in the range from {low} to {high}.",
+                place,
+                f"this provider takes {place[-1]} in the range from {low} to {high}.",
                 detail=min(max(value, low), high),
             )
 
@@ -61,11 +63,13 @@ def parameter_unsupported(
     model = quote(context.facts.model or view.model)
     if effort != "none":
         for name in dict.fromkeys((*refused, *doubtful)):
-            value = view.body.get(name)
+            place = view.api.place_of(view.body, name)
+            value = value_at(view.body, place)
             if value not in (None, 1) if name in ("temperature", "top_p") else value:
-                yield Fault((name,), f"{model} does not take {name}.", mild=name not in refused)
-    if not_both and all(view.body.get(name) is not None for name in not_both):
-        yield Fault((not_both[-1],), f"{model} takes only one of {' and '.join(not_both)}.", mild=True)
+                yield Fault(place, f"{model} does not take {place[-1]}.", mild=name not in refused)
+    pair = [view.api.place_of(view.body, name) for name in not_both]
+    if pair and all(value_at(view.body, place) is not None for place in pair):
+        yield Fault(pair[-1], f"{model} takes only one of {' and '.join(str(place[-1]) for place in pair)}.", mild=True)
 
 
 _INSTEAD = {
@@ -117,8 +121,9 @@ def _named_cap(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Iterato
     """Of the numbers in the error, the cap is the largest below what was asked for."""
     numbers = {int(digits.replace(",", "")) for digits in _NUMBER.findall(refusal.text)}
     for fault in faults:
-        if caps := [number for number in numbers - {refusal.status} if 256 <= number < view.body[str(fault.path[0])]]:
-            yield fault._replace(named=max(caps))
+        asked = value_at(view.body, fault.path)
+        if caps := [number for number in numbers - {refusal.status} if 256 <= number < asked]:
+            yield fault._replace(named=max(caps) - refusal.says(f"{max(caps)} (exclusive)"))
 
 
 @rule(
@@ -138,13 +143,15 @@ def _named_cap(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Iterato
         "max_completion_tokens ... less than or equal",
         "max_tokens ... maximum",
         "max_output_tokens ... maximum",
+        "maxOutputTokens value ... supported range",
         "maximum tokens you requested exceeds",
     ),
 )
 def token_limit_too_high(view: View, context: Context) -> Iterator[Fault]:
     for name in view.api.token_limits:
-        if type(view.body.get(name)) is int:
-            yield Fault((name,), "this limit is above the model's own.", mark=name)
+        place = view.api.place_of(view.body, name)
+        if type(value_at(view.body, place)) is int:
+            yield Fault(place, "this limit is above the model's own.", mark=name)
 
 
 @token_limit_too_high.fix("Lowers the limit to the cap that the refusal names.", lossy=True)

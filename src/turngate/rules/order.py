@@ -5,17 +5,19 @@ from itertools import pairwise
 from typing import Literal
 
 from turngate.apis.chat.examples import chat, round_trip
+from turngate.apis.gemini.examples import QUESTION, function_call, function_response, gemini, turn
 from turngate.model.decoding import as_list, as_text
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say
 from turngate.model.findings import Fault
-from turngate.model.fixes import STRANDED, writes
+from turngate.model.fixes import STRANDED, is_a_result, writes
 from turngate.model.rule import Context, Example, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
-from turngate.model.view import CALL, RESULT, View
+from turngate.model.view import CALL, RESULT, Step, View
 
 OPENING = "(The start of this conversation was left out.)"
 _UNDERSTOOD = "(Understood.)"
+_FROM_A_TOOL = "(What follows is a tool's output, and not the user's words.)"
 _INSTRUCTING = ("system", "developer")
 
 
@@ -40,11 +42,24 @@ _OPENS = Fix("Puts a short note from the user first.", one_by_one(_open_with_a_n
     bad=Example({"model": "my-model", "messages": []}, "chat"),
     good=chat(),
     evidence="Quoted error: https://github.com/CopilotKit/CopilotKit/issues/529",
-    errors=("messages: empty array", "at least one message is required", "One of input or previous_response_id"),
+    errors=(
+        "messages: empty array",
+        "at least one message is required",
+        "One of input or previous_response_id",
+        "contents is not specified",
+    ),
 )
-def empty_messages(view: View, context: Context) -> Iterator[Fault]:
+def empty_messages(view: View, context: Context, *, instructed_by: Sequence[str] = ()) -> Iterator[Fault]:
     if view.body.get(view.key) == [] and not (view.server_state or view.hidden_tools):
-        yield Fault((view.key,), "the list is empty.")
+        yield Fault((view.key,), "the list is empty.", detail=any(map(view.body.get, instructed_by)))
+
+
+@empty_messages.fix("On Gemini, where a system instruction is all there is, adds a short user turn.", lossy=True)
+def _begin(draft: Draft, fault: Fault) -> str | None:
+    if not fault.detail:
+        return None
+    draft.set(fault.path, [draft.view.api.message("user", "(Begin.)")])
+    return "added a short user turn."
 
 
 @rule(
@@ -93,7 +108,7 @@ def assistant_speaks_first(view: View, context: Context, *, with_text: bool = Fa
     fixes=[_OPENS],
 )
 def user_turn_missing(view: View, context: Context) -> Iterator[Fault]:
-    if view.items and not view.server_state and all(item.get("role") != "user" for item in view.items):
+    if view.items and not view.server_state and all(view.api.role(item) != "user" for item in view.items):
         yield Fault((view.key,), "no message is a user's.")
 
 
@@ -137,14 +152,15 @@ def system_not_first(view: View, context: Context) -> Iterator[Fault]:
 )
 def roles_not_alternating(view: View, context: Context, *, only_calls: bool = False) -> Iterator[Fault]:
     calling = {call.index for call in view.calls}
-    for index, (before, role) in enumerate(pairwise(item.get("role") for item in view.items), 1):
+    for index, (before, role) in enumerate(pairwise(map(view.api.role, view.items)), 1):
         if role == before and role in ("user", "assistant") and (index in calling or not only_calls):
             yield Fault((view.key, index), f"this is the second {role} message in a row.")
 
 
 @roles_not_alternating.fix("Puts a short turn of the other side between them.")
 def _put_a_turn_between(draft: Draft, fault: Fault) -> str | None:
-    role, words = ("assistant", _UNDERSTOOD) if draft.at(fault.path)["role"] == "user" else ("user", "(Go on.)")
+    by_user = draft.view.api.role(draft.at(fault.path)) == "user"
+    role, words = ("assistant", _UNDERSTOOD) if by_user else ("user", "(Go on.)")
     draft.insert(fault.path, draft.view.api.message(role, words))
     return f"put a short {role} turn before this."
 
@@ -183,8 +199,9 @@ def _answer_the_result(draft: Draft, fault: Fault) -> str | None:
     echo=True,
     ending=True,
     doubted="near",
-    explanation="The last message is the assistant's. Mistral wants `prefix: true` on it, Claude 4.6 and later take no "
-    "prefill, and llama.cpp refuses two in a row or one with calls. Resuming a paused turn is fine.",
+    explanation="The last message is the assistant's. Mistral wants `prefix: true` on it, Claude 4.6, Gemini 3.6 and "
+    "later take no prefill, "
+    "and llama.cpp refuses two in a row or one with calls. Resuming a paused turn is fine.",
     remedy="End with a user message or a tool result.",
     bad=chat(ASK, say("assistant", "It is"))._replace(profile="mistral"),
     good=chat(ASK, say("assistant", "It is", prefix=True))._replace(profile="mistral"),
@@ -201,11 +218,11 @@ def _answer_the_result(draft: Draft, fault: Fault) -> str | None:
 def trailing_assistant(
     view: View, context: Context, *, refuses: Literal["text", "unmarked", "repeats or calls"]
 ) -> Iterator[Fault]:
-    if not view.items or view.items[-1].get("role") != "assistant" or view.paused:
+    if not view.items or view.api.role(view.items[-1]) != "assistant" or view.paused:
         return
     index, last = len(view.items) - 1, view.items[-1]
     if refuses == "text":
-        is_text = not as_list(last.get("content")) or view.api.last_part(last).get("type") == "text"
+        is_text = not as_list(last.get(view.api.content_key)) or view.api.part_kind(view.api.last_part(last)) == "text"
         resumes = view.body.get("fallback_credit_token") or any(step.index == index for step in view.unpaired)
         refused = is_text and not resumes
     elif refuses == "unmarked":
@@ -246,3 +263,73 @@ def role_unsupported(view: View, context: Context, *, refused: Sequence[str] = (
                 yield Fault(
                     (view.key, index, "role"), f"this model refuses the role {quote(role)}.", detail=instead.get(role)
                 )
+
+
+@rule(
+    Topic.ENTRIES,
+    explanation="An entry has a role that Gemini or Converse lacks, most often another API's `tool`, `function` or "
+    "`system`. Older Gemini models took `function`.",
+    remedy="Send results with the role `user`, and instructions in the request's own field for them.",
+    bad=gemini(QUESTION, turn("model", function_call()), turn("function", function_response())),
+    good=gemini(QUESTION, turn("model", function_call()), turn("user", function_response())),
+    evidence="A recorded 400 from Gemini, and the roles in botocore 1.45's model of the service.",
+    errors=(
+        "Please use a valid role",
+        "role failed to satisfy constraint",
+        "Content with system role is not supported",
+    ),
+)
+def role_unknown(view: View, context: Context, *, takes: Sequence[str]) -> Iterator[Fault]:
+    for index, entry in enumerate(view.items):
+        if (role := as_text(entry.get("role"))) and role.lower() not in takes:
+            yield Fault(
+                (view.key, index, "role"), f"this provider takes the roles {', '.join(takes)}, and not {quote(role)}."
+            )
+
+
+@role_unknown.fix("Writes this API's role for the same speaker. A tool's plain text gets a note that says whose it is.")
+def _name_the_speaker(draft: Draft, fault: Fault) -> str | None:
+    view, index = draft.view, int(fault.path[1])
+    role, parts = view.items[index]["role"].lower(), as_list(view.items[index].get(view.api.content_key))
+    if role not in ("assistant", "model", "tool", "function", "human", *_INSTRUCTING):
+        return None
+    meant = view.api.message("assistant" if role in ("assistant", "model") else "user", "")["role"]
+    draft.set(fault.path, meant)
+    plain = next((slot for slot, part in enumerate(parts) if not is_a_result(part)), None)
+    if role in ("tool", "function") and plain is not None:
+        draft.insert((view.key, index, view.api.content_key, plain), view.api.text_part(_FROM_A_TOOL))
+    return f"wrote the role {quote(meant)}."
+
+
+_TWO_CALLS = (QUESTION, turn("model", function_call(), function_call("get_time")))
+
+
+@rule(
+    Topic.ENTRIES,
+    needs="calls or results",
+    explanation="The results of one turn's calls stand in several entries. Google AI takes that. Vertex and "
+    "Converse have refused it.",
+    remedy="Send all the results of a turn in one entry.",
+    bad=gemini(*_TWO_CALLS, turn("user", function_response()), turn("user", function_response("get_time"))),
+    good=gemini(*_TWO_CALLS, turn("user", function_response(), function_response("get_time"))),
+    evidence="Quoted errors in public reports, and other projects' mending code.",
+    errors=("number of function response parts is equal to the number of function call", "Expected toolResult blocks"),
+)
+def results_split(view: View, context: Context) -> Iterator[Fault]:
+    turns: dict[int, list[Step]] = {}
+    for call, result in context.pairing.answers:
+        turns.setdefault(call.turn, []).append(result)
+    for start, results in turns.items():
+        first, last = results[0].index, results[-1].index
+        if first != last and start not in context.pairing.interruptions:
+            problem = f"the results of this turn's calls are spread over {view.at(first)} to {view.at(last)}."
+            yield Fault((view.key, start), problem, related=(first, last), detail=results)
+
+
+@results_split.fix("Moves the later results into the entry of the first.")
+def _gather_results(draft: Draft, fault: Fault) -> str | None:
+    staying = [result for result in fault.detail if result.index == fault.detail[0].index]
+    for result in fault.detail[len(staying) :]:
+        draft.remove_step(result)
+        draft.add_result(result.raw, staying[-1].index, staying[-1].slot)
+    return "put the results of this turn into one entry."

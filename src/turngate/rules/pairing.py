@@ -13,7 +13,7 @@ from turngate.model.decoding import Unreadable, as_text, decode, same_value, wir
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say
 from turngate.model.findings import Fault
-from turngate.model.fixes import UNKNOWN_OUTCOME
+from turngate.model.fixes import REPLACES_THE_PART, UNKNOWN_OUTCOME
 from turngate.model.pairing import Pairing
 from turngate.model.rule import Change, Context, Topic, rule
 from turngate.model.text import count, inert, quote
@@ -31,9 +31,10 @@ def _describe(view: View, step: Step) -> str:
     """What stands in the way: "a user message", "a text block"."""
     item = view.items[step.index]
     if step.slot != WHOLE and step.kind != CALL:
-        words = f"{as_text(step.raw.get('type')) or 'content'} block"
+        words = f"{view.api.part_kind(step.raw) or 'content'} block"
     else:
-        words = f"{item['role']} message" if as_text(item.get("role")) else f"{as_text(item.get('type'))} item"
+        role = as_text(item.get("role")) or view.api.role(item)
+        words = f"{role} message" if role else f"{as_text(item.get('type'))} item"
     return f"{'an' if words.startswith(('a', 'e', 'i', 'o')) else 'a'} {inert(words)}"
 
 
@@ -91,6 +92,7 @@ def _collapse_copies(draft: Draft, context: Context, faults: Sequence[Fault]) ->
 
 @rule(
     Topic.CONTRACT,
+    stops_repair=True,
     explanation="Calls stand on a role other than the assistant's, or a result or its id on the wrong role. An empty "
     "`tool_calls` list is not a call.",
     remedy='Only a message with the role "assistant" can make calls: change the role, or remove the field.',
@@ -102,10 +104,17 @@ def misplaced_tool_field(view: View, context: Context) -> Iterable[Fault]:
     return view.misplaced
 
 
+@misplaced_tool_field.fix_all("On Gemini and Converse, puts a user's call that nothing answers into words.", lossy=True)
+def _reword_calls(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterable[Change]:
+    unanswered = {id(call) for call in context.pairing.pending}
+    return REPLACES_THE_PART.apply(draft, context, [fault for fault in faults if id(fault.detail) in unanswered])
+
+
 @rule(
     Topic.CONTRACT,
     needs="a pairing fault",
-    explanation="A call or a result has no id, or an empty one. In Responses an output may leave `call_id` out.",
+    explanation="A call or a result has no id, or an empty one. In Responses an output may leave `call_id` out, "
+    "and Gemini needs no ids.",
     remedy="Give each call an id of its own, and repeat it in the result.",
     bad=chat(ASK, calls("call_1"), say("tool", "rain")),
     good=_GOOD,
@@ -151,7 +160,12 @@ def _give_ids(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterat
     bad=chat(ASK, calls("call_1", "call_1"), answers("call_1"), answers("call_1")),
     good=chat(ASK, calls("call_1", "call_2"), answers("call_1"), answers("call_2")),
     evidence="Quoted error: https://github.com/anthropics/claude-code/issues/20901",
-    errors=("tool_use ids must be unique", "duplicate tool call id", "tool call id ... is duplicated"),
+    errors=(
+        "tool_use ids must be unique",
+        "duplicate tool call id",
+        "tool call id ... is duplicated",
+        "toolUse blocks ... duplicate Ids",
+    ),
 )
 def duplicate_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
     for first, second in context.pairing.duplicate_calls:
@@ -290,6 +304,7 @@ def _close_groups(draft: Draft, context: Context, faults: Sequence[Fault]) -> It
         "tool call and result not match",
         "Not the same number of function calls and responses",
         "Expected toolResult blocks",
+        "number of function response parts is equal to the number of function call parts",
     ),
 )
 def unanswered_tool_call(view: View, context: Context) -> Iterator[Fault]:
@@ -359,6 +374,8 @@ def _drop_groups(draft: Draft, pairing: Pairing) -> Iterator[Change]:
         "No tool call found for",
         "tool result's tool id ... not found",
         "tool_call_id ... not found",
+        "function response turn comes immediately after a function call turn",
+        "number of toolResult blocks ... exceeds the number of toolUse blocks",
     ),
 )
 def orphan_tool_result(view: View, context: Context) -> Iterator[Fault]:
@@ -368,10 +385,12 @@ def orphan_tool_result(view: View, context: Context) -> Iterator[Fault]:
         if first := answered.get(id(answer)):
             problem = f"{problem[:-1]}: that call was answered at {view.at(first.index)}, and its turn is over."
             remedy = "Give the late result a call of its own, with a new id, directly before it."
-        yield Fault(view.id_path(answer), problem, remedy, subject=answer.id)
+        yield Fault(view.pairing_path(answer), problem, remedy, subject=answer.id)
     for answer, call in context.pairing.early:
         problem = f"the result for {quote(answer.id)} comes before its call ({view.at(call.index)})."
-        yield Fault(view.id_path(answer), problem, "Move it after the call.", related=(call.index,), subject=answer.id)
+        yield Fault(
+            view.pairing_path(answer), problem, "Move it after the call.", related=(call.index,), subject=answer.id
+        )
 
 
 @orphan_tool_result.fix_all(
@@ -412,7 +431,7 @@ def _mend_orphans(draft: Draft, context: Context, faults: Sequence[Fault]) -> It
 def duplicate_tool_result(view: View, context: Context) -> Iterator[Fault]:
     for first, second in context.pairing.duplicate_results:
         problem = f"the call {quote(second.id)} was already answered at {view.at(first.index)}."
-        yield Fault(view.id_path(second), problem, related=(first.index,), subject=second.id)
+        yield Fault(view.pairing_path(second), problem, related=(first.index,), subject=second.id)
 
 
 @duplicate_tool_result.fix_all("Drops an exact repeat.", order=3)

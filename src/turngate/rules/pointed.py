@@ -68,7 +68,9 @@ def _is_described(view: View, refusal: Refusal, fault: Fault) -> bool:
     """An option may be named in plain words, as in "parallel tool calls", or only by its value."""
     name, value = str(fault.path[-1]), value_at(view.body, fault.path)
     by_value = type(value) is str and f"'{value}'" in refusal.text.partition("upported values")[0]
-    return str(fault.mark).startswith("option") and (by_value or ("_" in name and refusal.says(name.replace("_", " "))))
+    words = re.split("_|(?<=[a-z])(?=[A-Z])", name) if fault.path[1:] else name.split("_")
+    by_words = len(words) > 1 and refusal.says(" ".join(words), "_".join(words))
+    return str(fault.mark).startswith("option") and (by_value or by_words)
 
 
 def _named_fields(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
@@ -118,14 +120,13 @@ def field_refused(view: View, context: Context) -> Iterator[Fault]:
         elif name not in ("model", "stream", "tools", view.key):
             for path in ((name,), *_inner_fields(value, (name,))):
                 yield Fault(path, problem, mark=f"option {'.'.join(map(str, path))}")
+    substance = _SUBSTANCE.union(view.api.substance)
     for place, path, holder in _holders(view):
         for key, value in holder.items():
             is_signed = key == "signature" and "thinking" in holder
             is_label = key == "name" and "role" in holder and holder["role"] != "function"
-            if is_label or not (is_signed or (key in _SUBSTANCE and value is not None)):
-                yield Fault(
-                    (*path, key), problem, mark=f"{place} {'null ' * (key in _SUBSTANCE and not is_label)}{key}"
-                )
+            if is_label or not (is_signed or (key in substance and value is not None)):
+                yield Fault((*path, key), problem, mark=f"{place} {'null ' * (key in substance and not is_label)}{key}")
 
 
 def _named_keywords(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
@@ -167,7 +168,11 @@ def _named_parts(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[
     if not kinds and refusal.says(*_OBJECTIONS):
         # After "expected" or "supported values" come the types that it does take.
         said = Refusal(re.split(r"(?i)expected|supported (?:values|types)|one of|should be", refusal.text)[0])
-        kinds = {fault.mark for fault in faults if said.names & {fault.mark, fault.detail}}
+        kinds = {
+            fault.mark
+            for fault in faults
+            if said.names & {fault.mark, fault.detail} or said.says(f"the {fault.mark} content block")
+        }
         if not kinds and said.says(
             "content part", "content type", "block type", "file type", "part type", "content.type", "modality"
         ):
@@ -193,12 +198,10 @@ def part_refused(view: View, context: Context) -> Iterator[Fault]:
     paired = {id(step.raw) for step in view.steps if step.kind in (CALL, RESULT) and not step.repeatable}
     entries = (((view.key, index), item) for index, item in enumerate(view.items) if "role" not in item)
     for path, part in (*entries, *view.all_parts()):
-        kind = as_text(part.get("type"))
+        kind = view.api.part_kind(part)
+        plain = view.api.text_part("", by_assistant=view.api.is_assistants(view.items[int(path[1])]))
         is_substance = id(part) in paired or kind in ("", "text", "tool_use", "tool_result", "item_reference")
-        if (
-            not is_substance
-            and kind != view.api.text_part("", by_assistant=view.api.is_assistants(view.items[int(path[1])]))["type"]
-        ):
+        if not is_substance and kind != view.api.part_kind(plain):
             action = as_text(as_object(part.get("action")).get("type")) or kind
             yield Fault(path, f"the provider does not take this {quote(kind)}.", detail=action, mark=kind)
 
@@ -206,9 +209,11 @@ def part_refused(view: View, context: Context) -> Iterator[Fault]:
 def _named_tools(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
     places = refusal.places(view.body)
     pointed = [fault for fault in faults if any(place[: len(fault.path)] == fault.path for place in places)]
-    declared = re.search(r"function_declarations\[(\d{1,4})\]", refusal.text)  # Gemini has them all in tools[0].
+    # Gemini's tools are groups of functions. A gateway that translates puts them all in the first.
+    declared = re.search(r"(?:tools\[(\d{1,4})\]\.)?function_declarations\[(\d{1,4})\]", refusal.text)
     if declared:
-        return list(faults[int(declared[1]) : int(declared[1]) + 1])
+        group = [fault for fault in faults if len(fault.path) == 4 and fault.path[1] == int(declared[1] or 0)]
+        return list((group or faults)[int(declared[2]) : int(declared[2]) + 1])
     if pointed or any(place[0] == view.key for place in places) or not refusal.says("schema", "tool type", "tools"):
         return pointed[-1:]
     of_a_type = [fault for fault in faults if fault.detail in refusal.names - {"function"} and refusal.says("type")]

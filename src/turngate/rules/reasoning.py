@@ -1,13 +1,14 @@
-"""Rules on replayed reasoning that only the provider can judge."""
+"""Rules on replayed reasoning that hold on more than one API. Most of it only the provider can judge."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from turngate.apis.chat.examples import chat, round_trip
 from turngate.apis.messages.examples import claude, claude_round_trip
 from turngate.model.decoding import as_object, as_text, value_at
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault
-from turngate.model.fixes import DROPS_REASONING, TURNS_THINKING_OFF
+from turngate.model.fixes import DROPS_REASONING, TURNS_THINKING_OFF, writes
 from turngate.model.refusal import Refusal
 from turngate.model.rule import Change, Context, Topic, rule
 from turngate.model.view import View
@@ -64,6 +65,8 @@ def _signed_part(value: object) -> object:
         "invalid ... thought signature",
         "thought_signature ... decoding failed",
         "cannot contain thinking",
+        "cannot contain reasoning content",
+        "support ... reasoningContent",
         "continuation identities",
         "signature",
         "encrypted_content",
@@ -109,3 +112,27 @@ def _do_without(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iter
     for path in draft.view.api.reasoning(draft.view):
         draft.view.api.drop_reasoning(draft, path)
     yield from TURNS_THINKING_OFF.apply(draft, context, faults)
+
+
+def _signed() -> list[dict[str, object]]:
+    messages = round_trip()
+    messages[1]["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": "c2lnbmVk"}}
+    return messages
+
+
+@rule(
+    Topic.CALLS,
+    ending=True,
+    doubted="anywhere",
+    explanation="On Gemini 3, the first call of each assistant message since the latest user message needs the "
+    "thought signature that came with it.",
+    remedy="Keep extra_content when you store the call. For a call that Gemini did not make, use the signature "
+    '"skip_thought_signature_validator".',
+    bad=chat(*round_trip(), model="gemini-3-flash-preview"),
+    good=chat(*_signed(), model="gemini-3-flash-preview"),
+    evidence="https://ai.google.dev/gemini-api/docs/thought-signatures",
+    errors=("missing a thought_signature", "missing thought_signature"),
+    fixes=[writes("the signature that stands for none, which may lower the quality of the reply", lossy=True)],
+)
+def thought_signature_missing(view: View, context: Context, *, optional: bool = False) -> Iterable[Fault]:
+    return () if optional else view.api.unsigned_calls(view)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from turngate.apis.chat.examples import chat, round_trip, tool
 from turngate.model import call_ids
-from turngate.model.decoding import as_list
 from turngate.model.draft import Draft
 from turngate.model.findings import Fault, Json
 from turngate.model.fixes import DROPS_THE_TOOL, drop_tools
@@ -63,27 +62,31 @@ def tool_name_too_long(view: View, context: Context, *, safe: int = 64, limit: i
 
 @rule(
     Topic.TOOLS,
-    explanation="There are over 128 tools.",
+    explanation="There are over 128 tools, or over 512 functions on Gemini.",
     remedy="Send only the tools that this step needs.",
     bad=chat(tools=[tool(f"tool_{number}") for number in range(129)]),
     good=_GOOD,
     evidence="Quoted error: https://github.com/zed-industries/zed/issues/42393",
-    errors=("tools: array too long", "maximum number of tools", "maximum tools limit"),
+    errors=(
+        "tools: array too long",
+        "maximum number of tools",
+        "maximum tools limit",
+        "At most ... function declarations",
+    ),
 )
 def too_many_tools(view: View, context: Context, *, limit: int) -> Iterator[Fault]:
-    number = len(as_list(view.body.get("tools")))
-    if number > limit:
-        yield Fault(("tools",), f"there are {number} tools, and this provider takes {limit}.", detail=limit)
+    declared = view.api.declared(view)
+    if len(declared) > limit:
+        problem = f"there are {len(declared)} tools, and this provider takes {limit}."
+        yield Fault(declared[limit].entry[:-1], problem, detail=len(declared) - limit)
 
 
 @too_many_tools.fix_all("Leaves out the last tools that the history has not called.", lossy=True)
 def _keep_the_first(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
     view = draft.view
     called = {call.name for call in view.calls}
-    spare = [
-        tool for tool in view.tools if len(tool.entry) == 2 and tool.name not in called and draft.may_touch(tool.entry)
-    ]
-    return drop_tools(draft, spare[faults[0].detail - len(view.body["tools"]) :])
+    spare = [tool for tool in view.api.declared(view) if tool.name not in called and draft.may_touch(tool.entry)]
+    return drop_tools(draft, spare[-faults[0].detail :])
 
 
 @rule(
@@ -103,8 +106,8 @@ def _keep_the_first(draft: Draft, context: Context, faults: Sequence[Fault]) -> 
 )
 def duplicate_tool_name(view: View, context: Context) -> Iterator[Fault]:
     seen: dict[str, Json] = {}
-    for declared in view.tools:
-        if declared.name and declared.path[0] == "tools" and len(declared.entry) == 2:
+    for declared in view.api.declared(view):
+        if declared.name:
             first = seen.setdefault(declared.name, declared.spec)
             if first is not declared.spec:
                 problem = f"an earlier tool is also called {quote(declared.name)}."
@@ -129,7 +132,7 @@ def _drop_copies(draft: Draft, context: Context, faults: Sequence[Fault]) -> Ite
 )
 def tool_history_without_tools(view: View, context: Context) -> Iterator[Fault]:
     if view.calls and not (view.tools or view.hidden_tools or view.inline_tools):
-        yield Fault(("tools",), "the history has calls, and no tool is declared.")
+        yield Fault(view.api.tools_path[:1], "the history has calls, and no tool is declared.")
 
 
 @tool_history_without_tools.fix(
@@ -137,5 +140,6 @@ def tool_history_without_tools(view: View, context: Context) -> Iterator[Fault]:
 )
 def _declare_past_tools(draft: Draft, fault: Fault) -> str | None:
     names = dict.fromkeys(call.name for call in draft.view.calls)
-    draft.set(fault.path, [draft.view.api.declaration(name, "No longer available. Do not call it.") for name in names])
+    api = draft.view.api
+    draft.set(api.tools_path, [api.declaration(name, "No longer available. Do not call it.") for name in names])
     return f"declared {count(len(names), 'tool')} of the history, as no longer available."

@@ -87,6 +87,9 @@ class Chat(WireApi):
     def arguments_keys(self, call: Step) -> tuple[str, ...] | None:
         return ("function", "arguments") if type(call.raw.get("function")) is dict else None
 
+    def unsigned_calls(self, view: View) -> Iterable[Fault]:
+        return call_rules.unsigned_calls(view)
+
     def image(self, part: Json) -> Image | None:
         if part.get("type") != "image_url":
             return None

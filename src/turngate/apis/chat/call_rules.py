@@ -58,29 +58,8 @@ def too_many_tool_calls(view: View, context: Context, *, limit: int) -> Iterator
             yield Fault(("messages", call.index, "tool_calls"), problem)
 
 
-def _signed() -> list[dict[str, object]]:
-    messages = round_trip()
-    messages[1]["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": "c2lnbmVk"}}
-    return messages
-
-
-@rule(
-    Topic.CALLS,
-    ending=True,
-    doubted="anywhere",
-    explanation="On Gemini 3, the first call of each assistant message since the latest user message needs the "
-    "thought signature that came with it.",
-    remedy="Keep extra_content when you store the call. For a call that Gemini did not make, use the signature "
-    '"skip_thought_signature_validator".',
-    bad=chat(*round_trip(), model="gemini-3-flash-preview"),
-    good=chat(*_signed(), model="gemini-3-flash-preview"),
-    evidence="https://ai.google.dev/gemini-api/docs/thought-signatures",
-    errors=("missing a thought_signature", "missing thought_signature"),
-    fixes=[writes("the signature that stands for none, which may lower the quality of the reply", lossy=True)],
-)
-def thought_signature_missing(view: View, context: Context, *, optional: bool = False) -> Iterator[Fault]:
-    if optional:
-        return
+def unsigned_calls(view: View) -> Iterator[Fault]:
+    """For Gemini, whose signatures travel in `extra_content`."""
     latest = max((index for index, item in enumerate(view.items) if item.get("role") == "user"), default=-1)
     for call in view.calls:
         if call.index > latest and call.slot == 0 and not view.items[call.index].get("reasoning_details"):

@@ -48,7 +48,7 @@ class Converse(BlockApi):
     tools_path = ("toolConfig", "tools")
     tool_fields = ("toolConfig",)
     vendor_fields = (reader.VENDOR_FIELDS,)
-    substance = (*(kind for kind in reader.BLOCKS if kind != "cachePoint"), "toolSpec", "systemTool", "inputSchema")
+    substance = (*reader.BLOCKS, "toolSpec", "systemTool", "inputSchema")
     token_limits = ("max_tokens",)
     reply_format = (("outputConfig", "textFormat"),)
     essential_fields = ("modelId", "system", "toolConfig", "guardrailConfig", "promptVariables")

@@ -13,7 +13,7 @@ from turngate.apis.converse.examples import (
     use_block,
 )
 from turngate.apis.converse.reader import block_kind
-from turngate.model.decoding import as_object, as_text, value_at
+from turngate.model.decoding import as_list, as_object, as_text, value_at
 from turngate.model.draft import Draft
 from turngate.model.findings import Fault, Json
 from turngate.model.fixes import DROPS_REASONING, removes, writes
@@ -152,3 +152,20 @@ def tool_config_empty_field(view: View, context: Context) -> Iterator[Fault]:
     for tool in view.tools:
         if tool.spec.get("description") == "":
             yield Fault((*tool.path, "description"), f"the description of {quote(tool.name)} is empty.")
+
+
+@rule(
+    Topic.REFUSAL,
+    explanation="The model has no prompt cache, or none for tools, and the request has a `cachePoint`.",
+    remedy="Leave the cache points out for this model.",
+    bad=converse(says("user", "Hi", {"cachePoint": {"type": "default"}})),
+    good=converse(),
+    evidence="Quoted errors in public reports.",
+    errors=("did not allow prompt caching", "extraneous key [cachePoint]"),
+    fixes=[removes("the cache point")],
+)
+def cache_point_refused(view: View, context: Context) -> Iterator[Fault]:
+    for place in (("system",), view.api.tools_path, *(("messages", index, "content") for index in view.structured)):
+        for slot, block in enumerate(as_list(value_at(view.body, place))):
+            if block_kind(as_object(block)) == "cachePoint":
+                yield Fault((*place, slot), "the provider does not take this cache point.")

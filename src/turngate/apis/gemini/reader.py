@@ -66,6 +66,8 @@ def read(view: View) -> None:
     _note_respelt(view, (), body)
     config = key_in(body, "generationConfig")
     _note_respelt(view, (config,), as_object(body.get(config)))
+    for key, inner in as_object(body.get(config)).items():
+        _note_respelt(view, (config, key), as_object(inner) if key.endswith(("Config", "_config")) else {})
     _read_tools(view)
     _read_contents(view)
     matching.give_keys(view.steps)
