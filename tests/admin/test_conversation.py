@@ -5,6 +5,8 @@ import json
 import lzma
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.support.cases import CASES, needs_cases
 from turngate import apis
@@ -155,3 +157,46 @@ def test_geminis_parts_in_either_spelling():
         ("call", "{}", None),
         ("result", '{"error":"down"}', True),
     ]
+
+
+def test_the_blocks_of_converse():
+    said = [
+        {"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": "s"}}},
+        {"citationsContent": {"content": [{"text": "It rains."}], "citations": []}},
+        {"toolUse": {"toolUseId": "a", "name": "radar", "input": {}}},
+    ]
+    answer = [
+        {"toolResult": {"toolUseId": "a", "status": "error", "content": [{"json": {"text": 5}}]}},
+        {"cachePoint": {"type": "default"}},
+        {"image": {"format": "png", "source": {"bytes": "AAAA"}}},
+    ]
+    made = rows(
+        "converse",
+        {"role": "assistant", "content": said},
+        {"role": "user", "content": answer},
+        system=[{"text": "Be brief."}],
+    )
+    assert [(row["kind"], row["text"], row.get("error")) for row in made] == [
+        ("message", "Be brief.", None),
+        ("reasoning", "Hm.", None),
+        ("message", "It rains.", None),
+        ("call", "{}", None),
+        ("result", '{"text":5}', True),
+        ("message", "[image]", None),
+    ]
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(list(apis.APIS)), st.data())
+def test_any_value_in_any_place_replays(api, data):
+    body = json.loads(json.dumps(composer.broken(api)))
+    holder, key = data.draw(st.sampled_from(list(_places(body))))
+    holder[key] = data.draw(st.sampled_from([None, 5, "", "x", [], {}, [5, None, [], {}], {"type": [], "text": {}}]))
+    assert all(isinstance(row["text"], str) for row in conversation.rows(apis.read(body, api)))
+
+
+def _places(value):
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        if isinstance(inner, dict | list):
+            yield from _places(inner)

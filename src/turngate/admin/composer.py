@@ -1,14 +1,12 @@
 """Writes the playground's samples, and adds entries to a request, in whatever form its API has for them."""
 
-import functools
 import itertools
-from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from turngate import apis
 from turngate.engine.check import Checker
 from turngate.model.answers import Answer, Author, MadeCall
-from turngate.model.decoding import as_list, encode
+from turngate.model.decoding import as_list, encode, without
 from turngate.model.findings import Api, Json
 from turngate.model.pairing import pair
 from turngate.model.view import CALL, RESULT, WHOLE, Step, View
@@ -69,21 +67,21 @@ def _appended(view: View, entries: list[Json], kind: int | None = None) -> Json:
     return {**view.body, view.key: [*transcript, *entries]}
 
 
-def _composed(body: Json, api: Api, additions: Iterable[Addition]) -> Json:
-    return functools.reduce(lambda so_far, what: add(so_far, api, what), additions, body)
-
-
 def blank(api: Api) -> Json:
     """One question, with the fields of the smallest valid example that a rule has for this API."""
     wire = apis.APIS[api]
     examples = [rule.good.body for rule in RULES.values() if rule.good.api == api and isinstance(rule.good.body, dict)]
     smallest = min((body for body in examples if wire.transcript_key in body), key=len, default={})
-    return {**smallest, wire.transcript_key: [wire.message("user", "Is it raining in Oslo?")]}
+    question = wire.message("user", "Is it raining in Oslo?")
+    return {**without(smallest, str(wire.tools_path[0])), wire.transcript_key: [question]}
 
 
 def broken(api: Api) -> Json:
     """The user speaks while a tool runs. Where the API allows that, the result never comes."""
-    body = {**blank(api), "tools": [apis.APIS[api].declaration(_TOOL, "The weather in a city.")]}
-    unanswered = _composed(body, api, ("call", "user"))
+    wire = apis.APIS[api]
+    tools: Any = [wire.declaration(_TOOL, "The weather in a city.")]
+    for key in reversed(wire.tools_path):
+        tools = {key: tools}
+    unanswered = add(add({**blank(api), **tools}, api, "call"), api, "user")
     interrupted = add(unanswered, api, "result")
     return unanswered if Checker().check(encode(interrupted), api).report.ok else interrupted

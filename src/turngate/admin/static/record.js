@@ -55,7 +55,7 @@ function fate(record) {
     repaired: `Forwarded after ${edited}.`,
     rescued: `The provider first answered ${status}. turngate sent it again after ${edited}, and that worked.`,
     upstream_rejected: `turngate let this request pass, and the provider answered ${status}.${mend}`,
-    bad_reply: "The fault is in the model's reply, not in the request.",
+    bad_reply: `The fault is in the model's reply. ${record.reply_withheld ? "The caller got an error in its place." : "It went to the caller."}`,
   }[event];
 }
 
@@ -90,6 +90,7 @@ function Section({ record, about, isFirst, status }) {
       ["Seen", isFirst && problem?.count > 1 && `${count(problem.count, "time")} since ${clock(problem.first)}`],
       ["Request id", html`<code>${record.request_id}</code>`],
       ["Trace id", record.trace_id && html`<a href=${to("search", { q: record.trace_id })}><code>${record.trace_id}</code></a>`],
+      ["Calls at fault", record.reply_calls?.length && html`<code>${record.reply_calls.map(({ name, id }) => `${name} ${id}`).join(", ")}</code>`],
       ["Session", record.session],
       ["Provider's code", record.upstream_code],
       ["Provider's param", record.upstream_param],

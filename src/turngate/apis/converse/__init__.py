@@ -6,6 +6,7 @@ from urllib.parse import quote
 from turngate.apis import bedrock
 from turngate.apis.converse import block_rules, reader
 from turngate.apis.converse.replies import ConverseReplies
+from turngate.apis.converse.speech import ConverseSpeech
 from turngate.apis.converse.writer import ConverseWriter
 from turngate.model.blocks import BlockApi
 from turngate.model.decoding import as_list, as_object, as_text, value_at
@@ -43,6 +44,7 @@ class Converse(BlockApi):
     rules = rules_in(block_rules)
     replies = ConverseReplies()
     writer = ConverseWriter()
+    speech = ConverseSpeech()
 
     result_form = "a toolResult block with this toolUseId, in the next user message"
     tools_path = ("toolConfig", "tools")
