@@ -50,7 +50,11 @@ _OPENS = Fix("Puts a short note from the user first.", one_by_one(_open_with_a_n
     ),
 )
 def empty_messages(view: View, context: Context, *, instructed_by: Sequence[str] = ()) -> Iterator[Fault]:
-    if view.body.get(view.key) == [] and not (view.server_state or view.hidden_tools):
+    if (
+        view.body.get(view.key) == []
+        and not (view.server_state or view.hidden_tools)
+        and view.api.replies.wants_answer(view)
+    ):
         yield Fault((view.key,), "the list is empty.", detail=any(map(view.body.get, instructed_by)))
 
 

@@ -1,7 +1,6 @@
 """The replies of Converse, whole and streamed. An event's name stands in its frame, and not in its payload."""
 
 import re
-from typing import Any
 
 from turngate.apis import bedrock
 from turngate.apis.converse.reader import block_kind
@@ -9,7 +8,6 @@ from turngate.model.assembly import Assembly
 from turngate.model.decoding import as_list, as_object, as_text, encode, value_at
 from turngate.model.findings import Json
 from turngate.model.outputs import UNJUDGED, Finish, NotJson, Output, OutputCall, parsed_arguments
-from turngate.model.view import Tool
 
 _CONTENT = ("output", "message", "content")
 _MATTERS = re.compile(rb"BlockSt|message|metadata|toolUse|error")
@@ -90,9 +88,6 @@ class _Assembly(Assembly):
 
 class ConverseReplies(bedrock.RepliesInFrames):
     assembly = _Assembly
-
-    def argument_schema(self, tool: Tool) -> Any:
-        return tool.schema
 
     def outputs(self, reply: Json) -> list[Output]:
         blocks, reason = value_at(reply, _CONTENT), as_text(reply.get("stopReason"))

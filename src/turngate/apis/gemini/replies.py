@@ -2,9 +2,8 @@
 
 import re
 from collections import defaultdict
-from typing import Any
 
-from turngate.apis.gemini import openapi, reader
+from turngate.apis.gemini import reader
 from turngate.apis.gemini.json_array import JsonArray
 from turngate.apis.gemini.spelling import field
 from turngate.model.assembly import Assembly
@@ -14,7 +13,6 @@ from turngate.model.framing import Framing
 from turngate.model.outputs import UNJUDGED, Finish, NotJson, Output, OutputCall
 from turngate.model.replies import Replies
 from turngate.model.route import Facts
-from turngate.model.view import Tool, View
 
 _MAX_CANDIDATES = 128
 _MATTERS = re.compile(rb"finish|function|error|block|Data|_data|xecut|tool")
@@ -161,12 +159,6 @@ class GeminiReplies(Replies):
 
     def is_streamed(self, body: Json, facts: Facts) -> bool:
         return facts.streams is True
-
-    def forbids_calls(self, view: View) -> bool:
-        return any(choice.forbids for choice in view.choices)
-
-    def argument_schema(self, tool: Tool) -> Any:
-        return openapi.as_json_schema(tool.schema) if tool.schema_key == "parameters" else tool.schema
 
     def framing(self, content_type: str, *, streamed: bool) -> Framing | None:
         if streamed and content_type.startswith("application/json"):
