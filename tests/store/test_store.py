@@ -28,12 +28,6 @@ def record(number, **fields):
     return Record(request_id=f"tg_{number}", timestamp=timestamp(START + number * 1000), **{**known, **fields})
 
 
-@pytest.fixture
-def database(location):
-    with contextlib.closing(schema.open_store(location)) as opened:
-        yield opened
-
-
 def test_problems_filters_and_totals(database):
     other = record(500, fingerprint="two", event="warned", client="b' OR 1=1 --?%s", model=None)
     record_table.insert(database, map(Entry, [*map(record, range(500)), other]))

@@ -60,7 +60,7 @@ def bad_reply(at, client, call_id, tool="weather", rule="reply_duplicate_call_id
     place = "choices[0].message.tool_calls[1].id"
     finding = {"rule": rule, "severity": "reject", "param": place, "message": f'two calls have the id "{call_id}".'}
     known = {"request_id": request_id(at), "api": "chat", "upstream": "default", "model": "qwen3-32b"}
-    return Record.model_construct(
+    return Record(
         **{**known, "rule": rule, "param": place, "findings": [finding], "transcript_length": length, **fields},
         event="bad_reply",
         timestamp=timestamp(at),

@@ -141,6 +141,13 @@ class Database:
                 self.run("ROLLBACK")
             raise
 
+    def copy(self) -> "Database":
+        """Of a SQLite store, in a temporary file that is gone when it is closed."""
+        other = Database("")
+        with self._translating():
+            self._connection.backup(other._connection)
+        return other
+
     def close(self) -> None:
         with contextlib.suppress(*self._errors):
             self._connection.close()

@@ -16,7 +16,10 @@ from turngate.telemetry.record import fingerprint, milliseconds
 MAX_LINKS = 20
 _CANDIDATES = 300
 _ITEMS_OF_A_REPLY = 16  # Where each call is an entry of its own, it may follow reasoning, text and other calls.
-_WORD = re.compile(r"[A-Za-z0-9]{8,}")
+_LATE = 1000  # Milliseconds. An agent may act on a stream before its end, which is when the reply's record is made.
+_NAME_START = re.compile(r"[\w-]{0,40}", re.ASCII)  # A reply's record cuts a name where it stops being one.
+_RUN = re.compile(r"[A-Za-z0-9]{8,}")
+_WORDS = re.compile(r"[a-z]*(?:[A-Z][a-z]{2,})*")
 _NUMBERED = re.compile(r"(?:.*\D)?\d{1,4}|")
 
 # What a reply's fault turns into, once an agent has saved the call. It may also give up on any such call.
@@ -33,25 +36,27 @@ _SEQUELS = {
 }
 
 
-def _is_random(call_id: str, name: str) -> bool:
-    """Some servers build an id from the tool's name, as in functions.get_weather:0."""
-    words = _WORD.findall(call_id.replace(name, "") if len(name) > 3 else call_id)
-    return any(len(set(word)) >= 6 and not word.rstrip("0123456789").istitle() and _is_mixed(word) for word in words)
+def _is_random(call_id: str) -> bool:
+    """Words with a number are not, as in functions.getWeather:0."""
 
+    def is_noise(word: str) -> bool:
+        stem = word.rstrip("0123456789")
+        return len(set(word)) >= 6 and (len(word) >= 24 or not _WORDS.fullmatch(stem))
 
-def _is_mixed(word: str) -> bool:
-    stem = word.rstrip("0123456789")
-    return not (stem.isalpha() and stem.islower()) or len(word) >= 20
+    return any(map(is_noise, _RUN.findall(call_id)))
 
 
 def _tag(side: str, record: Json, call_id: str, name: str) -> str:
-    if _is_random(call_id, name):  # The client is left out: a conversation may move to another, with its calls.
+    if _is_random(call_id):  # The client is left out: a conversation may move to another, with its calls.
         return f"{side} {fingerprint(call_id)}"
-    return f"{side} {fingerprint(call_id, name, name_and_version(record.get('client') or '')[0])}"
+    client = name_and_version(record.get("client") or "")[0]
+    return f"{side} {fingerprint(call_id, _NAME_START.findall(name)[0], client)}"
 
 
 def _made(reply: Json) -> list[tuple[str, str]]:
-    return [(call.get("id") or "", call.get("name") or "") for call in reply.get("reply_calls") or ()]
+    """The calls of a reply that was withheld never reached the agent."""
+    calls = () if reply.get("reply_withheld") else reply.get("reply_calls") or ()
+    return [(call.get("id") or "", call.get("name") or "") for call in calls]
 
 
 def tags_of(record: Json) -> list[str]:
@@ -62,9 +67,9 @@ def tags_of(record: Json) -> list[str]:
 
 
 def _fits(reply: Json, request: Json, call: Call) -> bool:
-    if reply["request_id"] == request["request_id"] or reply["timestamp"] > request["timestamp"]:
+    if reply["request_id"] == request["request_id"]:
         return False
-    if _is_random(call.id, call.name):
+    if _is_random(call.id):
         return True
     if not any(request["rule"] in _SEQUELS.get(finding["rule"], ()) for finding in reply["findings"]):
         return False
@@ -81,8 +86,9 @@ def _fits(reply: Json, request: Json, call: Call) -> bool:
 
 
 def _tagged(database: Database, tag: str, side: str, at: int) -> list[Json]:
-    """The nearest in time first: replies before `at`, or requests after it."""
+    """The nearest in time first: replies up to `at`, or requests from it on."""
     test, order, event = ("<=", "DESC", "=") if side == "made" else (">=", "ASC", "<>")
+    at += _LATE if side == "made" else -_LATE
     nearest = f"SELECT request_id FROM turngate_tags WHERE tag = ? AND at {test} ? ORDER BY at {order} LIMIT ?"
     sql = f"""SELECT data FROM turngate_records WHERE request_id IN ({nearest}) AND event {event} 'bad_reply'
         ORDER BY at {order}, seq {order}"""
@@ -91,7 +97,7 @@ def _tagged(database: Database, tag: str, side: str, at: int) -> list[Json]:
 
 def _link(record: Json, call: Call) -> Json:
     facts = {name: record.get(name) for name in ("request_id", "timestamp", "event", "rule", "model")}
-    return {**facts, "call": {"id": call.id, "name": call.name}, "certain": _is_random(call.id, call.name)}
+    return {**facts, "call": {"id": call.id, "name": call.name}, "certain": _is_random(call.id)}
 
 
 def caused_by(database: Database, request: Json) -> Json | None:
@@ -100,6 +106,7 @@ def caused_by(database: Database, request: Json) -> Json | None:
     if call is None:
         return None
     replies = _tagged(database, _tag("made", request, call.id, call.name), "made", milliseconds(request["timestamp"]))
+    replies.sort(key=lambda reply: reply["timestamp"] > request["timestamp"])
     return next((_link(reply, call) for reply in replies if _fits(reply, request, call)), None)
 
 

@@ -56,7 +56,7 @@ class Recorder:
     def finished(self, event: Event) -> None:
         started = event.started
         if event.record is None and not event.later:
-            if event.outcome == "forwarded":
+            if event.outcome == "forwarded" and event.check_seconds is not None:  # Not a WebSocket's handshake.
                 client = (event.client_header or b"")[:_MAX_CLIENT_BYTES]
                 self._count((started // MINUTE, client, event.model, event.upstream), 1, started, started)
             return

@@ -102,7 +102,7 @@ def _delete(database: Database, chosen: list[int]) -> None:
         return
     listed = ", ".join(map(str, chosen))
     gone = database.run(f"DELETE FROM turngate_records WHERE seq IN ({listed}) RETURNING request_id, fingerprint")
-    requests, problems = ({(value, value) for value in column} for column in zip(*gone, strict=True))
+    requests, problems = ({(row[column],) * 2 for row in gone} for column in (0, 1))
     for table, column, keys in (
         ("turngate_captures", "request_id", requests),
         ("turngate_tags", "request_id", requests),

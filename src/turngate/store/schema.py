@@ -95,9 +95,23 @@ def open_store(location: str, *, create: bool = True, tell: Callable[[str], None
         if not database.postgres:
             _tune(database)
         _enter_records(database, tell)
+    except StoreUnavailable as error:
+        with contextlib.closing(database):
+            if create or database.postgres or "readonly" not in str(error) or not _version(database):
+                raise
+            tell(f"{location} needs an upgrade and cannot be written, so this reads a copy of it as it is now.")
+            return _upgraded_copy(database)
     except BaseException:
         database.close()
         raise
+    return database
+
+
+def _upgraded_copy(original: Database) -> Database:
+    database = original.copy()
+    _migrate(database)
+    _enter_records(database, lambda text: None)
+    database.run("PRAGMA query_only = ON")
     return database
 
 
