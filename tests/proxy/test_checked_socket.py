@@ -140,6 +140,15 @@ def test_a_refusal_waits_its_turn_in_its_own_lane_only(gate, puppet):
         assert events[2]["stream_id"] == "a"
 
 
+def test_a_server_may_know_no_lanes(gate, puppet):
+    with puppet.both_ends(gate) as (client, upstream):
+        client.send(create(stream_id="a"))
+        upstream.take()
+        upstream.send(COMPLETED)
+        assert client.take() == COMPLETED
+        assert client.ask(create("r:a", stream_id="a"))["status"] == 400
+
+
 def test_other_messages_pass_while_a_reply_runs(gate, puppet):
     with puppet.both_ends(gate) as (client, upstream):
         steer = {"type": "response.steer", "previous_response_id": "resp_1", "input": "Be brief."}

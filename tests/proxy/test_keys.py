@@ -1,5 +1,6 @@
 """Keys that the proxy supplies, and SigV4. Every key here is made up."""
 
+import contextlib
 import hashlib
 import hmac
 import json
@@ -7,9 +8,12 @@ import os
 import re
 from urllib.parse import quote
 
+import anthropic
+import boto3
+import botocore.exceptions
 import pytest
 
-from tests.support.bodies import GOOD
+from tests.support.bodies import GOOD, request
 from tests.support.processes import Served
 from turngate.proxy.signing import Signer
 from turngate.settings import Settings, SettingsError
@@ -44,6 +48,7 @@ def gate(_upstream, _only_made_up_credentials):
     upstreams = {
         "plain": {"url": _upstream.url},
         "keyed": {"url": _upstream.url, "api_key_env": "KEY"},
+        "google": {"url": _upstream.url, "api_key_env": "KEY", "profile": "gemini"},
         "bounded": {"url": _upstream.url, "aws_sign": True, "policy": {"models": ["m"]}},
     }
     env = {**OWN, "AWS_REGION": "eu-west-1", "KEY": "own-key", "TURNGATE_UPSTREAMS": json.dumps(upstreams)}
@@ -91,6 +96,39 @@ def test_the_proxy_signs_what_it_sends(gate, upstream, path, body):
     (call,) = upstream.calls
     assert verified_scope(call) == "eu-west-1/bedrock/aws4_request"
     assert (call.target, call.values("x-amz-security-token")) == (path, ["own-token"])
+
+
+def test_the_real_clients_go_through_with_aws_sign_and_are_told_without(gate, upstream):
+    def converse(url):
+        keys = {"aws_access_key_id": "token", "aws_secret_access_key": "made-up", "region_name": "us-east-1"}
+        with contextlib.closing(boto3.Session(**keys).client("bedrock-runtime", endpoint_url=url)) as client:
+            client.converse(modelId="us.model-v1:0", messages=[{"role": "user", "content": [{"text": "Hi"}]}])
+
+    def invoke(url):
+        keys = {"aws_access_key": "token", "aws_secret_key": "made-up", "aws_region": "us-east-1"}
+        with anthropic.AnthropicBedrock(**keys, base_url=url) as client:
+            client.messages.create(**request("messages"))
+
+    for send, refused in ((converse, botocore.exceptions.ClientError), (invoke, anthropic.BadRequestError)):
+        send(gate.url)
+        with pytest.raises(refused, match="aws_sign = true"):
+            send(f"{gate.url}/u/plain")
+    assert list(map(verified_scope, upstream.calls)) == ["eu-west-1/bedrock/aws4_request"] * 2
+
+
+@pytest.mark.parametrize(
+    ("path", "given", "header", "value"),
+    [
+        ("/u/keyed/v1beta/models/m:generateContent", "x-goog-api-key", "x-goog-api-key", "own-key"),
+        ("/u/keyed/v1beta/models/m:generateContent?key=token", None, "x-goog-api-key", "own-key"),
+        ("/u/google/v1beta/models/m:generateContent", "authorization", "x-goog-api-key", "own-key"),
+        ("/u/google/v1beta/cachedContents?key=token", None, "x-goog-api-key", "own-key"),
+        ("/u/google/v1beta/openai/embeddings", "authorization", "authorization", "Bearer own-key"),
+    ],
+)
+def test_a_held_key_goes_in_googles_own_header(gate, upstream, path, given, header, value):
+    gate.post({"contents": [{"parts": [{"text": "Hi"}]}]}, path=path, headers={given: "token"} if given else {})
+    assert [pair for pair in upstream.calls[0].headers if "own-key" in pair[1]] == [(header, value)]
 
 
 def test_signing_has_the_guards_of_any_held_key(gate, upstream):

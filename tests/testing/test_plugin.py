@@ -57,7 +57,8 @@ def test_one_flag_redirects_a_whole_suite(pytester):
         import contextlib, os, anthropic, openai
 
         assert os.environ["OPENAI_BASE_URL"].startswith("http://127.0.0.1:")
-        assert os.environ["ANTHROPIC_BASE_URL"].startswith("http://127.0.0.1:")
+        for name in ("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"):
+            assert os.environ[name].startswith("http://127.0.0.1:")
         made_on_import = openai.OpenAI()
 
         def test_good():

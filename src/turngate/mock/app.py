@@ -223,5 +223,6 @@ def _other_route(method: str, path: str) -> tuple[int, Json]:
 
 
 def _no_route(method: str, path: str) -> Json:
-    text = f"the mock provider has no {method} {quote(path)}. POST to chat/completions, responses or messages."
+    known = ", ".join(api.usual_path for api in apis.APIS.values())
+    text = f"the mock provider has no {method} {quote(path)}. POST to one such as {known}."
     return envelope.error_body(apis.DEFAULT_API, _request_id(), "unknown_route", text, "not_found_error")

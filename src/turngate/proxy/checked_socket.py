@@ -10,7 +10,7 @@ import httpx
 from websockets.exceptions import ConnectionClosed
 
 from turngate.model.findings import Report
-from turngate.model.socket import Asked, Purpose, SocketForm
+from turngate.model.socket import Asked, Purpose, SocketForm, Told
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.turn import Answer, Turn
 from turngate.proxy.upstream import Link
@@ -29,7 +29,7 @@ class CheckedSocket:
         self._awaited: dict[str | None, deque[Answer]] = {}  # By lane, oldest first.
         self._latest: dict[str | None, asyncio.Task[None]] = {}  # By lane.
         self._turns: dict[asyncio.Task[None], _Passage] = {}
-        self._heard = time.monotonic()
+        self._heard, self._has_lanes = time.monotonic(), False
 
     async def run(self, silence: float, drain_began: asyncio.Event) -> None:
         try:
@@ -103,14 +103,20 @@ class CheckedSocket:
     async def _pass_back(self, message: Message) -> None:
         data = _bytes(message)
         told = self.form.told(data)
-        answers = self._awaited.get(told.lane) if told else None
+        lane = self._lane_of(told) if told else None
+        answers = self._awaited.get(lane)
         if told is None or answers is None:
             await self.relay.to_client(message)
             return
         answer = answers.popleft() if told.final else answers[0]
         if not answers:
-            del self._awaited[told.lane]
+            del self._awaited[lane]
         await answer.put(data, told)
+
+    def _lane_of(self, told: Told) -> str | None:
+        """A server that knows no lanes names none, and answers in order."""
+        self._has_lanes |= told.lane is not None
+        return told.lane if self._has_lanes or None in self._awaited else next(iter(self._awaited), None)
 
     async def _drain(self, began: asyncio.Event) -> None:
         """An idle socket must not hold up a shutdown."""

@@ -17,7 +17,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--strict-provider",
         action="store_true",
-        help="point the OpenAI and Anthropic base URL variables at turngate's strict provider for the whole run",
+        help="point the SDKs' base URL variables at turngate's strict provider for the whole run",
     )
     parser.addini("turngate_profile", "whose rules the strict provider applies", default="generic")
 
@@ -34,13 +34,17 @@ def _redirect_sdks(config: pytest.Config) -> None:
 
     provider, patch = _provider(config), pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
-    for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE"):
+    for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_VERTEX_BASE_URL"):
         patch.setenv(name, provider.base_url)
-    for name in ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"):
+    for name in (
+        *("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
+        *("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"),
+        *("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"),
+    ):
         patch.setenv(name, provider.url)
     if os.environ.get("AZURE_OPENAI_ENDPOINT"):  # Only then: some frameworks switch to Azure when they see it.
         patch.setenv("AZURE_OPENAI_ENDPOINT", provider.url)
-    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"):
         patch.setenv(name, os.environ.get(name) or "turngate-mock")
 
 
