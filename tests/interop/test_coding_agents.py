@@ -100,6 +100,6 @@ def test_codex_goes_on_in_rescue_mode_from_a_history_that_stops_it(strict_provid
 def test_codex_asks_again_for_a_reply_that_is_stopped_on_its_socket(strict_provider, tmp_path):
     with gate(strict_provider, "openai", "--replies", "enforce") as served:
         agent = Codex(tmp_path, served.url)
-        strict_provider.script({"calls": [{**agent.shell_call("echo never"), "id": "call_0"}] * 2})
-        assert "never" not in assert_finishes_a_loop(agent, strict_provider).stderr
+        strict_provider.script({"calls": [{**agent.shell_call("echo twin"), "id": "call_0"}] * 2})
+        assert "twin" not in assert_finishes_a_loop(agent, strict_provider).stderr
         assert records(served) == [("bad_reply", "reply_duplicate_call_id")]

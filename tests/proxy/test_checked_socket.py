@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 from websockets.sync.server import serve as websocket_server
 
-from tests.support import cases
+from tests.support import cases, faults
 from tests.support.bodies import request, tool
 from tests.support.loops import client_for
 from tests.support.processes import PATIENCE, Served, eventually
@@ -272,6 +272,21 @@ def test_the_real_sdk_finishes_a_tool_loop(whole_way):
         result = {"type": "function_call_output", "call_id": first.output[0].call_id, "output": "Yes."}
         assert answer(input=[result]).error.code == "orphan_tool_result"
         assert "good order" in answer(input=[result], previous_response_id=first.id).response.output_text
+
+
+@pytest.mark.parametrize("rule", faults.REJECTED)
+def test_a_bad_reply_is_stopped_before_its_calls_are_whole_and_the_socket_goes_on(whole_way, provider, rule):
+    provider.script(faults.REJECTED[rule])
+    with opened(whole_way.url) as client:
+        client.send({**create(), **faults.asking("responses", rule)})
+        events = [client.take()]
+        while events[-1]["type"] not in ("error", "response.completed"):
+            events.append(client.take())
+        assert (events[-1]["status"], events[-1]["error"]["code"]) == (502, rule)
+        assert not [one for one in events if one["type"].endswith("item.done") and "call_id" in one["item"]]
+        client.send(create())
+        assert client.take()["type"] == "response.created"
+    assert eventually(lambda: [line for line in whole_way.events("bad_reply") if line["rule"] == rule])
 
 
 def test_the_strict_provider_alone(provider):

@@ -12,7 +12,7 @@ from turngate.proxy.exchange import Exchange
 from turngate.proxy.records import verdict_record
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Target
-from turngate.proxy.upstream import OWN_LINK, Link
+from turngate.proxy.upstream import Link
 from turngate.rules.bounds import policy_violation, tool_protocol_not_allowed
 from turngate.settings import Settings
 from turngate.telemetry.event import UpstreamFailure
@@ -75,7 +75,6 @@ class Sockets:
             assert barred is not None
             await _reject(turn, barred)
 
-        OWN_LINK.set(turn.link)
         await self._serve(turn, bar if barred else self._flow)
 
 

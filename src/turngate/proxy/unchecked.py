@@ -10,11 +10,10 @@ from turngate.proxy.target import Target
 from turngate.proxy.upstream import Link
 from turngate.runtime.listener import Connection
 from turngate.settings import Settings
-from turngate.telemetry.metrics import Metrics
 
 
 class UncheckedRoutes:
-    def __init__(self, settings: Settings, metrics: Metrics | None = None) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
     async def relay(self, exchange: Exchange, target: Target, link: Link) -> None:

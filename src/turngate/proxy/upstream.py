@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import contextvars
 import copy
 import ipaddress
 import ssl
@@ -20,8 +19,6 @@ from turngate.proxy.transport import AiohttpTransport, OutOfDescriptors
 from turngate.runtime.asgi import Headers
 from turngate.settings import Settings, SettingsError, is_loopback
 from turngate.settings.upstreams import Upstream
-
-OWN_LINK: contextvars.ContextVar["Link | None"] = contextvars.ContextVar("own_link", default=None)
 
 
 class Link:
@@ -80,8 +77,6 @@ class Link:
 
     async def send(self, method: str, target: bytes, sent: Headers, body: httpx.AsyncByteStream) -> httpx.Response:
         """Returns when the reply's headers have come."""
-        if (own := OWN_LINK.get()) is not None and own is not self:
-            return await own.send(method, target, sent, body)
         if self._signer is not None:
             sent = await self.signed(method, target, sent, b"".join([chunk async for chunk in body]))
         request = httpx.Request(method, self.origin, headers=sent, stream=body, extensions={"target": target})
