@@ -16,11 +16,9 @@ from tests.support.wire import connected, exchange, raw_request, read_reply, rea
 @pytest.mark.parametrize(
     ("workers", "send", "numbers"),
     [
-        (1, os.kill, [signal.SIGTERM]),
         (2, os.kill, [signal.SIGTERM]),
-        (2, os.killpg, [signal.SIGTERM]),
-        (1, os.kill, [signal.SIGHUP, signal.SIGHUP]),
-        (2, os.killpg, [signal.SIGHUP, signal.SIGHUP]),
+        (1, os.kill, [signal.SIGTERM, signal.SIGHUP]),
+        (2, os.killpg, [signal.SIGTERM, signal.SIGHUP]),
     ],
 )
 def test_promise_16_a_signal_drains_flushes_and_exits_0(serve, upstream, tmp_path, workers, send, numbers):

@@ -10,13 +10,17 @@ from turngate.proxy.target import Target, Targets
 from turngate.runtime.access import Hosts, token_matches
 from turngate.settings import Settings
 from turngate.settings.upstreams import Upstream
+from turngate.store.clients import name_and_version
 
 
 class Admission:
     def __init__(self, settings: Settings, upstreams: Mapping[str, Upstream]) -> None:
-        self._settings, self._targets, self._hosts = settings, Targets(upstreams), Hosts(settings.allowed_hosts)
+        self.configure(settings, upstreams)
         self.in_flight = 0
         self.drain_began = asyncio.Event()
+
+    def configure(self, settings: Settings, upstreams: Mapping[str, Upstream]) -> None:
+        self._settings, self._targets, self._hosts = settings, Targets(upstreams), Hosts(settings.allowed_hosts)
 
     @property
     def draining(self) -> bool:
@@ -24,6 +28,9 @@ class Admission:
 
     def admit(self, exchange: Exchange) -> Target:
         target = self._targets.resolve(exchange.scope["raw_path"])
+        if target.upstream.clients:
+            client = exchange.event.client or ""
+            target = target._replace(upstream=target.upstream.for_client(client, name_and_version(client)[0]))
         exchange.aim_at(target)
         if target.upstream.lends_key:
             self._authorise(exchange)

@@ -1,7 +1,8 @@
 """The proxy as a raw ASGI application: the probes, and what surrounds every request however it ends."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
+from typing import TYPE_CHECKING
 
 from turngate.proxy.admission import Admission
 from turngate.proxy.body import Budget, ClientGone, Share
@@ -19,7 +20,21 @@ from turngate.telemetry.event import Consumers
 from turngate.telemetry.log import whereabouts
 from turngate.telemetry.metrics import Metrics
 
+if TYPE_CHECKING:
+    from turngate.telemetry.spans import Spans
+
 _PROBES = (b"/healthz", b"/readyz")
+
+
+class _Generation:
+    """The requests that began under one set of settings."""
+
+    def __init__(self) -> None:
+        self.open = 0
+
+    async def ended(self) -> None:
+        while self.open:
+            await asyncio.sleep(0.5)
 
 
 class Proxy:
@@ -31,11 +46,27 @@ class Proxy:
         sessions: Sessions | None,
         consumers: Consumers,
         metrics: Metrics,
+        spans: "Spans | None" = None,
     ) -> None:
         self.admission = Admission(settings, upstreams)
-        self._flow = Flow(settings, self.admission, links, sessions, metrics)
-        self._sockets = Sockets(settings, self.admission, links, metrics, self._serve, self._flow.run)
-        self._budget, self._consumers = Budget(settings.max_buffered_bytes), consumers
+        self._links, self._metrics, self._generation = dict(links), metrics, _Generation()
+        self._flow = Flow(settings, self.admission, self._links, sessions, metrics)
+        self._sockets = Sockets(settings, self.admission, self._links, metrics, self._serve, self._flow.run)
+        self._budget, self._consumers, self._spans = Budget(settings.max_buffered_bytes), consumers, spans
+
+    def reconfigure(
+        self, settings: Settings, upstreams: Mapping[str, Upstream], links: Mapping[str, Link]
+    ) -> tuple[list[Link], Awaitable[None]]:
+        """Returns the old links, and when the last request that may use them has ended.
+
+        A request takes its upstream and its link at once, and keeps both. The flow stays, with what `rescue` learnt.
+        """
+        old_links, old, self._generation = list(self._links.values()), self._generation, _Generation()
+        self.admission.configure(settings, upstreams)
+        self._links.clear()
+        self._links.update(links)
+        self._sockets = Sockets(settings, self.admission, self._links, self._metrics, self._serve, self._flow.run)
+        return old_links, old.ended()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = Exchange(scope, receive, send, Share(self._budget), self._consumers)
@@ -49,6 +80,8 @@ class Proxy:
 
     async def _serve(self, exchange: Exchange, way: Way) -> None:
         """Each request on a checked WebSocket comes through here too."""
+        generation = self._generation
+        generation.open += 1
         self.admission.in_flight += 1
         try:
             exchange.cancel_on_hang_up()
@@ -58,10 +91,14 @@ class Proxy:
             exchange.decide("abandoned")
             exchange.abort()
         finally:
+            generation.open -= 1
             self.admission.in_flight -= 1
             exchange.share.release()
             exchange.ignore_hang_up()
             self._consumers.finish(exchange.event)
+            if self._spans is not None and exchange.route is not None and exchange.target is not None:
+                upstream = exchange.target.upstream
+                self._spans.add(exchange.event, exchange.scope["headers"], upstream.checker.profile, upstream.url)
 
     async def _answer(self, exchange: Exchange, way: Way) -> None:
         try:

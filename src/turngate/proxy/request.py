@@ -50,7 +50,7 @@ class RequestReader:
             data,
             route.facts(lambda name: headers.joined(received, name.encode()).decode("latin-1")),
             extra_body=upstream.extra_body.get(route.api.name),
-            unanswered=settings.repair_unanswered,
+            unanswered=upstream.unanswered,
             unreadable=unreadable,
         )
         return Request(sent, job)

@@ -1,16 +1,14 @@
 """What each signal asks of a server."""
 
+import errno
+import math
+import os
 import signal
 import sys
+import time
 
-_COUNTED = (signal.SIGTERM, signal.SIGINT)
-
-
-def stop_signals() -> tuple[int, ...]:
-    """Each of these starts the drain. Under nohup, SIGHUP stays ignored."""
-    if sys.platform == "win32" or signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
-        return _COUNTED
-    return (*_COUNTED, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_TERMINAL_LINGERS = 5.0  # Seconds. A shell passes SIGHUP on to its jobs first, and lets go of the terminal after.
 
 
 class Stop:
@@ -22,18 +20,50 @@ class Stop:
         self._counted = 0
 
     def note(self, number: int, frame: object = None) -> None:
-        """A second SIGTERM or SIGINT ends the wait. SIGHUP never does: a terminal that closes may send it twice."""
-        self._counted += number in _COUNTED
+        """A second SIGTERM or SIGINT ends the wait."""
+        self._counted += 1
         self.asked, self.at_once = True, self._counted > 1
 
     def listen(self) -> None:
-        for number in stop_signals():
+        for number in STOP_SIGNALS:
             signal.signal(number, self.note)
 
     def listen_under_supervisor(self) -> None:
         """A signal to the whole group comes twice, as the supervisor passes it on. So only the supervisor counts."""
-        for number in stop_signals():
-            signal.signal(number, lambda *_: setattr(self, "asked", True))
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "asked", True))
         signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "at_once", True))
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, (*stop_signals(), signal.SIGUSR1))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, (*STOP_SIGNALS, signal.SIGUSR1))
+
+
+class HangUps:
+    """Listens for SIGHUP, which asks for a reload, unless it tells that our terminal has closed."""
+
+    def __init__(self) -> None:
+        self._pending, self._latest, self._ends_with_terminal = False, -math.inf, False
+        if sys.platform != "win32":
+            under_nohup = signal.signal(signal.SIGHUP, self._note) == signal.SIG_IGN
+            self._ends_with_terminal = not under_nohup and _has_terminal()
+
+    def _note(self, number: int, frame: object) -> None:
+        self._pending, self._latest = True, time.monotonic()
+
+    def take(self) -> bool:
+        """Whether one has come since the last call."""
+        if not self._pending:
+            return False
+        self._pending = False
+        return True
+
+    def terminal_closed(self) -> bool:
+        recent = self._pending or time.monotonic() - self._latest < _TERMINAL_LINGERS
+        return self._ends_with_terminal and recent and not _has_terminal()
+
+
+def _has_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
+    except OSError as error:
+        return error.errno in (errno.EMFILE, errno.ENFILE)  # Then we could not look.
+    return True

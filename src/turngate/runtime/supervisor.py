@@ -1,4 +1,4 @@
-"""Runs several workers on the same sockets, replaces one that dies, and passes a stop on to all."""
+"""Runs several workers on the same sockets, replaces one that dies, reloads for all, and passes a stop on."""
 
 import contextlib
 import os
@@ -9,18 +9,28 @@ import traceback
 from collections.abc import Callable, Sequence
 from socket import socket
 
-from turngate.runtime.signals import Stop, stop_signals
+from turngate.runtime.signals import STOP_SIGNALS, HangUps, Stop
 
 _RESTART_PAUSE = 1.0  # Seconds, so that a worker which cannot start does not spin.
+_TICK = 0.05
 
 
-def run(work: Callable[[int, int], None], workers: int, listening: Sequence[socket]) -> None:
+def run(
+    work: Callable[[int, int], None],
+    workers: int,
+    listening: Sequence[socket],
+    hang_ups: HangUps,
+    reload: Callable[[], object],
+) -> None:
     """Each worker runs `work`, with its own number and the supervisor's process id."""
     children: dict[int, int] = {}
-    stop, signals = Stop(), stop_signals()
+    stop, signals = Stop(), STOP_SIGNALS
 
-    def pass_on(number: int, frame: object) -> None:
+    def on_signal(number: int, frame: object) -> None:
         stop.note(number)
+        pass_on()
+
+    def pass_on() -> None:
         for one in listening:
             one.close()
         for pid in children:
@@ -35,11 +45,18 @@ def run(work: Callable[[int, int], None], workers: int, listening: Sequence[sock
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (*signals, signal.SIGUSR1))
 
     for signal_number in signals:
-        signal.signal(signal_number, pass_on)
+        signal.signal(signal_number, on_signal)
     for number in range(workers):
         start(number)
     while children:
-        pid, status = os.wait()
+        if not stop.asked and hang_ups.terminal_closed():
+            stop.asked = True
+            pass_on()
+        if not stop.asked and hang_ups.take():
+            reload()
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if not pid:
+            time.sleep(_TICK)
         ended = children.pop(pid, None)  # As PID 1 of a container we also reap strangers.
         if ended is not None and not stop.asked:
             code = os.waitstatus_to_exitcode(status)

@@ -30,7 +30,7 @@ Mode = Literal["enforce", "observe", "repair", "rescue"]
 ReplyMode = Literal["off", "observe", "enforce"]
 MOCK = "mock"
 DEFAULT_UPSTREAM = "default"
-TABLES = ("rules", "profiles", "policy", "extra_body", "upstreams")
+TABLES = ("rules", "profiles", "policy", "extra_body", "upstreams", "clients")
 MIB = 1024 * 1024
 
 
@@ -138,6 +138,19 @@ class UpstreamSettings(_Table):
     aws_sign: bool = False
 
 
+class ClientSettings(_Table):
+    mode: Mode | None = None
+    replies: ReplyMode | None = None
+    rules: Rules = {}
+
+    @model_validator(mode="after")
+    def _keeps_the_bounds(self) -> Self:
+        for rule_id, level in self.rules.items():
+            if level != "reject" and RULES[rule_id].binding == "always":
+                raise ValueError(f"{rule_id} cannot be lowered for a client, since any caller can take that name")
+        return self
+
+
 class Settings(_Table):
     """Each description is also the help of the setting's flag, and its row in the manual."""
 
@@ -197,6 +210,7 @@ class Settings(_Table):
     policy: PolicySettings = PolicySettings()
     extra_body: ExtraBody = {}
     upstreams: dict[str, UpstreamSettings] = {}
+    clients: dict[str, ClientSettings] = {}
 
     @property
     def resolved_admin_port(self) -> int:

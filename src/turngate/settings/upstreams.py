@@ -1,5 +1,6 @@
 """Each upstream with what it inherits filled in, and the checks that span several settings."""
 
+import fnmatch
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -8,14 +9,17 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
 from turngate.engine.check import Checker
+from turngate.engine.judge import require_extras
 from turngate.model.findings import Api
 from turngate.model.policy import Policy
+from turngate.model.rule import Unanswered
 from turngate.model.text import quote
 from turngate.providers import profile_of
 from turngate.rules import RULES
 from turngate.settings import (
     DEFAULT_UPSTREAM,
     MOCK,
+    ClientSettings,
     Mode,
     ReplyMode,
     Settings,
@@ -23,6 +27,7 @@ from turngate.settings import (
     UpstreamSettings,
     is_loopback,
 )
+from turngate.settings.clients import checker_for_client
 
 _SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|auth|pass|cred", re.IGNORECASE)
 
@@ -41,6 +46,19 @@ class Upstream(BaseModel):
     holds_credential: bool  # The operator's: in `api_key`, for `aws_sign`, or in the URL.
     is_mock: bool = False
     rejection_note: str | None = None
+    unanswered: Unanswered = "answer"
+    clients: dict[str, "Upstream"] = {}  # This upstream as each pattern of `[clients]` has it.
+
+    def for_client(self, *names: str) -> "Upstream":
+        """As the first pattern has it that fits one of a client's names."""
+        for pattern, upstream in self.clients.items():
+            if any(fnmatch.fnmatchcase(name, pattern) for name in names):
+                return upstream
+        return self
+
+    def at(self, url: str) -> "Upstream":
+        clients = {pattern: upstream.at(url) for pattern, upstream in self.clients.items()}
+        return self.model_copy(update={"url": url, "clients": clients})
 
     @property
     def lends_key(self) -> bool:
@@ -114,7 +132,7 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
     if key is not None and not (key and key.isascii() and key.isprintable()):
         # Not quoted: the usual mistake is to put the key itself here.
         raise SettingsError(f"{where}api_key_env must be the name of a variable, and that variable must hold the key")
-    return Upstream(
+    upstream = Upstream(
         name=name,
         url=own.url,
         mode=own.mode or settings.mode,
@@ -125,6 +143,20 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
         aws_sign=own.aws_sign,
         is_mock=own.url == MOCK,
         rejection_note=settings.rejection_note,
+        unanswered=settings.repair_unanswered,
         holds_credential=bool(key or own.aws_sign or parts.username or parts.password)
         or any(_SECRET_PARAMETER.search(parameter) for parameter, _ in parse_qsl(parts.query)),
     )
+    clients = {pattern: _as_client_has_it(upstream, client) for pattern, client in settings.clients.items()}
+    for one in (upstream, *clients.values()):
+        try:
+            require_extras(one.checker)
+        except ValueError as error:
+            raise SettingsError(str(error)) from None
+    return upstream.model_copy(update={"clients": clients})
+
+
+def _as_client_has_it(upstream: Upstream, client: ClientSettings) -> Upstream:
+    mode, replies = client.mode or upstream.mode, client.replies or upstream.replies
+    checker = checker_for_client(upstream.checker, client.rules, stops_enforcing=mode == "observe" != upstream.mode)
+    return upstream.model_copy(update={"mode": mode, "replies": replies, "checker": checker})

@@ -18,6 +18,8 @@ from turngate.cli.common import Command, Failure, rule_option, say, table, warn
 from turngate.cli.store_options import config_option
 from turngate.model.examples import ASK
 from turngate.model.examples import say as message
+from turngate.model.text import inert
+from turngate.runtime.signals import HangUps
 from turngate.settings.loading import load
 from turngate.store.database import StoreError, shown
 
@@ -47,26 +49,34 @@ def serve(config: Path | None, **flags: Any) -> None:
     """Run the proxy.
 
     Each flag is also a variable (TURNGATE_ and its name in capitals) and a key of the --config file, which it beats in
-    that order.
+    that order. SIGHUP reads the file again.
     """
+    hang_ups = HangUps()
     gc.disable()  # Imports make no garbage, and start-up time counts. The worker turns it on again.
     from turngate.cli.serve import worker
     from turngate.cli.serve.plan import prepare
+    from turngate.cli.serve.reloading import Reloader
     from turngate.runtime import supervisor
     from turngate.runtime.sockets import ListenError
 
+    read = partial(load, {**flags, "rules": flags["rules"] or None}, os.environ, config)
     try:
-        loaded, warnings = load({**flags, "rules": flags["rules"] or None}, os.environ, config)
+        loaded, warnings = read()
         for warning in warnings:
             warn(warning)
         plan = prepare(loaded, os.environ, warn)
     except (settings.SettingsError, ListenError, StoreError) as error:
         raise Failure(str(error)) from None
     say(_banner(plan), err=True)
+    reloader = Reloader(plan, config, read, hang_ups)
+
+    def work(number: int = 0, supervisor: int | None = None) -> None:
+        worker.run(reloader.plan, number, supervisor, reloader=reloader)
+
     if loaded.workers > 1:
-        supervisor.run(partial(worker.run, plan), loaded.workers, (plan.proxy_socket, plan.admin_socket))
+        supervisor.run(work, loaded.workers, (plan.proxy_socket, plan.admin_socket), hang_ups, reloader.reload)
     else:
-        worker.run(plan)
+        work()
     sys.stderr.flush()
     os._exit(0)  # The records are flushed. A thread that hangs in a dead database must not hold up the exit.
 
@@ -81,6 +91,7 @@ def _banner(plan: "Plan") -> str:
             ("  base_url", click.style(plan.base_urls[name], bold=True)),
             ("  upstream", upstream.shown_url),
             ("  mode", upstream.mode + history),
+            *(("  client", f"{inert(pattern)}: {own.mode}") for pattern, own in upstream.clients.items()),
             ("  profile", upstream.checker.profile),
             ("", ""),
         ]

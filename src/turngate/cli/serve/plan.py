@@ -1,10 +1,10 @@
-"""What is settled once, before any worker starts. Each failure here is one line for the operator."""
+"""What is settled before any worker starts. Each failure here is one line for the operator."""
 
 import contextlib
 import socket
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from turngate.proxy.upstream import Link
 from turngate.runtime import process, sockets
@@ -12,6 +12,7 @@ from turngate.settings import MOCK, Settings, SettingsError, is_loopback
 from turngate.settings.upstreams import Upstream, resolve_upstreams
 from turngate.store.database import StoreUnavailable, default_location, is_postgres
 from turngate.store.schema import open_store
+from turngate.telemetry import traces
 from turngate.telemetry.metrics import Metrics
 
 
@@ -24,6 +25,7 @@ class Plan:
     metrics: Metrics
     proxy_socket: socket.socket
     admin_socket: socket.socket
+    traced: bool = False
 
     @property
     def base_urls(self) -> dict[str, str]:
@@ -35,18 +37,35 @@ def prepare(settings: Settings, environ: Mapping[str, str], warn: Callable[[str]
     resolved = resolve_upstreams(settings, environ)
     if settings.workers > 1 and sys.platform == "win32":
         raise SettingsError("workers: Windows can run only one")
-    links = {name: Link(upstream, settings) for name, upstream in resolved.items() if upstream.url != MOCK}
+    links = _links(settings, resolved)
     with contextlib.ExitStack() as on_failure:
         proxy_socket = on_failure.enter_context(sockets.bind(settings.host, settings.port))
         admin_port = settings.resolved_admin_port
         admin_socket = on_failure.enter_context(sockets.bind(settings.admin_host, admin_port, "admin_port"))
-        for link in links.values():
-            if link.origin.port == proxy_socket.getsockname()[1] and is_loopback(link.origin.host):
-                raise SettingsError("the upstream is this proxy itself: give the provider's URL")
+        _refuse_loops(links, proxy_socket)
         store = _usable_store(settings, warn)
         on_failure.pop_all()
     process.allow_many_connections()
-    return Plan(settings, resolved, links, store, Metrics(resolved, settings.workers), proxy_socket, admin_socket)
+    metrics, traced = Metrics(resolved, settings.workers), traces.wanted(environ, warn)
+    return Plan(settings, resolved, links, store, metrics, proxy_socket, admin_socket, traced)
+
+
+def revise(plan: Plan, settings: Settings, environ: Mapping[str, str]) -> Plan:
+    """For a reload: the same sockets, store and metrics, under other settings."""
+    resolved = resolve_upstreams(settings, environ)
+    links = _links(settings, resolved)
+    _refuse_loops(links, plan.proxy_socket)
+    return replace(plan, settings=settings, upstreams=resolved, links=links)
+
+
+def _links(settings: Settings, upstreams: Mapping[str, Upstream]) -> dict[str, Link]:
+    return {name: Link(upstream, settings) for name, upstream in upstreams.items() if upstream.url != MOCK}
+
+
+def _refuse_loops(links: Mapping[str, Link], proxy_socket: socket.socket) -> None:
+    for link in links.values():
+        if link.origin.port == proxy_socket.getsockname()[1] and is_loopback(link.origin.host):
+            raise SettingsError("the upstream is this proxy itself: give the provider's URL")
 
 
 def _usable_store(settings: Settings, warn: Callable[[str], None]) -> str | None:

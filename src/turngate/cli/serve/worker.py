@@ -5,20 +5,18 @@ import contextlib
 import logging
 import os
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from turngate import __version__
 from turngate.admin import app as admin
+from turngate.cli.serve.links import Links
 from turngate.cli.serve.plan import Plan
-from turngate.engine.check import Checker
+from turngate.cli.serve.reloading import Reloader
 from turngate.proxy.app import Proxy
 from turngate.proxy.session import Sessions
-from turngate.proxy.upstream import Link
 from turngate.runtime import process, sockets
 from turngate.runtime.listener import Listener
 from turngate.runtime.signals import Stop
-from turngate.settings import MOCK
-from turngate.settings.upstreams import Upstream
 from turngate.store.database import StoreError
 from turngate.store.journal import Journal
 from turngate.store.pool import Pool
@@ -27,6 +25,9 @@ from turngate.store.session_lookup import StoreThreads
 from turngate.telemetry.event import Consumer, Consumers
 from turngate.telemetry.log import LibraryErrors, Log
 from turngate.telemetry.losses import Losses
+
+if TYPE_CHECKING:
+    from turngate.telemetry.spans import Spans
 
 
 class Host(NamedTuple):
@@ -37,10 +38,16 @@ class Host(NamedTuple):
     consumer: Consumer
 
 
-def run(plan: Plan, number: int = 0, supervisor: int | None = None, host: Host | None = None) -> None:
+def run(
+    plan: Plan,
+    number: int = 0,
+    supervisor: int | None = None,
+    host: Host | None = None,
+    reloader: Reloader | None = None,
+) -> None:
     plan.metrics.use_row(number)
     with contextlib.ExitStack() as flushing:
-        process.run(_Worker(plan, supervisor, flushing, host).serve(announce=number == 0))
+        process.run(_Worker(plan, supervisor, flushing, host).serve(number, reloader))
 
 
 class _Worker:
@@ -48,7 +55,7 @@ class _Worker:
 
     def __init__(self, plan: Plan, supervisor: int | None, flushing: contextlib.ExitStack, host: Host | None) -> None:
         self._plan, self._settings, self._supervisor = plan, plan.settings, supervisor
-        self._stop, self._deadline = Stop(), 0.0
+        self._stop, self._deadline, self._links = Stop(), 0.0, Links()
         if host is not None:
             self._stop = host.stop
         elif supervisor is None:
@@ -59,10 +66,25 @@ class _Worker:
         flushing.callback(self._log.close)
         logging.getLogger().handlers = [LibraryErrors(self._log)]
         self._consumers: list[Consumer] = [plan.metrics, self._log, *([host.consumer] if host else ())]
+        self._spans = self._open_spans(flushing) if plan.traced else None
         self._pool: Pool | None = None
         self._sessions: Sessions | None = None
         if plan.store:
             self._open_store(plan.store, flushing)
+        if self._spans is not None:  # The spans and the records go out at the same time.
+            flushing.callback(self._spans.begin_flush)
+
+    def _open_spans(self, flushing: contextlib.ExitStack) -> "Spans | None":
+        try:
+            from turngate.telemetry.spans import Spans
+
+            spans = Spans(self._log, __version__)
+        except Exception as error:  # noqa: BLE001 - the SDK raises many kinds for a bad variable, and may quote it.
+            why = f"OpenTelemetry's SDK did not start ({type(error).__name__}): check the OTEL_ variables"
+            self._log.emit("error", "traces_off", error=why)
+            return None
+        flushing.callback(spans.await_flush)
+        return spans
 
     def _open_store(self, location: str, flushing: contextlib.ExitStack) -> None:
         settings, losses = self._settings, Losses(self._log, self._plan.metrics, StoreError)
@@ -82,16 +104,17 @@ class _Worker:
     def _is_patient(self) -> bool:
         return time.monotonic() < self._deadline and not self._stop.at_once
 
-    async def serve(self, *, announce: bool) -> None:
+    async def serve(self, number: int, reloader: Reloader | None) -> None:
         plan, settings = self._plan, self._settings
         async with contextlib.AsyncExitStack() as stack:
-            upstreams, links = await _open_links(plan, stack)
-            proxy = Proxy(settings, upstreams, links, self._sessions, Consumers(self._consumers), plan.metrics)
+            stack.push_async_callback(self._links.aclose)
+            upstreams, links = await self._links.open(plan)
+            self._configured = admin.Configured(settings, upstreams, plan.base_urls)
+            consumers = Consumers(self._consumers)
+            proxy = Proxy(settings, upstreams, links, self._sessions, consumers, plan.metrics, self._spans)
             stack.push_async_callback(proxy.aclose)
             admission = proxy.admission
-            page = admin.create(
-                settings, upstreams, plan.base_urls, plan.metrics, self._pool, lambda: not admission.draining
-            )
+            page = admin.application(lambda: self._configured, plan.metrics, self._pool, lambda: not admission.draining)
             back = Listener(page, plan.admin_socket, head_timeout=settings.client_timeout)
             front = Listener(
                 proxy,
@@ -105,36 +128,40 @@ class _Worker:
             await stack.enter_async_context(front.running())
             process.tune_garbage_collector()
             process.tune_allocator()
-            if announce and not self._log.on_terminal:
+            if number == 0 and not self._log.on_terminal:
                 admin_url = sockets.url_of(plan.admin_socket)
                 self._log.emit("info", "started", version=__version__, base_urls=plan.base_urls, admin_url=admin_url)
 
             while not self._stop.asked and self._supervisor in (None, os.getppid()):
+                if reloader is not None:
+                    if self._supervisor is None and reloader.hang_ups.terminal_closed():
+                        break
+                    await self._reload_if_asked(reloader, proxy, number)
                 await asyncio.sleep(0.05)
             admission.drain_began.set()
-            self._deadline = time.monotonic() + settings.drain_timeout
+            self._deadline = time.monotonic() + self._plan.settings.drain_timeout
             while (admission.in_flight or front.has_unsent_bytes()) and self._is_patient():
                 await asyncio.sleep(0.02)
             if admission.in_flight:
                 self._log.emit("warning", "drain_cut_short", open_requests=admission.in_flight)
 
-
-async def _open_links(plan: Plan, stack: contextlib.AsyncExitStack) -> tuple[dict[str, Upstream], dict[str, Link]]:
-    upstreams, links = dict(plan.upstreams), dict(plan.links)
-    for name, upstream in plan.upstreams.items():
-        if upstream.url == MOCK:
-            upstreams[name] = await _start_mock(upstream, stack)
-            links[name] = Link(upstreams[name], plan.settings, embedded=True)
-        links[name].open()
-        await stack.enter_async_context(links[name].transport)
-    return upstreams, links
-
-
-async def _start_mock(upstream: Upstream, stack: contextlib.AsyncExitStack) -> Upstream:
-    """On a socket of its own, so that trying turngate tries the real relay."""
-    from turngate.mock.app import MAX_BODY_BYTES, ProviderApp
-
-    listening = sockets.bind("127.0.0.1", 0)
-    checker = Checker(upstream.checker.profile, rules=upstream.checker.overrides, max_depth=upstream.checker.max_depth)
-    await stack.enter_async_context(Listener(ProviderApp(checker), listening, max_frame_bytes=MAX_BODY_BYTES).running())
-    return upstream.model_copy(update={"url": sockets.url_of(listening)})
+    async def _reload_if_asked(self, reloader: Reloader, proxy: Proxy, number: int) -> None:
+        """Reading files and certificates is left to a thread, and requests go on meanwhile."""
+        if self._supervisor is None and reloader.hang_ups.take():
+            outcome = await asyncio.to_thread(reloader.reload)
+        elif (news := reloader.news()) is not None:
+            outcome = await asyncio.to_thread(reloader.follow, news)
+        else:
+            return
+        if (plan := reloader.plan) is not self._plan:
+            upstreams, links = await self._links.open(plan)
+            self._links.retire(*proxy.reconfigure(plan.settings, upstreams, links))
+            self._plan, self._configured = plan, admin.Configured(plan.settings, upstreams, plan.base_urls)
+        if self._log.on_terminal:  # The main process has said it there.
+            return
+        if outcome.error is not None:
+            self._log.emit("error", "reload_failed", worker=number, error=outcome.error)
+        else:
+            _, changed, waiting = outcome.changes
+            level = "warning" if waiting else "info"
+            self._log.emit(level, "reloaded", worker=number, changed=changed, needs_restart=waiting)
