@@ -86,6 +86,20 @@ def test_it_tells_the_truth_through_a_hang_and_a_restart(serve, tmp_path, page):
     expect(page.locator("#outage, .failure")).to_have_count(0)
 
 
+def test_a_reload_reaches_the_header_and_the_verdict(serve, tmp_path, page):
+    config = tmp_path / "turngate.toml"
+    config.write_text('mode = "observe"')
+    served = serve("--upstream", "mock", "--config", config)
+    page.goto(f"{served.admin}/#/playground?client=bot")
+    expect(page.locator("#verdict h2")).to_contain_text("observe mode would forward it")
+    config.write_text('mode = "observe"\n[clients.bot]\nmode = "enforce"')
+    served.process.send_signal(signal.SIGHUP)
+    expect(page.locator("#status")).to_have_text("live · observe (some clients: enforce)")
+    expect(page.locator("#verdict h2")).to_have_text("Would be rejected")
+    page.get_by_role("link", name="Problems").click()
+    expect(page.locator(".empty")).to_contain_text("without a store")
+
+
 def test_a_refusal_that_rescue_would_mend_and_one_that_it_did(serve, upstream, tmp_path, page):
     config = tmp_path / "turngate.toml"
     config.write_text(f'[upstreams.rescuing]\nurl = "{upstream.url}"\nmode = "rescue"\n')

@@ -15,6 +15,8 @@ from turngate.model.decoding import decode
 
 CONFIG = """
 upstream = "mock"
+[clients."strict-*"]
+mode = "enforce"
 [upstreams.watched]
 url = "mock"
 mode = "observe"
@@ -64,6 +66,11 @@ def test_the_verdict_is_the_proxys_own(served, upstream, body, event):
     verdict = check(served, body, upstream=upstream)
     record = served.event(event, served.post(body, path=f"/u/{upstream}/v1/chat/completions"))
     assert (verdict["event"], verdict["findings"]) == (event, record["findings"])
+
+
+def test_a_client_gets_its_own_settings(served):
+    events = [check(served, BAD, upstream="watched", client=name)["event"] for name in ("strict-bot/1.2", "bot")]
+    assert events == ["rejected", "would_reject"]
 
 
 def test_a_mode_or_a_profile_can_be_tried(served):

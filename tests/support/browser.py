@@ -13,9 +13,3 @@ def opened_browser():
         playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET) as browser,
     ):
         yield browser
-
-
-@contextlib.contextmanager
-def opened_page(**options):
-    with opened_browser() as browser:
-        yield browser.new_page(**options)

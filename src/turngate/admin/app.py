@@ -1,6 +1,6 @@
 """Puts the admin listener's application together."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
@@ -12,25 +12,12 @@ from turngate.admin.configured import Configured as Configured
 from turngate.admin.replies import json_reply
 from turngate.model.findings import RequestRejected
 from turngate.runtime.asgi import App
-from turngate.settings import Settings
-from turngate.settings.upstreams import Upstream
 from turngate.store.database import StoreError
 from turngate.store.pool import Pool
 from turngate.store.sessions import AmbiguousSession, NoSuchSession
 from turngate.telemetry.metrics import Metrics
 
 _STATUSES = {NoSuchSession: 404, AmbiguousSession: 409, RequestRejected: 400, StoreError: 503}
-
-
-def create(
-    settings: Settings,
-    upstreams: Mapping[str, Upstream],
-    base_urls: Mapping[str, str],
-    metrics: Metrics,
-    pool: Pool | None,
-    is_ready: Callable[[], bool],
-) -> App:
-    return application(lambda: Configured(settings, upstreams, base_urls), metrics, pool, is_ready)
 
 
 def application(

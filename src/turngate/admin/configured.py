@@ -24,7 +24,13 @@ class Configured(NamedTuple):
     def described(self) -> Json:
         settings = self.settings
         upstreams = [
-            {"name": name, "base_url": self.base_urls[name], "mode": one.mode, "profile": one.checker.profile}
+            {
+                "name": name,
+                "base_url": self.base_urls[name],
+                "mode": one.mode,
+                "profile": one.checker.profile,
+                "clients": [{"pattern": pattern, "mode": own.mode} for pattern, own in one.clients.items()],
+            }
             for name, one in self.upstreams.items()
         ]
         return {

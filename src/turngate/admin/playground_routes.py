@@ -14,6 +14,7 @@ from turngate.model.decoding import Unreadable, decode
 from turngate.model.text import unknown
 from turngate.providers import GENERIC
 from turngate.settings import ApiName, Mode
+from turngate.store.clients import name_and_version
 
 
 def router(current: Callable[[], Configured]) -> APIRouter:
@@ -27,12 +28,13 @@ def router(current: Callable[[], Configured]) -> APIRouter:
         mode: Mode | None = None,
         profile: str | None = None,
         model: str | None = None,
+        client: str = "",
     ) -> Response:
         """Without an `upstream`, only the profile and the operator's `[rules]` apply."""
         settings, upstreams, _ = current()
         if upstream is not None and upstream not in upstreams:
             raise HTTPException(400, unknown("upstream", upstream, upstreams))
-        chosen = None if upstream is None else upstreams[upstream]
+        chosen = None if upstream is None else upstreams[upstream].for_client(client, name_and_version(client)[0])
         checker = chosen.checker if chosen else Checker(GENERIC, rules=settings.rules)
         pasted = playground.read(body, api)
         job = Job(

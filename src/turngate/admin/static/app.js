@@ -11,7 +11,7 @@ import { Report } from "./report.js";
 import { Search, SearchField } from "./search.js";
 import { Replay, Sessions } from "./sessions.js";
 import { html, render, useEffect, useLayoutEffect, useRef, useState } from "./view.js";
-import { clock, count } from "./words.js";
+import { clock } from "./words.js";
 
 const TABS = { "": "Problems", report: "Report", sessions: "Sessions", playground: "Playground" };
 const VIEWS = {
@@ -38,9 +38,14 @@ function Theme() {
 function Status({ status: { data, error } }) {
   if (error) return html`<span id="status" class="key" data-tone="down">${error.isFinal ? "no access" : "no answer"}</span>`;
   if (!data) return html`<span id="status" class="key">connecting</span>`;
-  const modes = [...new Set(data.upstreams.map(({ mode }) => mode))].join(", ");
-  const own = data.clients?.length ? ` · ${count(data.clients.length, "client setting")}` : "";
-  const each = data.upstreams.map(({ name, mode, profile }) => `${name}: ${mode} mode, ${profile} profile`).join("\n");
+  const modesOf = (all) => [...new Set(all.map(({ mode }) => mode))].join(", ");
+  const apart = ({ clients, mode }) => clients.filter((client) => client.mode !== mode);
+  const [modes, others] = [modesOf(data.upstreams), modesOf(data.upstreams.flatMap(apart))];
+  const own = others && ` (some clients: ${others})`;
+  const each = data.upstreams.flatMap((upstream) => [
+    `${upstream.name}: ${upstream.mode} mode, ${upstream.profile} profile`,
+    ...apart(upstream).map(({ pattern, mode }) => `  ${pattern}: ${mode} mode`),
+  ]).join("\n");
   return html`<span id="status" class="key" data-tone=${data.ready ? "live" : "warn"} title=${each}>
     ${data.ready ? "live" : "stopping"} · ${modes}${own}
   </span>`;

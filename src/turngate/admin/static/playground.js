@@ -86,7 +86,7 @@ function Options({ params, status, upstream }) {
     ${select("Mode", "mode", [["", "The proxy's"], ...same(status.modes)])}
     ${select("Profile", "profile", [["", "The proxy's"], ...same(status.profiles)])}
     ${field("Model", "model", "if in the path")}
-    ${status.clients?.length > 0 && field("Client", "client", "any")}
+    ${status.upstreams.some(({ clients }) => clients.length) && field("Client", "client", "any")}
   </div>`;
 }
 
