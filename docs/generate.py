@@ -11,6 +11,7 @@ from turngate.settings import MIB, TABLES, Settings, choices
 _RULE_TITLES = {
     Topic.BODY: "Contract rules",
     Topic.CONTRACT: "Contract rules",
+    Topic.REPLY: "Reply rules",
     Topic.REFUSAL: "Rules that a refusal sets off",
 }
 _DOCS = Path(__file__).parent

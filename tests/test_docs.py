@@ -104,6 +104,7 @@ def test_commands_flags_and_scripts_exist(name):
             command, words = main, words[1:]
             while isinstance(command, click.Group):
                 command = command.get_command(click.Context(command), words.pop(0))
+            words = words[: words.index("--")] if "--" in words else words
             flags = {flag for param in command.params for flag in param.opts}
             assert {word for word in words if word.startswith("--")} <= flags
     assert all((ROOT / script).exists() for script in re.findall(r"\bscripts/[\w-]+", text_of(name)))

@@ -91,8 +91,8 @@ class Mender:
         """What no fix may touch, in any mode."""
         view, policy = self._reading.view, self._checker.policy
         named = {name for choice in view.choices for _, name in choice.names}
-        yield from ((name,) for name in ("model", "stream", *(policy.pin if policy else ())))
-        yield from ((choice.key,) for choice in view.choices if choice.forces or choice.names)
+        yield from (view.api.place_of(view.body, name) for name in ("model", "stream", *(policy.pin if policy else ())))
+        yield from (choice.path for choice in view.choices if choice.forces or choice.names)
         yield from (tool.entry for tool in view.tools if tool.name in named)
         yield from (path for path in view.api.reply_format if value_at(view.body, path) is not None)
         yield from view.api.compactions(view)
