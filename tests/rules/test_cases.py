@@ -69,5 +69,4 @@ def test_every_case_from_a_spec_gets_its_verdict():
 
 
 def test_what_real_agents_send_gets_its_verdict():
-    known = [case for case in cases.field("agents") if case["api"] in ("chat", "responses", "messages")]
-    assert [case["id"] for case in known if check(case).ok is (case["expect"] == "reject")] == []
+    assert [case["id"] for case in cases.field("agents") if check(case).ok is (case["expect"] == "reject")] == []
