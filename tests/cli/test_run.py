@@ -149,3 +149,5 @@ def test_the_commands_environment():
     assert (made["OPENAI_BASE_URL"], made["no_proxy"]) == ("http://127.0.0.1:9/v1", "intranet,127.0.0.1")
     assert (made["OPENAI_API_KEY"], made["ANTHROPIC_API_KEY"]) == ("own", "turngate-mock")
     assert "--aws-sign" in routing(Settings(), {"CLAUDE_CODE_USE_BEDROCK": "1"}).left_out[0]
+    made = routing(Settings(), {"AWS_REGION": "eu-west-1", "AWS_BEARER_TOKEN_BEDROCK": "k"})
+    assert ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME" in made.paths, "only over HTTPS" in made.left_out[0]) == (False, True)

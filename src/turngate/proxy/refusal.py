@@ -31,8 +31,8 @@ def out_of_descriptors() -> Refusal:
 def signed_for_us() -> Refusal:
     text = (
         "this request has an AWS signature (SigV4). That covers the host, which here is the proxy's, so AWS would "
-        "refuse it. Use a Bedrock API key (AWS_BEARER_TOKEN_BEDROCK), or have the proxy sign with its own "
-        "credentials by setting aws_sign = true."
+        "refuse it. Have the proxy sign with its own credentials (aws_sign = true) or supply a Bedrock API key "
+        "(api_key_env). Or send such a key yourself (AWS_BEARER_TOKEN_BEDROCK), which boto3 does only over HTTPS."
     )
     return Refusal(400, "signed_request", text)
 

@@ -13,6 +13,11 @@ _SIGNED = (
     "Requests to Bedrock went there directly: a signed one cannot pass through a proxy. Set AWS_BEARER_TOKEN_BEDROCK, "
     "or pass --aws-sign."
 )
+_AWS_SDKS = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
+_NEEDS_HTTPS = (
+    "Any requests from AWS's own SDKs went to Bedrock directly: boto3 sends AWS_BEARER_TOKEN_BEDROCK only over HTTPS. "
+    "To check them, unset it and pass --aws-sign."
+)
 
 
 class _Vendor(NamedTuple):
@@ -35,7 +40,7 @@ def _vendors(environ: Mapping[str, str]) -> list[_Vendor]:
         _Vendor("gemini", ("GOOGLE_GEMINI_BASE_URL",), "https://generativelanguage.googleapis.com"),
         _Vendor("vertex", ("GOOGLE_VERTEX_BASE_URL",), vertex),
         _Vendor("vertex-claude", ("ANTHROPIC_VERTEX_BASE_URL",), claude and f"{claude}/v1", "/v1"),
-        _Vendor("bedrock", ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"), bedrock, is_aws=True),
+        _Vendor("bedrock", (_AWS_SDKS, "ANTHROPIC_BEDROCK_BASE_URL"), bedrock, is_aws=True),
     ]
     if environ.get("AZURE_OPENAI_ENDPOINT"):  # Only then: some frameworks switch to Azure when they see it.
         vendors.append(_Vendor("azure", ("AZURE_OPENAI_ENDPOINT",), None))
@@ -79,6 +84,10 @@ def routing(settings: Settings, environ: Mapping[str, str]) -> Routing:
             made.paths.update(dict.fromkeys(vendor.variables, vendor.version))
         else:
             upstreams |= _onward(vendor, environ, made)
+    # With an upstream that was asked for, failing is better than going somewhere else.
+    is_asked_for = settings.upstream is not None or "bedrock" in settings.upstreams
+    if environ.get("AWS_BEARER_TOKEN_BEDROCK") and not is_asked_for and made.paths.pop(_AWS_SDKS, None):
+        made.left_out.append(_NEEDS_HTTPS)
     return made._replace(settings=settings.model_copy(update={"upstreams": upstreams}))
 
 
