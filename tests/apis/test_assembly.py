@@ -141,7 +141,7 @@ def named(kind, **fields):
 def test_only_a_call_for_the_agent_makes_events_wait(api, flowing, waiting):
     reader = apis.named(api).replies.stream_reader(holds=True)
     assert reader.feed(flowing + waiting) == flowing
-    assert b"".join(reader.release()) == waiting
+    assert reader.release() == waiting
     assert rules(flowing + waiting, api) == []
 
 

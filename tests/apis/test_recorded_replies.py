@@ -40,6 +40,7 @@ LABELS = {  # The first that a reply has decides.
 LEGAL = {
     *("9dff21ce5abb", "28b264766a68", "e3517b6d0930", "df7685bf5879"),  # The token limit came before the forced call.
     "84ef896825b7",  # It came after a whole call.
+    "23cd464982ff",  # Two replies have this id, and one of them has text.
     # The transcript supplies the tool.
     *("2a2daecc7a83", "4e38d2b7cc47", "652626e03687", "d23e72e3fd46", "4d38f74a41c7", "6ccc4a0464d1", "7fe8315a0afa"),
 }

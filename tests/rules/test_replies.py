@@ -92,9 +92,9 @@ def test_names(api):
 
 
 def test_a_name_is_invalid_if_this_provider_would_not_take_it_back():
-    dotted = reply("responses", call("functions.weather"))
-    only(check("responses", dotted), "reply_unknown_tool", "functions.weather", "warn")
-    only(check("responses", dotted, profile="openai"), "reply_tool_name_invalid", "functions.weather")
+    dotted = reply("chat", call("functions.weather"))
+    only(check("chat", dotted), "reply_unknown_tool", "functions.weather", "warn")
+    only(check("chat", dotted, profile="openai"), "reply_tool_name_invalid", "functions.weather")
 
 
 @pytest.mark.parametrize(

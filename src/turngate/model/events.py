@@ -2,13 +2,14 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from turngate.model.decoding import encode
 from turngate.model.findings import Json
 from turngate.model.framing import Framing, Skipped, StreamEvent
 
 DONE = b"[DONE]"
+_RETURN = ord("\r")
 _EDGE = 4096
 _BLANK_LINES = (b"\n\n", b"\n\r", b"\r\r")  # A line ends in LF, CR or CRLF.
 _BLANK_LINE = re.compile(rb"\n\n|\n\r\n?|\r\r\n?")
@@ -41,7 +42,12 @@ class ServerSentEvents(Framing):
         between = _BETWEEN_EVENTS.match(self.held, blank + 2 if blank >= 0 else 0)
         return self.take(between.end() if between else 0)
 
-    def frames(self, whole: bytes) -> Iterator[bytes]:
+    def frames(self, whole: bytes) -> Iterable[bytes]:
+        if _RETURN in whole or not whole.endswith(b"\n\n"):
+            return self._frames_with_any_line_ends(whole)
+        return [frame + b"\n\n" for frame in whole[:-2].split(b"\n\n")]
+
+    def _frames_with_any_line_ends(self, whole: bytes) -> Iterator[bytes]:
         start = 0
         for blank in _BLANK_LINE.finditer(whole):
             yield whole[start : (start := blank.end())]

@@ -7,52 +7,17 @@ from turngate.model.framing import Framing, StreamEvent
 MAX_HELD_BYTES = 16 * 1024 * 1024  # A longer event goes on as it comes, and only its ends are read.
 
 
-class EventReader:
-    """For events that are apart already, such as a WebSocket's messages.
+class StreamReader:
+    """Bytes go on a whole frame at a time.
 
     With `holds`, the first event that completes a call or the reply waits for `release`, and so does all that follows
     it. `kept` has the events while they come to at most `keep` bytes.
     """
 
-    def __init__(self, assembly: Assembly, keep: int = 0, *, holds: bool = False) -> None:
-        self.assembly, self._holds, self._room = assembly, holds, keep
-        self.kept: list[StreamEvent] | None = [] if keep else None
-        self.waiting: list[bytes] = []
-        self._waiting_bytes = 0
-
-    def take(self, raw: bytes, event: StreamEvent | None) -> list[bytes]:
-        """What may go on now. `raw` is the event as it travels."""
-        assembly, completes = self.assembly, False
-        if event is not None and not assembly.final:
-            self._keep(event)
-            completes = assembly.matters(event.name + b"\n" + event.data) and assembly.read(event)
-            if assembly.failed:
-                self.waiting.clear()  # These calls will get no verdict.
-        if not (self._holds and (completes or self.waiting)) or assembly.failed:
-            return [raw]
-        self.waiting.append(raw)
-        self._waiting_bytes += len(raw)
-        assembly.gathers &= self._waiting_bytes <= MAX_REPLY_BYTES
-        return [] if assembly.gathers else self.release()
-
-    def release(self) -> list[bytes]:
-        released, self.waiting, self._holds = self.waiting, [], False
-        return released
-
-    def _keep(self, event: StreamEvent) -> None:
-        if self.kept is not None:
-            self.kept.append(event)
-            self._room -= len(event.data) + 1
-            if self._room < 0:
-                self.kept = None
-
-
-class StreamReader(EventReader):
-    """For bytes in a framing. They go on a whole frame at a time."""
-
     def __init__(self, framing: Framing, assembly: Assembly, keep: int = 0, *, holds: bool = False) -> None:
-        super().__init__(assembly, keep, holds=holds)
-        self.framing = framing
+        self.framing, self.assembly, self._holds, self._room = framing, assembly, holds, keep
+        self.kept: list[StreamEvent] | None = [] if keep else None
+        self.waiting = bytearray()
         self.mid_event = False  # Part of an event has gone on. Anything added now would end it, and have it parsed.
         self._began = self._broke_off = self._lost = False
 
@@ -64,7 +29,7 @@ class StreamReader(EventReader):
     def feed(self, chunk: bytes) -> bytes:
         """Take the next bytes, and return those that may go on."""
         if self.assembly.final or self._lost:
-            return b"".join(self.take(chunk, None))
+            return self._pass(chunk, None)
         if self.mid_event:
             return self._skip(chunk)
         framing = self.framing
@@ -73,7 +38,7 @@ class StreamReader(EventReader):
         except Unreadable:
             return self._lose(b"")
         if framing.held:
-            if self.assembly.final or self._lost:
+            if self.assembly.final:
                 return ready + self.feed(framing.take(len(framing.held)))
             if len(framing.held) > MAX_HELD_BYTES:
                 return ready + self._give_up() + self._skip(framing.take(len(framing.held)))
@@ -89,6 +54,11 @@ class StreamReader(EventReader):
         self._began = began
         return b""
 
+    def release(self) -> bytes:
+        """What has waited. Nothing waits from now on."""
+        released, self.waiting, self._holds = bytes(self.waiting), bytearray(), False
+        return released
+
     def error_frame(self, event: StreamEvent) -> bytes:
         """An error of ours, to follow what has gone on."""
         return self.framing.error_frame(event, first=not self._began)
@@ -98,18 +68,48 @@ class StreamReader(EventReader):
             return whole
         framing, matters = self.framing, self.assembly.matters
         sifts = framing.searchable and self.kept is None
-        if sifts and not self.waiting and not matters(whole):
+        if sifts and not matters(whole):
+            if self.waiting:
+                return self._pass(whole, None)
             self._began = True
             return whole
         passed, done = [], 0
         try:
             for frame in framing.frames(whole):
-                passed += self.take(frame, None if sifts and not matters(frame) else framing.event(frame))
+                if not sifts:
+                    event = self._keep_and_sift(framing.event(frame))
+                else:
+                    event = framing.event(frame) if len(frame) == len(whole) or matters(frame) else None
+                passed.append(self._pass(frame, event))
                 done += len(frame)
         except Unreadable:
             passed.append(self._lose(whole[done:]))
-        self._began |= bool(passed)
-        return b"".join(passed)
+        ready = b"".join(passed)
+        self._began |= bool(ready)
+        return ready
+
+    def _keep_and_sift(self, event: StreamEvent | None) -> StreamEvent | None:
+        if event is None or self.assembly.final:
+            return None
+        if self.kept is not None:
+            self.kept.append(event)
+            self._room -= len(event.data) + 1
+            if self._room < 0:
+                self.kept = None
+        return event if self.assembly.matters(event.name + b"\n" + event.data) else None
+
+    def _pass(self, raw: bytes, event: StreamEvent | None) -> bytes:
+        """`raw`, unless it has to wait. `event` is what it holds, if that has to be parsed."""
+        assembly = self.assembly
+        completes = event is not None and not assembly.final and assembly.read(event)
+        if assembly.failed:
+            self.waiting.clear()  # These calls will get no verdict.
+            return raw
+        if not (self._holds and (completes or self.waiting)):
+            return raw
+        self.waiting += raw
+        assembly.gathers &= len(self.waiting) <= MAX_REPLY_BYTES
+        return b"" if assembly.gathers else self.release()
 
     def _skip(self, chunk: bytes) -> bytes:
         try:
@@ -126,7 +126,7 @@ class StreamReader(EventReader):
     def _give_up(self) -> bytes:
         """The reply goes unchecked. Returns what had waited."""
         self.assembly.gathers, self.kept = False, None
-        return b"".join(self.release())
+        return self.release()
 
     def _lose(self, unread: bytes) -> bytes:
         self._lost = True

@@ -39,7 +39,7 @@ class Gate:
         """The events that waited, or nothing if they must not go on."""
         if not self._check.is_concluded:
             self.error = self._check.conclude(self._reader.outputs())
-        return b"" if self.error else b"".join(self.events.release())
+        return b"" if self.error else self.events.release()
 
 
 async def withholds(exchange: Exchange, response: httpx.Response, check: ReplyCheck) -> bool:

@@ -17,8 +17,8 @@ _MAX_CHOICES = 1024
 _FINISH_REASON = re.compile(rb'"finish_reason"\s*:\s*"[^"]')
 # Many servers put every field in every event, as null.
 _MATTERS = re.compile(
-    rb'"(?:finish_reason"\s*:\s*"[^"]|index"\s*:\s*[1-9]|tool_calls"\s*:\s*\[\s*\{|content"\s*:\s*\['
-    rb'|(?:function_call|audio|images|executed_tools)"\s*:\s*[\[{]|refusal"\s*:\s*"[^"])'
+    rb'"(?:finish_reason"\s*:\s*"[^"]|index"\s*:\s*[1-9]|tool_calls"\s*:\s*\[\s*\{|function_call"\s*:\s*\{'
+    rb'|content"\s*:\s*\[|audio"\s*:\s*\{|images"\s*:\s*\[|executed_tools"|refusal"\s*:\s*"[^"])'
 )
 _TEXT = re.compile(rb'"content"\s*:\s*"[^"]')
 
