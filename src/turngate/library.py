@@ -1,21 +1,22 @@
 """The functions that `import turngate` offers. None changes its argument, and none keeps anything of it."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from turngate.engine import rescue
 from turngate.engine.check import Checked, Checker
 from turngate.engine.repair import Options, Repaired
-from turngate.formats import forms
+from turngate.formats import forms, objects
 from turngate.model import projection
-from turngate.model.decoding import Unreadable, decode, wire_bytes, with_python_numbers
+from turngate.model.decoding import Document, Unreadable, decode, wire_bytes, with_python_numbers
 from turngate.model.findings import Api, Fault, History, Json, Level, Report, RequestRejected
 from turngate.model.refusal import Refusal
 from turngate.model.route import Facts
 from turngate.model.rule import Unanswered
 from turngate.rules.body import invalid_shape
 
-Body = Mapping[str, Any] | bytes | str
+Body = Mapping[str, Any] | bytes | str | Sequence[Any]
 
 
 def check(
@@ -29,15 +30,12 @@ def check(
 ) -> Report:
     """Check one request body. Without `api`, the body's own form decides. `model` is one that stood in the path.
 
+    `body` may also be a list of LangChain or pydantic-ai messages, which is checked as the Chat transcript that it
+    stands for, and may end on a call.
+
     A bad body gives findings. Only a bad `api`, `profile`, `history` or `rules` raises ValueError.
     """
-    checker = Checker(profile, history, rules)
-    try:
-        document = decode(wire_bytes(body))
-    except Unreadable as unreadable:
-        return checker.unreadable(str(unreadable), api).report
-    checked = checker.check_document(document, api, Facts(model))
-    return (None if api else _unread(checker, document.value, checked)) or checked.report
+    return _read(Checker(profile, history, rules), body, api, model, exact=False).checked.report
 
 
 def repair(
@@ -59,14 +57,10 @@ def repair(
     """
     if repair_unanswered not in ("answer", "drop"):
         raise ValueError('repair_unanswered must be "answer" or "drop"')
-    checker, facts = Checker(profile, history, rules), Facts(model)
-    try:
-        document = decode(wire_bytes(body), exact=True)
-    except Unreadable as unreadable:
-        return Repaired({}, [], checker.unreadable(str(unreadable), api).report)
-    checked = checker.check_document(document, api, facts)
-    if api is None and (unread := _unread(checker, document.value, checked)):
-        return Repaired(with_python_numbers(document.value), [], unread)
+    checker = Checker(profile, history, rules)
+    document, checked, facts, is_read = _read(checker, body, api, model, exact=True)
+    if not is_read:
+        return Repaired(with_python_numbers(document.value), [], checked.report)
     refusal = None if error is None else Refusal(error)
     repaired = rescue.repair_refused(checker, document, checked, refusal, Options(repair_unanswered, lossy), facts)
     return Repaired(with_python_numbers(repaired.body), repaired.edits, repaired.report)
@@ -74,14 +68,33 @@ def repair(
 
 def project(body: Body, api: Api | None = None, *, model: str | None = None) -> dict[str, Any]:
     """The request without calls, results, reasoning and tools. Raises RequestRejected if it cannot be read."""
-    checker = Checker()
-    checked = checker.check(body, api, Facts(model), exact=True)
-    if api is None and checked.view and (unread := _unread(checker, checked.view.body, checked)):
-        raise RequestRejected(unread)
-    if checked.view is None or checked.view.shape_faults:
+    _, checked, _, is_read = _read(Checker(), body, api, model, exact=True)
+    if not is_read or checked.view is None or checked.view.shape_faults:
         raise RequestRejected(checked.report)
     projected: dict[str, Any] = with_python_numbers(projection.project(checked.view))
     return projected
+
+
+class _Read(NamedTuple):
+    document: Document
+    checked: Checked
+    facts: Facts
+    is_read: bool = True
+
+
+def _read(checker: Checker, body: Body, api: Api | None, model: str | None, *, exact: bool) -> _Read:
+    facts = Facts(model)
+    try:
+        saved = objects.rebuilt(body)
+        document = saved.document if saved else decode(wire_bytes(body), exact=exact)
+    except Unreadable as unreadable:
+        return _Read(Document({}), checker.unreadable(str(unreadable), api), facts, False)
+    assert isinstance(document, Document)
+    if saved:
+        facts = saved.for_model(model).facts
+    checked = checker.check_document(document, saved.api if saved else api, facts)
+    unread = _unread(checker, document.value, checked) if saved or api is None else None
+    return _Read(document, replace(checked, report=unread) if unread else checked, facts, unread is None)
 
 
 def _unread(checker: Checker, body: Json, checked: Checked) -> Report | None:
@@ -90,7 +103,7 @@ def _unread(checker: Checker, body: Json, checked: Checked) -> Report | None:
         return None
     if form := forms.foreign_form(body):
         problem = f"the body {'is' if form == forms.UNNAMED else 'looks like'} {form}, so it was not read."
-        remedy = "Pass the request that goes to the provider."
+        remedy = "Pass the request that goes to the provider, or a framework's list of messages by itself."
     elif others := forms.unread_protocols(body, checked.api):
         problem = f"the body reads as {forms.titles(checked.api)}, but holds calls or results in "
         problem += f"{forms.titles(*others)} form."

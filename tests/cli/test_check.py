@@ -109,7 +109,7 @@ def test_a_har_export_takes_each_profile_from_its_host(cli, write):
 def test_exit_codes_and_standard_input(cli, write, tmp_path):
     assert run("check", "-", input=json.dumps([GOOD, GOOD])).stdout == "Checked 2 requests: no findings.\n"
     assert cli("check", write("a.json", GOOD), "--history=public").exit_code == 1
-    done = cli("check", tmp_path / "absent", tmp_path, write("empty", ""), write("b.json", BAD))
+    done = cli("check", tmp_path / "absent", write("prose", "Hello."), write("empty", ""), write("b.json", BAD))
     assert (done.exit_code, len(done.stderr.splitlines())) == (2, 3)
     assert "interrupted_tool_group" in done.stdout
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.bodies import BAD, GOOD, request, transcript
+from tests.support.bodies import GOOD, request, transcript
 from tests.support.cases import labelled, needs_cases, recorded
 from turngate.formats.forms import foreign_form
 
@@ -16,43 +16,21 @@ def said(**fields):
 
 
 VERCEL = [ASK, said(content=[{"type": "tool-call", "toolCallId": "k", "toolName": "clock"}]), ASK]
-CONVERSE = [said(content=[{"toolUse": {"toolUseId": "k", "name": "clock"}}]), ASK]
 DOCUMENTS = [
-    ("LangChain", [{"lc": 1, "type": "constructor", "id": ["AIMessage"], "kwargs": {}}]),
-    ("LangChain", [{"type": "ai", "data": {"content": ""}}]),
-    ("LangChain", {"messages": [{"type": "human", "content": "Time?"}]}),
-    ("OpenTelemetry", [said(parts=[{"type": "tool_call", "id": "k"}])]),
-    ("OpenTelemetry", {"attributes": [{"key": "gen_ai.input.messages", "value": {}}]}),
-    ("OpenTelemetry", {"resourceSpans": []}),
-    ("Vercel", VERCEL),
-    ("Vercel", {"model": "m", "messages": VERCEL}),
-    ("Vercel", [said(id="1", parts=[{"type": "tool-clock", "toolCallId": "k"}])]),
-    ("Vercel", [said(content="Hm.", toolInvocations=[{"toolCallId": "k"}])]),
-    ("Converse", {"messages": CONVERSE}),
-    ("Converse", {"modelId": "m", "messages": [{"role": "user", "content": [{"text": "Time?"}]}]}),
-    ("Converse", {"messages": [{"role": "user", "content": [{"text": "Time?"}]}]}),
-    ("Gemini", {"model": "m", "contents": []}),
-    ("Gemini", [{"role": "model", "parts": [{"functionCall": {"name": "clock"}}]}]),
-    ("pydantic-ai", [{"kind": "response", "parts": [{"part_kind": "tool-call"}]}]),
-    ("Langfuse", {"type": "GENERATION", "model": "m", "input": [ASK]}),
-    ("opencode", {"info": {}, "messages": []}),
-    ("Gemini CLI", {"sessionId": "s", "projectHash": "h", "messages": []}),
     ("reply", {"object": "response", "model": "m", "instructions": "Be brief.", "output": []}),
-    ("curl", "curl localhost \\\n -d '{}'"),
-    ("Python repr", repr(BAD)),
+    ("streamed reply", 'data: {"choices": []}'),
+    ("ShareGPT", {"conversations": [{"from": "human", "value": "Time?"}]}),
     ("is in a form", [{"type": "ToolCallRequestEvent", "source": "agent"}]),
     ("is in a form", [said(blocks=[{"block_type": "tool_call"}])]),
+    ("is in a form", [said(parts=[{"kind": "call"}])]),
     ("is in a form", {"name": "a-package"}),
     ("From line 1, it is not JSON", "Some prose,\nand more."),
 ]
 SESSIONS = [
-    ("Claude Code", [{"type": "new"}, {"type": "user", "parentUuid": None, "message": ASK}, '{"type": "us']),
-    ("Codex", [{"timestamp": "t", "type": "response_item", "payload": ASK}] * 1500),
-    ("pi", [{"type": "session", "id": "s", "cwd": "."}, {"type": "message", "id": "1", "parentId": None}]),
-    ("Gemini CLI", [{"id": "1", "timestamp": "t", "type": "gemini", "model": "m", "content": ""}, {"$set": {}}]),
-    ("Vercel", VERCEL),
+    ("Claude Code's output", [{"type": "user", "session_id": "s", "uuid": "u", "message": ASK}]),
     ("is in a form", [{"level": "info"}] * 1500),
 ]
+UNKNOWN = [said(toolCalls=[{"id": "k"}])]
 CHAT_CALL, MESSAGES_CALL = transcript("chat", "u c:a r:a"), transcript("messages", "c:b u")
 MIXED = {"model": "m", "messages": CHAT_CALL + MESSAGES_CALL}
 
@@ -71,9 +49,9 @@ def test_a_file_in_another_form_gets_one_line(cli, write, command, name, lines):
 
 
 def test_a_foreign_line_among_requests_is_reported_by_number(cli, write):
-    path = write("f.jsonl", "oops", GOOD, {"messages": VERCEL}, {"level": "info"}, GOOD)
+    path = write("f.jsonl", "oops", GOOD, {"messages": UNKNOWN}, {"level": "info"}, GOOD)
     done = cli("check", path)
-    assert (done.exit_code, f"{path}:3 looks like Vercel" in done.stderr) == (2, True)
+    assert (done.exit_code, f"{path}:3 is in a form" in done.stderr) == (2, True)
     assert all(f"{path}:{number}\n" in done.stdout for number in (1, 4))
     assert "Checked 4 requests: 2 would be rejected, 1 more not read." in done.stdout
     done = cli("repair", path)
@@ -81,7 +59,7 @@ def test_a_foreign_line_among_requests_is_reported_by_number(cli, write):
 
 
 def test_the_summary_counts_a_file_that_was_not_read(cli, write):
-    assert cli("check", write("a", GOOD), write("b", VERCEL)).stdout == "Checked 1 request: 1 more not read.\n"
+    assert cli("check", write("a", GOOD), write("b", UNKNOWN)).stdout == "Checked 1 request: 1 more not read.\n"
 
 
 def test_a_request_that_is_cut_short_is_still_a_broken_request(cli, write):

@@ -8,8 +8,9 @@ from turngate.admin import changes, composer
 from turngate.engine import outline
 from turngate.engine.check import Checked
 from turngate.engine.decide import Decision, Job, decide
-from turngate.formats import forms
-from turngate.model.decoding import Unreadable, decode, encode
+from turngate.formats import files, forms
+from turngate.formats.entries import REQUEST, NotRead
+from turngate.model.decoding import Unreadable, as_object, decode, encode
 from turngate.model.findings import Api, Json, Report, finding_json
 from turngate.model.route import NO_FACTS, Facts
 from turngate.model.text import inert
@@ -30,17 +31,16 @@ class Pasted(NamedTuple):
 
 
 def read(data: bytes, api: Api | None) -> Pasted:
+    fallback = api or apis.DEFAULT_API.name
     try:
-        value = decode(data, exact=True).value
-    except Unreadable:
-        form = forms.foreign_text(data)
-        return Pasted(data, api or apis.DEFAULT_API.name, not_read=form and f"This {forms.not_read(form)}.")
-    if form := forms.foreign_form(value):
-        return Pasted(data, api or apis.DEFAULT_API.name, not_read=f"This {forms.not_read(form)}.")
-    if type(value) is list:
-        body, chosen = apis.as_request(value, api)
-        return Pasted(encode(body), chosen, guessed=api is None)
-    return Pasted(data, api or apis.detect(value if isinstance(value, dict) else {}), guessed=api is None)
+        saved = files.only_request(data, api)
+    except NotRead as error:
+        return Pasted(data, fallback, not_read=f"{str(error).removesuffix('.')}.")
+    if saved is None or isinstance(saved.document, str):
+        return Pasted(data, fallback)
+    body = saved.document.value
+    own = data if saved.form == REQUEST and not saved.label else encode(body)
+    return Pasted(own, saved.api or apis.detect(as_object(body)), saved.facts, saved.api_is_guessed)
 
 
 def examine(pasted: Pasted, job: Job) -> Json:

@@ -3,55 +3,28 @@
 import functools
 import os
 import sys
-import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 import click
 
-from turngate.cli import common, json_files, readings, request_files, saved, text_files
+from turngate.cli import common, sources, text_files, verdicts
 from turngate.cli.common import say, warn
-from turngate.engine.check import Checked
-from turngate.engine.drawing import draw_checked
-from turngate.formats.forms import titles
-from turngate.model.findings import Api, History, Level, Report, finding_json
+from turngate.cli.progress import Progress
+from turngate.engine.check import Checker
+from turngate.engine.judge import require_extras
+from turngate.formats import json_values, readings
+from turngate.formats.entries import MESSAGES, REQUEST, Entry, Foreign, Saved, Skipped
+from turngate.formats.verdicts import verdict_on
+from turngate.model.findings import Api, History, Level
 from turngate.model.text import count
 from turngate.telemetry.display import paint
-
-_BAR_WIDTH = 30
-_REDRAW_SECONDS = 0.1
-_WORTH_A_BAR = 4 * 1024 * 1024
-
-
-class _Progress:
-    """A bar on the terminal's last line that gives way to the report."""
-
-    def __init__(self, files: tuple[str, ...]) -> None:
-        self._total = sum(os.path.getsize(path) for path in files if os.path.isfile(path))
-        self._wanted = sys.stderr.isatty() and (self._total >= _WORTH_A_BAR or "-" in files)
-        self._done, self._due, self._shown = 0, 0.0, False
-
-    def through(self, lines: Iterator[bytes]) -> Iterator[bytes]:
-        return self._counting(lines) if self._wanted else lines
-
-    def _counting(self, lines: Iterator[bytes]) -> Iterator[bytes]:
-        for line in lines:
-            self._done += len(line)
-            if time.monotonic() >= self._due and max(self._total, self._done) >= _WORTH_A_BAR:
-                part = min(self._done / self._total, 1) if self._total else None
-                bar = "" if part is None else f"[{'#' * round(part * _BAR_WIDTH):-<{_BAR_WIDTH}}] {part:4.0%}  "
-                click.echo(f"\r{bar}{self._done / 1e6:,.0f} MB", nl=False, err=True)
-                self._due, self._shown = time.monotonic() + _REDRAW_SECONDS, True
-            yield line
-
-    def clear(self) -> None:
-        if self._shown:
-            click.echo("\r\x1b[K", nl=False, err=True)
-            self._shown = False
 
 
 @click.command()
 @click.argument("files", nargs=-1, metavar="FILE...")
+@common.path_option
 @common.api_option
 @common.profile_option
 @common.model_option
@@ -61,6 +34,7 @@ class _Progress:
 @common.format_option
 def check(
     files: tuple[str, ...],
+    inner_path: str | None,
     api: Api | None,
     profile: str | None,
     model: str | None,
@@ -69,101 +43,128 @@ def check(
     as_request: bool,
     output: str,
 ) -> None:
-    """Check saved requests offline.
+    """Check saved requests and conversations offline.
 
-    A file may hold a request body, a bare list of messages, JSON Lines, a batch or fine-tuning file, or a HAR export.
-    - is standard input. --format json prints one line for each request.
+    A file may hold a request body, a list of messages, JSON Lines, a batch or fine-tuning file, a HAR export, a coding
+    agent's session, a framework's dump, a trace, a curl command, a Python repr, an SDK's debug log or a fenced block.
+    A folder is searched for such files. - is standard input. --format json prints one line for each request.
 
-    A file in another form, such as a framework's dump or an agent's session, gives exit code 2.
+    A file in another form gives exit code 2.
     """
     if not files and sys.stdin.isatty():
         raise common.Failure("name a file to check, or pipe one in")
-    checker = functools.cache(lambda name: common.checker_for(name, history, rules))
-    checker(profile)
-    files = files or ("-",)
-    progress, tally = _Progress(files), Counter[str]()
-    for path in files:
-        source, before = text_files.name_of(path), tally["checked"]
-        try:
-            for request in _whole(path, api) if as_request else _each(path, api, progress):
-                if isinstance(request, saved.Skipped):
-                    tally["skipped"] += 1
-                    continue
-                if isinstance(request, saved.Foreign):
-                    progress.clear()
-                    warn(request.complaint(source), label="error")
-                    tally["foreign"] += 1
-                    continue
-                request = request.for_model(model)
-                chosen = checker(profile or request.profile)
-                checked = request.check(chosen)
-                others = list(readings.others(request, checked, chosen))
-                tally["checked"] += 1
-                if checked.report.findings:
-                    tally["warned" if checked.report.ok else "rejected"] += 1
-                if any(other.unread for other in others):
-                    tally["unread"] += 1
-                    tally["failed"] += checked.report.ok and request.api_is_guessed
-                elif others:
-                    tally["ambiguous"] += 1
-                if checked.report.findings or others or output == "json":
-                    progress.clear()
-                    _report(source, request, checked, others, output)
-            if tally["checked"] == before:
-                raise text_files.UnreadableFile(f"{source} holds no Chat, Responses or Messages request")
-        except text_files.UnreadableFile as error:
-            progress.clear()
-            warn(str(error), label="error")
-            tally["foreign"] += 1
-    progress.clear()
+    checker = functools.cache(lambda own: common.checker_for(profile or own, history, rules))
+    try:
+        require_extras(checker(None))
+    except ValueError as error:
+        raise common.Failure(str(error)) from None
+    options, tally = sources.options_of(api, inner_path), Counter[str]()
+    named: list[tuple[str, bool]] = []  # Each file, and whether it was only found in a folder.
+    for path in files or ("-",):
+        found, others = sources.in_folder(path) if os.path.isdir(path) else ([path], 0)
+        named += ((one, one != path) for one in found)
+        tally["other files"] += others
+    run = _Run(checker, model, output, Progress([path for path, _ in named]), tally)
+    for path, was_found in named:
+        lines = run.progress.through(text_files.lines(path))
+        entries = _whole(path, api) if as_request else sources.entries(path, options, lines)
+        run.file(text_files.name_of(path), entries, was_found=was_found)
+    run.progress.clear()
+    if not tally["checked"] and not tally["foreign"]:
+        raise common.Failure(f"found no conversation, and skipped {count(tally['other files'], 'file')}")
     if output == "text" and tally["checked"]:
-        say(_summary(tally))
-    sys.exit(2 if tally["failed"] or tally["foreign"] else 1 if tally["rejected"] else 0)
+        say(run.summary())
+    sys.exit(2 if tally["failed"] or tally["foreign"] else 1 if tally["rejected"] or tally["bad replies"] else 0)
 
 
-def _whole(path: str, api: Api | None) -> Iterator[request_files.Entry]:
-    yield saved.Saved(1, json_files.parsed(text_files.raw(path)), api)
+def _whole(path: str, api: Api | None) -> Iterator[Entry]:
+    yield Saved(1, json_values.parsed(text_files.raw(path)), api)
 
 
-def _each(path: str, api: Api | None, progress: _Progress) -> Iterator[request_files.Entry]:
-    return request_files.entries(path, progress.through(text_files.lines(path)), api)
+@dataclass(slots=True)
+class _Run:
+    checker_for: Callable[[str | None], Checker]  # Given the profile that the file gives a request, if any.
+    model: str | None
+    output: str
+    progress: Progress
+    tally: Counter[str]
+    forms: Counter[str] = field(default_factory=Counter)
 
+    def file(self, source: str, entries: Iterator[Entry], *, was_found: bool) -> None:
+        tally, skipped = self.tally, 0
+        before = tally["checked"] + tally["foreign"]
+        try:
+            for entry in entries:
+                if isinstance(entry, Foreign):
+                    self._complain(entry.complaint(source))
+                elif isinstance(entry, Skipped) or (was_found and not (entry.wrapped or entry.has_transcript)):
+                    skipped += 1
+                else:
+                    self._request(source, entry.for_model(self.model))
+            if tally["checked"] + tally["foreign"] == before:
+                raise sources.NothingToCheck(f"{source} holds no request or conversation")
+            tally["skipped"] += skipped
+        except text_files.UnreadableFile as error:
+            if was_found and isinstance(error, sources.NothingToCheck):
+                tally["other files"] += 1
+            else:
+                self._complain(str(error))
 
-def _report(source: str, request: saved.Saved, checked: Checked, others: list[readings.Reading], output: str) -> None:
-    if output == "json":
-        place = {"file": source, "line": request.line, "label": request.label}
-        more = [{**_verdict(other.api, other.report), "unread": other.unread} for other in others]
-        common.say_json({**place, **_verdict(checked.api, checked.report), "other_apis": more})
-    else:
-        drawing = [draw_checked(checked, paint)] if checked.report.findings else []
-        notes = (_note(checked, other, request.api_is_guessed) for other in others)
-        say("\n".join((click.style(request.place(source), bold=True), *drawing, *notes, "")))
+    def _complain(self, text: str) -> None:
+        self.progress.clear()
+        warn(text, label="error")
+        self.tally["foreign"] += 1
 
+    def _request(self, source: str, request: Saved) -> None:
+        checker, tally = self.checker_for(request.profile), self.tally
+        verdict = verdict_on(request, checker)
+        report = verdict.checked.report
+        others = list(readings.others(request, verdict.checked, checker))
+        tally["checked"] += 1
+        self.forms[request.form] += 1
+        if not report.ok:
+            tally["rejected"] += 1
+        elif verdict.reply and not verdict.reply.ok:
+            tally["bad replies"] += 1
+        elif verdict.report.findings:
+            tally["warned"] += 1
+        tally["replies"] += verdict.reply is not None
+        if any(other.unread for other in others):
+            tally["unread"] += 1
+            tally["failed"] += report.ok and request.api_is_guessed
+        elif others:
+            tally["ambiguous"] += 1
+        if self.output == "json":
+            self.progress.clear()
+            common.say_json(verdicts.as_json(source, verdict, others))
+        elif verdict.report.findings or verdict.notes or others:
+            self.progress.clear()
+            say(verdicts.as_text(source, verdict, others))
 
-def _verdict(api: Api, report: Report) -> dict[str, object]:
-    return {"api": api, "ok": report.ok, "findings": list(map(finding_json, report.findings))}
-
-
-def _note(checked: Checked, other: readings.Reading, guessed: bool) -> str:
-    first, second = titles(checked.api), titles(other.api)
-    if other.unread:
-        text = f"read as {first}, so its calls and results in {second} form were not checked."
-    else:
-        text = f"this fits both {first} and {second}, and was read as {first}."
-    rules = ", ".join(dict.fromkeys(finding.rule for finding in other.report.findings))
-    text += f" As {second} it {readings.outcome(other.report)}{f' ({rules})' if rules else ''}."
-    return f"{paint('note', 'warn')}: {text}{' --api chooses one.' if guessed else ''}"
-
-
-def _summary(tally: Counter[str]) -> str:
-    parts = [paint(f"{tally['rejected']:,} would be rejected", "reject") if tally["rejected"] else ""]
-    parts.append(paint(f"{tally['warned']:,} with warnings", "warn") if tally["warned"] else "")
-    doubts = {
-        "unread": "read only in part",
-        "ambiguous": "with another verdict on another API",
-        "foreign": "more not read",
-    }
-    parts += [paint(f"{tally[key]:,} {words}", "warn") for key, words in doubts.items() if tally[key]]
-    verdict = ", ".join(filter(None, parts)) or paint("no findings", "good")
-    skipped = f" Skipped {tally['skipped']:,} for other routes or without a body." if tally["skipped"] else ""
-    return f"Checked {count(tally['checked'], 'request')}: {verdict}.{skipped}"
+    def summary(self) -> str:
+        tally = self.tally
+        outcomes = (
+            ("rejected", "would be rejected", "reject"),
+            ("bad replies", "with a broken reply", "reject"),
+            ("warned", "with warnings", "warn"),
+            ("unread", "read only in part", "warn"),
+            ("ambiguous", "with another verdict on another API", "warn"),
+            ("foreign", "more not read", "warn"),
+        )
+        verdict = ", ".join(paint(f"{tally[key]:,} {words}", tone) for key, words, tone in outcomes if tally[key])
+        replies = (
+            f" and {tally['replies']:,} {'reply' if tally['replies'] == 1 else 'replies'}" if tally["replies"] else ""
+        )
+        sentences = [
+            f"Checked {count(tally['checked'], 'request')}{replies}: {verdict or paint('no findings', 'good')}."
+        ]
+        if self.forms.keys() - {REQUEST, MESSAGES}:
+            forms = (
+                f"{form} ({number:,})" if len(self.forms) > 1 else form for form, number in self.forms.most_common()
+            )
+            sentences.append(f"Read as {', '.join(forms)}.")
+        if tally["skipped"]:
+            sentences.append(f"Skipped {tally['skipped']:,} for other routes or without a body.")
+        if tally["other files"]:
+            sentences.append(f"Skipped {count(tally['other files'], 'file')} with no conversation.")
+        return " ".join(sentences)

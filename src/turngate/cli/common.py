@@ -54,6 +54,12 @@ def parse_rules(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ..
 
 
 api_option = click.option("--api", type=click.Choice(tuple(APIS)), help="By default the request's own form says.")
+path_option = click.option(
+    "--path",
+    "inner_path",
+    metavar="PATH",
+    help="Where the transcripts are in a larger document, as in runs[*].messages.",
+)
 profile_option = click.option("--profile", metavar="NAME", help=f"Whose provider rules apply: {', '.join(PROVIDERS)}.")
 model_option = click.option(
     "--model", metavar="NAME", help="The model, where it stood in the path and not in the body."

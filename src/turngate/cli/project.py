@@ -2,10 +2,10 @@
 
 import click
 
-from turngate.cli import common
+from turngate.cli import common, sources
 from turngate.cli.rewriting import rewrite_file
-from turngate.cli.saved import Saved
 from turngate.engine.check import Checked, Checker
+from turngate.formats.entries import Saved
 from turngate.model import projection
 from turngate.model.decoding import Document, as_list
 from turngate.model.findings import Api, Json, Report
@@ -14,12 +14,13 @@ from turngate.model.text import count
 
 @click.command()
 @click.argument("file")
+@common.path_option
 @common.api_option
 @common.model_option
-def project(file: str, api: Api | None, model: str | None) -> None:
+def project(file: str, inner_path: str | None, api: Api | None, model: str | None) -> None:
     """Print the request without its tool protocol on stdout, and what went on stderr."""
     checker = common.checker_for(None)
-    rewrite_file(file, api, model, lambda profile: checker, _rewrite)
+    rewrite_file(file, sources.options_of(api, inner_path, exact=True), model, lambda profile: checker, _rewrite)
 
 
 def _rewrite(request: Saved, document: Document, checked: Checked, checker: Checker) -> tuple[Json, list[str]] | Report:

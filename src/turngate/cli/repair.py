@@ -4,12 +4,12 @@ import functools
 
 import click
 
-from turngate.cli import common
+from turngate.cli import common, in_place, sources
 from turngate.cli.rewriting import rewrite_file
-from turngate.cli.saved import Saved
 from turngate.engine import rescue
 from turngate.engine.check import Checked, Checker
-from turngate.engine.repair import Options
+from turngate.engine.repair import Options, Repaired
+from turngate.formats.entries import Saved
 from turngate.model.decoding import Document
 from turngate.model.findings import Api, History, Json, Level, Report
 from turngate.model.refusal import Refusal
@@ -18,6 +18,7 @@ from turngate.model.rule import Unanswered
 
 @click.command()
 @click.argument("file")
+@common.path_option
 @common.api_option
 @common.profile_option
 @common.model_option
@@ -31,8 +32,10 @@ from turngate.model.rule import Unanswered
 )
 @click.option("--lossy", is_flag=True, help="Also make edits that hide something, such as another model's reasoning.")
 @click.option("--error", metavar="TEXT", help="The provider's refusal of this request. What it confirms is mended too.")
+@click.option("--write", is_flag=True, help="Mend a Claude Code or Codex session in place, and keep a backup.")
 def repair(
     file: str,
+    inner_path: str | None,
     api: Api | None,
     profile: str | None,
     model: str | None,
@@ -41,6 +44,7 @@ def repair(
     repair_unanswered: Unanswered,
     lossy: bool,
     error: str | None,
+    write: bool,
 ) -> None:
     """Print the repaired request on stdout, and the edits on stderr.
 
@@ -50,14 +54,23 @@ def repair(
     checker_for(None)
     options, refusal = Options(repair_unanswered, lossy), None if error is None else Refusal(error)
 
-    def rewrite(
-        request: Saved, document: Document, checked: Checked, checker: Checker
-    ) -> tuple[Json, list[str]] | Report:
+    def mend(request: Saved, document: Document, checked: Checked, checker: Checker) -> Repaired:
         repaired = rescue.repair_refused(checker, document, checked, refusal, options, request.facts)
-        if refusal is not None and repaired.report.ok and not repaired.edits:
+        if refusal is not None and repaired.report.ok and not repaired.edits and not request.is_aside:
             common.say(
                 "The error points to nothing in this request that turngate can mend, so nothing was changed.", err=True
             )
+        return repaired
+
+    def rewrite(
+        request: Saved, document: Document, checked: Checked, checker: Checker
+    ) -> tuple[Json, list[str]] | Report:
+        repaired = mend(request, document, checked, checker)
         return (repaired.body, list(map(str, repaired.edits))) if repaired.report.ok else repaired.report
 
-    rewrite_file(file, api, model, checker_for, rewrite)
+    if not write:
+        rewrite_file(file, sources.options_of(api, inner_path, exact=True), model, checker_for, rewrite)
+    elif inner_path is not None or history != "direct":
+        raise common.Failure("--write does not go with --path or --history")
+    else:
+        in_place.mend_file(file, model, checker_for, mend)

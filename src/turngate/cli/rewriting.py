@@ -1,4 +1,4 @@
-"""What `repair` and `project` share: each request of a file goes to stdout, edited, in the form that it came in."""
+"""What `repair` and `project` share: each request of a file goes to stdout, edited, in its own form if it can."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -7,25 +7,28 @@ from itertools import chain, islice
 
 import click
 
-from turngate.cli import request_files, saved, text_files
+from turngate.cli import sources, text_files
 from turngate.cli.common import Failure, say, warn
+from turngate.cli.verdicts import drawing
 from turngate.engine.check import Checked, Checker
-from turngate.engine.drawing import draw_checked
+from turngate.formats.entries import Foreign, Saved, Skipped
+from turngate.formats.files import Options
+from turngate.formats.forms import titles
+from turngate.formats.verdicts import Verdict
 from turngate.model.decoding import Document, encode
-from turngate.model.findings import Api, Json, Report
-from turngate.telemetry.display import paint
+from turngate.model.findings import Json, Report
 
 # Returns the edited body and what was done, or the findings that stand in the way.
-Rewrite = Callable[[saved.Saved, Document, Checked, Checker], tuple[Json, list[str]] | Report]
+Rewrite = Callable[[Saved, Document, Checked, Checker], tuple[Json, list[str]] | Report]
 
 
 def rewrite_file(
-    path: str, api: Api | None, model: str | None, checker_for: Callable[[str | None], Checker], rewrite: Rewrite
+    path: str, options: Options, model: str | None, checker_for: Callable[[str | None], Checker], rewrite: Rewrite
 ) -> None:
     """`checker_for` gets the profile that the file gives a request, if it gives one."""
     source, refused, unread = text_files.name_of(path), False, False
     try:
-        requests = _requests(path, api)
+        requests = _requests(path, options)
         first = list(islice(requests, 2))
         if not first:
             raise Failure(f"{source} holds no request")
@@ -33,35 +36,49 @@ def rewrite_file(
             if isinstance(request, bytes):
                 click.echo(request)
                 continue
-            if isinstance(request, saved.Foreign) or request.mixture():
+            if isinstance(request, Foreign) or request.mixture():
                 unread = True
                 _pass_over(source, request, keep=len(first) > 1)
                 continue
             request = request.for_model(model)
-            checker = checker_for(request.profile)
+            checker = request.checker(checker_for(request.profile), on_resume=False)
             checked = request.check(checker)
             document = request.document
             outcome = checked.report if isinstance(document, str) else rewrite(request, document, checked, checker)
             if isinstance(outcome, Report):
                 refused = True
-                drawing = draw_checked(replace(checked, report=outcome), paint)
-                say(f"{request.place(source)}: left as it is\n{drawing}\n", err=True)
+                drawn = drawing(Verdict(request, replace(checked, report=outcome), []))
+                say(f"{request.place(source)}: left as it is\n{drawn}\n", err=True)
                 if len(first) > 1 and not isinstance(document, str):  # No line of a longer file goes missing.
-                    click.echo(request.data or encode(request.rewrap(document.value)))
+                    click.echo(_as_it_came(request) or encode(request.rewrap(document.value)))
                 elif len(first) > 1 and request.data:
                     click.echo(request.data)
                 continue
             body, notes = outcome
             for note in notes:
                 say(f"{request.place(source)}: {note}", err=True)
-            click.echo(request.data if request.data and not notes else encode(request.rewrap(body)))
+            click.echo((not notes and _as_it_came(request)) or encode(request.rewrap(body)))
+            if request.converted:
+                _say_what_was_printed(source, request, checked)
     except text_files.UnreadableFile as error:
         raise Failure(str(error)) from None
     sys.exit(2 if unread else 1 if refused else 0)
 
 
-def _pass_over(source: str, entry: saved.Saved | saved.Foreign, *, keep: bool) -> None:
-    if isinstance(entry, saved.Foreign):
+def _as_it_came(request: Saved) -> bytes | None:
+    return None if request.converted else request.data
+
+
+def _say_what_was_printed(source: str, request: Saved, checked: Checked) -> None:
+    for line, cause in request.conversation.unread if request.conversation else ():
+        warn(f"{source}:{line} was not read: {cause}")
+    waits = " Its last call still awaits a result." if checked.pairing and checked.pairing.pending else ""
+    printed = f"printed a {titles(checked.api)} request body. The file is as it was."
+    say(f"{request.place(source)}: read {request.form}, and {printed}{waits}", err=True)
+
+
+def _pass_over(source: str, entry: Saved | Foreign, *, keep: bool) -> None:
+    if isinstance(entry, Foreign):
         warn(entry.complaint(source), label="error")
     else:
         warn(f"{entry.place(source)} {entry.mixture()}", label="error")
@@ -69,10 +86,12 @@ def _pass_over(source: str, entry: saved.Saved | saved.Foreign, *, keep: bool) -
         click.echo(entry.data)
 
 
-def _requests(path: str, api: Api | None) -> Iterator[saved.Saved | saved.Foreign | bytes]:
-    """Bytes are a line for another API, which goes through as it is."""
-    for request in request_files.entries(path, text_files.lines(path), api, exact=True):
-        if not isinstance(request, saved.Skipped):
+def _requests(path: str, options: Options) -> Iterator[Saved | Foreign | bytes]:
+    """Bytes are a line for another API, which goes through as it is. Subagents count only where there is no other."""
+    has_main = False
+    for request in sources.entries(path, options):
+        if isinstance(request, Skipped):
+            yield from filter(None, [request.data])
+        elif not (has_main and isinstance(request, Saved) and request.is_aside):
+            has_main = has_main or (isinstance(request, Saved) and not request.is_aside)
             yield request
-        elif request.data:
-            yield request.data

@@ -9,12 +9,13 @@ from pathlib import Path
 import click
 
 from turngate import apis
-from turngate.cli import common, request_files, saved, text_files
+from turngate.cli import common, sources, text_files
 from turngate.cli.common import Command, Failure, say, say_json, table, warn
 from turngate.cli.store_options import opened, store_options
 from turngate.engine import outline
 from turngate.engine.drawing import draw
-from turngate.model.decoding import Document, encode
+from turngate.formats.entries import NotRead, only_conversation
+from turngate.model.decoding import encode
 from turngate.model.findings import HISTORIES, Api, History, RequestRejected, finding_json
 from turngate.model.text import count, inert
 from turngate.store import sessions as journal
@@ -97,6 +98,7 @@ def export(id: str, owner: str | None, upstream: str | None, store: str | None, 
 @click.argument("file")
 @_choosing
 @click.option("--key-env", metavar="NAME", help="A variable that holds the API key of the caller who is to own it.")
+@common.path_option
 @common.api_option
 @click.option("--history", type=click.Choice(HISTORIES), help="The mode to pin it to.  [default: direct]")
 def import_(
@@ -105,23 +107,30 @@ def import_(
     owner: str | None,
     upstream: str | None,
     key_env: str | None,
+    inner_path: str | None,
     api: Api | None,
     history: History | None,
     store: str | None,
     config: Path | None,
 ) -> None:
-    """Store a request body or a list of messages as a session, in place of any with that id.
+    """Store the conversation of any file that `check` reads as a session, in place of any with that id.
 
     Incomplete groups and orphan results are dropped, and reported.
     """
     if key_env is not None and (owner is not None or not os.environ.get(key_env)):
         raise Failure("--key-env must name a variable that is set, and does not go with --owner")
-    document, api = _one_conversation(file, api)
+    entries = sources.entries(file, sources.options_of(api, inner_path, exact=True))
+    try:
+        saved, document = only_conversation(entries, text_files.name_of(file))
+    except (text_files.UnreadableFile, NotRead) as error:
+        raise Failure(str(error)) from None
+    for line, cause in saved.conversation.unread if saved.conversation else ():
+        warn(f"{text_files.name_of(file)}:{line} was not read: {cause}")
     with _journal(store, config, create=True) as database:
         if key_env is not None:
             owner = journal.owner_of(database, os.fsencode(os.environ[key_env].strip()))
         key = journal.key_for_import(database, id, owner, upstream)
-        edits = journal.put(database, key, document.value, api, history)
+        edits = journal.put(database, key, document.value, saved.api, history)
         length = journal.one(database, key.id, key.owner, key.upstream).length
     for edit in edits:
         say(str(edit), err=True)
@@ -129,27 +138,6 @@ def import_(
     say(f"Imported {count(length, 'message')} as {inert(key.id)} ({whose}).")
     if owner is None and key.owner == journal.SHARED:
         warn('callers reach this session only with session_scope = "shared"; --key-env gives it to one caller')
-
-
-def _one_conversation(file: str, api: Api | None) -> tuple[Document, Api | None]:
-    try:
-        entries = list(request_files.entries(file, text_files.lines(file), api, exact=True))
-    except text_files.UnreadableFile as error:
-        raise Failure(str(error)) from None
-    source = text_files.name_of(file)
-    for entry in entries:
-        if isinstance(entry, saved.Foreign):
-            raise Failure(entry.complaint(source))
-    found = [entry for entry in entries if isinstance(entry, saved.Saved)]
-    for one in found:
-        if mixture := one.mixture():
-            raise Failure(f"{one.place(source)} {mixture}")
-        if isinstance(one.document, str) or one.document.repeated_keys:
-            cause = one.document if isinstance(one.document, str) else "a key occurs twice in one object."
-            raise Failure(f"{one.place(source)}: {cause}")
-    if len(found) != 1 or isinstance(found[0].document, str):
-        raise Failure(f"{source} must hold one conversation, and holds {len(found)}")
-    return found[0].document, found[0].api
 
 
 @sessions.command()

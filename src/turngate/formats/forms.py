@@ -1,54 +1,80 @@
-"""Tells what a saved conversation is written in, where our readers would pass over its calls without seeing them.
+"""The forms that have a reader, and the marks of some that have none, whose calls a check would pass over unseen.
 
 A form is known by its own marks, never by a field, role or block type that is merely new to us.
 """
 
-import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 
 from turngate.apis import APIS
-from turngate.model.decoding import as_list, as_object, as_text
-from turngate.model.findings import Api, Json
+from turngate.formats import traces
+from turngate.formats.agents import claude_code, codex, gemini_cli, opencode, pi
+from turngate.formats.frameworks import langchain, otel, pydantic_ai, vercel
+from turngate.formats.reader import Form
+from turngate.model.decoding import as_list, as_object, as_text, value_at, without
+from turngate.model.findings import Api, Json, Path
+from turngate.model.wire_api import Likeness
 
 UNNAMED = "data in another form"
 
-_LANGCHAIN = "a LangChain or LangGraph dump"
-_VERCEL = "Vercel AI SDK messages"
-_CONVERSE = "a Bedrock Converse request"
-_GEMINI = "a Gemini request"
-_SPANS = "OpenTelemetry spans"
-_PI = "a pi session"
-_GEMINI_CLI = "a Gemini CLI session"
+SESSIONS = (claude_code.FORM, codex.FORM, gemini_cli.FORM, pi.FORM)  # Their records are the lines of a file.
+MESSAGES = (langchain.FORM, pydantic_ai.FORM, opencode.FORM, vercel.FORM, otel.FORM)  # Theirs are messages.
 
 # Keys that together mark a document, or a line of one, that names no model beside a transcript.
-_DOCUMENTS: tuple[tuple[str, tuple[str, ...]], ...] = (
-    ("a Claude Code session", ("type parentUuid", "type leafUuid", "type sessionId", "type messageId snapshot")),
-    ("Claude Code's output", ("type session_id uuid",)),
-    ("a Codex session", ("type payload",)),
-    (_PI, ("type id parentId", "type id cwd", "type timestamp message")),
-    (_GEMINI_CLI, ("sessionId projectHash", "$set", "$rewindTo")),
-    ("an opencode session", ("info messages", "info parts")),
-    (_CONVERSE, ("modelId messages", "inferenceConfig messages", "toolConfig messages")),
-    (_GEMINI, ("contents",)),
-    (_SPANS, ("resourceSpans", "resource_spans")),
-    ("a Langfuse export", ("observations", "traceId input")),
-    ("a LangSmith run", ("run_type inputs",)),
-    (_LANGCHAIN, ("lc kwargs", "channel_values")),
-    ("a ShareGPT conversation", ("conversations",)),
+_DOCUMENTS = (
+    ("Claude Code's output", "type session_id uuid"),
+    ("a LangSmith run", "run_type inputs"),
+    ("a ShareGPT conversation", "conversations"),
 )
-_TEXTS = (
-    ("a curl command", re.compile(rb"(?:\$ )?curl(?:\.exe)?\s")),
-    ("an SDK's debug log", re.compile(rb"[^{\n]*Request options: \{")),
-    ("a Python repr", re.compile(rb"[\[\s]*\{\s*'|\[\s*[A-Z]\w*\(")),
-    ("a fenced block", re.compile(rb"```")),
-    ("a streamed reply", re.compile(rb"(?:data|event): ")),
+# Where a framework's state has its messages: a LangGraph snapshot or checkpoint, a LangSmith run.
+_HOLDERS: tuple[Path, ...] = (
+    *((*outer, "messages") for outer in ((), ("values",), ("channel_values",), ("checkpoint", "channel_values"))),
+    *(("input",), ("input", "messages"), ("inputs", "messages", 0), ("inputs", "messages")),
 )
+_TRANSCRIPTS = tuple(dict.fromkeys(api.transcript_key for api in APIS.values()))
 _SAYS_SOMETHING = ("content", "tool_calls", "function_call", "tool_call_id")
+_UNREAD_BLOCKS = ("toolCall", "tool_call", "function_call")
 _ITEM_TYPES = ("message", "reasoning", "item_reference", "compaction", "additional_tools")
 
 
+def session_form(line: object) -> Form | None:
+    fields = as_object(line)
+    is_request = "model" in fields and not fields.keys().isdisjoint(_TRANSCRIPTS)
+    return None if is_request or "role" in fields else next((form for form in SESSIONS if form.fits(fields)), None)
+
+
+def message_form(message: object, *, addressed: bool = False) -> Form | None:
+    """`addressed`: the body names a model, so it may well be a real request with additions of its own."""
+    fields = as_object(message)
+    if addressed and ("content" in fields or "type" in fields):
+        fields = without(fields, "parts", "toolInvocations")
+    return next((form for form in MESSAGES if form.fits(fields)), None)
+
+
+def records_of(value: object) -> tuple[Form, Path | None] | None:
+    """The form that has a reader for `value`, and where the list of its records is. None there: it is one itself."""
+    if form := session_form(value):
+        return form, None
+    if form := next(filter(None, map(session_form, as_list(value))), None):
+        return form, ()
+    addressed = "model" in as_object(value)
+    for path in ((),) if type(value) is list else _HOLDERS:
+        for message in as_list(value_at(value, path)):
+            if form := message_form(message, addressed=addressed):
+                return form, path
+    return None
+
+
 def foreign_form(value: object) -> str | None:
-    """What a decoded body or list of messages is, if it is in a form that we do not read. It fits "looks like ..."."""
+    """What a decoded value is, if it is no request or list of messages of an API. It fits "looks like ..."."""
+    if name := traces.form_of(as_object(value)):
+        return name
+    found = records_of(value)
+    return found[0].name if found else unknown_form(value)
+
+
+def unknown_form(value: object) -> str | None:
+    """The same for a value that no reader has claimed."""
     if type(value) is list:
         named = _first(_document(item) for item in map(as_object, value) if "role" not in item)
         unknown = value and all(type(item) is dict and not _could_be_ours(item) for item in value)
@@ -63,21 +89,24 @@ def foreign_form(value: object) -> str | None:
 
 
 def foreign_text(data: bytes) -> str | None:
-    """The same for text that is no JSON."""
-    start = data[:4096].lstrip()
-    return next((name for name, pattern in _TEXTS if pattern.match(start)), None)
+    """What text is that holds no JSON, if we can tell."""
+    return "a streamed reply" if data[:4096].lstrip().startswith((b"data: ", b"event: ")) else None
 
 
-def not_read(form: str) -> str:
-    """What to say of it, after the name of the file."""
+def not_read(form: str, paths: Sequence[str] = ()) -> str:
+    """What to say of it, after the name of the file. `paths` are where something in it looks like a transcript."""
     what = "is in a form" if form == UNNAMED else f"looks like {form}, a form"
-    return f"{what} that turngate does not read. It reads Chat, Responses and Messages requests, as JSON"
+    return f"{what} that turngate does not read{hint(paths)}"
+
+
+def hint(paths: Sequence[str]) -> str:
+    choices = " or ".join(f"--path {shlex.quote(path)}" for path in paths)
+    return f". It seems to hold transcripts: try {choices}" if paths else ""
 
 
 def unread_protocols(body: Json, api: Api) -> list[Api]:
     """The other APIs whose calls or results stand in `body`, where the reader of `api` does not see them."""
-    keys = dict.fromkeys(other.transcript_key for other in APIS.values())
-    entries = [as_object(entry) for key in keys for entry in as_list(body.get(key))]
+    entries = [as_object(entry) for key in _TRANSCRIPTS for entry in as_list(body.get(key))]
     return [name for name, other in APIS.items() if name != api and any(map(other.holds_protocol, entries))]
 
 
@@ -94,101 +123,50 @@ def _could_be_ours(item: Json) -> bool:
     kind = as_text(item.get("type"))
     if kind in _ITEM_TYPES or kind.endswith(("_call", "_output")) or kind.startswith("mcp_") or item.keys() <= {"id"}:
         return True
-    return not item.keys().isdisjoint(("role", "call_id", "messages", "input", "model", "body", "params"))
+    return not item.keys().isdisjoint(("role", "call_id", "model", "body", "params", *_TRANSCRIPTS)) or (
+        "parts" in item and _is_native(item)
+    )
+
+
+def _is_native(item: Json) -> bool:
+    return any(api.likeness_of_entry(item) >= Likeness.LIKELY for api in APIS.values())
 
 
 def _document(body: Json) -> str | None:
-    if body.get("type") in ("GENERATION", "SPAN") and "input" in body:
-        return "a Langfuse export"
-    if body.get("messages") is None and body.get("input") is None:
+    if all(body.get(key) is None for key in _TRANSCRIPTS):
         if name := _without_transcript(body):
             return name
     elif "model" in body:
         return None
     if "role" in body or "previous_response_id" in body:
         return None
-    return next((name for name, marks in _DOCUMENTS if any(body.keys() >= set(mark.split()) for mark in marks)), None)
+    return next((name for name, mark in _DOCUMENTS if body.keys() >= set(mark.split())), None)
 
 
 def _without_transcript(body: Json) -> str | None:
-    attributes = body.get("attributes")
-    names = [*as_object(attributes), *(as_text(as_object(one).get("key")) for one in as_list(attributes))]
-    if any(name.startswith(("gen_ai.", "llm.", "ai.")) for name in names):
-        return _SPANS
     if body.get("object") in ("chat.completion", "chat.completion.chunk", "response"):
         return "a model's reply"
     if "stop_reason" in body and "model" in body:
         return "a model's reply"
-    if body.get("type") in ("user", "gemini") and body.keys() >= {"id", "timestamp", "content"}:
-        return _GEMINI_CLI
     if type(body.get("prompt")) is str:
         return "a text completion request"
     return UNNAMED if type(body.get("conversation")) is list else None
 
 
 def _transcript(items: list[object], *, addressed: bool) -> str | None:
-    """`addressed`: the body names a model, so it may well be a real request with additions of its own."""
-    names = dict.fromkeys(filter(None, (_message(as_object(item), addressed=addressed) for item in items)))
-    if not names and not addressed and items and all(map(_has_only_bare_blocks, items)):
-        return _CONVERSE
-    return _first(name for name in names if name != UNNAMED) or _first(names)
-
-
-def _has_only_bare_blocks(item: object) -> bool:
-    """A Converse block has no `type`: its one key says what it is."""
-    blocks = list(map(as_object, as_list(as_object(item).get("content"))))
-    return any("text" in block for block in blocks) and all(len(block) == 1 and "type" not in block for block in blocks)
+    return _first(_message(as_object(item), addressed=addressed) for item in items)
 
 
 def _message(item: Json, *, addressed: bool) -> str | None:
-    if "role" not in item and (
-        item.keys() >= {"lc", "kwargs"}
-        or item.keys() >= {"type", "additional_kwargs"}
-        or (item.get("type") in ("human", "ai") and ("content" in item or "data" in item))
-    ):
-        return _LANGCHAIN
+    """For a message that says something where no API would look."""
+    if addressed:
+        return None
     silent = not any(item.get(key) for key in _SAYS_SOMETHING)
-    parts = as_list(item.get("parts"))
-    if parts and (not addressed or (silent and "content" not in item and "type" not in item)):
-        name = _first(_part(as_object(part), silent) for part in parts)
-        if name or (silent and not addressed):
-            return name or UNNAMED
+    if silent and item.get("parts") and not _is_native(item):
+        return UNNAMED
     if "role" not in item:
         return None
-    if name := _first(_block(as_object(block), addressed) for block in as_list(item.get("content"))):
-        return name
-    if addressed:
-        return None
-    if item.get("toolInvocations"):
-        return _VERCEL
-    if item["role"] == "toolResult":
-        return _PI
+    blocks = map(as_object, as_list(item.get("content")))
+    calls = any(one.get("type") in _UNREAD_BLOCKS or ("type" not in one and "tool_call" in one) for one in blocks)
     elsewhere = silent and any(item.get(key) for key in ("blocks", "items", "contents", "message", "text"))
-    return UNNAMED if elsewhere or item.get("toolCalls") else None
-
-
-def _part(part: Json, silent: bool) -> str | None:
-    """Text parts beside a message's own content hide nothing."""
-    kind = as_text(part.get("type"))
-    if "part_kind" in part:
-        return "a pydantic-ai history"
-    if kind in ("tool_call", "tool_call_response") or (silent and kind == "text" and "content" in part):
-        return "OpenTelemetry GenAI messages"
-    if "toolCallId" in part or "toolInvocation" in part or (silent and kind == "text" and "text" in part):
-        return _VERCEL
-    keys = ("functionCall", "functionResponse", "function_call", "function_response", *(("text",) if silent else ()))
-    return _GEMINI if not kind and not part.keys().isdisjoint(keys) else None
-
-
-def _block(block: Json, addressed: bool) -> str | None:
-    kind = block.get("type")
-    if kind in ("tool-call", "tool-result") and "toolCallId" in block:
-        return _VERCEL
-    if kind is None and ("toolUse" in block or "toolResult" in block):
-        return _CONVERSE
-    if addressed:
-        return None
-    if kind == "toolCall":
-        return _PI
-    unread = kind in ("tool_call", "function_call") or (kind is None and "tool_call" in block)
-    return UNNAMED if unread else None
+    return UNNAMED if calls or elsewhere or item.get("toolCalls") or item["role"] == "toolResult" else None

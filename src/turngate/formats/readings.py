@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from turngate.apis import APIS, DEFAULT_API, api_of_transcript, transcript_key
-from turngate.cli.saved import Saved
 from turngate.engine.check import Checked, Checker
 from turngate.formats import forms
+from turngate.formats.entries import Saved
 from turngate.model.decoding import Document
 from turngate.model.findings import Api, Json, Report
 from turngate.providers import GENERIC, PROVIDERS
@@ -29,7 +29,8 @@ def others(request: Saved, checked: Checked, checker: Checker) -> Iterator[Readi
     if isinstance(request.document, str) or type(body := request.document.value) is not dict:
         return
     unread = forms.unread_protocols(body, checked.api)
-    rivals = [api for api in _fitting(body) if _speaks(checker.profile, api)] if request.api_is_guessed else []
+    is_open = request.api_is_guessed and request.conversation is None
+    rivals = [api for api in _fitting(body) if _speaks(checker.profile, api)] if is_open else []
     for api in dict.fromkeys((*unread, *rivals)):
         if api != checked.api:
             own, wanted = transcript_key(checked.api), transcript_key(api)

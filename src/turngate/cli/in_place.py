@@ -1,0 +1,131 @@
+"""`turngate repair --write`: mends an agent's own file."""
+
+import codecs
+import contextlib
+import itertools
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from turngate.apis import transcript_key
+from turngate.cli import sources, text_files
+from turngate.cli.common import Failure, say
+from turngate.cli.verdicts import drawing
+from turngate.engine.check import Checked, Checker
+from turngate.engine.repair import Repaired
+from turngate.formats import files, forms
+from turngate.formats.editing import Editor
+from turngate.formats.entries import Saved
+from turngate.formats.verdicts import Verdict, verdict_on
+from turngate.model.decoding import Document
+from turngate.model.text import count
+
+Mend = Callable[[Saved, Document, Checked, Checker], Repaired]
+
+
+def mend_file(path: str, model: str | None, checker_for: Callable[[str | None], Checker], mend: Mend) -> None:
+    source = text_files.name_of(path)
+    if not os.path.isfile(path):
+        raise Failure(f"--write needs a file, and {source} is none")
+    try:
+        before = text_files.raw(path)
+    except text_files.UnreadableFile as error:
+        raise Failure(str(error)) from None
+    lines = before.splitlines(keepends=True)
+    editor, edits = Editor(lines), list[str]()
+    for request in _conversations(path, lines, model):
+        rewrite = next(form.rewrite for form in forms.SESSIONS if form.name == request.form)
+        assert rewrite and request.conversation and isinstance(request.document, Document)
+        checker = request.checker(checker_for(request.profile))
+        checked = request.check(checker)
+        repaired = mend(request, request.document, checked, checker)
+        if not repaired.report.ok:
+            checked.report = repaired.report
+            say(f"{request.place(source)}: left as it is\n{drawing(Verdict(request, checked, []))}", err=True)
+            sys.exit(1)
+        if repaired.edits:
+            rewrite(request.conversation, repaired.body[transcript_key(request.api)], editor)
+            edits += (f"{request.place(source)}: {edit}" for edit in repaired.edits)
+    if not edits:
+        say(f"{source} needs no repair, and was left as it is.", err=True)
+        return
+    mended = editor.lines()
+    for request in _conversations(path, mended, model):
+        if not (report := verdict_on(request, checker_for(request.profile)).report).ok:
+            say(f"{source}: left as it is. This repair cannot be put into the file: {report.findings[0]}", err=True)
+            sys.exit(1)
+    backup = replace_file(path, before, b"".join(mended))
+    say("\n".join(edits), err=True)
+    say(f"Mended {source} with {count(len(edits), 'edit')}. The old file is {text_files.name_of(backup)}.", err=True)
+
+
+def _conversations(path: str, lines: list[bytes], model: str | None) -> list[Saved]:
+    writable = [form.name for form in forms.SESSIONS if form.rewrite]
+    found = []
+    with contextlib.suppress(text_files.UnreadableFile):
+        for entry in sources.entries(path, files.Options(exact=True), lines):
+            if not isinstance(entry, Saved) or entry.form not in writable or not _one_to_a_line(entry, lines):
+                break
+            found.append(entry.for_model(model))
+        else:
+            if found:
+                return found
+    raise Failure(
+        f"--write mends only {' or '.join(writable)}, and {text_files.name_of(path)} is neither "
+        "as the agent wrote it. Without --write, repair prints the request"
+    )
+
+
+def _one_to_a_line(request: Saved, lines: list[bytes]) -> bool:
+    """Not if it was reformatted, or put into a list."""
+    places = request.conversation.places.values() if request.conversation else ()
+    texts = (lines[line - 1].removeprefix(codecs.BOM_UTF8).strip() for line in {place.line for place in places})
+    return request.data is None and all(text.startswith(b"{") and text.endswith(b"}") for text in texts)
+
+
+def replace_file(path: str, before: bytes, after: bytes) -> str:
+    """Returns the name of the backup. If the file no longer holds `before`, nothing changes."""
+    real = os.path.realpath(path)
+    made: list[str] = []
+    try:
+        made.append(new := _written(real, after))
+        made.append(copy := _written(real, before))
+        backup = next(name for name in _backup_names(real) if not os.path.lexists(name))
+        if Path(real).read_bytes() != before:
+            raise Failure(
+                f"{text_files.name_of(path)} changed meanwhile, and was left alone. Quit the agent, and try again"
+            )
+        os.rename(copy, backup)
+        os.replace(new, real)
+    except OSError as error:
+        raise Failure(f"cannot write beside {text_files.name_of(path)}: {error.strerror}") from None
+    finally:
+        for name in filter(os.path.exists, made):
+            os.unlink(name)
+    return backup
+
+
+def _backup_names(path: str) -> Iterator[str]:
+    """An agent lists only the files that end in .jsonl."""
+    return (f"{path}.bak{number if number > 1 else ''}" for number in itertools.count(1))
+
+
+def _written(like: str, data: bytes) -> str:
+    """A new file beside `like`, with its owner and its mode."""
+    status = os.stat(like)
+    descriptor, name = tempfile.mkstemp(".tmp", ".turngate-", os.path.dirname(like))
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        if os.stat(name).st_uid != status.st_uid:
+            os.chown(name, status.st_uid, status.st_gid)
+        shutil.copymode(like, name)
+    except OSError:
+        os.unlink(name)
+        raise
+    return name

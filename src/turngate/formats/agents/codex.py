@@ -1,0 +1,107 @@
+"""Codex's JSON Lines: Responses items in order, among events that are no part of the history."""
+
+from collections.abc import Iterable, Iterator
+
+from turngate.formats.editing import Editor, align
+from turngate.formats.reader import Conversation, Form, Place
+from turngate.formats.records import Record
+from turngate.model.decoding import as_list, as_object, as_text, value_at, without
+from turngate.model.findings import Json
+
+_MENDED = frozenset({"unanswered_tool_call", "orphan_tool_result"})
+_LOCAL_ITEMS = ("ghost_snapshot", "other")
+_LOCAL_FIELD = "internal_chat_message_metadata_passthrough"
+_KINDS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md", "<turn_aborted>", "<skill>", "<subagent_")
+
+
+def _fits(line: Json) -> bool:
+    return line.get("type") in _KINDS and "payload" in line
+
+
+def _as_sent(item: Json) -> Json:
+    """Codex leaves out what is null, and an item's id that no provider could have given."""
+    sent = {key: value for key, value in item.items() if value is not None and key != _LOCAL_FIELD}
+    return sent if "_" in as_text(sent.get("id")) else without(sent, "id")
+
+
+def _starts_turn(record: Record) -> bool:
+    """Codex writes context of its own as the user too."""
+    opening = as_text(value_at(record.value, ("content", 0, "text"))).lstrip()
+    return record.fields.get("role") == "user" and not opening.startswith(_CONTEXT)
+
+
+def _read(records: Iterable[Record]) -> Iterator[Conversation]:
+    made = Conversation("responses", fields={"store": False}, mended=_MENDED)
+    history: list[Record] = []
+    turns: list[int] = []  # Where in the history each starts.
+    for record in records:
+        kind, payload = record.fields.get("type"), as_object(record.fields.get("payload"))
+        new: list[Record] = []
+        if kind == "session_meta":
+            made.host = "api.openai.com" if payload.get("model_provider") == "openai" else ""
+        elif kind == "turn_context" and (model := as_text(payload.get("model"))):
+            made.model = made.fields["model"] = model
+        elif kind == "response_item":
+            new = [record.child("payload")]
+        elif kind == "compacted":
+            new = [*record.members("payload", "replacement_history")]
+            if payload.get("replacement_history") is None:  # Early releases keep the user's words, and add a summary.
+                summary = {"role": "user", "content": [{"type": "input_text", "text": as_text(payload.get("message"))}]}
+                new = [*(history[index] for index in turns), record._replace(value={"type": "message", **summary})]
+            history, turns = [], []
+        elif payload.get("type") == "thread_rolled_back" and type(undone := payload.get("num_turns")) is int:
+            for _ in range(min(undone, len(turns))):
+                del history[turns.pop() :]
+        for item in new:
+            if _starts_turn(item):
+                turns.append(len(history))
+            if item.fields.get("type") not in _LOCAL_ITEMS:
+                history.append(item)
+    for item in history:
+        made.add(_as_sent(item.value) if item.fields else item.value, item)
+    yield made
+
+
+def _rewrite(conversation: Conversation, items: list[Json], editor: Editor) -> None:
+    old = conversation.items
+    changes: dict[Place, list[Json]] = {}  # What stands in the place of an item.
+    last = conversation.places[0,]
+    opening: list[Json] = []
+    for was, now in align(old, items):
+        if was is not None:
+            last = conversation.places[was,]
+            if now is None or opening or items[now] is not old[was]:
+                kept = [] if now is None else [_as_saved(items[now], old[was], _saved(editor, last))]
+                changes[last], opening = [*opening, *kept], []
+        elif now == 0 or opening:
+            opening.append(items[now or 0])
+        elif now is not None:
+            changes.setdefault(last, [_saved(editor, last)]).append(items[now])
+    for place in sorted(changes, reverse=True):
+        _replace(editor, place, changes[place])
+
+
+def _saved(editor: Editor, place: Place) -> Json:
+    return as_object(value_at(editor.look(place.line), place.path))
+
+
+def _as_saved(item: Json, was: Json, saved: Json) -> Json:
+    """With the fields that Codex keeps and does not send."""
+    return {**without(saved, *(key for key in was if key not in item)), **item}
+
+
+def _replace(editor: Editor, place: Place, items: list[Json]) -> None:
+    if isinstance(slot := (place.path or ("",))[-1], int):
+        as_list(value_at(editor.edit(place.line), place.path[:-1]))[slot : slot + 1] = items
+        return
+    stamp = editor.look(place.line).get("timestamp")
+    if not items:
+        editor.remove(place.line)
+    elif place.path and items[0] != _saved(editor, place):
+        editor.edit(place.line)["payload"] = items[0]
+    for item in items[1:]:
+        editor.add(place.line, {"timestamp": stamp, "type": "response_item", "payload": item})
+
+
+FORM = Form("a Codex session", _fits, _read, _rewrite)

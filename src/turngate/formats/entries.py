@@ -1,0 +1,144 @@
+"""What reading a file gives: requests, entries for other routes, and entries that could not be read."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from turngate.apis import detect, transcript_key
+from turngate.engine.check import Checked, Checker
+from turngate.formats import forms
+from turngate.formats.reader import Conversation
+from turngate.model.decoding import Document, as_list, as_object
+from turngate.model.findings import Api, Json, Level
+from turngate.model.route import NO_FACTS, Facts
+from turngate.model.text import inert
+
+REQUEST = "a request body"
+MESSAGES = "a list of messages"
+
+
+class NotRead(Exception):
+    """A whole file cannot be read. The text goes behind its name."""
+
+
+class NoConversation(NotRead):
+    """Nor does it seem to hold a conversation."""
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    line: int
+    document: Document | str  # Or why it cannot be read.
+    api: Api | None
+    label: str | None = None  # Which one, where a line or a file holds several.
+    facts: Facts = NO_FACTS
+    profile: str | None = None
+    data: bytes | None = None  # What the file has for it, where that is a value of its own.
+    rewrap: Callable[[Json], object] = lambda body: body  # Puts an edited body back into the form that it came in.
+    wrapped: bool = False  # A batch line, a HAR entry or a URL says that this is a request, whatever it holds.
+    api_from_items: bool = False  # `api` is only what the messages suggest.
+    form: str = REQUEST
+    converted: bool = False  # An edited body cannot go back into that form.
+    conversation: Conversation | None = None  # What the body was rebuilt from.
+    reply: bytes | None = None  # The provider's, where the file has that too.
+
+    @property
+    def api_is_guessed(self) -> bool:
+        return self.api is None or self.api_from_items
+
+    @property
+    def is_aside(self) -> bool:
+        return self.conversation is not None and self.conversation.aside
+
+    @property
+    def has_transcript(self) -> bool:
+        if isinstance(self.document, str):
+            return b'"role"' in (self.data or b"")
+        body = as_object(self.document.value)
+        transcript = body.get(transcript_key(self.api or detect(body)))
+        return bool(transcript if "model" in body else as_list(transcript))
+
+    def mixture(self) -> str | None:
+        """Why this cannot be edited or stored, if it holds the tool protocol of two APIs and none was named."""
+        if isinstance(self.document, str) or not self.api_is_guessed:
+            return None
+        body = as_object(self.document.value)
+        api = self.api or detect(body)
+        unread = forms.titles(*forms.unread_protocols(body, api))
+        if not unread:
+            return None
+        choice = "" if self.conversation else ". --api chooses one"
+        return f"reads as {forms.titles(api)}, but holds calls or results in {unread} form{choice}"
+
+    def for_model(self, model: str | None) -> "Saved":
+        return replace(self, facts=self.facts._replace(model=model)) if model else self
+
+    def checker(self, checker: Checker, *, on_resume: bool = True) -> Checker:
+        """Without the rules that tell nothing here, unless the user has set them.
+
+        `on_resume` also leaves out those whose faults the agent mends by itself.
+        """
+        if self.conversation is None:
+            return checker
+        silent = set(self.conversation.mended if on_resume else ())
+        if self.conversation.adapted:
+            silent.update(rule.id for rule in checker.rule_set.values() if not rule.is_contract)
+        if not silent:
+            return checker
+        levels: dict[str, Level] = {**dict.fromkeys(silent, "off"), **checker.overrides}
+        return Checker(checker.profile, checker.history, levels, checker.policy, checker.max_depth, checker.profiles)
+
+    def check(self, checker: Checker) -> Checked:
+        if isinstance(self.document, str):
+            return checker.unreadable(self.document, self.api)
+        return checker.check_document(self.document, self.api, self.facts)
+
+    def place(self, source: str) -> str:
+        return _place(source, self.line, self.label)
+
+
+def _place(source: str, line: int, label: str | None) -> str:
+    return f"{source}:{line}" + (f" ({inert(label)})" if label else "")
+
+
+class Foreign(NamedTuple):
+    """An entry in a form that we do not read."""
+
+    form: str
+    line: int
+    label: str | None
+    data: bytes | None
+    paths: tuple[str, ...] = ()  # Where in it something looks like a transcript.
+
+    def complaint(self, source: str) -> str:
+        return f"{_place(source, self.line, self.label)} {forms.not_read(self.form, self.paths)}"
+
+
+class Skipped(NamedTuple):
+    """An entry for some other API, such as an embeddings line of a batch, or a span without messages."""
+
+    data: bytes | None = None
+
+
+Entry = Saved | Skipped | Foreign
+
+
+def only_conversation(entries: Iterable[Entry], source: str) -> tuple[Saved, Document]:
+    """The one request among them, subagents aside, if it is fit to be stored. Raises NotRead with a whole sentence."""
+    found = []
+    for entry in entries:
+        if isinstance(entry, Foreign):
+            raise NotRead(entry.complaint(source))
+        if isinstance(entry, Skipped):
+            continue
+        if mixture := entry.mixture():
+            raise NotRead(f"{entry.place(source)} {mixture}")
+        if isinstance(entry.document, str):
+            raise NotRead(f"{entry.place(source)}: {entry.document}")
+        if entry.document.repeated_keys:
+            raise NotRead(f"{entry.place(source)}: a key occurs twice in one object.")
+        found.append((entry, entry.document))
+    found = [one for one in found if not one[0].is_aside] or found
+    if len(found) != 1:
+        raise NotRead(f"{source} must hold one conversation, and holds {len(found)}")
+    return found[0]

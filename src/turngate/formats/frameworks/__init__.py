@@ -1,0 +1,1 @@
+"""The messages that frameworks and tracers dump. None of them is imported."""

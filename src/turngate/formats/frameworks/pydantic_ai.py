@@ -1,0 +1,67 @@
+"""A pydantic-ai history, as `all_messages_json` writes it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from turngate.formats import as_chat
+from turngate.formats.reader import Conversation, Form
+from turngate.formats.records import Record
+from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.findings import Json
+
+_SPEAKERS = {"system-prompt": "system", "user-prompt": "user", "retry-prompt": "user", "retry-feedback": "user"}
+
+
+def _fits(item: Json) -> bool:
+    return any("part_kind" in as_object(part) for part in as_list(item.get("parts")))
+
+
+def _read(records: Iterable[Record]) -> Iterator[Conversation]:
+    made = as_chat.conversation()
+    for record in records:
+        kind = record.fields.get("kind")
+        if kind not in ("request", "response") or type(record.fields.get("parts")) is not list:
+            as_chat.pass_on(made, record)
+        elif kind == "request":
+            _add_request(made, record)
+        else:
+            _add_response(made, record)
+    yield made
+
+
+def _add_response(made: Conversation, record: Record) -> None:
+    """The provider's own tools have other kinds of part, and need no result from the caller."""
+    parts = list(map(as_object, record.fields["parts"]))
+    words = (as_chat.text(part.get("content")) for part in parts if part.get("part_kind") == "text")
+    calls = (part for part in parts if part.get("part_kind") == "tool-call")
+    written = (as_chat.call(one.get("tool_call_id"), one.get("tool_name"), one.get("args") or None) for one in calls)
+    as_chat.say(made, record, "assistant", words, written)
+
+
+def _is_result(part: Json) -> bool:
+    kind = part.get("part_kind")
+    return kind == "tool-return" or (kind == "retry-prompt" and part.get("tool_name") is not None)
+
+
+def _add_request(made: Conversation, record: Record) -> None:
+    for part in record.members("parts"):
+        kind, content = as_text(part.fields.get("part_kind")), part.fields.get("content")
+        if _is_result(part.fields):
+            as_chat.answer(made, part, part.fields.get("tool_call_id"), content)
+        elif kind in _SPEAKERS:
+            pieces = content if kind == "user-prompt" and type(content) is list else [as_chat.as_string(content)]
+            as_chat.say(made, part, _SPEAKERS[kind], map(_part, pieces))
+
+
+def _part(piece: object) -> Any:
+    fields = as_object(piece)
+    kind = as_text(fields.get("kind"))
+    if kind == "binary":  # Bytes are dumped in base64's alphabet for URLs.
+        data = as_text(fields.get("data")).replace("-", "+").replace("_", "/")
+        return as_chat.media(fields.get("media_type"), base64=data)
+    if kind.endswith("-url"):
+        return as_chat.media(kind, url=fields.get("url"))
+    return as_chat.text("" if kind == "cache-point" else as_chat.as_string(fields.get("content", piece)))
+
+
+FORM = Form("a pydantic-ai history", _fits, _read)

@@ -1,0 +1,98 @@
+"""Vercel AI SDK messages: those for a model, and those of the UI, in which a call holds its own result."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from turngate.formats import as_chat
+from turngate.formats.reader import Conversation, Form
+from turngate.formats.records import Record
+from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.findings import Json
+
+_ANSWERED = ("output-available", "output-error", "output-denied", "result")
+_DENIED = "The call was denied."
+
+
+def _fits(item: Json) -> bool:
+    blocks, parts = (list(map(as_object, as_list(item.get(key)))) for key in ("content", "parts"))
+    if "role" not in item:
+        return False
+    return (
+        bool(item.get("toolInvocations"))
+        or any(block.get("type") in ("tool-call", "tool-result") and "toolCallId" in block for block in blocks)
+        or any("toolCallId" in part or "toolInvocation" in part for part in parts)
+        or (not item.get("content") and any(part.get("type") == "text" and "text" in part for part in parts))
+    )
+
+
+def _read(records: Iterable[Record]) -> Iterator[Conversation]:
+    made = as_chat.conversation()
+    for record in records:
+        message = record.fields
+        if "role" not in message or "tool_calls" in message or "tool_call_id" in message:
+            as_chat.pass_on(made, record)
+        elif message.get("parts") or message.get("toolInvocations"):
+            _add_ui_message(made, record)
+        else:
+            _add_model_message(made, record)
+    yield made
+
+
+def _call(part: Json) -> Json:
+    name = part.get("toolName") or as_text(part.get("type")).removeprefix("tool-")
+    return as_chat.call(part.get("toolCallId"), name, part.get("input", part.get("args")))
+
+
+def _said(role: object, parts: Iterable[Json]) -> Iterator[Any]:
+    for part in parts:
+        kind = as_text(part.get("type"))
+        data = part.get("url") or part.get("image") or part.get("data")
+        if kind == "text":
+            yield as_chat.text(part.get("text"))
+        elif role == "assistant" or kind.startswith(("tool-", "data-", "step-")):
+            continue
+        elif kind in ("image", "file") and type(data) is str:
+            media_type = part.get("mediaType") or part.get("mimeType") or kind
+            yield as_chat.media(media_type, url=data if ":" in data[:16] else None, base64=data)
+        else:
+            yield part
+
+
+def _add_model_message(made: Conversation, record: Record) -> None:
+    role, content = record.fields["role"], record.fields.get("content")
+    parts = [as_chat.text(content)] if type(content) is str else list(map(as_object, as_list(content)))
+    own = [part for part in parts if not part.get("providerExecuted")]
+    for part in own:
+        if part.get("type") == "tool-result" and role != "assistant":  # The assistant's are the provider's own.
+            output = part.get("output", part.get("result"))
+            as_chat.answer(made, record, part.get("toolCallId"), as_object(output).get("value", output))
+    as_chat.say(made, record, role, _said(role, parts), (_call(one) for one in own if one.get("type") == "tool-call"))
+
+
+def _add_ui_message(made: Conversation, record: Record) -> None:
+    """One message holds all the steps of a turn."""
+    message = record.fields
+    parts = [*map(as_object, as_list(message.get("parts")))] or [as_chat.text(message.get("content"))]
+    if not any("toolInvocation" in part for part in parts):
+        parts += ({"toolInvocation": one} for one in as_list(message.get("toolInvocations")))
+    steps: list[list[Json]] = [[]]
+    number = None
+    for part in parts:
+        invocation = as_object(part.get("toolInvocation"))  # Version 4 numbers the steps here.
+        if part.get("type") == "step-start" or invocation.get("step", number) != number:
+            steps.append([])
+        number = invocation.get("step", number)
+        steps[-1].append(invocation or part)
+    for step in steps:
+        tools = [part for part in step if "toolCallId" in part]
+        calls = [one for one in tools if one.get("state") != "input-streaming" and not one.get("providerExecuted")]
+        words = _said(message["role"], (part for part in step if "toolCallId" not in part))
+        as_chat.say(made, record, message["role"], words, map(_call, calls))
+        for one in calls:
+            if one.get("state") in _ANSWERED:
+                outcome = (one[key] for key in ("errorText", "output", "result") if one.get(key) is not None)
+                unsaid = _DENIED if one["state"] == "output-denied" else None
+                as_chat.answer(made, record, one["toolCallId"], next(outcome, unsaid))
+
+
+FORM = Form("Vercel AI SDK messages", _fits, _read)

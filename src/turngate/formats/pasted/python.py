@@ -1,0 +1,98 @@
+"""Python's way of printing dicts and lists, with the objects of SDKs and frameworks among them."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from turngate.formats.entries import NotRead
+from turngate.formats.json_values import Value, parsed
+from turngate.model.decoding import encode
+
+_OPENING = re.compile(rb"\s*(?:\w+ ?= ?)?(?:[\[\s]*+\{\s*'|\[\s*[A-Z]\w*\()|\s*\w+ ?= ?[\[{]")
+_CONSTANT = re.compile(rb'"(?:[^"\\]|\\.)*+"|:\s*(None|True|False)\b')
+# A string, which stays, or an object that has no literal: <function f at 0x1>, <Role.USER: 'user'>.
+_OPAQUE = re.compile(
+    r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?|<[\w.]+: ('[^'\n]*')>|(<(?:[^<>\n]|<[^<>\n]*+>)++>)"""
+)
+_ABSENT = ("NOT_GIVEN", "NotGiven", "Omit", "omit", "_OPAQUE")
+_GONE = object()
+
+
+def fits(head: bytes) -> bool:
+    """With double quotes, only a constant that JSON lacks tells it from JSON. JSON Lines stay what they are."""
+    if _OPENING.match(head):
+        return True
+    if not head.lstrip().startswith((b"{", b"[")) or not re.search(rb":\s*(?:None|True|False)\b", head):
+        return False
+    return not re.search(rb"\}\s*\n\{", head) and any(found[1] for found in _CONSTANT.finditer(head))
+
+
+def values(text: str, first: int) -> Iterator[Value]:
+    """Each expression or assignment, as JSON. Raises NotRead."""
+    for line, value in literals(text, first):
+        data = encode(value)
+        yield Value(line, data, parsed(data, exact=True), True)
+
+
+def literals(text: str, first: int) -> list[tuple[int, Any]]:
+    source = _OPAQUE.sub(lambda found: found[1] or ("_OPAQUE" if found[2] else found[0]), text)
+    before = first - 1 + source.count("\n", 0, len(source) - len(source.lstrip()))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            statements = ast.parse(source.strip()).body
+        return [(before + one.lineno, _statement(one)) for one in statements]
+    except SyntaxError as error:
+        cause = re.sub(r" \(detected at line.*", "", error.msg)
+        raise NotRead(
+            f"looks like a Python repr, but line {before + (error.lineno or 1)} cannot be read: {cause}"
+        ) from None
+    except (ValueError, RecursionError, MemoryError):
+        raise NotRead("looks like a Python repr, but is nested too deeply, or is not UTF-8 text") from None
+
+
+def _statement(node: ast.stmt) -> Any:
+    value = _value(node.value if isinstance(node, ast.Expr | ast.Assign) else node)
+    return None if value is _GONE else value
+
+
+def _value(node: ast.AST) -> Any:
+    match node:
+        case ast.Constant(str() | int() | float() | None as constant):
+            return constant
+        case ast.Constant(bytes() as data):
+            return data.decode(errors="replace")
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
+            return -number
+        case ast.List(members) | ast.Tuple(members):
+            return [None if value is _GONE else value for value in map(_value, members)]
+        case ast.Dict(keys, members) if all(isinstance(key, ast.Constant) for key in keys):
+            pairs = ((str(_value(key)), _value(member)) for key, member in zip(keys, members, strict=True) if key)
+            return {key: value for key, value in pairs if value is not _GONE}
+        case ast.Name("true" | "false" | "null" as name):
+            return {"true": True, "false": False}.get(name)
+        case ast.Name(name) | ast.Call(ast.Name(name)) if name in _ABSENT:
+            return _GONE
+        case ast.Call(ast.Attribute(ast.Name("datetime"))):
+            return _GONE
+        case ast.Call(ast.Name(name), arguments, keywords) if name[0].isupper() and all(one.arg for one in keywords):
+            return _object(name, list(map(_value, arguments)), {str(one.arg): _value(one.value) for one in keywords})
+    what = (
+        "... stands for something left out" if isinstance(node, ast.Constant) else "it holds code, which is never run"
+    )
+    raise SyntaxError(what, ("", getattr(node, "lineno", 1), 0, ""))
+
+
+def _object(name: str, arguments: list[Any], given: dict[str, Any]) -> Any:
+    """An object prints the fields that nobody set as None, and LangChain and pydantic-ai tell the kind by the class."""
+    fields = {key: value for key, value in given.items() if value is not None and value is not _GONE}
+    if arguments and arguments[0] is not _GONE:
+        fields["content"] = arguments[0]
+    if name.endswith(("Message", "MessageChunk")) and ("role" not in fields or name == "ChatMessage"):
+        return {"lc": 1, "id": [name], "kwargs": fields}
+    if name in ("ModelRequest", "ModelResponse"):
+        return {**fields, "kind": name.removeprefix("Model").lower()}
+    if name.endswith("Part") and "type" not in fields:
+        return {**fields, "part_kind": re.sub(r"(?<!^)(?=[A-Z])", "-", name.removesuffix("Part")).lower()}
+    return fields
