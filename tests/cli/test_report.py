@@ -6,7 +6,7 @@ import pytest
 from tests.support import history
 from tests.support.bodies import BAD, GOOD, request, tool
 from tests.support.history import body_of, record_of, write
-from tests.support.processes import Served, eventually
+from tests.support.processes import Served
 from tests.support.wire import Upstream
 from turngate.store.schema import open_store
 from turngate.telemetry.record import now
@@ -99,7 +99,8 @@ def test_a_rescued_request_counts_once_and_its_warning_has_the_first_answer(cli,
     upstream.behave = lambda call: call.reply(refusal, 400) if b'"odd"' in call.body else call.reply()
     served = serve("--upstream", upstream.url, "--store", tmp_path / "db", "--mode", "rescue")
     assert served.post(DOUBTFUL).status_code == 200
-    found = eventually(lambda: (seen := report(cli, "--store", tmp_path / "db")[0])["requests"] and seen)
+    served.stop()
+    found, _ = report(cli, "--store", tmp_path / "db")
     assert (found["requests"], found["rescued"]) == (1, {"requests": 1, "conversations": 1})
     assert (found["rules"][0]["provider_refused"], found["clients"][0]["readiness"]) == (1, "not_ready")
 

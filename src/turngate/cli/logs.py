@@ -19,6 +19,7 @@ from turngate.store.filters import DIMENSIONS, Filter, Page
 from turngate.telemetry.display import EVENT_TONES, describe, local_time, paint
 
 _PROBLEMS = 20
+_MAX_COUNTED = 10_000  # Counting all the problems of a large store would take longer than listing them.
 _POLL_SECONDS = 0.25
 
 
@@ -169,10 +170,10 @@ def _list(database: Database, where: Filter, limit: int | None, output: str) -> 
     if where.trace is not None:
         _list_trace(database, where, limit)
         return
-    page = Page(limit or _PROBLEMS)
+    page, most = Page(limit or _PROBLEMS), max(_MAX_COUNTED, limit or 0)
     with database.snapshot():
         listed = problems.problems(database, where, page)
-        total = problems.total(database, where) if len(listed) == page.limit else len(listed)
+        total = problems.total(database, where, at_most=most + 1) if len(listed) == page.limit else len(listed)
     for problem in reversed(listed):  # The newest stands next to the prompt.
         record = problem["record"]
         what = record["rule"] or f"{record.get('upstream_status')} {record.get('upstream_code') or ''}".strip()
@@ -186,7 +187,8 @@ def _list(database: Database, where: Filter, limit: int | None, output: str) -> 
         say(f"  {_blame(problem['caused_by'])}\n" if problem["caused_by"] else "")
     if listed:
         newest = f"The newest {len(listed):,} of " if total > len(listed) else ""
-        say(f"{newest}{count(total, 'problem')}. `turngate logs REQUEST_ID` draws the transcript of one.")
+        number = count(total, "problem") if total <= most else f"over {most:,} problems"
+        say(f"{newest}{number}. `turngate logs REQUEST_ID` draws the transcript of one.")
     else:
         say("No problems on record." if where == Filter() else "No problems match these filters.")
 

@@ -10,7 +10,7 @@ from turngate.store.database import Database, loaded, storable
 from turngate.store.filters import Clause, Filter, Page
 from turngate.store.grouping import Cause, cause_of, id_of
 from turngate.store.record_table import records_by
-from turngate.telemetry.record import timestamp
+from turngate.telemetry.record import milliseconds, timestamp
 
 CAUSE_ORDERS = {
     "conversations": "sum(conversations) DESC, sum(number) DESC",
@@ -19,24 +19,31 @@ CAUSE_ORDERS = {
     "first": "min(first_at) DESC",
 }
 _MAX_VERSIONS = 20
+_FEW = 10_000  # Records. With fewer it is quicker to start from them, and with more from the problems.
 
 
-def _on_problems(where: Filter, cause: str | None) -> Clause:
+def _on_problems(database: Database, where: Filter, cause: str | None) -> Clause:
     clause = where.on_totals("event", "rule", "upstream", "fingerprint").also("cause = ?", cause)
-    if where.model is not None or where.until is not None or where.trace is not None:  # Only its records can tell.
-        sql, values = where.on_records()
-        clause = clause.also(f"fingerprint IN (SELECT fingerprint FROM turngate_records WHERE {sql})", *values)
+    sql, values = where.on_records()
+    own = f"EXISTS (SELECT 1 FROM {records_by(database, 'problem')} WHERE fingerprint = own.fingerprint AND {sql})"
+    if where.model is not None or where.trace is not None:  # Only its records can tell.
+        matching = f"SELECT fingerprint FROM turngate_records WHERE {sql}"
+        few = database.number(f"SELECT count(*) FROM ({matching} LIMIT {_FEW}) AS matching", *values) < _FEW
+        clause = clause.also(f"fingerprint IN ({matching})" if few else own, *values)
+    elif where.until is not None:  # One that went on afterwards may have paused for the whole range.
+        clause = clause.also(f"(last_at < ? OR {own})", where.until, *values)
     return clause
 
 
-def total(database: Database, where: Filter, cause: str | None = None) -> int:
-    sql, values = _on_problems(where, cause)
-    return database.number(f"SELECT count(DISTINCT fingerprint) FROM turngate_problems WHERE {sql}", *values)
+def total(database: Database, where: Filter, cause: str | None = None, at_most: int = 2**62) -> int:
+    sql, values = _on_problems(database, where, cause)
+    each = f"SELECT fingerprint FROM turngate_problems AS own WHERE {sql} GROUP BY fingerprint LIMIT ?"
+    return database.number(f"SELECT count(*) FROM ({each}) AS matching", *values, at_most)
 
 
 def problems(database: Database, where: Filter, page: Page, cause: str | None = None) -> list[Json]:
     """Records with one fingerprint are one problem. The most recently seen come first."""
-    clause = _on_problems(where, cause)
+    clause = _on_problems(database, where, cause)
     if cause is None:  # Where call ids repeat, one fingerprint can have a row under each of several causes.
         clause = clause.also(
             """NOT EXISTS (SELECT 1 FROM turngate_problems AS twin
@@ -52,17 +59,20 @@ def problems(database: Database, where: Filter, page: Page, cause: str | None = 
         own = replace(where, fingerprint=fingerprint)
         if record := _newest(database, own, last):
             about = span(database, fingerprint, cause)
-            whole = own == Filter(fingerprint=fingerprint)
-            matching = about["kept"] if whole else _kept(database, own)
-            in_range = about["count"] if matching == about["kept"] and _begins_in(database, own) else matching
+            in_range = _in_range(database, own, about)
             origin = links.caused_by(database, record)
             found.append({**about, "cause": own_cause, "in_range": in_range, "record": record, "caused_by": origin})
     return found
 
 
-def _begins_in(database: Database, where: Filter) -> bool:
-    sql = "SELECT min(first_at) FROM turngate_problems WHERE fingerprint = ?"
-    return where.since is None or database.number(sql, where.fingerprint) >= where.since
+def _in_range(database: Database, where: Filter, about: Json) -> int:
+    """The true count where the filter takes in all of the problem. Otherwise only its records can tell."""
+    first, last = milliseconds(about["first"]), milliseconds(about["last"])
+    within = (where.since is None or where.since <= first) and (where.until is None or last < where.until)
+    if within and where.model is None and where.trace is None:
+        return int(about["count"])
+    matching = _kept(database, where)
+    return int(about["count"]) if within and matching == about["kept"] else matching
 
 
 def _kept(database: Database, where: Filter) -> int:
@@ -71,13 +81,13 @@ def _kept(database: Database, where: Filter) -> int:
 
 
 def _newest(database: Database, where: Filter, last: int) -> Json | None:
-    sql, values = where.on_records().also("at <= ?", last)
-    table = records_by(database, "problem")
+    """The time comes from the index alone, so that only one wide row is read."""
+    table, (sql, values) = records_by(database, "problem"), where.on_records().also("at <= ?", last)
     times = database.run(f"SELECT at FROM {table} WHERE {sql} ORDER BY at DESC LIMIT 1", *values)
-    for (at,) in times:
-        for (data,) in database.run(f"SELECT data FROM {table} WHERE {sql} AND at = ? ORDER BY seq DESC", *values, at):
-            return loaded(data)
-    return None
+    if not times:
+        return None
+    sql, values = replace(where, since=None, until=None).on_records().also("at = ?", *times[0])
+    return loaded(database.run(f"SELECT data FROM {table} WHERE {sql} ORDER BY seq DESC LIMIT 1", *values)[0][0])
 
 
 def span(database: Database, fingerprint: str, cause: str | None = None) -> Json:
