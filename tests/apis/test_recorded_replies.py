@@ -11,6 +11,10 @@ import pytest
 import turngate
 from tests.support.cases import CASES, field, needs_cases
 from turngate.apis import APIS
+from turngate.engine.check import Checker
+from turngate.engine.judge import judge
+from turngate.model.decoding import encode
+from turngate.model.outputs import Asked
 from turngate.model.stream import StreamReader
 from turngate.providers import PROVIDERS
 
@@ -119,3 +123,30 @@ def test_the_gist_of_a_stream_has_all_that_the_rules_see_in_the_whole(api):
                 for outputs in map(replies.outputs_of_stream, (reader.assembly, verbatim))
             )
             assert gist == whole, case["id"]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_no_value_of_a_wrong_type_makes_the_check_raise(api):
+    chance, odd = random.Random(14), [None, 7, True, "", "x", [], [None], [{}], {}, {"type": []}]
+
+    def spoilt(value):
+        if chance.random() < 0.03:
+            return chance.choice(odd)
+        if isinstance(value, dict):
+            return {key: spoilt(child) for key, child in value.items()}
+        return list(map(spoilt, value)) if isinstance(value, list) else value
+
+    replies, verdicts = APIS[api].replies, set()
+    for case, data in chance.sample(recorded(api), 50):
+        if framing := replies.framing_of(data):
+            events = filter(None, map(framing.event, framing.frames(framing.feed(data))))
+            events = [one._replace(data=encode(spoilt(one.payload()))) for one in events if one.payload()]
+            replies.entries_of_stream(events)
+            assembly = replies.assembly()
+            for event in events:
+                assembly.read(event)
+            outputs = replies.outputs_of_stream(assembly)
+        else:
+            outputs = replies.outputs_of_bytes(encode(spoilt(json.loads(data))))
+        verdicts.add(judge(Checker(), api, Asked(), outputs).report.ok)
+    assert True in verdicts
