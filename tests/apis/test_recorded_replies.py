@@ -137,7 +137,7 @@ def test_no_value_of_a_wrong_type_makes_the_check_raise(api):
         return list(map(spoilt, value)) if isinstance(value, list) else value
 
     replies, verdicts = APIS[api].replies, set()
-    for case, data in chance.sample(recorded(api), 50):
+    for _, data in chance.sample(recorded(api), 50):
         if framing := replies.framing_of(data):
             events = filter(None, map(framing.event, framing.frames(framing.feed(data))))
             events = [one._replace(data=encode(spoilt(one.payload()))) for one in events if one.payload()]
