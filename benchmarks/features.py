@@ -13,6 +13,8 @@ from benchmarks.report import table
 from benchmarks.targets import Target
 from benchmarks.upstream import STALE
 
+REPAIRED = ("requests repaired", "replies clean")
+RESCUED = ("second_tries rescued", "replies clean")
 Start = Callable[..., contextlib.AbstractContextManager[Target]]  # From turngate's options.
 
 
@@ -50,14 +52,26 @@ def _cases() -> list[tuple[str, Work]]:
             agent("agent on Converse", other_apis.converse, path="/model/anthropic.claude-opus-4-6-v1/converse"),
         ),
         ("--sessions", agent("agent with `sessions`", session=True)),
-        ("--mode repair", agent("agent with a lost result, in `repair`", with_a_lost_result)),
+        ("--mode repair", agent("agent with a lost result, in `repair`", with_a_lost_result, counted=REPAIRED)),
         (
             "--profile anthropic --mode rescue",
-            Work("agent in `rescue`, refused and sent again", each_a_new_conversation(stale), 16, path=messages),
+            Work(
+                "agent in `rescue`, refused and sent again",
+                each_a_new_conversation(stale),
+                16,
+                path=messages,
+                counted=RESCUED,
+            ),
         ),
-        ("--profile anthropic --mode rescue", Work("agent in `rescue`, a later turn", stale, 16, path=messages)),
+        (
+            "--profile anthropic --mode rescue",
+            Work("agent in `rescue`, a later turn", stale, 16, path=messages, counted=REPAIRED),
+        ),
         ("", Work("stream", streamed, 16, stream=True)),
-        ("--replies off", Work('stream with `replies = "off"`', streamed, 16, stream=True)),
+        (
+            "--replies off",
+            Work('stream with `replies = "off"`', streamed, 16, stream=True, counted=("requests forwarded",)),
+        ),
         ("", Work("20 MB of images", series(2, written=with_images), 1)),
     ]
 
@@ -66,8 +80,9 @@ def measure(start: Start, seconds: float, rounds: int) -> str:
     cases = _cases()
     with contextlib.ExitStack() as stack:
         targets = {options: stack.enter_context(start(*options.split())) for options in dict(cases)}
-        runs = [[load.run(targets[options], work, seconds) for options, work in cases] for _ in range(rounds + 1)][1:]
-    assert not any(run.errors for one in runs for run in one)
+        for options, work in cases:  # The warm-up, in which `rescue` also learns what a later turn needs.
+            load.run(targets[options], work, seconds)
+        runs = [[load.confirmed(targets[options], work, seconds) for options, work in cases] for _ in range(rounds)]
     costs = [statistics.median(run.cpu_ms for run in own) for own in zip(*runs, strict=True)]
     rows = [[work.name, f"{cost:.2f}", f"{cost / costs[0]:.1f}"] for (_, work), cost in zip(cases, costs, strict=True)]
     return table(["Work", "CPU ms", "÷ agent"], rows)

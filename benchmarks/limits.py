@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks import load
 from benchmarks.bodies import conversation, series, with_a_lost_result
-from benchmarks.features import each_a_new_conversation, with_stale_thinking
+from benchmarks.features import REPAIRED, RESCUED, each_a_new_conversation, with_stale_thinking
 from benchmarks.load import Work
 from benchmarks.targets import Target
 from tests.support.processes import COMMAND
@@ -23,39 +23,56 @@ from turngate.store import record_table, schema
 from turngate.telemetry.record import Record, now, timestamp
 
 Rows = Iterator[list[str]]
-_CROWD = 10_000
 _RECORDS = 1_000_000
 
 
-def memory(target: Target) -> Rows:
+def memory(target: Target, requests: int = 1_000_000) -> Rows:
     """`target` is in `rescue` mode, which has the most outcomes."""
     small, stale = series(2), each_a_new_conversation(series(6, 1, written=with_stale_thinking))
-    mix = [  # In thousands.
+    mix = [  # Of every 200.
         (170, Work("clean", small, 64)),
-        (6, Work("warned", series(2, model="claude-opus-4-6", written=_ending_on_the_assistant), 64)),
-        (6, Work("repaired", series(6, written=with_a_lost_result), 64)),
-        (6, Work("rejected", series(6, faulty=True, extra_body={"model": "x"}), 64, refused=True)),
-        (6, Work("rescued", stale, 64, path="/v1/messages")),
-        (6, Work("unchecked", small, 64, path="/v1/completions")),
+        (
+            6,
+            Work(
+                "warned",
+                series(2, model="claude-opus-4-6", written=_ending_on_the_assistant),
+                64,
+                counted=("requests warned",),
+            ),
+        ),
+        (6, Work("repaired", series(6, written=with_a_lost_result), 64, counted=REPAIRED)),
+        (
+            6,
+            Work(
+                "rejected",
+                series(6, faulty=True, extra_body={"model": "x"}),
+                64,
+                refused=True,
+                counted=("requests rejected",),
+            ),
+        ),
+        (6, Work("rescued", stale, 64, path="/v1/messages", counted=RESCUED)),
+        (6, Work("unchecked", small, 64, path="/v1/completions", counted=("requests unchecked",))),
     ]
-    load.run(target, mix[0][1], 60, 10_000)
-    sizes, errors = [target.megabytes()], 0
+    load.run(target, mix[0][1], 60, requests // 100)
+    sizes = [target.megabytes()]
     for _ in range(5):
-        errors += sum(load.run(target, work, 600, 1000 * thousands).errors for thousands, work in mix)
+        for share, work in mix:
+            load.confirmed(target, work, 600, requests * share // 1000)
         sizes.append(target.megabytes())
     shown = ", ".join(f"{size:.0f}" for size in sizes)
     kinds = ", ".join(work.name for _, work in mix)
-    yield [f"Memory over a million requests ({kinds}), every 200,000", f"{shown} MB; {errors} errors"]
+    yield [f"Memory over {requests:,} requests ({kinds}), every {requests // 5:,}", f"{shown} MB"]
 
 
 def _ending_on_the_assistant(chat: dict[str, Any]) -> dict[str, Any]:
     return {**chat, "messages": [*chat["messages"], {"role": "assistant", "content": "It is"}]}
 
 
-def crowd(target: Target) -> Rows:
-    held = load.run(target, Work("", series(2, stream=True, user="crowd"), _CROWD, stream=True), 60, _CROWD)
+def crowd(target: Target, streams: int = 10_000) -> Rows:
+    held = load.run(target, Work("", series(2, stream=True, user="crowd"), streams, stream=True), 60, streams)
     result = f"{held.most_open:,} open at once, {len(held.latencies):,} complete, {held.errors} errors"
-    yield [f"{_CROWD:,} streams of 100 s, on two workers", f"{result}; {target.megabytes():.0f} MB"]
+    yield [f"{streams:,} streams of 100 s, on two workers", f"{result}; {target.megabytes():.0f} MB"]
 
 
 def long_transcripts(target: Target) -> Rows:

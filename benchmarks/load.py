@@ -22,6 +22,7 @@ class Work:
     refused: bool = False
     path: str = "/v1/chat/completions"
     session: bool = False  # Each connection is one, for a target that keeps them.
+    counted: tuple[str, ...] = ("requests forwarded", "replies clean")  # What turngate's metrics say of each request.
 
 
 @dataclass
@@ -83,7 +84,25 @@ def run(target: Target, work: Work, seconds: float, requests: int = 10**7) -> Re
         async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
             began, cpu = time.monotonic(), target.cpu_seconds()
             await asyncio.gather(*(connection(session, began + seconds, f"s{one}") for one in range(work.connections)))
-            result.seconds, result.cpu_seconds = time.monotonic() - began, target.cpu_seconds() - cpu
+            result.seconds = time.monotonic() - began
+            if work.session:
+                target.settle()
+            result.cpu_seconds = target.cpu_seconds() - cpu
 
     uvloop.run(main())
+    return result
+
+
+def confirmed(target: Target, work: Work, seconds: float, requests: int = 10**7) -> Result:
+    """A run against turngate, whose own counters have to show that the work was what its name says."""
+    before = target.counts()
+    result = run(target, work, seconds, requests)
+    counts, done = target.counts() - before, len(result.latencies)
+    unjournalled = counts["lost_records journal"] > done / 50  # A busy proxy may give up on the store now and then.
+    if result.errors or unjournalled or any(counts[name] != done for name in work.counted):
+        raise SystemExit(f"{work.name}: {done} right replies and {result.errors} errors, counted as {dict(counts)}")
+    if work.session:
+        kept = [session["length"] for session in target.admin("/api/sessions").json()]
+        if len(kept) != work.connections or not all(kept):
+            raise SystemExit(f"{work.name}: the journal has sessions of these lengths: {kept}")
     return result

@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.processes import COMMAND
 from tests.support.wire import free_port
@@ -49,6 +51,7 @@ class Target:
     headers: dict[str, str]
     process: psutil.Process
     ready_seconds: float
+    admin_url: str  # Only turngate answers there.
 
     def _tree(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
@@ -56,6 +59,24 @@ class Target:
     def cpu_seconds(self) -> float:
         """With that of children which have ended."""
         return sum(sum(member.cpu_times()[:4]) for member in self._tree())
+
+    def settle(self) -> None:
+        """Wait for the work that it does in the background."""
+        before = -1.0
+        while before != (before := self.cpu_seconds()):
+            time.sleep(0.3)
+
+    def counts(self) -> Counter[str]:
+        """turngate's counters, under names such as `requests forwarded`."""
+        counts: Counter[str] = Counter()
+        for family in text_string_to_metric_families(self.admin("/metrics").text):
+            for sample in family.samples if family.type == "counter" else ():
+                kind = [value for label, value in sample.labels.items() if label not in ("api", "upstream")]
+                counts[" ".join([family.name.removeprefix("turngate_"), *kind])] += int(sample.value)
+        return counts
+
+    def admin(self, path: str) -> httpx.Response:
+        return httpx.get(self.admin_url + path, trust_env=False, timeout=60).raise_for_status()
 
     def megabytes(self) -> float:
         return sum(member.memory_info().rss for member in self._tree()) / 1e6
@@ -68,7 +89,7 @@ def _recipe(
     if name == "direct":
         return [sys.executable, "-m", "benchmarks.upstream", str(port)], {}
     if name == "turngate":
-        options = f"--upstream {upstream}/v1 --profile openai --port {port} --admin-port 0".split()
+        options = f"--upstream {upstream}/v1 --profile openai --port {port}".split()
         return [*COMMAND, "serve", *options, *more, "--store", str(folder / f"{port}.db")], {}
     if name == "smg":  # It binds every interface unless it is given both hosts.
         options = (
@@ -98,8 +119,8 @@ def _recipe(
 @contextlib.contextmanager
 def started(name: str, upstream: str, peers: Path, folder: Path, *more: str) -> Iterator[Target]:
     """Ready means that a completion has come back through it. `more` are options for turngate."""
-    port = free_port()
-    command, extra = _recipe(name, port, upstream, peers, folder, more)
+    port, admin_port = free_port(), free_port()
+    command, extra = _recipe(name, port, upstream, peers, folder, ["--admin-port", str(admin_port), *more])
     url, headers = f"http://127.0.0.1:{port}", {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
     if name == "portkey":
         headers |= {"x-portkey-provider": "openai", "x-portkey-custom-host": f"{upstream}/v1"}
@@ -117,7 +138,8 @@ def started(name: str, upstream: str, peers: Path, folder: Path, *more: str) -> 
                 if process.poll() is not None or time.monotonic() - began > 180:
                     raise SystemExit(f"{name} did not start:\n{Path(log.name).read_text()[-2000:]}")
                 time.sleep(0.02)
-            yield Target(name, url, headers, psutil.Process(process.pid), time.monotonic() - began)
+            ready_seconds, admin_url = time.monotonic() - began, f"http://127.0.0.1:{admin_port}"
+            yield Target(name, url, headers, psutil.Process(process.pid), ready_seconds, admin_url)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
