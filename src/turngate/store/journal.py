@@ -1,12 +1,13 @@
 """The session journal: when a request in a session has finished, its transcript and its reply go to the store."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 from turngate.apis import APIS
-from turngate.engine.check import Checker
 from turngate.model.framing import StreamEvent
 from turngate.store import sessions, transcripts
+from turngate.store.digests import RecentDigests
 from turngate.store.pool import Pool
 from turngate.store.sessions import Session
 from turngate.telemetry.background import Background
@@ -33,8 +34,7 @@ class _Turn(NamedTuple):
 class Journal:
     def __init__(self, pool: Pool, losses: Losses, max_depth: int) -> None:
         self._pool, self._losses = pool, losses
-        # A reused id makes no group partial, and an export renames it.
-        self._contract = Checker(rules={"reused_tool_call_id": "off"}, max_depth=max_depth)
+        self._contract, self._digests = transcripts.Contract(max_depth), RecentDigests()
         self._followed: dict[str, Session] = {}  # By request id.
         self._turns: Background[_Turn] = Background(
             self._commit, lambda lost, error: losses.report("journal", lost, error), max_bytes=_MAX_QUEUED, max_batch=1
@@ -66,7 +66,8 @@ class Journal:
             if isinstance(reply, bytes)
             else replies.entries_of_stream(reply)
         )
-        transcript = transcripts.of_exchange(request, items, api, self._contract)
+        digester = functools.partial(self._digests.of, session.seq)
+        transcript = transcripts.of_exchange(request, items, api, self._contract, digester)
         self._pool.use(lambda database: sessions.commit(database, session, transcript, started))
 
     def close(self, patient: Callable[[], bool]) -> None:

@@ -92,7 +92,7 @@ class SessionLookup:
             if new is None:
                 return None
             old = sessions.last_accepted(database, session)
-            return transcripts.describe_change(old, new.items, transcript_key(session.api))
+            return transcripts.describe_change(old, new.items(), transcript_key(session.api))
 
         return await self._ask(query) if session.accepted and len(request) <= MAX_JOURNALLED_BYTES else None
 

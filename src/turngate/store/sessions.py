@@ -7,7 +7,7 @@ from typing import NamedTuple
 from turngate.apis import transcript_key
 from turngate.engine.repair import Edit
 from turngate.engine.restore import restore
-from turngate.model.decoding import Unreadable, decode
+from turngate.model.decoding import Unreadable, decode, encode
 from turngate.model.findings import Api, History, Json
 from turngate.model.text import inert, quote
 from turngate.store.database import Database, Row, StoreError
@@ -142,20 +142,28 @@ def commit(database: Database, session: Session, transcript: Transcript | None, 
 
 def _write(database: Database, seq: int, transcript: Transcript, started: int) -> None:
     """Only what differs is written, so storage grows with the new messages."""
-    stored = database.run("SELECT position, digest FROM turngate_session_items WHERE session = ?", seq)
-    digests = {row[0]: row[1] for row in stored}
-    fields_digest = digests.pop(_FIELDS, None)
-    same = common_prefix([digest for _, digest in sorted(digests.items())], transcript.items)
-    rows = [(seq, position, *item) for position, item in enumerate(transcript.items[same:], same)]
-    database.run("DELETE FROM turngate_session_items WHERE session = ? AND position >= ?", seq, same)
-    if fields_digest != transcript.fields.digest:
+    fields_digest, digests = _stored_digests(database, seq)
+    same = common_prefix(digests, transcript.digests)
+    rows = [(seq, position, *item) for position, item in enumerate(transcript.items(same), same)]
+    if same < len(digests):
+        database.run("DELETE FROM turngate_session_items WHERE session = ? AND position >= ?", seq, same)
+    if fields_digest != transcript.fields_digest:
         database.run("DELETE FROM turngate_session_items WHERE session = ? AND position = ?", seq, _FIELDS)
-        rows.append((seq, _FIELDS, *transcript.fields))
+        rows.append((seq, _FIELDS, transcript.fields_digest, "", encode(transcript.fields)))
     database.run_many("INSERT INTO turngate_session_items VALUES (?, ?, ?, ?, ?)", rows)
     database.run(
         "UPDATE turngate_sessions SET written = ?, length = ?, accepted = ? WHERE seq = ?",
-        *(started, len(transcript.items), transcript.accepted, seq),
+        *(started, len(transcript.digests), transcript.accepted, seq),
     )
+
+
+def _stored_digests(database: Database, seq: int) -> tuple[str | None, list[str]]:
+    """That of the fields, and those of the entries. They come as one row: each row costs a turn at Python's lock."""
+    joined = "string_agg" if database.postgres else "group_concat"
+    sql = f"SELECT {joined}(position || ' ' || digest, ' ') FROM turngate_session_items WHERE session = ?"
+    words = (database.run(sql, seq)[0][0] or "").split()
+    digests = dict(zip(map(int, words[::2]), words[1::2], strict=True))
+    return digests.pop(_FIELDS, None), [digests[position] for position in sorted(digests)]
 
 
 def last_accepted(database: Database, session: Session) -> list[Item]:

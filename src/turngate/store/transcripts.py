@@ -1,19 +1,25 @@
 """What the journal keeps of an exchange, and how two transcripts differ. Nothing here touches the store."""
 
-import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from turngate import apis
 from turngate.engine import outline
-from turngate.engine.check import Checker
-from turngate.model.decoding import Document, Unreadable, as_object, decode, encode
+from turngate.engine.check import Active, Checker
+from turngate.model.decoding import Document, Unreadable, as_object, decode, encode, without
 from turngate.model.findings import Api, Json
+from turngate.model.rule import Need
 from turngate.model.text import count, inert
+from turngate.model.view import View
+from turngate.providers import Profile
+from turngate.store.digests import digest
 
 _NOT_KEPT = ("stream", "stream_options")  # How a reply travels is no part of the conversation.
 _MAX_NAMED = 4
+_SURE_DIGITS = 15  # A float keeps this many.
+
+Digester = Callable[[Sequence[object]], list[str]]
 
 
 class Item(NamedTuple):
@@ -23,23 +29,65 @@ class Item(NamedTuple):
 
 
 class Transcript(NamedTuple):
-    fields: Item  # The request, with an empty transcript.
-    items: list[Item]
-    accepted: int  # How many of the items were in the request. The rest are the reply.
+    """An entry is outlined and encoded only when it is asked for, since most are in the store already."""
+
+    view: View
+    fields: Json  # The request, with an empty transcript.
+    fields_digest: str
+    digests: list[str]
+    accepted: int  # How many of the entries were in the request. The rest are the reply.
+
+    def items(self, start: int = 0) -> list[Item]:
+        made = []
+        for entry in outline.entries(self.view, range(start, len(self.digests))):
+            words = inert(f"{entry['role']} {outline.activity(entry)}".strip(), 120)
+            made.append(Item(self.digests[entry["index"]], words, encode(self.view.items[entry["index"]])))
+        return made
 
 
-def _item(value: Json, words: str) -> Item:
-    canonical = json.dumps(value, sort_keys=True, default=repr)
-    return Item(hashlib.sha256(canonical.encode()).hexdigest()[:32], words, encode(value))
+class Contract(Checker):
+    """Says only whether a transcript is valid, and so runs no rule that could at most warn."""
+
+    def __init__(self, max_depth: int) -> None:
+        # A reused id makes no group partial, and an export renames it.
+        super().__init__(rules={"reused_tool_call_id": "off"}, max_depth=max_depth)
+
+    def plan(self, profile: Profile, absent: tuple[Need | None, ...] = ()) -> list[Active]:
+        return [active for active in super().plan(profile, absent) if active.level == "reject"]
 
 
-def transcript_of(body: Json, api: Api, accepted: int | None = None) -> Transcript:
+def _afresh(values: Sequence[object]) -> list[str]:
+    return list(map(digest, values))
+
+
+def _of_view(view: View, accepted: int, digester: Digester) -> Transcript:
+    fields: Json = {**without(view.body, *_NOT_KEPT), view.key: []}
+    fields_digest, *digests = digester([fields, *view.items])
+    return Transcript(view, fields, fields_digest, digests, accepted)
+
+
+def transcript_of(body: Json, api: Api) -> Transcript:
     view = apis.read(apis.APIS[api].listed(body), api)
-    entries = outline.entries(view, range(len(view.items)))
-    words = (inert(f"{entry['role']} {outline.activity(entry)}".strip(), 120) for entry in entries)
-    fields: Json = {key: value for key, value in view.body.items() if key not in _NOT_KEPT}
-    items = list(map(_item, view.items, words))
-    return Transcript(_item({**fields, view.key: []}, ""), items, len(items) if accepted is None else accepted)
+    return _of_view(view, len(view.items), _afresh)
+
+
+def _plain_number(text: str) -> int | float:
+    """Raises ValueError for one that may need the exact parser."""
+    if text.lstrip("-").isdigit() and len(text) < 100:
+        return int(text)
+    if text[-1].isdigit() and (repr(float(text)) == text or (len(text) <= _SURE_DIGITS and "e" not in text.lower())):
+        return float(text)
+    raise ValueError
+
+
+def _decode_again(request: bytes, max_depth: int) -> object:
+    """Exactly. The proxy has let this body through, so its depth is known to be within bounds."""
+    try:
+        return json.loads(
+            request.decode(), parse_int=_plain_number, parse_float=_plain_number, parse_constant=_plain_number
+        )
+    except (ValueError, RecursionError):
+        return decode(request, max_depth, exact=True).value
 
 
 def of_request(request: bytes, api: Api, max_depth: int) -> Transcript | None:
@@ -49,12 +97,14 @@ def of_request(request: bytes, api: Api, max_depth: int) -> Transcript | None:
         return None
 
 
-def of_exchange(request: bytes, reply: list[Json], api: Api, checker: Checker) -> Transcript | None:
+def of_exchange(
+    request: bytes, reply: list[Json], api: Api, checker: Contract, digester: Digester
+) -> Transcript | None:
     """The request, with the reply if that leaves no call open. An open group waits for the request that completes it.
 
-    None if the request is not whole and valid by itself. `checker` has the contract rules.
+    None if the request is not whole and valid by itself.
     """
-    body = apis.APIS[api].listed(as_object(decode(request, checker.max_depth, exact=True).value))
+    body = apis.APIS[api].listed(as_object(_decode_again(request, checker.max_depth)))
     key = apis.transcript_key(api)
     sent = body.get(key) or []
     for candidate in ({**body, key: [*sent, *reply]}, body) if reply else (body,):
@@ -64,20 +114,20 @@ def of_exchange(request: bytes, reply: list[Json], api: Api, checker: Checker) -
         # A shell or computer call need not be answered by contract, but its group is open all the same.
         waiting = (call for call in checked.pairing.pending if call.index >= len(sent))
         if checked.report.ok and all(call.raw.get("execution") == "server" or not call.repeatable for call in waiting):
-            return transcript_of(candidate, api, len(sent))
+            return _of_view(checked.view, len(sent), digester)
     return None
 
 
-def common_prefix(old: Sequence[str], new: Sequence[Item]) -> int:
+def common_prefix(old: Sequence[str], new: Sequence[str]) -> int:
     pairs = enumerate(zip(old, new, strict=False))
-    return next((position for position, (digest, item) in pairs if digest != item.digest), min(len(old), len(new)))
+    return next((position for position, (one, other) in pairs if one != other), min(len(old), len(new)))
 
 
 def describe_change(old: Sequence[Item], new: Sequence[Item], key: str) -> str:
     """How a request differs from the last accepted one, in roles and ids."""
-    same = common_prefix([item.digest for item in old], new)
+    same = common_prefix([item.digest for item in old], [item.digest for item in new])
     old, new = old[same:], new[same:]
-    tail = common_prefix([item.digest for item in reversed(old)], new[::-1])
+    tail = common_prefix([item.digest for item in reversed(old)], [item.digest for item in reversed(new)])
     old, new = old[: len(old) - tail], new[: len(new) - tail]
     # A history that lost its start has moved, not changed.
     kept = {item.digest for item in old} & {item.digest for item in new[: len(old)]}
