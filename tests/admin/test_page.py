@@ -213,5 +213,9 @@ def test_the_playground_checks_composes_and_previews_the_repair(served, page):
     editor.press("ControlOrMeta+v")
     expect(editor).to_have_value(text)
 
+    editor.fill(f"curl https://llm.example/v1/chat/completions -d '{text}'")
+    press("Edit it as JSON")
+    expect(editor).to_have_value(text)
+
     page.get_by_label("API").select_option("responses")
     expect(verdict).to_have_text("Not fully checked")

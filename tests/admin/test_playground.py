@@ -68,6 +68,36 @@ def test_the_verdict_is_the_proxys_own(served, upstream, body, event):
     assert (verdict["event"], verdict["findings"]) == (event, record["findings"])
 
 
+def test_a_curl_command_is_read_with_its_route(served):
+    body = json.dumps(composer.broken("gemini"))
+    verdict = check(served, f"curl https://llm.example/v1beta/models/gemini-2.5-pro:generateContent -d '{body}'")
+    assert (verdict["api"], verdict["event"], verdict["editable"]) == ("gemini", "rejected", False)
+    assert (verdict["source"]["note"], verdict["source"]["model"]) == ("Read from a curl command.", "gemini-2.5-pro")
+    assert json.loads(verdict["source"]["text"]) == json.loads(body)
+
+
+def test_a_repeated_key_in_a_wrapped_body_is_not_lost(served):
+    verdict = check(served, """curl https://llm.example/v1/chat/completions -d '{"messages": [], "n": 1, "n": 2}'""")
+    assert (verdict["ok"], "n is written twice" in verdict["unread"]) == (False, True)
+
+
+def test_a_bare_list_is_a_request_that_is_about_to_be_sent(served):
+    assert check(served, request("chat", "u c:a")["messages"])["event"] == "rejected"
+
+
+def test_a_line_of_a_session_that_was_passed_over_is_named(served):
+    line = {
+        "type": "user",
+        "uuid": "a",
+        "parentUuid": None,
+        "sessionId": "s",
+        "message": {"role": "user", "content": "Hi."},
+    }
+    verdict = check(served, json.dumps(line) + '\n{"type": "assis')
+    assert "Claude Code" in verdict["source"]["note"]
+    assert verdict["unread"].startswith("Line 2 was not read")
+
+
 def test_a_client_gets_its_own_settings(served):
     events = [check(served, BAD, upstream="watched", client=name)["event"] for name in ("strict-bot/1.2", "bot")]
     assert events == ["rejected", "would_reject"]

@@ -9,9 +9,9 @@ from turngate.engine import outline
 from turngate.engine.check import Checked
 from turngate.engine.decide import Decision, Job, decide
 from turngate.formats import files, forms
-from turngate.formats.entries import REQUEST, NotRead
+from turngate.formats.entries import MESSAGES, REQUEST, NotRead, Saved
 from turngate.model.decoding import Unreadable, as_object, decode, encode
-from turngate.model.findings import Api, Json, Report, finding_json
+from turngate.model.findings import Api, Json, Report, finding_json, show_path
 from turngate.model.route import NO_FACTS, Facts
 from turngate.model.text import inert
 from turngate.model.view import View
@@ -28,6 +28,7 @@ class Pasted(NamedTuple):
     facts: Facts = NO_FACTS
     guessed: bool = False  # Nobody said which API it is for.
     not_read: str | None = None  # Why it holds none that can be checked.
+    origin: Saved | None = None  # What it was found in, unless the text is the body itself.
 
 
 def read(data: bytes, api: Api | None) -> Pasted:
@@ -39,8 +40,15 @@ def read(data: bytes, api: Api | None) -> Pasted:
     if saved is None or isinstance(saved.document, str):
         return Pasted(data, fallback)
     body = saved.document.value
-    own = data if saved.form == REQUEST and not saved.label else encode(body)
-    return Pasted(own, saved.api or apis.detect(as_object(body)), saved.facts, saved.api_is_guessed)
+    pasted = Pasted(data, saved.api or apis.detect(as_object(body)), saved.facts, saved.api_is_guessed)
+    if saved.form == REQUEST and not saved.label:
+        return pasted
+    if saved.document.repeated_keys:  # Written anew, it would no longer have them.
+        place = show_path(saved.document.repeated_keys[0])
+        return pasted._replace(not_read=f"In {saved.form}, the key {place} is written twice. Remove one of the two.")
+    # A bare list stands for a request that is about to be sent, so it may not end on a call.
+    facts = saved.facts._replace(stored=False) if saved.form == MESSAGES else saved.facts
+    return pasted._replace(data=encode(body), facts=facts, origin=saved)
 
 
 def examine(pasted: Pasted, job: Job) -> Json:
@@ -48,6 +56,8 @@ def examine(pasted: Pasted, job: Job) -> Json:
     if pasted.not_read:
         verdict = _verdict(job, Decision(None, Report()), None)
         return {**verdict, "ok": False, "is_read": False, "unread": pasted.not_read}
+    if pasted.origin is not None:
+        job = job._replace(checker=pasted.origin.checker(job.checker))
     decision = decide(job)
     checked = _checked(job, job.data)
     verdict = _verdict(job, decision, checked.view)
@@ -57,7 +67,9 @@ def examine(pasted: Pasted, job: Job) -> Json:
     own = apis.read(document.value, job.api)  # Before any projection.
     waiting = composer.open_calls(own)[:_WHOLE_UP_TO]
     verdict["open_calls"] = [{"id": call.id, "name": inert(call.name), "index": call.index} for call in waiting]
-    verdict["editable"] = not document.repeated_keys
+    verdict["editable"] = pasted.origin is None and not document.repeated_keys
+    if pasted.origin is not None:
+        verdict |= _about_origin(pasted.origin, job, own.body)
     if unread := forms.unread_protocols(own.body, job.api):
         names = forms.titles(*unread)
         verdict["unread"] = (
@@ -68,6 +80,18 @@ def examine(pasted: Pasted, job: Job) -> Json:
         verdict["sent"] = _rewritten(job, own.body, decision.body)
     verdict["repair"] = _repair(job, own.body, decision)
     return verdict
+
+
+def _about_origin(origin: Saved, job: Job, body: Json) -> Json:
+    notes = [f"Read from {origin.form}."]
+    if job.facts.stored:
+        notes.append("As a saved conversation, it may end on a call.")
+    skipped = origin.conversation.unread if origin.conversation else []
+    first = f"Line {skipped[0][0]} was not read: {skipped[0][1]}" if skipped else None
+    return {
+        "source": {"note": " ".join(notes), "text": changes.indented(body), "model": job.facts.model},
+        "unread": f"{first} Nor were {len(skipped) - 1:,} more." if len(skipped) > 1 else first,
+    }
 
 
 def _checked(job: Job, data: bytes) -> Checked:
@@ -100,6 +124,7 @@ def _verdict(job: Job, decision: Decision, view: View | None) -> Json:
         "editable": False,
         "repair": None,
         "sent": None,
+        "source": None,
         "unread": None,
         **_shape(view, decision.report),
     }

@@ -14,7 +14,7 @@ const TYPING_MS = 200;
 export function Playground({ params, status, down }) {
   const samples = useApi("samples");
   return html`
-    <div class="toolbar top"><h1>Playground</h1><span class="dim">Nothing here is forwarded, logged or stored. The text stays in this tab.</span></div>
+    <div class="toolbar top"><h1>Playground</h1><span class="dim">Paste a request, a curl command or a saved conversation. Nothing is forwarded, logged or stored.</span></div>
     <${Loaded} from=${samples}>${(data) => html`<${Bench} params=${params} status=${status} samples=${data} down=${down} />`}<//>`;
 }
 
@@ -45,6 +45,12 @@ function Bench({ params, status, samples, down }) {
     }
   }
 
+  // A body on its own lacks the model that a pasted URL named.
+  function use(body) {
+    if (verdict.source?.model) go(changed({ model: verdict.source.model }), { replace: true });
+    draft.change({ text: body });
+  }
+
   const canAdd = (what) => verdict?.editable && !composing.busy && (what !== "result" || verdict.open_calls.length > 0);
   return html`
     <${Options} params=${params} status=${status} upstream=${asked.upstream} />
@@ -68,7 +74,7 @@ function Bench({ params, status, samples, down }) {
         ${!draft.isKept && html`<p class="dim">This text is too large for the tab to keep, so a reload would lose it.</p>`}
       <//>
       <div aria-live="polite"><${Loaded} from=${down ? { error: down } : check}>${(data) => html`
-        <${Verdict} verdict=${data} status=${status} use=${verdict && ((body) => draft.change({ text: body }))} />`}<//>
+        <${Verdict} verdict=${data} status=${status} use=${verdict && use} />`}<//>
       </div>
     </div>`;
 }
@@ -111,7 +117,7 @@ function Verdict({ verdict, status, use }) {
       <div><h2 class="headline" data-tone=${tone}>${title}</h2>${verdict.is_read && html`<small>${terms.filter(Boolean).join(" · ")}</small>`}</div>
       ${verdict.unread && html`<p>${prose(verdict.unread)}</p>`}
       ${verdict.source && html`<div class="toolbar">
-        <p>${verdict.source.note}</p><${Button} onClick=${use && (() => use(verdict.source.text))}>Edit it as JSON<//>
+        <p class="grow">${verdict.source.note}</p><${Button} onClick=${use && (() => use(verdict.source.text))}>Edit it as JSON<//>
       </div>`}
       <${Findings} outline=${verdict} explanations=${verdict.explanations} status=${status} />
     <//>
