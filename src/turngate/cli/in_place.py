@@ -1,6 +1,5 @@
 """`turngate repair --write`: mends an agent's own file."""
 
-import codecs
 import contextlib
 import itertools
 import os
@@ -67,7 +66,7 @@ def _conversations(path: str, lines: list[bytes], model: str | None) -> list[Sav
     found = []
     with contextlib.suppress(text_files.UnreadableFile):
         for entry in sources.entries(path, files.Options(exact=True), lines):
-            if not isinstance(entry, Saved) or entry.form not in writable or not _one_to_a_line(entry, lines):
+            if not isinstance(entry, Saved) or entry.form not in writable or not entry.is_in_lines(lines):
                 break
             found.append(entry.for_model(model))
         else:
@@ -77,13 +76,6 @@ def _conversations(path: str, lines: list[bytes], model: str | None) -> list[Sav
         f"--write mends only {' or '.join(writable)}, and {text_files.name_of(path)} is neither "
         "as the agent wrote it. Without --write, repair prints the request"
     )
-
-
-def _one_to_a_line(request: Saved, lines: list[bytes]) -> bool:
-    """Not if it was reformatted, or put into a list."""
-    places = request.conversation.places.values() if request.conversation else ()
-    texts = (lines[line - 1].removeprefix(codecs.BOM_UTF8).strip() for line in {place.line for place in places})
-    return request.data is None and all(text.startswith(b"{") and text.endswith(b"}") for text in texts)
 
 
 def replace_file(path: str, before: bytes, after: bytes) -> str:

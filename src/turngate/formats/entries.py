@@ -1,6 +1,7 @@
 """What reading a file gives: requests, entries for other routes, and entries that could not be read."""
 
-from collections.abc import Callable, Iterable
+import codecs
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -57,6 +58,12 @@ class Saved:
         body = as_object(self.document.value)
         transcript = body.get(transcript_key(self.api or detect(body)))
         return bool(transcript if "model" in body else as_list(transcript))
+
+    def is_in_lines(self, lines: Sequence[bytes]) -> bool:
+        """Whether each record of its conversation is one whole line: not if it was indented, or put into a list."""
+        places = self.conversation.places.values() if self.conversation else ()
+        texts = (lines[line - 1].removeprefix(codecs.BOM_UTF8).strip() for line in {place.line for place in places})
+        return self.data is None and all(text.startswith(b"{") and text.endswith(b"}") for text in texts)
 
     def mixture(self) -> str | None:
         """Why this cannot be edited or stored, if it holds the tool protocol of two APIs and none was named."""

@@ -34,6 +34,7 @@ _HOLDERS: tuple[Path, ...] = (
 _TRANSCRIPTS = tuple(dict.fromkeys(api.transcript_key for api in APIS.values()))
 _SAYS_SOMETHING = ("content", "tool_calls", "function_call", "tool_call_id")
 _UNREAD_BLOCKS = ("toolCall", "tool_call", "function_call")
+_PLAIN_KEYS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id"})
 _ITEM_TYPES = ("message", "reasoning", "item_reference", "compaction", "additional_tools")
 
 
@@ -46,6 +47,8 @@ def session_form(line: object) -> Form | None:
 def message_form(message: object, *, addressed: bool = False) -> Form | None:
     """`addressed`: the body names a model, so it may well be a real request with additions of its own."""
     fields = as_object(message)
+    if fields.keys() <= _PLAIN_KEYS and type(fields.get("content")) is not list:  # Most are, and a file may be long.
+        return None
     if addressed and ("content" in fields or "type" in fields):
         fields = without(fields, "parts", "toolInvocations")
     return next((form for form in MESSAGES if form.fits(fields)), None)

@@ -9,6 +9,8 @@ from turngate.formats.records import Record
 from turngate.model.decoding import as_list, as_object
 from turngate.model.findings import Json
 
+_NOT_REPLAYED = ("reasoning", "thinking", "server_tool_call", "server_tool_call_response", "blob", "uri", "file")
+
 
 def _fits(item: Json) -> bool:
     return any(
@@ -32,7 +34,7 @@ def _read(records: Iterable[Record]) -> Iterator[Conversation]:
                 calls.append(as_chat.call(part.get("id"), part.get("name"), part.get("arguments")))
             elif part.get("type") == "tool_call_response":
                 as_chat.answer(made, record, part.get("id"), part.get("response", part.get("result")))
-            elif role != "assistant" or part.get("type") == "text":
+            elif role != "assistant" or part.get("type") not in _NOT_REPLAYED:
                 words.append(_part(part))
         as_chat.say(made, record, role, words, calls)
     yield made

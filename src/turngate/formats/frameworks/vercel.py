@@ -10,6 +10,7 @@ from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.findings import Json
 
 _ANSWERED = ("output-available", "output-error", "output-denied", "result")
+_NOT_SAID = ("tool-", "data-", "step-", "source", "reasoning", "redacted-reasoning")
 _DENIED = "The call was denied."
 
 
@@ -49,7 +50,7 @@ def _said(role: object, parts: Iterable[Json]) -> Iterator[Any]:
         data = part.get("url") or part.get("image") or part.get("data")
         if kind == "text":
             yield as_chat.text(part.get("text"))
-        elif role == "assistant" or kind.startswith(("tool-", "data-", "step-")):
+        elif kind.startswith(_NOT_SAID) or (role == "assistant" and kind == "file"):
             continue
         elif kind in ("image", "file") and type(data) is str:
             media_type = part.get("mediaType") or part.get("mimeType") or kind

@@ -24,7 +24,7 @@ def fits(head: bytes) -> bool:
     """With double quotes, only a constant that JSON lacks tells it from JSON. JSON Lines stay what they are."""
     if _OPENING.match(head):
         return True
-    if not head.lstrip().startswith((b"{", b"[")) or not re.search(rb":\s*(?:None|True|False)\b", head):
+    if not re.match(rb'[\[\s]*+\{\s*"', head) or not re.search(rb":\s*(?:None|True|False)\b", head):
         return False
     return not re.search(rb"\}\s*\n\{", head) and any(found[1] for found in _CONSTANT.finditer(head))
 

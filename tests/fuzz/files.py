@@ -1,0 +1,60 @@
+"""The readers of files: whatever the bytes, they give entries or one clear complaint."""
+
+import contextlib
+import io
+import json
+import re
+
+from tests.formats import test_dumps, test_pasted, test_writing
+from tests.formats.sessions import META, chained
+from tests.formats.test_agents import SAVED
+from turngate.cli.verdicts import as_text
+from turngate.engine.check import Checker
+from turngate.engine.repair import Options, repair
+from turngate.formats import files as reading
+from turngate.formats import forms
+from turngate.formats.editing import Editor
+from turngate.formats.entries import NotRead, Saved
+from turngate.formats.verdicts import verdict_on
+
+_CHECKER = Checker("anthropic")
+_SCALAR = re.compile(rb'(?<=:) ?(?:"[^"\\]*"|\[\]|\{\}|\w+)')
+
+
+def files(data):
+    """A repair can also be carried back into any file that has a writer."""
+    entries = []
+    with contextlib.suppress(NotRead):
+        entries += reading.read(io.BytesIO(data), reading.Options(exact=True))
+    for saved in (entry for entry in entries if isinstance(entry, Saved)):
+        verdict = verdict_on(saved, _CHECKER)
+        assert "\x00" not in as_text("f", verdict, [])
+        rewrite = next((form.rewrite for form in forms.SESSIONS if form.name == saved.form), None)
+        lines = io.BytesIO(data).readlines()
+        if rewrite and saved.is_in_lines(lines):
+            repaired = repair(_CHECKER, saved.document, verdict.checked, Options(), saved.facts)
+            if repaired.edits:
+                rewrite(saved.conversation, repaired.body[verdict.checked.view.key], editor := Editor(lines))
+                assert editor.lines() != lines
+
+
+def seeds():
+    sessions = [
+        *(chained(*said) for said in test_writing.CLAUDE.values()),
+        *([META, *one] for one in test_writing.CODEX.values()),
+    ]
+    texts = [
+        *("\n".join(map(json.dumps, lines)) for lines in sessions),
+        *(json.dumps(make(True), indent=1) for _, make in test_dumps.FORMS),
+        *(text for _, text in test_pasted.PASTED),
+    ]
+    return [*map(str.encode, texts), *(path.read_bytes() for path in sorted(SAVED.iterdir()))]
+
+
+def damaged(data, chance):
+    """With some values of another type, or with a piece cut out."""
+    if chance.random() < 0.7:
+        others = (b"null", b"[]", b"{}", b"7", b'""', b"[7]", b"[{}]", b"1e999")
+        return _SCALAR.sub(lambda found: chance.choice(others) if chance.random() < 0.06 else found[0], data)
+    start = chance.randrange(len(data))
+    return data[:start] + data[start + chance.choice((1, 3, 40, len(data))) :]
