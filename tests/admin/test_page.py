@@ -51,7 +51,7 @@ def test_the_first_screen_has_the_broken_client_its_cause_its_start_and_its_shar
     expect(cell(storm, "Count")).to_have_text(f"{STORM:,}")
     for row in (cause, client, storm):
         expect(row).to_be_in_viewport(ratio=1)
-    assert page.locator(".ticks span").count() >= 3
+    expect(page.locator(".ticks span").nth(2)).to_be_visible()
 
     page.get_by_label("Range").select_option("Last 7 days")
     expect(cell(client, "Share")).to_have_text(f"{history.share:.1%}")
