@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from turngate.model.findings import Finding, Report, RequestRejected
     from turngate.reply_library import check_reply
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Edit",
     "Finding",

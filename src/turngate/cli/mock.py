@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
-from turngate.cli import common, json_files, text_files
+from turngate.cli import common, text_files
 from turngate.cli.common import Failure, say
+from turngate.formats import json_values
 from turngate.mock import script
 from turngate.model.decoding import encode
 from turngate.model.findings import History, Level
@@ -68,7 +69,7 @@ def mock(
 def _replies(path: str) -> list[script.Reply]:
     replies = []
     try:
-        for line, _, document, _ in json_files.values(text_files.lines(path)):
+        for line, _, document, _ in json_values.values(text_files.lines(path)):
             if isinstance(document, str):
                 raise ValueError(f"line {line}: {document.replace('the body', 'it')}")
             replies += document.value if isinstance(document.value, list) else [document.value]

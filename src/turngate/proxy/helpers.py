@@ -80,6 +80,7 @@ class Helpers:
         except BaseException:
             helper.shutdown(wait=self._closed)  # At the exit, its semaphores have to be gone first.
             raise
+        helper.submit(int)  # A pool keeps its last job, and so the body, until it gets the next.
         self._idle[helper] = loop.call_later(_IDLE_SECONDS, self._retire, helper)
         return result
 
