@@ -89,10 +89,12 @@ def test_bad_bodies_get_a_cause(served, body):
 
 
 def test_another_form_is_neither_passed_nor_imported(served):
-    dump = [{"type": "human", "content": "Hi."}]
+    assert call(served, "/api/sessions/dump", "PUT", json=[{"type": "human", "content": "Hi."}]).json()["length"] == 1
+    assert call(served, "/api/sessions/dump", "DELETE").status_code == 204
+    dump = {"conversations": [{"from": "human", "value": "Hi."}]}
     verdict = call(served, "/api/check", "POST", json=dump).json()
-    assert (verdict["ok"], "LangChain" in verdict["unread"]) == (False, True)
-    assert "LangChain" in call(served, "/api/sessions/x", "PUT", json=dump).json()["detail"]
+    assert (verdict["ok"], "ShareGPT" in verdict["unread"]) == (False, True)
+    assert "ShareGPT" in call(served, "/api/sessions/x", "PUT", json=dump).json()["detail"]
     mixed = GOOD["messages"] + request("messages", "c:b u")["messages"]
     verdict = call(served, "/api/check", "POST", json=mixed).json()
     assert (verdict["ok"], "in Messages form were not checked" in verdict["unread"]) == (False, True)

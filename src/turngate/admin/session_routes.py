@@ -1,5 +1,6 @@
 """The API for the session journal."""
 
+import io
 from dataclasses import asdict
 from typing import Literal
 
@@ -9,8 +10,8 @@ from turngate import apis
 from turngate.admin import conversation
 from turngate.admin.queries import Paging, answer
 from turngate.admin.replies import RawBody, in_store, json_reply
-from turngate.formats import forms
-from turngate.model.decoding import Unreadable, decode
+from turngate.formats import files
+from turngate.formats.entries import NotRead, only_conversation
 from turngate.model.findings import History, Json
 from turngate.settings import ApiName
 from turngate.store import sessions
@@ -56,15 +57,15 @@ def router(pool: Pool | None) -> APIRouter:
         history: History | None = None,
     ) -> Response:
         try:
-            value = decode(body, exact=True).value
-        except Unreadable as error:
-            raise HTTPException(400, str(error)) from None
-        if form := forms.foreign_form(value):
-            raise HTTPException(400, f"the body {forms.not_read(form)}.")
+            saved, document = only_conversation(
+                files.read(io.BytesIO(body), files.Options(api, exact=True)), "the body"
+            )
+        except NotRead as error:
+            raise HTTPException(400, f"the body {str(error).removeprefix('the body ')}") from None
 
         def work(database: Database) -> Json:
             key = sessions.key_for_import(database, id, owner, upstream)
-            edits = sessions.put(database, key, value, api, history)
+            edits = sessions.put(database, key, document.value, saved.api, history)
             return {
                 **sessions.one(database, key.id, key.owner, key.upstream).as_json(),
                 "edits": list(map(asdict, edits)),
