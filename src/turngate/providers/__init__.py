@@ -26,6 +26,7 @@ class Provider:
     position: int = 100  # In listings. A rule that a profile lacks takes the limits of the first that has it.
     hosts: list[str] = field(default_factory=list)  # Shell patterns, with a port or the start of a path if need be.
     key_header: str | None = None  # Where it reads a key, if its API does not say.
+    otel_name: str | None = None  # As OpenTelemetry's conventions call it, if not by `name`.
     makes: list[str] = field(default_factory=list)  # The models whose maker it is.
     serves_as: Literal["gateway", "platform"] | None = None  # The maker's rules warn behind one, and hold on the other.
     checked: str = ""  # The month in which the evidence was last read.

@@ -24,6 +24,7 @@ _OBJECTIONS = (
     *("unknown", "unrecognized", "unrecognised", "unexpected", "unsupported", "not support", "extra", "deprecated"),
     *("not permitted", "not allowed", "invalid", "not valid", "must", "should", "only", "cannot", "can't", "may not"),
     *("requires", "not available", "no longer", "incompatible", "too long", "not accept", "expected"),
+    "doesn't support",
     *("非法", "不支持", "无效"),  # Illegal, not supported, invalid.
 )
 # What a message, a part, a call or a tool is made of. These are never optional.

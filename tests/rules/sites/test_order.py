@@ -1,5 +1,6 @@
 import pytest
 
+import turngate
 from tests.support.shorthand import (
     VAGUE,
     chat,
@@ -143,3 +144,8 @@ def test_words_that_share_a_message_with_results_are_parted_from_them():
     changes = user_after_result.fixes[0].apply(draft, context, list(user_after_result.check(draft.view, context)))
     assert [path for path, _ in changes] == [("messages", 2, "content", 1)]
     assert draft.body() == claude(*claude_round_trip(), UNDERSTOOD, say("user", [text("Hi")]))
+
+
+def test_a_request_that_asks_for_no_reply_may_be_empty():
+    assert [finding.rule for finding in turngate.check({"input": []}).findings] == ["empty_messages"]
+    assert turngate.check({"input": [], "generate": False}).findings == []

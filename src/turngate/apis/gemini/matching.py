@@ -75,16 +75,7 @@ def _match(calls: list[Step], responses: list[Step]) -> tuple[list[Step], list[S
     names = {call.name for call in calls}
     misnamed = [one for one in loose if id(one) not in taken and one.name not in names]
     _join([call for call in open_calls if id(call) not in taken], misnamed, taken)
-
-    latest = {one.name: one for one in responses if id(one) in taken}
-    surplus = []
-    for response in (one for one in loose if id(one) not in taken):
-        twin = latest.get(response.name)
-        if twin is not None and twin.raw == response.raw:
-            response.id = twin.id
-        else:
-            surplus.append(response)
-    return [call for call in open_calls if id(call) not in taken], surplus
+    return [call for call in open_calls if id(call) not in taken], [one for one in loose if id(one) not in taken]
 
 
 def _join(calls: list[Step], responses: list[Step], taken: set[int]) -> None:

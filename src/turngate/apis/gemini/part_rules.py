@@ -32,9 +32,10 @@ from turngate.model.view import CALL, RESULT, View
     fixes=[writes("the name of its call, or the result under the key `output`")],
 )
 def function_response_malformed(view: View, context: Context) -> Iterator[Fault]:
+    shared_ids = {call.id for call, _ in context.pairing.duplicate_calls}  # Such a response may be the other call's.
     for call, response in context.pairing.answers:
         key = key_in(response.raw, "functionResponse")
-        if not response.name or response.name != call.name:
+        if not response.name or (response.name != call.name and call.id not in shared_ids):
             found = f"the name {quote(response.name)}" if response.name else "no name"
             problem = f"this response has {found}, and its call is to {quote(call.name)}."
             yield Fault(view.path(response, key, "name"), problem, mild=bool(response.name), detail=call.name or None)
