@@ -73,6 +73,7 @@ def test_curl_takes_the_profile_from_its_host(found, write):
         (f'curl {URL} -d "$(touch made)"', "a file or a variable"),
         (f"curl {URL} -d @made", "a file or a variable"),
         (f"curl {URL} -d '{{", "quote is never closed"),
+        pytest.param("```a\n" * 2000, "holds no request", id="fences in fences"),
         ("```\nprint(1)\n```", "holds no request"),
     ],
 )

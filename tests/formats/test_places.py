@@ -84,3 +84,10 @@ def test_no_damage_to_a_file_raises():
     chance, seeds = random.Random(1), fuzz.seeds()
     for _ in range(600):
         fuzz.files(fuzz.damaged(chance.choice(seeds), chance))
+
+
+def test_a_request_whose_model_stood_in_the_path_may_not_end_on_a_call(found, write):
+    call = {"role": "model", "parts": [{"functionCall": {"name": "f", "args": {}}}]}
+    contents = [{"role": "user", "parts": [{"text": "Hi"}]}, call]
+    assert ("unanswered_tool_call", 1) in found(write("f.jsonl", {"contents": contents}))
+    assert ("unanswered_tool_call", 1) not in found(write("list.json", contents))

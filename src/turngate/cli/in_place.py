@@ -20,7 +20,7 @@ from turngate.formats.editing import Editor
 from turngate.formats.entries import Saved
 from turngate.formats.verdicts import Verdict, verdict_on
 from turngate.model.decoding import Document
-from turngate.model.text import count
+from turngate.model.text import count, inert
 
 Mend = Callable[[Saved, Document, Checked, Checker], Repaired]
 
@@ -47,7 +47,7 @@ def mend_file(path: str, model: str | None, checker_for: Callable[[str | None], 
             sys.exit(1)
         if repaired.edits:
             rewrite(request.conversation, repaired.body[transcript_key(request.api)], editor)
-            edits += (f"{request.place(source)}: {edit}" for edit in repaired.edits)
+            edits += (f"{inert(request.label) + ': ' if request.label else ''}{edit}" for edit in repaired.edits)
     if not edits:
         say(f"{source} needs no repair, and was left as it is.", err=True)
         return

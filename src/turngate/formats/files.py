@@ -34,17 +34,17 @@ class Options(NamedTuple):
     may_be_training: bool = False  # A line with messages and no model is a stored conversation.
 
 
-def read(lines: Iterable[bytes], options: Options, first: int = 1) -> Iterator[Entry]:
-    """Raises NotRead. `first` is the number of the first line."""
-    rest = iter(lines)
+def read(lines: Iterable[bytes], options: Options, fenced_at: int | None = None) -> Iterator[Entry]:
+    """Raises NotRead. `fenced_at` is the number of the first line, if they are those of a fenced block."""
+    rest, first = iter(lines), fenced_at or 1
     head = _head(rest)
     text, every = b"".join(head), chain(head, rest)
     if python.fits(text):
         found = _from_json(python.values(_decoded(every), first), options)
         return (_named(entry, "a Python repr") for entry in found)
     if not _OPENS_AS_JSON.match(text):
-        if fences.fits(text):
-            return _fenced(every, options, first)
+        if fenced_at is None and fences.fits(text):
+            return _fenced(every, options)
         if curl.fits(text):
             return curl.requests(_decoded(every), options.api, first)
         if debug_log.fits(text):
@@ -106,9 +106,9 @@ def _named(entry: Entry, form: str) -> Entry:
     return replace(entry, form=inner + form, converted=True, data=None, rewrap=lambda body: body)
 
 
-def _fenced(lines: Iterable[bytes], options: Options, first: int) -> Iterator[Entry]:
+def _fenced(lines: Iterable[bytes], options: Options) -> Iterator[Entry]:
     """Beside the request there is often a block with the error, or with code."""
-    for number, block in fences.blocks(lines, first):
+    for number, block in fences.blocks(lines):
         try:
             entries = list(read(block, options, number))
         except NoConversation:

@@ -47,7 +47,9 @@ def session_form(line: object) -> Form | None:
 def message_form(message: object, *, addressed: bool = False) -> Form | None:
     """`addressed`: the body names a model, so it may well be a real request with additions of its own."""
     fields = as_object(message)
-    if fields.keys() <= _PLAIN_KEYS and type(fields.get("content")) is not list:  # Most are, and a file may be long.
+    # Most messages are an API's own, and a file may have millions. Only Vercel's form has no other key than these.
+    blocks = as_list(fields.get("content"))
+    if fields.keys() <= _PLAIN_KEYS and not any("toolCallId" in block for block in blocks if type(block) is dict):
         return None
     if addressed and ("content" in fields or "type" in fields):
         fields = without(fields, "parts", "toolInvocations")

@@ -74,7 +74,7 @@ def within(saved: Saved, document: Document, record: Record, *, may_be_training:
     elif "messages" in as_object(outer.get("input")):  # Preference fine-tuning.
         saved = _as(saved, "a fine-tuning file")
         yield replace(saved, document=part(document, "input"), facts=_STORED, rewrap=lambda b: {**outer, "input": b})
-    elif may_be_training and not _TRANSCRIPT_KEYS.isdisjoint(outer) and "input" not in outer and "model" not in outer:
+    elif may_be_training and "messages" in outer and outer.keys().isdisjoint(("model", "modelId")):
         yield replace(saved, facts=_STORED)
     else:
         yield saved

@@ -97,7 +97,7 @@ def _remove_lines(numbers: list[int], editor: Editor) -> None:
         heirs[line["uuid"]] = heirs.get(as_text(line.get("parentUuid")), line.get("parentUuid"))
         editor.remove(number)
     for line in editor.added():
-        line["parentUuid"] = heirs.get(line["parentUuid"], line["parentUuid"])
+        line["parentUuid"] = heirs.get(as_text(line["parentUuid"]), line["parentUuid"])
     _redirect(heirs, editor)
     for number, line in editor if heirs else ():
         if not heirs.keys().isdisjoint(map(as_text, as_list(_preserved(line).get("uuids")))):

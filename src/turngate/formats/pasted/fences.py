@@ -10,11 +10,11 @@ def fits(head: bytes) -> bool:
     return _FENCE.search(head) is not None
 
 
-def blocks(lines: Iterable[bytes], first: int) -> Iterator[tuple[int, list[bytes]]]:
+def blocks(lines: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
     """Each with the number of its first line. The last one need not be closed."""
-    fence, start = b"", first
+    fence, start = b"", 1
     block: list[bytes] = []
-    for number, line in enumerate(lines, first):
+    for number, line in enumerate(lines, 1):
         if not fence:
             if opening := _FENCE.match(line):
                 fence, start, block = opening[1], number + 1, []

@@ -10,8 +10,8 @@ from turngate.formats.entries import NotRead
 from turngate.formats.json_values import Value, parsed
 from turngate.model.decoding import encode
 
-_OPENING = re.compile(rb"\s*(?:\w+ ?= ?)?(?:[\[\s]*+\{\s*'|\[\s*[A-Z]\w*\()|\s*\w+ ?= ?[\[{]")
-_CONSTANT = re.compile(rb'"(?:[^"\\]|\\.)*+"|:\s*(None|True|False)\b')
+_OPENING = re.compile(rb"\s*+(?:[\[\s]*+\{\s*'|\[\s*[A-Z]\w*\(|\w+ ?= ?[\[{])")
+_CONSTANT = re.compile(rb'"(?:[^"\\]|\\.)*+"?|:\s*(None|True|False)\b')
 # A string, which stays, or an object that has no literal: <function f at 0x1>, <Role.USER: 'user'>.
 _OPAQUE = re.compile(
     r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?|<[\w.]+: ('[^'\n]*')>|(<(?:[^<>\n]|<[^<>\n]*+>)++>)"""
