@@ -19,7 +19,7 @@ tokens += ["%2e", "%2f", "%25", "%5c", "%3b", "%3f", "%00", "..", "data:", "even
 dictionary = corpus.with_suffix(".dict")
 dictionary.write_text("".join('"' + "".join(f"\\x{byte:02x}" for byte in token.encode()) + '"\n' for token in tokens))
 atheris.Setup(
-    [sys.argv[0], str(corpus), f"-dict={dictionary}", f"-artifact_prefix={corpus}-", "-max_len=2048", *options],
+    [sys.argv[0], str(corpus), f"-dict={dictionary}", f"-artifact_prefix={corpus}-", "-max_len=4096", *options],
     files.files if name == "files" else getattr(targets, name),
 )
 atheris.Fuzz()

@@ -5,12 +5,18 @@ import posixpath
 import re
 from urllib.parse import unquote
 
-from tests.support.bodies import APIS, request
+import turngate
+from tests.support import bodies as written
 from turngate import apis
 from turngate.engine.check import Checker
 from turngate.engine.decide import Job, decide
+from turngate.engine.review import Refused, review
+from turngate.mock.answers import answers
+from turngate.mock.script import Call, Reply
+from turngate.model.answers import Author
 from turngate.model.decoding import Unreadable, decode, encode
 from turngate.model.route import NO_FACTS
+from turngate.model.stream import StreamReader
 from turngate.providers import PROVIDERS
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Targets
@@ -19,6 +25,9 @@ from turngate.rules.reference import profile_for
 from turngate.settings import Settings
 from turngate.settings.upstreams import resolve_upstreams
 
+APIS = list(apis.APIS)
+_EXAMPLES = [rule for rule in RULES.values() if isinstance(rule.bad.body, dict) and len(str(rule.bad.body)) < 1500]
+_ASKED = {rule.good.api: rule.good.body for rule in _EXAMPLES}
 _CHECKERS = [Checker(profile) for profile in PROVIDERS] + [Checker(history="projected"), Checker(history="public")]
 _TARGETS = Targets(resolve_upstreams(Settings(upstream="http://provider.example/team/v1"), {}))
 
@@ -31,30 +40,46 @@ def _decoded(data, **options):
 
 
 def bodies(data):
-    """The two parsers agree, no body raises, and whatever is forwarded in repair mode is valid."""
+    """The two parsers agree, no body raises, and whatever is forwarded in rescue mode is valid."""
     if len(data) < 2:
         return
-    api, checker, body = APIS[data[0] % 3], _CHECKERS[data[1] % len(_CHECKERS)], data[2:]
+    api, checker, body = APIS[data[0] % len(APIS)], _CHECKERS[data[1] % len(_CHECKERS)], data[2:]
     fast, slow, exact = _decoded(body), _decoded(body, max_depth=199), _decoded(body, exact=True)
     assert fast == slow or body.count(b"[") + body.count(b"{") > 199
     assert exact is None or decode(encode(exact.value), exact=True).value == exact.value
-    decision = decide(Job(checker, "repair", api, body, NO_FACTS, {"vendor": 1}))
+    decision = decide(Job(checker, "rescue", api, body, NO_FACTS, {"vendor": 1}))
     assert all(finding.message.isprintable() for finding in decision.report.findings)
     assert decision.event == "rejected" or checker.check(decision.body or body, api).report.ok
 
 
+def refusals(data):
+    """No error makes its reading raise, and whatever would be sent again is valid and asks the same model."""
+    if not data:
+        return
+    rule = _EXAMPLES[data[0] % len(_EXAMPLES)]
+    checker, body = Checker(), rule.bad.body
+    job = Job(checker, "rescue", rule.bad.api, encode(body), NO_FACTS)
+    if again := review(job, Refused(400, data[1:])).decision.body:
+        assert checker.check(again, job.api).report.ok
+        assert json.loads(again).get("model") == body.get("model")
+
+
 def streams(data):
-    """Where the chunks end changes nothing, and no stream makes the assembly of a reply raise."""
+    """In any framing, where the chunks end changes nothing, and no reply makes its check raise."""
     if len(data) < 2:
         return
-    api, size, stream = APIS[data[0] % 3], data[1] % 17 + 1, data[2:]
-    whole, pieces = apis.named(api).replies.stream_reader(), apis.named(api).replies.stream_reader()
+    api, size, stream = APIS[data[0] % len(APIS)], data[1] % 17 + 1, data[2:]
+    replies = apis.named(api).replies
+    turngate.check_reply(_ASKED[api], stream, api)
+    if replies.framing_of(stream) is None:
+        return
+    whole, pieces = (StreamReader(replies.framing_of(stream), replies.assembly()) for _ in range(2))
     at_once = whole.feed(stream) + whole.finish()
     passed = b"".join(pieces.feed(stream[start : start + size]) for start in range(0, len(stream), size))
     passed += pieces.finish()
     assert whole.complete == pieces.complete
     assert at_once == passed == stream if whole.complete else stream.startswith(passed)
-    encode(apis.named(api).replies.entries_of_bytes(stream, streamed=True))
+    encode(replies.entries_of_bytes(stream, streamed=True))
 
 
 def paths(data):
@@ -71,26 +96,34 @@ def paths(data):
             resolved = posixpath.normpath(reading)
             assert (resolved + "/").startswith("/team/v1/")
             if resolved.lower() in ("/team/v1/chat/completions", "/team/v1/responses", "/team/v1/messages"):
-                assert target.api is not None
+                assert target.route is not None
         path = unquote(path)
+
+
+def _replies(api):
+    """What the strict provider would answer, whole and in each of the API's framings."""
+    view, author = apis.read({**_ASKED[api], "stream": True}, api), Author(1, lambda prefix: prefix + "1", {})
+    reply = view.api.writer.whole(view, answers(view, Reply(text="Hi", calls=[Call(name="f")]), author), author)
+    yield encode(reply)
+    for target in (
+        "/models/m:streamGenerateContent",
+        "/models/m:streamGenerateContent?alt=sse",
+        "/model/m/converse-stream",
+    ):
+        if stream := view.api.writer.streamed(view, reply, target):
+            yield b"".join(stream.frames)
 
 
 def seeds(name):
     if name == "paths":
         return [b"v1/chat/completions", b"v1/x/../messages/", b"v1/%2e%2e/responses;a", b"v1/chat%252Fcompletions"]
     if name == "streams":
-        events = (
-            b'data: {"choices":[{"delta":{"tool_calls":[{"index":0,"function":{"name":"f"}}]},'
-            b'"finish_reason":"stop"}]}',
-            b'event: response.completed\r\ndata: {"type":"response.completed","response":{"output":[{}]}}',
-            b'data: {"type":"content_block_start","index":0,"content_block":{}}\n\n'
-            b'data: {"index":0,"delta":{"type":"input_json_delta","partial_json":"{}"}}\n\n'
-            b"event: message_stop\ndata: {}",
-        )
-        return [bytes([api, 3]) + event + b"\n\n" for api, event in enumerate(events)]
-    made = [
-        (api, "generic", request(api, spec)) for api in APIS for spec in ("u c:a,b u r:a", "u c:a u c:a r:a c:a r:a")
-    ]
+        return [bytes([APIS.index(api), 3]) + reply for api in APIS for reply in _replies(api)]
+    if name == "refusals":
+        said = ((number, words) for number, rule in enumerate(_EXAMPLES) for words in rule.errors[:2] or ["Bad"])
+        return [bytes([number]) + encode({"error": {"message": f"messages.1: {words}"}}) for number, words in said]
+    specs = ("u c:a,b u r:a", "u c:a u c:a r:a c:a r:a")
+    made = [(api, "generic", written.request(api, spec)) for api in written.APIS for spec in specs]
     made += [(rule.bad.api, profile_for(rule, rule.bad), rule.bad.body) for rule in RULES.values()]
     return [
         bytes([APIS.index(api), list(PROVIDERS).index(profile)]) + json.dumps(body).encode()

@@ -17,6 +17,7 @@ from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 from opentelemetry.trace import SpanKind, StatusCode
 
+from turngate.providers import PROVIDERS
 from turngate.telemetry.event import Event
 from turngate.telemetry.log import Log
 
@@ -87,7 +88,7 @@ def _attributes(event: Event, provider: str, url: str) -> dict[str, str | int | 
     records = [record, *event.later] if record else event.later
     known: dict[str, str | int | float | Sequence[str] | None] = {
         "gen_ai.operation.name": _OPERATION,
-        "gen_ai.provider.name": provider,
+        "gen_ai.provider.name": PROVIDERS[provider].otel_name or provider,
         "gen_ai.request.model": event.model,
         "server.address": address.hostname,
         "server.port": address.port or (443 if address.scheme == "https" else 80),
