@@ -226,7 +226,7 @@ def test_without_their_ids_responses_take_the_order_of_their_calls():
     def history(ids, order):
         calls = [native.call(G, id=ids.get(city, ""), city=city) for city in "ab"]
         return asks(
-            user("Hi"), model(*calls), user(*(native.result(G, id=ids.get(one, ""), said=one) for one in order))
+            user("Hi"), model(*calls), user(*(native.result(G, id=ids.get(one, ""), said=one) for one in order), "So?")
         )
 
     error = "Invalid JSON payload received. Unknown name \"id\" at 'contents[1].parts[0].function_call'"
