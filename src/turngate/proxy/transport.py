@@ -9,9 +9,11 @@ does not document. Each such place says so, and pyproject.toml admits only the r
 
 import asyncio
 import contextlib
+import math
 import select
 import ssl
 import sys
+import time
 import weakref
 from collections.abc import AsyncIterator, Awaitable
 from typing import Any, cast
@@ -135,8 +137,10 @@ class _RequestBody(aiohttp.Payload):
 
 
 class _ReplyBody(httpx.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response, self._content = response, response.content
+    def __init__(self, response: aiohttp.ClientResponse, silence: float) -> None:
+        self._response, self._content, self._silence = response, response.content, silence
+        self._waiting_since = math.inf
+        self._watch: asyncio.TimerHandle | None = None
         self._failure: Exception | None = None
         # On bad chunk framing aiohttp closes the connection and stops its timer, and does not tell the reader.
         protocol = response.connection.protocol if response.connection else None
@@ -145,6 +149,20 @@ class _ReplyBody(httpx.AsyncByteStream):
             self._closed.remove_done_callback(_ignore_outcome)  # An earlier reply on this connection left it.
             self._closed.add_done_callback(_ignore_outcome)
             self._closed.add_done_callback(self._wake_reader)
+        if protocol is not None:
+            # aiohttp would set its timer anew for every chunk. It takes up its own limit again for the next request.
+            protocol.read_timeout = None
+            self._watch_silence()
+
+    def _watch_silence(self) -> None:
+        """Only the time in which the reader waits counts, so a slow client does not make the upstream look silent."""
+        left = min(self._waiting_since + self._silence - time.monotonic(), self._silence)
+        if self._content.is_eof() or self._content.exception() is not None:
+            return
+        if left > 0:
+            self._watch = asyncio.get_running_loop().call_later(left, self._watch_silence)
+        else:
+            self._content.set_exception(aiohttp.SocketTimeoutError())
 
     def _wake_reader(self, closed: object) -> None:
         if not self._content.is_eof() and self._content.exception() is None:
@@ -155,6 +173,7 @@ class _ReplyBody(httpx.AsyncByteStream):
 
     async def __anext__(self) -> bytes:
         if self._failure is None:
+            self._waiting_since = time.monotonic()
             try:
                 chunk = await self._content.readany()
             except (*_FAILURES, RuntimeError) as error:  # The last is for a read on a connection that has closed.
@@ -165,6 +184,7 @@ class _ReplyBody(httpx.AsyncByteStream):
                 if chunk := self._content.read_nowait():
                     return chunk
             else:
+                self._waiting_since = math.inf
                 if not chunk:
                     raise StopAsyncIteration
                 return chunk
@@ -174,6 +194,8 @@ class _ReplyBody(httpx.AsyncByteStream):
         """A connection that was read to the end is back in the pool already. Any other must not return there."""
         if self._closed is not None:
             self._closed.remove_done_callback(self._wake_reader)
+        if self._watch is not None:
+            self._watch.cancel()
         self._response.close()
 
 
@@ -217,7 +239,7 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
                     response = await self._send(request, body, deadline)
         except _FAILURES as error:
             raise _translated(error) from None
-        return httpx.Response(response.status, headers=response.raw_headers, stream=_ReplyBody(response))
+        return httpx.Response(response.status, headers=response.raw_headers, stream=_ReplyBody(response, self._silence))
 
     async def _send(
         self, request: httpx.Request, body: bytes | httpx.AsyncByteStream, deadline: asyncio.Timeout | None

@@ -39,6 +39,33 @@ class _Http10Cycle(RequestResponseCycle):
         await super().send(message)
 
 
+class _ReplyWriter:
+    """What uvicorn writes one reply to. The head waits for the body, so that both go in one packet.
+
+    It waits only until the request's task next pauses, and so never for the upstream.
+    """
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport, self._loop, self.is_closing = transport, loop, transport.is_closing
+        self._began, self._head = False, b""
+
+    def write(self, data: bytes) -> None:
+        if self._began:
+            head, self._head = self._head, b""
+            self._transport.write(head + data)
+        else:
+            self._began, self._head = True, data
+            self._loop.call_soon(self.flush)
+
+    def flush(self) -> None:
+        if self._head and not self.is_closing():
+            self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
 class Connection(HttpToolsProtocol):
     """Deadlines are plain numbers that the listener sweeps, which costs a request no timer."""
 
@@ -83,7 +110,7 @@ class Connection(HttpToolsProtocol):
             # There a close is that mark, so this one has to be a reset.
             linger = struct.pack("ii", 1, 0)
             self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
-        self.transport.close()
+        self.cycle.transport.close()
 
     def expire(self, now: float, head_timeout: float, write_timeout: float) -> None:
         if now - self.write_paused > write_timeout:
@@ -165,8 +192,10 @@ class Connection(HttpToolsProtocol):
         if not self._declined_upgrade:
             self.headers = list(self.headers)  # The parser would add a chunked body's trailers to the scope's list.
             super().on_headers_complete()
-            if self.scope["http_version"] == "1.0" and self.cycle is not None:
-                self.cycle.__class__ = _Http10Cycle
+            if self.cycle is not None and self.cycle.scope is self.scope:  # A WebSocket gets no cycle.
+                self.cycle.transport = _ReplyWriter(self.transport, self.loop)  # type: ignore[assignment]
+                if self.scope["http_version"] == "1.0":
+                    self.cycle.__class__ = _Http10Cycle
 
     def on_message_complete(self) -> None:
         if not self._declined_upgrade:
