@@ -50,7 +50,7 @@ class Proxy:
     ) -> None:
         self.admission = Admission(settings, upstreams)
         self._links, self._metrics, self._generation = dict(links), metrics, _Generation()
-        self._flow = Flow(settings, self.admission, self._links, sessions, metrics)
+        self._flow = Flow(settings, self.admission, self._links, sessions)
         self._sockets = Sockets(settings, self.admission, self._links, metrics, self._serve, self._flow.run)
         self._budget, self._consumers, self._spans = Budget(settings.max_buffered_bytes), consumers, spans
 

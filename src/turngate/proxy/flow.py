@@ -21,7 +21,6 @@ from turngate.proxy.unchecked import UncheckedRoutes
 from turngate.proxy.upstream import Link
 from turngate.settings import Settings
 from turngate.store.journal import MAX_JOURNALLED_BYTES
-from turngate.telemetry.metrics import Metrics
 
 _REFUSALS_OF_CONTENT = (400, 422)
 
@@ -33,7 +32,6 @@ class Flow:
         admission: Admission,
         links: Mapping[str, Link],
         sessions: Sessions | None,
-        metrics: Metrics,
     ) -> None:
         self._admission, self._links, self._sessions = admission, links, sessions
         self._reader, self._decider = RequestReader(settings), Decider()

@@ -14,8 +14,10 @@ from turngate.proxy.refusal import Refusal
 from turngate.proxy.reply import ReplyReader
 from turngate.proxy.reply_check import ReplyCheck
 from turngate.proxy.target import Target
+from turngate.proxy.transport import ReplyBody
 from turngate.proxy.upstream import Link
 from turngate.runtime.asgi import Headers
+from turngate.runtime.listener import Connection
 from turngate.telemetry.event import UpstreamFailure
 
 _READABLE = (b"identity", *(name.encode() for name in ENCODINGS))
@@ -56,6 +58,12 @@ def _with_readable_encodings(sent: Headers) -> Headers:
     return [*headers.without(sent, b"accept-encoding"), (b"accept-encoding", b", ".join(readable) or b"identity")]
 
 
+async def _push(exchange: Exchange, body: ReplyBody, reader: ReplyReader) -> None:
+    """The short way for a stream of which nothing is held back. It lasts for as long as the client keeps up."""
+    if write := Connection.chunk_writer(exchange.scope):
+        await body.push(lambda chunk: write(reader.feed(chunk)))
+
+
 async def pass_back(
     exchange: Exchange, response: httpx.Response, reader: ReplyReader, check: ReplyCheck | None = None
 ) -> None:
@@ -70,6 +78,8 @@ async def pass_back(
     returned = reader.headers + exchange.own_headers
     try:
         await write({"type": "http.response.start", "status": response.status_code, "headers": returned})
+        if reader.events and not gate and isinstance(body, ReplyBody):
+            await _push(exchange, body, reader)
         async for chunk in reader.chunks(body):
             ready = reader.feed(chunk)
             if gate and gate.events.waiting:

@@ -15,7 +15,7 @@ import ssl
 import sys
 import time
 import weakref
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, cast
 
 import aiohttp
@@ -27,6 +27,7 @@ from aiohttp.http import HttpProcessingError, StreamWriter
 from turngate.model.text import header_text
 from turngate.proxy.headers import MAX_REPLY_HEADER_BYTES, MAX_REPLY_HEADERS
 from turngate.proxy.refusal import lacks_descriptors
+from turngate.proxy.tap import Tap
 from turngate.proxy.tracebacks import drop_tracebacks
 
 _NO_AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
@@ -136,12 +137,13 @@ class _RequestBody(aiohttp.Payload):
                 self._deadline.reschedule(asyncio.get_running_loop().time() + self._silence)
 
 
-class _ReplyBody(httpx.AsyncByteStream):
+class ReplyBody(httpx.AsyncByteStream):
     def __init__(self, response: aiohttp.ClientResponse, silence: float) -> None:
         self._response, self._content, self._silence = response, response.content, silence
         self._waiting_since = math.inf
         self._watch: asyncio.TimerHandle | None = None
         self._failure: Exception | None = None
+        self._pushing: asyncio.Future[None] | None = None
         # On bad chunk framing aiohttp closes the connection and stops its timer, and does not tell the reader.
         protocol = response.connection.protocol if response.connection else None
         self._closed = None if protocol is None else protocol.closed
@@ -157,16 +159,56 @@ class _ReplyBody(httpx.AsyncByteStream):
     def _watch_silence(self) -> None:
         """Only the time in which the reader waits counts, so a slow client does not make the upstream look silent."""
         left = min(self._waiting_since + self._silence - time.monotonic(), self._silence)
-        if self._content.is_eof() or self._content.exception() is not None:
-            return
-        if left > 0:
+        if left > 0 and self._is_open:
             self._watch = asyncio.get_running_loop().call_later(left, self._watch_silence)
         else:
-            self._content.set_exception(aiohttp.SocketTimeoutError())
+            self._end_wait(aiohttp.SocketTimeoutError())
 
     def _wake_reader(self, closed: object) -> None:
-        if not self._content.is_eof() and self._content.exception() is None:
-            self._content.set_exception(aiohttp.ClientPayloadError())
+        self._end_wait(aiohttp.ClientPayloadError())
+
+    def _end_wait(self, error: Exception) -> None:
+        if self._is_open:
+            self._content.set_exception(error)
+        if self._pushing is not None and not self._pushing.done():
+            self._pushing.set_result(None)
+
+    @property
+    def _is_open(self) -> bool:
+        return not self._content.is_eof() and self._content.exception() is None
+
+    async def push(self, take: Callable[[bytes], bool]) -> None:
+        """Give each chunk to `take` as it arrives, which spares waking a task for it.
+
+        Returns when `take` says False, or the reply ends or fails. Iterating then gives whatever is left.
+        """
+        content, connection = self._content, self._response.connection
+        if connection is None or connection.transport is None or connection.protocol is None:
+            return
+        over = self._pushing = asyncio.get_running_loop().create_future()
+
+        def heard() -> None:
+            if over.done():
+                return
+            self._waiting_since = time.monotonic()
+            try:
+                while self._is_open:
+                    if not (chunk := content.read_nowait()):
+                        return
+                    if not take(chunk):
+                        break
+                over.set_result(None)
+            except Exception as error:  # noqa: BLE001 - it is raised in the task that waits here.
+                over.set_exception(error)
+            tap.remove()  # At once: the connection may be back in the pool.
+
+        tap = Tap(connection.transport, connection.protocol, heard)
+        try:
+            heard()
+            await over
+        finally:
+            tap.remove()
+            self._pushing, self._waiting_since = None, math.inf
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self
@@ -239,7 +281,7 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
                     response = await self._send(request, body, deadline)
         except _FAILURES as error:
             raise _translated(error) from None
-        return httpx.Response(response.status, headers=response.raw_headers, stream=_ReplyBody(response, self._silence))
+        return httpx.Response(response.status, headers=response.raw_headers, stream=ReplyBody(response, self._silence))
 
     async def _send(
         self, request: httpx.Request, body: bytes | httpx.AsyncByteStream, deadline: asyncio.Timeout | None

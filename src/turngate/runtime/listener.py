@@ -102,6 +102,28 @@ class Connection(HttpToolsProtocol):
         if not self.pipeline:
             self.flow.resume_reading()
 
+    @staticmethod
+    def chunk_writer(scope: Mapping[str, Any]) -> Callable[[bytes], bool] | None:
+        """Writes part of a reply that has begun, outside any task, and says whether the client can take more.
+
+        None unless the reply goes in chunks and the client is keeping up.
+        """
+        connection: Connection | None = scope[_KEY]()
+        if connection is None or connection.cycle is None or connection.cycle.scope is not scope:
+            return None  # It is a WebSocket's, or other requests wait behind it.
+        cycle, flow = connection.cycle, connection.flow
+        if not cycle.chunked_encoding or flow.write_paused:
+            return None
+
+        def write(data: bytes) -> bool:
+            if cycle.transport.is_closing():
+                return False
+            if data:
+                cycle.transport.write(b"%x\r\n%b\r\n" % (len(data), data))
+            return not flow.write_paused
+
+        return write
+
     def abort(self) -> None:
         """Send what is buffered and close, without the mark that ends a reply: the client must see a failure."""
         self._on_lost = None
