@@ -16,9 +16,11 @@ def add_entry_steps(view: View, index: int, by_assistant: bool, turn: int, own: 
     steps, entry = view.steps, view.items[index]
     if by_assistant and index == turn and steps and steps[-1].kind != BREAK:
         steps.append(Step(BREAK, index, WHOLE, entry))
-    steps += own
-    view.calls += (step for step in own if step.kind == CALL)
-    if not by_assistant and steps and steps[-1].kind in (CALL, RESULT):
+    for step in own:
+        steps.append(step)
+        if step.kind == CALL:
+            view.calls.append(step)
+    if others and not by_assistant and steps and steps[-1].kind in (CALL, RESULT):
         after = next((slot for slot in others if not own or slot > own[-1].slot), None)
         if after is not None:
             steps.append(Step(ASIDE, index, after, as_object(entry[view.api.slot_key][after])))

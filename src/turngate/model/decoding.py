@@ -18,6 +18,7 @@ MAX_DEPTH = 200  # Also the fixed limit of jiter.
 _WORTH_SHARING = 256 * 1024
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _MAX_INT_DIGITS = 4000  # Python refuses to convert integers of over 4,300 digits.
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 class Unreadable(ValueError):
@@ -160,7 +161,7 @@ def _unmark(parent: Any, key: str | int, path: list[str | int]) -> Iterator[Path
 def encode(value: object) -> bytes:
     """Compact JSON in the order of the keys. Lone surrogates go back into the escapes that they came from."""
     try:
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        text = _COMPACT.encode(value)
     except TypeError:
         text = "".join(_exact_pieces(value))
     return text.encode("utf-8", "backslashreplace")
@@ -262,8 +263,10 @@ def value_at(value: Any, path: Path) -> Any:
     for key in path:
         if isinstance(key, int):
             value = value[key] if type(value) is list and key < len(value) else None
+        elif type(value) is dict:
+            value = value.get(key)
         else:
-            value = as_object(value).get(key)
+            return None
     return value
 
 

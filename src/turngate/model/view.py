@@ -3,7 +3,6 @@
 A reader fills it in one pass. Pairing, the contract rules, the outline and repair work on it alone.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
@@ -20,6 +19,7 @@ ASIDE: Final = 2  # Stands in the way of results, but within their turn: text am
 BREAK: Final = 3  # Ends the turn in which results may come.
 
 WHOLE: Final = -1  # The `slot` of a step that is a whole message or item.
+_ONLY_OBJECTS = frozenset({dict})
 
 
 @dataclass(slots=True)
@@ -111,6 +111,8 @@ class View:
     inner_keys: set[str] = field(default_factory=set)  # Every key of every call or block.
     schemas: list[Schema] | None = None  # Those of the tools, once a rule has asked for them.
     schema_nodes: list[tuple[Schema, Path, Json]] | None = None  # Likewise.
+    _images: list[tuple[Path, Image]] | None = None
+    _parts: list[tuple[Path, Any]] | None = None
     _all_parts: list[tuple[Path, Json]] | None = None
 
     # What the request cannot show.
@@ -136,12 +138,23 @@ class View:
         """The place of its id, or its own where it is paired without one."""
         return self.id_path(step) if value_at(step.raw, self.api.id_keys(step)) else self.path(step)
 
-    def parts(self) -> Iterator[tuple[Path, Any]]:
+    def parts(self) -> list[tuple[Path, Any]]:
         """The parts or blocks of every entry whose content is a list. They may be of any type."""
-        key, content_key = self.key, self.api.content_key
-        for index in self.structured:
-            for slot, part in enumerate(as_list(self.items[index].get(content_key))):
-                yield (key, index, content_key, slot), part
+        if self._parts is None:
+            key, content_key, items = self.key, self.api.content_key, self.items
+            self._parts = [
+                ((key, index, content_key, slot), part)
+                for index in self.structured
+                if type(content := items[index].get(content_key)) is list
+                for slot, part in enumerate(content)
+            ]
+        return self._parts
+
+    def images(self) -> list[tuple[Path, Image]]:
+        if self._images is None:
+            image_of = self.api.image
+            self._images = [(path, image) for path, part in self.all_parts() if (image := image_of(part))]
+        return self._images
 
     def all_parts(self) -> list[tuple[Path, Json]]:
         """The parts that are objects, with those inside results."""
@@ -180,7 +193,7 @@ class View:
             if value is not None:
                 self.wrong_type(path, value, "a list")
             return []
-        if set(map(type, value)) <= {dict}:
+        if _ONLY_OBJECTS.issuperset(map(type, value)):
             return value
         entries = []
         for position, entry in enumerate(value):

@@ -80,7 +80,7 @@ def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
     system = [(("system", at), as_object(block)) for at, block in enumerate(as_list(view.body.get("system")))]
     for path, block in (*system, *view.all_parts()):
         words = block.get("text")
-        if kind(block) != "text" or (words and not (type(words) is str and words.isspace())):
+        if (words and not (type(words) is str and words.isspace())) or kind(block) != "text":
             continue
         if path[0] == view.key and _is_prefill(view, path[1]):
             continue

@@ -7,12 +7,12 @@ from turngate.apis.messages.examples import claude
 from turngate.model import images
 from turngate.model.draft import Draft
 from turngate.model.examples import say
-from turngate.model.findings import Fault, Path
+from turngate.model.findings import Fault
 from turngate.model.fixes import REPLACES_THE_PART
 from turngate.model.refusal import Refusal
 from turngate.model.rule import Context, Example, Topic, rule
 from turngate.model.text import quote
-from turngate.model.view import Image, View
+from turngate.model.view import View
 
 _PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 _WIDE_PNG = "iVBORw0KGgoAAAANSUhEUgAAIygAAAABCAYAAAA="
@@ -23,10 +23,6 @@ def _showing(data: str, media_type: str = "image/png") -> Example:
     return claude(
         say("user", [{"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}])
     )
-
-
-def _images(view: View) -> Iterator[tuple[Path, Image]]:
-    return ((path, image) for path, part in view.all_parts() if (image := view.api.image(part)))
 
 
 @rule(
@@ -45,7 +41,7 @@ def _images(view: View) -> Iterator[tuple[Path, Image]]:
     ),
 )
 def image_type_mismatch(view: View, context: Context) -> Iterator[Fault]:
-    for path, image in _images(view):
+    for path, image in view.images():
         if image.start >= 0 and (kind := images.true_type(image)) in _COMMON and kind != image.media_type:
             problem = f"the image is declared as {quote(image.media_type)}, and its bytes are {kind}."
             yield Fault(path, problem, detail=(image, kind))
@@ -85,7 +81,7 @@ def _declare_true_type(draft: Draft, fault: Fault) -> str | None:
     fixes=[REPLACES_THE_PART],
 )
 def image_unreadable(view: View, context: Context, *, also_takes: Sequence[str] = ()) -> Iterator[Fault]:
-    for path, image in _images(view):
+    for path, image in view.images():
         if image.start < 0 and not re.match(r"(?i:https?|gs|s3|file|ms|oss)://|[A-Za-z0-9+/]{64}", image.text):
             yield Fault(path, "this image has neither a URL nor base64 data.")
         elif image.start >= 0 and images.true_type(image) not in (*_COMMON, *also_takes):
@@ -107,7 +103,7 @@ def image_unreadable(view: View, context: Context, *, also_takes: Sequence[str] 
 def image_too_large(
     view: View, context: Context, *, most_bytes: int, most_side: int, crowd: int, crowded_side: int
 ) -> Iterator[Fault]:
-    found = list(_images(view))
+    found = view.images()
     side = crowded_side if len(found) > crowd else most_side
     for path, image in found:
         if image.start >= 0 and len(image.text) - image.start > most_bytes:
@@ -162,5 +158,5 @@ def _named_or_all(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Sequ
     fixes=[REPLACES_THE_PART],
 )
 def image_refused(view: View, context: Context) -> Iterator[Fault]:
-    for path, image in _images(view):
+    for path, image in view.images():
         yield Fault(path, "the provider could not use this image.", mark=image.text)

@@ -7,7 +7,6 @@ from turngate.apis.messages.examples import claude
 from turngate.model.decoding import (
     as_list,
     as_number,
-    as_object,
 )
 from turngate.model.draft import Draft
 from turngate.model.findings import Fault, Json, Path
@@ -16,15 +15,19 @@ from turngate.model.rule import Context, Fix, FixAll, Topic, one_by_one, rule
 from turngate.model.view import View
 
 
-def _matching(value: object, steps: Sequence[str], path: Path = ()) -> Iterator[tuple[Path, object]]:
+def _matching(body: Json, steps: Sequence[str]) -> list[tuple[Path, object]]:
     """`*` stands for each entry of a list."""
-    if not steps:
-        yield path, value
-    elif steps[0] == "*":
-        for index, child in enumerate(as_list(value)):
-            yield from _matching(child, steps[1:], (*path, index))
-    elif (child := as_object(value).get(steps[0])) is not None:
-        yield from _matching(child, steps[1:], (*path, steps[0]))
+    found: list[tuple[Path, object]] = [((), body)]
+    for step in steps:
+        if step == "*":
+            found = [((*path, at), child) for path, value in found for at, child in enumerate(as_list(value))]
+        else:
+            found = [
+                ((*path, step), child)
+                for path, value in found
+                if type(value) is dict and (child := value.get(step)) is not None
+            ]
+    return found
 
 
 def _mend(*, lossy: bool) -> FixAll:

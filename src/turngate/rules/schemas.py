@@ -33,6 +33,7 @@ _KEYWORD_TYPES: dict[str, tuple[type, ...]] = {
     "items": (dict, list, bool),
     "additionalProperties": (dict, bool),
 }
+_LOOKED_INTO = frozenset(("type", "properties", "required", "enum", "$ref"))
 _ALIASES = {
     **{name: name for name in _TYPES},
     "str": "string",
@@ -148,34 +149,25 @@ def _merge_branches(draft: Draft, fault: Fault) -> str | None:
     return "took this keyword out, and kept the properties of its branches."
 
 
-def _keyword_faults(root: Json, path: Path, node: Json, takes_aliases: bool) -> Iterator[Fault]:
-    """A fault's `detail` is the value that was meant, where that is plain."""
-    for key, value in node.items():
-        allowed = _KEYWORD_TYPES.get(key)
-        if allowed is None:
-            continue
-        if type(value) not in allowed:
-            yield Fault((*path, key), f"JSON Schema does not allow this type of value for {key}.")
-        elif key == "type":
-            if (
-                value not in _TYPES
-                and not takes_aliases
-                and any(kind not in _TYPES for kind in as_list(value) or [value])
-            ):
-                yield Fault((*path, key), "JSON Schema has no such type.", detail=_ALIASES.get(as_text(value).lower()))
-        elif key == "properties":
-            for name, child in value.items():
-                if type(child) is not dict and type(child) is not bool:
-                    yield Fault((*path, key, name), "each property must be a schema.")
-        elif key == "required":
-            names = list(dict.fromkeys(name for name in value if type(name) is str))
-            if names != value:
-                yield Fault((*path, key), "required must list names, each of them once.", detail=names)
-        elif key == "enum":
-            if not value or (node.get("type") == "null" and value != [None]):
-                yield Fault((*path, key), "no value of this type is in the enum.")
-        elif key == "$ref" and value.startswith("#/") and target_of(root, value) is None:
-            yield Fault((*path, key), "this reference points at nothing.")
+def _inner_faults(root: Json, path: Path, node: Json, key: str, takes_aliases: bool) -> Iterator[Fault]:
+    """Of a keyword whose value has the right type. A fault's `detail` is the value that was meant, if that is plain."""
+    value = node[key]
+    if key == "type":
+        if not takes_aliases and any(kind not in _TYPES for kind in as_list(value) or [value]):
+            yield Fault((*path, key), "JSON Schema has no such type.", detail=_ALIASES.get(as_text(value).lower()))
+    elif key == "properties":
+        for name, child in value.items():
+            if type(child) is not dict and type(child) is not bool:
+                yield Fault((*path, key, name), "each property must be a schema.")
+    elif key == "required":
+        names = list(dict.fromkeys([name for name in value if type(name) is str]))
+        if names != value:
+            yield Fault((*path, key), "required must list names, each of them once.", detail=names)
+    elif key == "enum":
+        if not value or (node.get("type") == "null" and value != [None]):
+            yield Fault((*path, key), "no value of this type is in the enum.")
+    elif value.startswith("#/") and target_of(root, value) is None:
+        yield Fault((*path, key), "this reference points at nothing.")
 
 
 @rule(
@@ -201,7 +193,11 @@ def _keyword_faults(root: Json, path: Path, node: Json, takes_aliases: bool) -> 
 )
 def schema_invalid(view: View, context: Context, *, takes_aliases: bool = False) -> Iterator[Fault]:
     for schema, path, node in tool_nodes(view):
-        yield from _keyword_faults(schema.root, path, node, takes_aliases)
+        for key, value in node.items():
+            if key in _KEYWORD_TYPES and type(value) not in _KEYWORD_TYPES[key]:
+                yield Fault((*path, key), f"JSON Schema does not allow this type of value for {key}.")
+            elif key in _LOOKED_INTO and not (key == "type" and value in _TYPES):
+                yield from _inner_faults(schema.root, path, node, key, takes_aliases)
 
 
 @rule(
@@ -264,7 +260,11 @@ def schema_dialect(
     needs_type: bool = False,
     property_names: str = "",
 ) -> Iterator[Fault]:
+    watched = {*refused, *refused_values, "$ref", *(("properties",) if property_names else ())}
+    is_name = re.compile(property_names).fullmatch
     for _, path, node in tool_nodes(view):
+        if watched.isdisjoint(node) and not needs_type:
+            continue
         for key in filter(node.__contains__, refused):
             yield Fault((*path, key), f"this provider does not read the keyword {key}.")
         if lone_ref and "$ref" in node:
@@ -280,7 +280,7 @@ def schema_dialect(
                 yield Fault((*path, key), f"this provider refuses such a value of {key}.")
         if property_names and path[-2] != "properties":
             for name in as_object(node.get("properties")):
-                if not re.fullmatch(property_names, name):
+                if not is_name(name):
                     yield Fault(
                         (*path, "properties", name), "this provider refuses the name of this property.", detail=False
                     )

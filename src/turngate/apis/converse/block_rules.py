@@ -101,7 +101,7 @@ def _thought(**signature: str) -> list[Json]:
 )
 def reasoning_unsigned(view: View, context: Context) -> Iterator[Fault]:
     for path, block in view.all_parts():
-        thought = value_at(block, ("reasoningContent", "reasoningText"))
+        thought = value_at(block, ("reasoningContent", "reasoningText")) if "reasoningContent" in block else None
         if thought is not None and not as_object(thought).get("signature"):
             yield Fault((*path, "reasoningContent"), "this reasoning has no signature.")
 
@@ -123,10 +123,10 @@ def _document(name: str) -> Json:
 def duplicate_document_name(view: View, context: Context) -> Iterator[Fault]:
     seen = set()
     for path, block in view.all_parts():
-        name = as_text(value_at(block, ("document", "name")))
-        if name and name in seen:
-            yield Fault((*path, "document", "name"), "an earlier document has this name.")
-        seen.add(name)
+        if "document" in block and (name := as_text(value_at(block, ("document", "name")))):
+            if name in seen:
+                yield Fault((*path, "document", "name"), "an earlier document has this name.")
+            seen.add(name)
 
 
 @duplicate_document_name.fix_all("Numbers the later ones.")

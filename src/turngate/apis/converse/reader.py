@@ -19,7 +19,10 @@ def block_kind(block: Json) -> str:
         return "toolUse"
     if block.get("toolResult") is not None:
         return "toolResult"
-    return next((key for key, value in block.items() if value is not None and key != "type"), "")
+    for key, value in block.items():
+        if value is not None and key != "type":
+            return key
+    return ""
 
 
 def is_known(message: Json) -> bool:

@@ -145,6 +145,8 @@ class Gemini(BlockApi):
         return key_in(call.raw, "functionCall"), "args"
 
     def image(self, part: Json) -> Image | None:
+        if "inlineData" not in part and "inline_data" not in part:
+            return None
         data, declared = path_in(part, "inlineData", "data"), path_in(part, "inlineData", "mimeType")
         media_type = as_text(value_at(part, declared))
         return (

@@ -61,6 +61,9 @@ def _turns(steps: list[Step]) -> Iterator[tuple[list[Step], list[Step]]]:
 
 def _match(calls: list[Step], responses: list[Step]) -> tuple[list[Step], list[Step]]:
     """Returns the calls and the responses that are left over."""
+    if len(calls) == len(responses) == 1 and not responses[0].id:  # By far the commonest turn.
+        responses[0].id = calls[0].id
+        return [], []
     called, answered = {call.id for call in calls}, {response.id for response in responses}
     open_calls = [call for call in calls if call.id not in answered]
     # A response with an id of its own can only be for a call that has none.

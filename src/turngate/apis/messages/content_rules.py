@@ -1,7 +1,7 @@
 """Provider rules on the text and the system messages of a Messages request."""
 
 from collections.abc import Iterator
-from itertools import groupby, takewhile
+from itertools import chain, groupby, takewhile
 
 from turngate.apis.messages.examples import claude, claude_round_trip, tool_result, tool_use
 from turngate.apis.messages.reader import is_directive, superseded
@@ -38,6 +38,9 @@ def whitespace_only_message(view: View, context: Context) -> Iterator[Fault]:
         blocks = [text(content)] if type(content) is str else list(map(as_object, as_list(content)))
         return bool(blocks) and all(one.get("type") == "text" and as_text(one.get("text")).isspace() for one in blocks)
 
+    texts = chain((item.get("content") for item in view.items), (part.get("text") for _, part in view.all_parts()))
+    if not any(type(one) is str and one.isspace() for one in texts):
+        return
     for _, indexes in turns(view):
         if all(map(blank, indexes)) and not (view.paused and indexes[-1] == len(view.items) - 1):
             plain = any(type(view.items[index]["content"]) is str for index in indexes)  # No refusal is on record.

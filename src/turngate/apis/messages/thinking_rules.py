@@ -90,6 +90,8 @@ def thinking_block_foreign(view: View, context: Context, *, needs_text: bool = F
     errors=("final block in an assistant message cannot be thinking",),
 )
 def thinking_block_last(view: View, context: Context) -> Iterator[Fault]:
+    if not any(part.get("type") == "thinking" for _, part in view.all_parts()):
+        return
     for role, indexes in turns(view):
         last = view.items[indexes[-1]]
         if role == "assistant" and view.api.last_part(last).get("type") == "thinking" and not view.paused:
