@@ -52,12 +52,19 @@ class _Repeating(dict[str, Any]):
 def decode(data: bytes, max_depth: int = MAX_DEPTH, *, exact: bool = False) -> Document:
     """Parse UTF-8 JSON. With `exact`, every number keeps its value through `encode`."""
     data = data.removeprefix(codecs.BOM_UTF8)
-    if max_depth >= MAX_DEPTH and not exact:
+    if max_depth >= MAX_DEPTH:
         try:
-            return Document(_decode_quickly(data))
+            value = _decode_quickly(data)
+            return Document(decode_again(data) if exact else value)
         except ValueError:
             pass  # Perhaps valid all the same: jiter refuses lone surrogates, which agents send after cutting text.
     return _decode_slowly(data, max_depth, exact)
+
+
+def decode_again(data: bytes) -> Any:
+    """The exact value of bytes that `decode` has taken already, without its search for depth and repeated keys."""
+    text = data.decode("utf-8-sig")
+    return json.loads(text, parse_constant=_refuse_constant, parse_int=_exact_int, parse_float=_exact_float)
 
 
 def _decode_quickly(data: bytes) -> Any:
@@ -97,7 +104,7 @@ def _decode_slowly(data: bytes, max_depth: int, exact: bool) -> Document:
             data.decode(),
             object_pairs_hook=make_object,
             parse_constant=_refuse_constant,
-            parse_int=lambda text: int(text) if len(text) < _MAX_INT_DIGITS else ExactNumber(text),
+            parse_int=_exact_int,
             parse_float=_exact_float if exact else None,
         )
     except UnicodeDecodeError as error:
@@ -121,6 +128,10 @@ def _decode_slowly(data: bytes, max_depth: int, exact: bool) -> Document:
 
 def _refuse_constant(name: str) -> NoReturn:
     raise Unreadable(f"the body holds {name}, which JSON does not have.")
+
+
+def _exact_int(text: str) -> int | ExactNumber:
+    return int(text) if len(text) < _MAX_INT_DIGITS else ExactNumber(text)
 
 
 def _exact_float(text: str) -> float | ExactNumber:

@@ -1,13 +1,12 @@
 """What the journal keeps of an exchange, and how two transcripts differ. Nothing here touches the store."""
 
-import json
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from turngate import apis
 from turngate.engine import outline
 from turngate.engine.check import Active, Checker
-from turngate.model.decoding import Document, Unreadable, as_object, decode, encode, without
+from turngate.model.decoding import Document, Unreadable, as_object, decode, decode_again, encode, without
 from turngate.model.findings import Api, Json
 from turngate.model.rule import Need
 from turngate.model.text import count, inert
@@ -17,7 +16,6 @@ from turngate.store.digests import digest
 
 _NOT_KEPT = ("stream", "stream_options")  # How a reply travels is no part of the conversation.
 _MAX_NAMED = 4
-_SURE_DIGITS = 15  # A float keeps this many.
 
 Digester = Callable[[Sequence[object]], list[str]]
 
@@ -71,25 +69,6 @@ def transcript_of(body: Json, api: Api) -> Transcript:
     return _of_view(view, len(view.items), _afresh)
 
 
-def _plain_number(text: str) -> int | float:
-    """Raises ValueError for one that may need the exact parser."""
-    if text.lstrip("-").isdigit() and len(text) < 100:
-        return int(text)
-    if text[-1].isdigit() and (repr(float(text)) == text or (len(text) <= _SURE_DIGITS and "e" not in text.lower())):
-        return float(text)
-    raise ValueError
-
-
-def _decode_again(request: bytes, max_depth: int) -> object:
-    """Exactly. The proxy has let this body through, so its depth is known to be within bounds."""
-    try:
-        return json.loads(
-            request.decode(), parse_int=_plain_number, parse_float=_plain_number, parse_constant=_plain_number
-        )
-    except (ValueError, RecursionError):
-        return decode(request, max_depth, exact=True).value
-
-
 def of_request(request: bytes, api: Api, max_depth: int) -> Transcript | None:
     try:
         return transcript_of(as_object(decode(request, max_depth, exact=True).value), api)
@@ -104,7 +83,7 @@ def of_exchange(
 
     None if the request is not whole and valid by itself.
     """
-    body = apis.APIS[api].listed(as_object(_decode_again(request, checker.max_depth)))
+    body = apis.APIS[api].listed(as_object(decode_again(request)))
     key = apis.transcript_key(api)
     sent = body.get(key) or []
     for candidate in ({**body, key: [*sent, *reply]}, body) if reply else (body,):
