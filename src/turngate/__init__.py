@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from turngate.client.guarding import guard
     from turngate.engine.repair import Edit, Repaired
-    from turngate.library import check, project, repair
+    from turngate.library import check, check_reply, project, repair
     from turngate.model.findings import Finding, Report, RequestRejected
-    from turngate.reply_library import check_reply
 
 __version__ = "0.2.0"
 __all__ = [
@@ -30,9 +29,8 @@ __all__ = [
 
 _HOMES = {
     **dict.fromkeys(("Finding", "Report", "RequestRejected"), "model.findings"),
-    **dict.fromkeys(("check", "project", "repair"), "library"),
+    **dict.fromkeys(("check", "check_reply", "project", "repair"), "library"),
     **dict.fromkeys(("Edit", "Repaired"), "engine.repair"),
-    "check_reply": "reply_library",
     "guard": "client.guarding",
 }
 

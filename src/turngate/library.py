@@ -1,11 +1,13 @@
 """The functions that `import turngate` offers. None changes its argument, and none keeps anything of it."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from turngate.engine import rescue
 from turngate.engine.check import Checked, Checker
+from turngate.engine.judge import check_saved
 from turngate.engine.repair import Options, Repaired
 from turngate.formats import forms, objects
 from turngate.model import projection
@@ -35,7 +37,7 @@ def check(
 
     A bad body gives findings. Only a bad `api`, `profile`, `history` or `rules` raises ValueError.
     """
-    return _read(Checker(profile, history, rules), body, api, model, exact=False).checked.report
+    return _read(checker_for(profile, history, rules), body, api, model, exact=False).checked.report
 
 
 def repair(
@@ -57,7 +59,7 @@ def repair(
     """
     if repair_unanswered not in ("answer", "drop"):
         raise ValueError('repair_unanswered must be "answer" or "drop"')
-    checker = Checker(profile, history, rules)
+    checker = checker_for(profile, history, rules)
     document, checked, facts, is_read = _read(checker, body, api, model, exact=True)
     if not is_read:
         return Repaired(with_python_numbers(document.value), [], checked.report)
@@ -66,13 +68,43 @@ def repair(
     return Repaired(with_python_numbers(repaired.body), repaired.edits, repaired.report)
 
 
+def check_reply(
+    request: Mapping[str, Any] | bytes | str,
+    reply: Mapping[str, Any] | bytes | str,
+    api: Api | None = None,
+    *,
+    profile: str = "generic",
+    rules: Mapping[str, Level] | None = None,
+    model: str | None = None,
+) -> Report:
+    """Check a model's reply against its request. `reply` is a dict, or the bytes of a JSON reply or of a whole stream.
+
+    A reply that cannot be read gets the warning `unreadable_reply`. Only a bad `api`, `profile` or `rules` raises
+    ValueError.
+    """
+    return check_saved(checker_for(profile, rules=rules), request, reply, api, Facts(model))
+
+
 def project(body: Body, api: Api | None = None, *, model: str | None = None) -> dict[str, Any]:
     """The request without calls, results, reasoning and tools. Raises RequestRejected if it cannot be read."""
-    _, checked, _, is_read = _read(Checker(), body, api, model, exact=True)
+    _, checked, _, is_read = _read(checker_for(), body, api, model, exact=True)
     if not is_read or checked.view is None or checked.view.shape_faults:
         raise RequestRejected(checked.report)
     projected: dict[str, Any] = with_python_numbers(projection.project(checked.view))
     return projected
+
+
+def checker_for(
+    profile: str = "generic", history: History = "direct", rules: Mapping[str, Level] | None = None
+) -> Checker:
+    """A checker works out its plans on first use, which costs more than a check. So equal options share one."""
+    checked_options = Checker(profile, history, rules)
+    return _shared_checker(profile, history, frozenset(checked_options.overrides.items()))
+
+
+@functools.lru_cache(maxsize=64)
+def _shared_checker(profile: str, history: History, rules: frozenset[tuple[str, Level]]) -> Checker:
+    return Checker(profile, history, dict(rules))
 
 
 class _Read(NamedTuple):

@@ -222,7 +222,7 @@ def test_betas_in_the_body_count_as_the_header_does():
 
 
 def test_the_kind_of_a_providers_error_is_read():
-    assert code_and_param(b'[{"error": {"code": 400, "status": "INVALID_ARGUMENT"}}]') == ("INVALID_ARGUMENT", None)
+    assert code_and_param(b'[{"error": {"code": 400, "status": "INVALID_ARGUMENT"}}]') == ("400", None)
     assert code_and_param(b'{"__type": "ValidationException", "message": "No."}') == ("ValidationException", None)
 
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import turngate
 from tests.support.bodies import APIS
 from tests.support.strategies import EXAMPLES, any_json, mutated, places
-from turngate.engine.check import Checker
 from turngate.engine.drawing import draw_checked
+from turngate.library import checker_for
 from turngate.model.decoding import decode, encode
 from turngate.rules import RULES
 from turngate.rules.reference import profile_for
@@ -22,15 +22,15 @@ EVERY_RULE = dict.fromkeys(RULES, "warn")
 
 
 def exercise(body, api, profile):
-    checked = Checker(profile).check(body, api)
+    checked = checker_for(profile).check(body, api)
     assert all(line.isprintable() for line in draw_checked(checked).splitlines())
     # With everything a warning, no early finding keeps the later rules from seeing the damage.
-    lenient = Checker(profile, "public", EVERY_RULE)
+    lenient = checker_for(profile, "public", EVERY_RULE)
     report = lenient.check(body, api).report
     assert report.ok
     with mock.patch("turngate.engine.check.lacking", return_value=()):  # No rule's `needs` hides a finding.
         assert lenient.check(body, api).report == report
-    Checker(profile, "projected").check(body, api)
+    checker_for(profile, "projected").check(body, api)
     fixed = turngate.repair(body, api, profile=profile)
     assert fixed.report.ok or not (fixed.edits or checked.report.ok)
 

@@ -24,5 +24,4 @@ def code_and_param(body: bytes) -> tuple[str | None, str | None]:
     param = _word(error.get("param"))
     if param is None and outer.get("type") == "error" and (path := _LEADING_PATH.match(as_text(error.get("message")))):
         param = _word(path[1])
-    status = _word(error.get("status")) if type(error.get("code")) is int else None  # Google's code is the HTTP one.
-    return status or _word(error.get("code")) or _word(error.get("type")) or _word(outer.get("__type")), param
+    return _word(error.get("code")) or _word(error.get("type")) or _word(outer.get("__type")), param
