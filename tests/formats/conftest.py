@@ -14,7 +14,8 @@ def found(cli):
     def found(path, *options):
         done = cli("check", path, "--format=json", *options)
         assert done.exit_code in (0, 1), done.stderr
-        return [(one["rule"], one["line"]) for line in done.stdout.splitlines() for one in json.loads(line)["findings"]]
+        requests = map(json.loads, done.stdout.splitlines())
+        return [(one["rule"], one.get("line", request["line"])) for request in requests for one in request["findings"]]
 
     return found
 

@@ -30,8 +30,9 @@ def test_a_rejection_and_its_log_line(proxy):
     finding = {"rule": "interrupted_tool_group", "severity": "reject", "param": "messages[2]", "message": message}
     assert reply.status_code == 400
     request_id = reply.headers["x-turngate-request-id"]
+    way_out = "Starting a new conversation, or going back a turn, also gets out of this."
     assert reply.json()["error"] == {
-        "message": f"turngate: interrupted_tool_group at messages[2]: {message} [{request_id}]",
+        "message": f"turngate: interrupted_tool_group at messages[2]: {message} {way_out} [{request_id}]",
         "type": "invalid_request_error",
         "code": "interrupted_tool_group",
         "param": "messages[2]",

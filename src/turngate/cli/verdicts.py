@@ -18,7 +18,10 @@ from turngate.telemetry.display import paint
 
 def as_json(source: str, verdict: Verdict, others: Sequence[readings.Reading]) -> Json:
     request, checked = verdict.request, verdict.checked
-    findings = [{**finding_json(one), "line": _line(verdict, one)} for one in checked.report.findings]
+    findings = [
+        {**finding_json(one), "line": place.line} if (place := verdict.place_of(one)) else finding_json(one)
+        for one in checked.report.findings
+    ]
     return {
         "file": source,
         "line": request.line,
