@@ -57,9 +57,9 @@ def function_response_malformed(view: View, context: Context) -> Iterator[Fault]
 )
 def part_without_data(view: View, context: Context) -> Iterator[Fault]:
     for path, part in view.all_parts():
-        if reader.data_kind(part):
-            continue
-        is_bare = all(value is None or key in reader.BESIDE_DATA for key, value in part.items())
+        is_bare = not reader.data_kind(part) and all(
+            value is None or key in reader.BESIDE_DATA for key, value in part.items()
+        )
         if is_bare and not field(part, "thoughtSignature"):
             yield Fault(path, "this part holds nothing.")
 
