@@ -12,6 +12,7 @@ from turngate.model.route import Facts
 from turngate.model.rule import Rule, Topic
 from turngate.model.view import View
 from turngate.rules import apis_of
+from turngate.rules.translated import ON_ANY_API
 
 _OPENING_ENTRIES = 4
 
@@ -47,14 +48,17 @@ class _Inquiry:
         self._reading, self._refusal = reading, refusal
         self._view, self._plan = reading.view, checker.plan(reading.profile)
         self._places = refusal.places(reading.view.body)
-        usable = (rule for rule in checker.rule_set.values() if rule.check and checker.overrides.get(rule.id) != "off")
+        usable = [rule for rule in checker.rule_set.values() if rule.check and checker.overrides.get(rule.id) != "off"]
         self._rules = [rule for rule in usable if reading.profile.api in apis_of(rule)]
+        self._of_other_apis = [rule for rule in usable if rule in ON_ANY_API and rule not in self._rules]
 
     def answers(self) -> Iterator[list[Suspect]]:
         worded = rules_that_say(self._refusal, self._rules)
         by_words = [suspect for rule in worded if (suspect := self._by_words(rule))]
         shown = [suspect for suspect in by_words if suspect.active.rule.topic != Topic.REFUSAL]
         yield shown  # What the request itself shows is the likelier cause, and has the gentler fix.
+        translated = rules_that_say(self._refusal, self._of_other_apis)
+        yield from ([suspect] for rule in translated if (suspect := self._by_words(rule)))
         yield from ([suspect] for suspect in by_words if suspect not in shown)
         if not self._refusal.is_about_content:
             return

@@ -25,7 +25,8 @@ _NAME = re.compile(
 )
 _VARYING = re.compile(r"""\S*\d\S*|'[^']{17,}'|"[^"]{17,}\"""")
 _NOT_OURS_TO_MEND = {
-    "a key": r"api[ _-]?key|unauthori[sz]ed|authenticat|credential|token (?:has )?expired",
+    "a key": r"api[ _-]?key|unauthori[sz]ed|credential|token (?:has )?expired"
+    r"|authenticat(?:ion|e\b|ing)|(?:un|not |be )authenticated",
     "access": r"permission|access denied|not authori[sz]ed|not have access|organi[sz]ation (?:must|has been|is)",
     "a region": r"location is not supported|unsupported.country",
     "a quota": r"quota|(?:rate|usage|spend\w*)[ _-]?limit|too many requests|overloaded|out of (?:extra )?usage",
