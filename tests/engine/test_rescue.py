@@ -158,4 +158,6 @@ def test_real_reports_are_named_and_brought_back():
         fixed = turngate.repair(case["body"], lossy=True, error=case.get("error") or "Bad request", **options)
         if case["repairable"] and not (fixed.edits and fixed.report.ok):
             stuck.append(case["id"])
-    assert unnamed == stuck == ["fable-forced-tool"]  # That model takes a forced tool, and no fix may touch one.
+    unseen = ["fable-forced-tool", "vertex-id-on-function-call"]  # Others take these, and no error is quoted.
+    assert unnamed == [*unseen, "converse-more-results-than-calls"]  # That is named where its group is interrupted.
+    assert sorted(stuck) == sorted([*unseen, "gemini-ends-with-model-turn"])  # No fix invents a user's request.

@@ -27,7 +27,8 @@ def _is_prefill(view: View, index: object) -> bool:
 @rule(
     Topic.ENTRIES,
     needs="structured content",
-    explanation="A content part has no `type`: most often a list of messages or strings put where parts belong.",
+    explanation="A content part has no `type`: most often a list of messages or strings put where parts belong. "
+    "A list or an object as its type is a warning.",
     remedy='Write each part as an object with a type, such as {"type": "text", "text": ...}.',
     bad=chat(say("user", [{"text": "Hi"}])),
     good=chat(say("user", [text("Hi")])),
@@ -42,6 +43,9 @@ def content_part_missing_type(view: View, context: Context) -> Iterator[Fault]:
     for path, part in view.parts():
         if type(part) is not dict or part.get("type") is None:
             yield Fault((*path, "type"), "this content part has no type.", detail=part)
+    for path, part in view.all_parts():
+        if type(part.get("type")) in (list, dict):
+            yield Fault((*path, "type"), "the type of this content part is not a string.", mild=True, detail=part)
 
 
 @content_part_missing_type.fix("Makes a text part of a bare string, or of an object with `text`.")

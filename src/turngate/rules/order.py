@@ -1,6 +1,6 @@
 """Provider rules on the order of turns that hold on more than one API."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -11,9 +11,9 @@ from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say
 from turngate.model.findings import Fault
 from turngate.model.fixes import STRANDED, is_a_result, writes
-from turngate.model.rule import Context, Example, Fix, Topic, one_by_one, rule
+from turngate.model.rule import Change, Context, Example, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
-from turngate.model.view import CALL, RESULT, Step, View
+from turngate.model.view import CALL, RESULT, WHOLE, Step, View
 
 OPENING = "(The start of this conversation was left out.)"
 _UNDERSTOOD = "(Understood.)"
@@ -150,6 +150,7 @@ def system_not_first(view: View, context: Context) -> Iterator[Fault]:
         "roles must alternate",
         "should alternate",
         "successive user or assistant messages",
+        "alternate between user and",
         "must alternate between",
         "function call turn comes immediately after a user turn",
     ),
@@ -216,6 +217,7 @@ def _answer_the_result(draft: Draft, fault: Fault) -> str | None:
         "Expected last role User or Tool",
         "2 or more assistant messages at the end",
         "ending with a model turn",
+        "ends with a user role",
     ),
     fixes=[STRANDED],
 )
@@ -337,3 +339,10 @@ def _gather_results(draft: Draft, fault: Fault) -> str | None:
         draft.remove_step(result)
         draft.add_result(result.raw, staying[-1].index, staying[-1].slot)
     return "put the results of this turn into one entry."
+
+
+@roles_not_alternating.fix_all("Before that, joins the entries that hold the results of one turn.", order=9)
+def _keep_results_together(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterable[Change]:
+    assert results_split.check is not None
+    split = [fault for fault in results_split.check(draft.view, context) if fault.detail[0].slot != WHOLE]
+    return one_by_one(_gather_results)(draft, context, split)

@@ -1,19 +1,20 @@
-"""Rules for a refusal in words that we do not know, which points at a field, a keyword, a block or a tool."""
+"""Rules for a refusal in words that we do not know, which points at a field, a keyword, a block, a call or a tool."""
 
 import re
 from collections.abc import Iterator, Sequence
 
-from turngate.apis.chat.examples import chat, tool
+from turngate.apis.chat.examples import chat, round_trip, tool
 from turngate.model.decoding import (
     as_list,
     as_object,
     as_text,
+    encode,
     value_at,
 )
 from turngate.model.draft import Draft
 from turngate.model.examples import SCHEMA, say, text
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.fixes import DROPS_THE_TOOL, REPLACES_THE_PART, remove_option
+from turngate.model.fixes import DROPS_THE_TOOL, REPLACES_THE_PART, remove_option, writes
 from turngate.model.refusal import Refusal
 from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
 from turngate.model.schemas import target_of, tool_nodes
@@ -38,6 +39,7 @@ _SUBSTANCE = frozenset(
     )
 )
 _STRUCTURE = ("type", "properties", "items", "description", "required", "anyOf", "$defs", "definitions")
+_LEFT_OUT = {"note": "The arguments of this call were left out, as the provider refused them."}
 _MOST_NAMES = 4  # An error that names more is quoting the request.
 
 
@@ -205,6 +207,30 @@ def part_refused(view: View, context: Context) -> Iterator[Fault]:
         if not is_substance and kind != view.api.part_kind(plain):
             action = as_text(as_object(part.get("action")).get("type")) or kind
             yield Fault(path, f"the provider does not take this {quote(kind)}.", detail=action, mark=kind)
+
+
+def _named_arguments(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
+    places = refusal.places(view.body) if refusal.says(*_OBJECTIONS) else []
+    return [fault for fault in faults if any(place[: len(fault.path)] == fault.path for place in places)]
+
+
+@rule(
+    Topic.REFUSAL,
+    blames=_named_arguments,
+    explanation="The provider points at the arguments of a past call. Most often the model ran on until they, or "
+    "one of their names, were longer than the provider takes back.",
+    remedy="Shorten the arguments in the history. Keep the call and its result.",
+    bad=chat(*round_trip()),
+    good=chat(),
+    evidence="Quoted error: https://github.com/openai/codex/issues/13270",
+    fixes=[writes("a short note in place of the arguments", lossy=True)],
+)
+def arguments_refused(view: View, context: Context) -> Iterator[Fault]:
+    for call in view.calls:
+        path = view.path(call, *(view.api.arguments_keys(call) or ("input",)))  # Or a custom tool's free text.
+        if arguments := value_at(view.body, path):
+            note = encode(_LEFT_OUT).decode() if type(arguments) is str else dict(_LEFT_OUT)
+            yield Fault(path, "the provider does not take these arguments back.", detail=note, mark=arguments)
 
 
 def _named_tools(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:

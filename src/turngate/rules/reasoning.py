@@ -93,6 +93,7 @@ def reasoning_refused(view: View, context: Context) -> Iterator[Fault]:
         "Expected thinking or redacted_thinking, but found",
         "thinking ... must be passed back",
         "first block must be thinking",
+        "thinking is enabled but reasoning_content is missing",
     ),
 )
 def thinking_required(view: View, context: Context) -> Iterator[Fault]:

@@ -12,7 +12,7 @@ from tests.support.shorthand import (
 )
 from tests.support.sites import Site, assert_site
 from turngate.apis.chat.examples import calls, round_trip, tool
-from turngate.apis.messages.examples import tool_result
+from turngate.apis.messages.examples import claude_round_trip, tool_result
 from turngate.apis.responses.examples import OUTPUT, function_call
 from turngate.model.examples import ASK, say, text
 
@@ -234,3 +234,13 @@ def test_a_message_with_calls_is_not_empty():
 
 def test_a_result_is_not_joined_into_a_users_words():
     assert mended(chat(user(HI, tool_result())), error=f"messages.0.{WANTS_STRING}") is None
+
+
+def test_a_type_that_is_a_list_is_mended_inside_a_result():
+    def body(kind):
+        return claude(*claude_round_trip(content=[{"type": kind, "text": "rain"}]), model="claude-sonnet-4-5")
+
+    rule, param = "content_part_missing_type", "messages[2].content[0].content[0].type"
+    assert_site(
+        Site(rule, "messages", "openrouter", body(["text"]), param, "not a string", body("text"), body("text"), VAGUE)
+    )

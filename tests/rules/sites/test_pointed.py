@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support.shorthand import (
@@ -9,8 +11,8 @@ from tests.support.shorthand import (
     responses,
 )
 from tests.support.sites import Site, assert_site
-from turngate.apis.chat.examples import calls, result, tool
-from turngate.apis.messages.examples import claude_round_trip
+from turngate.apis.chat.examples import calls, result, round_trip, tool
+from turngate.apis.messages.examples import claude_round_trip, tool_result, tool_use
 from turngate.apis.responses.examples import FUNCTION
 from turngate.model.examples import ASK, say, text
 
@@ -56,8 +58,26 @@ def indexed(**more):
     )
 
 
+def custom(words):
+    call = {"type": "custom_tool_call", "call_id": "call_1", "name": "patch", "input": words}
+    return responses(ASK, call, {"type": "custom_tool_call_output", "call_id": "call_1", "output": "Done."})
+
+
+def using(arguments):
+    return claude(ASK, say("assistant", [tool_use(input=arguments)]), say("user", [tool_result()]))
+
+
+def arguments(api, make, said, left, param):
+    error, near = f"Invalid '{param}': string too long.", make(type(said)())
+    return Site("arguments_refused", api, "generic", make(said), param, "these arguments", near, make(left), error)
+
+
+LEFT_OUT = {"note": "The arguments of this call were left out, as the provider refused them."}
+AS_TEXT = json.dumps(LEFT_OUT, separators=(",", ":"))
 DEFS = {"$defs": {"a": {"type": "string", "description": "Any."}}}
 SITES = [
+    arguments("responses", custom, "*** Begin", AS_TEXT, "input[1].input"),
+    arguments("messages", using, {"city": "Oslo"}, LEFT_OUT, "messages[1].content[0].input"),
     field(chat(verbosity="low"), "verbosity", "Unknown parameter: 'verbosity'.", chat()),
     field(chat(service_tier="flex"), "service_tier", "'flex' is not available.", chat()),
     field(
@@ -173,6 +193,15 @@ def test_site(site):
 
 def test_an_error_that_quotes_the_request_blames_no_field():
     assert mended(chat(a=1, b=1, c=1, d=1, e=1), error="Invalid: 'a' 'b' 'c' 'd' 'e'") is None
+
+
+def test_only_the_arguments_that_the_error_objects_to_go():
+    def history(first):
+        return chat(*round_trip(arguments=first), *round_trip("call_2", arguments='{"city": "Rome"}'))
+
+    bad, place = history('{"city": "Oslo"}'), "messages[1].tool_calls[0].function.arguments"
+    assert mended(bad, error=f"Invalid property name in '{place}'") == history(AS_TEXT)
+    assert mended(bad, error=f"Lost the connection near '{place}'") is None
 
 
 def test_an_option_goes_whole_when_the_error_points_at_its_type():

@@ -62,3 +62,29 @@ def test_only_an_error_about_the_callers_key_is_final(error, mended):
     body = request("responses")
     body["input"].insert(0, {"type": "reasoning", "summary": [], "encrypted_content": "c2VhbGVk"})
     assert bool(turngate.repair(body, "responses", lossy=True, error=error).edits) is mended
+
+
+@pytest.mark.parametrize(
+    ("last", "error", "rule"),
+    [
+        ("user", "Please ensure that multiturn requests alternate between user and model.", "roles_not_alternating"),
+        ("model", "Please ensure that multiturn requests ends with a user role.", "trailing_assistant"),
+    ],
+)
+def test_the_words_of_older_gemini_models(last, error, rule):
+    fixed = turngate.repair({"contents": turns("parts", ("user", "Hi"), (last, "Ho"))}, "gemini", error=error)
+    assert [one.rule for one in (*fixed.edits, *fixed.report.findings)] == [rule]
+
+
+def test_thinking_goes_off_where_a_messages_route_asks_for_chats_reasoning():
+    body = request("messages", "u c:a r:a", model="kimi-k2.6", thinking={"type": "adaptive"})
+    error = "thinking is enabled but reasoning_content is missing in assistant tool call message at index 1"
+    assert turngate.repair(body, "messages", lossy=True, error=error).body == {**body, "thinking": {"type": "disabled"}}
+
+
+def test_no_turn_is_put_between_the_results_of_one_turn():
+    body = request("messages", "u c:a,b r:a r:b u")
+    ask, calls, first, second, last = body["messages"]
+    both = {**first, "content": first["content"] + second["content"]}
+    fixed = turngate.repair(body, "messages", error=ALTERNATE)
+    assert fixed.body["messages"] == [ask, calls, both, {"role": "assistant", "content": "(Understood.)"}, last]
