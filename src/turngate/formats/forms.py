@@ -112,7 +112,13 @@ def hint(paths: Sequence[str]) -> str:
 def unread_protocols(body: Json, api: Api) -> list[Api]:
     """The other APIs whose calls or results stand in `body`, where the reader of `api` does not see them."""
     entries = [as_object(entry) for key in _TRANSCRIPTS for entry in as_list(body.get(key))]
+    entries = [entry for entry in entries if not _is_plain_text(entry)]
     return [name for name, other in APIS.items() if name != api and any(map(other.holds_protocol, entries))]
+
+
+def _is_plain_text(entry: Json) -> bool:
+    """Most entries are, and no API need be asked about them."""
+    return len(entry) == 2 and "role" in entry and type(entry.get("content")) is str
 
 
 def titles(*apis: Api) -> str:
