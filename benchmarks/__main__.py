@@ -7,6 +7,7 @@ import os
 import platform
 import re
 import resource
+import signal
 import statistics
 import tempfile
 from pathlib import Path
@@ -32,6 +33,7 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = _arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     hardware = f"{processor[1] if processor else platform.machine()}, {os.cpu_count()} cores"

@@ -5,7 +5,6 @@ from collections import Counter
 import turngate
 from benchmarks.report import table
 from tests.support import cases
-from turngate.apis import APIS
 
 if not cases.CASES.is_dir():
     raise SystemExit(f"there are no recordings in {cases.CASES}")
@@ -35,7 +34,7 @@ rows = [
 print(table(["Break", "Transcripts", "Named by the right rule", "Repaired"], rows), end="\n\n")
 
 reports: Counter[str] = Counter()
-for case in (case for case in cases.field("reports") if case["expect"] != "forward" and case["api"] in APIS):
+for case in (case for case in cases.field("reports") if case["expect"] != "forward"):
     options = {"api": case["api"], "profile": case["profile"], "model": case["model"]}
     entries = {(finding.param or "").partition(".")[0] for finding in turngate.check(case["body"], **options).findings}
     fixed = turngate.repair(case["body"], lossy=True, error=case.get("error") or "Bad request", **options)

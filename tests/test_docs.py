@@ -100,7 +100,9 @@ def test_settings_examples(name, tmp_path):
 def test_commands_flags_and_scripts_exist(name):
     quoted = re.findall(r"`(turngate [^`]+)`", text_of(name))
     for line in (*quoted, *"".join(blocks(name, "sh")).splitlines()):
-        for words in (shlex.split(part) for part in line.split("|") if part.strip().startswith("turngate ")):
+        for words in (
+            shlex.split(part, comments=True) for part in line.split("|") if part.strip().startswith("turngate ")
+        ):
             command, words = main, words[1:]
             while isinstance(command, click.Group):
                 command = command.get_command(click.Context(command), words.pop(0))

@@ -20,6 +20,7 @@ def test_exports():
         "Report",
         "RequestRejected",
         "check",
+        "check_reply",
         "guard",
         "project",
         "repair",

@@ -60,7 +60,8 @@ def test_a_captured_body_can_be_checked(cli, history):
 
 
 def test_a_damaged_record_is_reported(cli, history):
-    done = cli("logs", "--from", "-", input=history[1][1][:200] + "\n" + history[1][2])
+    first, second, *_ = (line for line in history[1] if "request_id" in line)
+    done = cli("logs", "--from", "-", input=first[:200] + "\n" + second)
     assert "<stdin>:1" in done.stderr
     assert "seen once" in done.stdout
 

@@ -83,7 +83,7 @@ def test_bad_input_never_gets_a_500(proxy):
     def send(case):
         reply = proxy.post(case[2], case[0])
         assert reply.status_code == 200 or (
-            reply.status_code == 400 and code(reply) == reply.headers["x-turngate-rule"]
+            reply.status_code == 400 and f"turngate: {reply.headers['x-turngate-rule']}" in reply.text
         )
 
     send()

@@ -9,7 +9,7 @@ from tests.support.wire import exchange
 DOORS = (
     *("/v1/conversations", "/v1/conversations/c/items", "/v1/responses/compact", "/v1/batches", "/v1/messages/batches"),
     *("/v1/threads/runs", "/v1/threads/t/messages", "/v1/realtime/calls", "/v1/completions", "/api/chat"),
-    *("/v1/models/m:generateContent", "/v1/agents/sessions/s/events", "/v1/invented/tomorrow"),
+    *("/v1/models/m:batchGenerateContent", "/v1/agents/sessions/s/events", "/v1/invented/tomorrow"),
     *("/v1/conversations/audio/items", "/v1/conversations/embeddings", "/v1/audio/../batches", "/v1/files%3f/x"),
 )
 HARMLESS = (

@@ -13,6 +13,7 @@ _LOCAL_ITEMS = ("ghost_snapshot", "other")
 _LOCAL_FIELD = "internal_chat_message_metadata_passthrough"
 _KINDS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md", "<turn_aborted>", "<skill>", "<subagent_")
+_HOSTS = {"openai": "api.openai.com"}  # By Codex's names for its built-in providers.
 
 
 def _fits(line: Json) -> bool:
@@ -39,7 +40,7 @@ def _read(records: Iterable[Record]) -> Iterator[Conversation]:
         kind, payload = record.fields.get("type"), as_object(record.fields.get("payload"))
         new: list[Record] = []
         if kind == "session_meta":
-            made.host = "api.openai.com" if payload.get("model_provider") == "openai" else ""
+            made.host = _HOSTS.get(as_text(payload.get("model_provider")), "")
         elif kind == "turn_context" and (model := as_text(payload.get("model"))):
             made.model = made.fields["model"] = model
         elif kind == "response_item":
