@@ -111,10 +111,11 @@ def test_a_newer_store_is_refused(database, location):
         schema.open_store(location)
 
 
-def test_a_version_1_store_opens_whole(tmp_path):
-    """The dump is what the first release wrote. It is never regenerated."""
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_store_opens_whole(tmp_path, version):
+    """Each dump is what its release wrote. It is never regenerated."""
     with contextlib.closing(sqlite3.connect(tmp_path / "db")) as old:
-        old.executescript(Path(__file__).with_name("store_v1.sql").read_text())
+        old.executescript(Path(__file__).with_name(f"store_v{version}.sql").read_text())
     with contextlib.closing(schema.open_store(str(tmp_path / "db"))) as database:
         (problem,) = problems.problems(database, Filter(), Page())
         assert problem["record"]["rule"] == "interrupted_tool_group"
