@@ -1,43 +1,13 @@
 import pytest
 
+from turngate.apis import APIS
 from turngate.engine.check import Checker
-from turngate.model.rule import Topic, rules_in
-from turngate.rules import (
-    body,
-    bounds,
-    choice,
-    content,
-    images,
-    options,
-    order,
-    pairing,
-    pointed,
-    quirks,
-    reasoning,
-    schemas,
-    strict,
-    tools,
-)
-from turngate.rules import calls as call_rules
+from turngate.model.rule import Topic
+from turngate.rules import RULES, bounds
 from turngate.rules.reference import profile_for
 
-SHARED = rules_in(
-    body,
-    bounds,
-    call_rules,
-    choice,
-    content,
-    images,
-    options,
-    order,
-    pairing,
-    pointed,
-    quirks,
-    reasoning,
-    schemas,
-    strict,
-    tools,
-)
+OWN = {rule for api in APIS.values() for rule in api.rules}
+SHARED = [rule for rule in RULES.values() if rule not in OWN and rule.topic != Topic.REPLY]
 
 
 def sets_off(rule, example):
