@@ -4,6 +4,7 @@ A reader fills it in one pass. Pairing, the contract rules, the outline and repa
 """
 
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from turngate.model.decoding import as_list, as_object, as_text, value_at
@@ -114,6 +115,8 @@ class View:
     _images: list[tuple[Path, Image]] | None = None
     _parts: list[tuple[Path, Any]] | None = None
     _all_parts: list[tuple[Path, Json]] | None = None
+    _columns: dict[str, list[Any]] = field(default_factory=dict)
+    _part_columns: dict[str, list[Any]] = field(default_factory=dict)
 
     # What the request cannot show.
     server_state: bool = False  # Part of the conversation is held by the provider.
@@ -161,6 +164,29 @@ class View:
         if self._all_parts is None:
             self._all_parts = list(self.api.all_parts(self))
         return self._all_parts
+
+    def column(self, key: str) -> list[Any]:
+        """One field of every entry, or None. `in`, `any` and `all` search it much faster than a loop could."""
+        if key not in self._columns:
+            self._columns[key] = list(map(dict.get, self.items, repeat(key)))
+        return self._columns[key]
+
+    def part_column(self, key: str) -> list[Any]:
+        """The same for `all_parts`."""
+        if key not in self._part_columns:
+            self._part_columns[key] = [part.get(key) for _, part in self.all_parts()]
+        return self._part_columns[key]
+
+    def entries_where(self, key: str, value: object) -> list[tuple[int, Json]]:
+        """The entries whose field `key` equals `value`, each with its index."""
+        if key not in self.item_keys or value not in self.column(key):
+            return []
+        return [(index, item) for index, item in enumerate(self.items) if item.get(key) == value]
+
+    def parts_of_type(self, kind: str) -> list[tuple[Path, Json]]:
+        if kind not in self.part_column("type"):
+            return []
+        return [(path, part) for path, part in self.all_parts() if part.get("type") == kind]
 
     def read_transcript(self, value: object) -> None:
         self.items = self.objects((self.key,), value)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jiter
+
 from turngate.apis.chat.examples import chat, round_trip
 from turngate.apis.messages.examples import claude, claude_round_trip, tool_result, tool_use
 from turngate.model import call_ids
@@ -135,12 +137,12 @@ def history_tool_name_invalid(
 ) -> Iterator[Fault]:
     valid = re.compile(pattern, re.DOTALL).fullmatch
     refused = {name for name in {call.name for call in view.calls} if len(name) > limit or not valid(name)}
-    for call in view.calls:
+    for call in view.calls if refused else ():
         if call.name in refused and (keys := view.api.name_keys(call)):
             problem = f"this provider refuses the name {quote(call.name)}."
             yield Fault(view.path(call, *keys), problem, detail=_allowed_name(call.name))
-    for step in view.steps:
-        if in_results and step.kind == RESULT and (name := as_text(step.raw.get("name"))) and not valid(name):
+    for step in view.steps if in_results else ():
+        if step.kind == RESULT and (name := as_text(step.raw.get("name"))) and not valid(name):
             problem = f"this provider may refuse the name {quote(name)}."
             yield Fault(view.path(step, "name"), problem, mild=True, detail=_allowed_name(name))
 
@@ -157,6 +159,14 @@ def _parsed(arguments: str, *, exact: bool = False) -> Any:
         return decode(wire_bytes(arguments), exact=exact).value
     except Unreadable:
         return arguments
+
+
+def _is_a_json_object(arguments: str) -> bool:
+    """A quick test for the usual case. False settles nothing, since `decode` takes more than jiter does."""
+    try:
+        return type(jiter.from_json(arguments.encode(), allow_inf_nan=False, cache_mode="none")) is dict
+    except ValueError:
+        return False
 
 
 def _as_object(arguments: object) -> Json:
@@ -223,18 +233,14 @@ def arguments_not_json(
     view: View, context: Context, *, refuses_empty: bool = False, wants_object: bool = False
 ) -> Iterator[Fault]:
     for call in view.calls:
-        if type(call.arguments) is not str or not (call.arguments or refuses_empty):
+        text = call.arguments
+        if type(text) is not str or not (text or refuses_empty) or _is_a_json_object(text):
             continue
-        value = _parsed(call.arguments)
-        if (
-            type(value) is not dict
-            and (wants_object or value is call.arguments)
-            and (keys := view.api.arguments_keys(call))
-        ):
-            problem = (
-                f"the arguments of {quote(call.id)} are not {'JSON' if value is call.arguments else 'a JSON object'}."
-            )
-            yield Fault(view.path(call, *keys), problem, detail=encode(_as_object(call.arguments)).decode())
+        value = _parsed(text)
+        is_json = value is not text
+        if type(value) is not dict and (wants_object or not is_json) and (keys := view.api.arguments_keys(call)):
+            problem = f"the arguments of {quote(call.id)} are not {'a JSON object' if is_json else 'JSON'}."
+            yield Fault(view.path(call, *keys), problem, detail=encode(_as_object(text)).decode())
 
 
 @rule(

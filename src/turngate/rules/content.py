@@ -24,6 +24,13 @@ def _is_prefill(view: View, index: object) -> bool:
     return index == len(view.items) - 1 and view.api.role(view.items[-1]) == "assistant"
 
 
+def _has_only_other_blocks(view: View, holder: Path) -> bool:
+    """Whether this content has a block that is not text, and no text but whitespace."""
+    blocks = list(map(as_object, value_at(view.body, holder)))
+    has_text = any(as_text(block.get("text")).strip() for block in blocks)
+    return not has_text and any(view.api.part_kind(block) != "text" for block in blocks)
+
+
 @rule(
     Topic.ENTRIES,
     needs="structured content",
@@ -43,6 +50,8 @@ def content_part_missing_type(view: View, context: Context) -> Iterator[Fault]:
     for path, part in view.parts():
         if type(part) is not dict or part.get("type") is None:
             yield Fault((*path, "type"), "this content part has no type.", detail=part)
+    if {list, dict}.isdisjoint(map(type, view.part_column("type"))):
+        return
     for path, part in view.all_parts():
         if type(part.get("type")) in (list, dict):
             yield Fault((*path, "type"), "the type of this content part is not a string.", mild=True, detail=part)
@@ -81,18 +90,23 @@ def _type_as_text(draft: Draft, fault: Fault) -> str | None:
 )
 def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
     kind = view.api.part_kind
+    textless: dict[Path, bool] = {}  # Worked out once for each message, however many blank blocks it has.
     system = [(("system", at), as_object(block)) for at, block in enumerate(as_list(view.body.get("system")))]
     for path, block in (*system, *view.all_parts()):
         words = block.get("text")
-        if (words and not (type(words) is str and words.isspace())) or kind(block) != "text":
+        if words is None:
+            lacks_text = block.get("type") == "text"
+        else:
+            lacks_text = not words or (type(words) is str and words.isspace())
+        if not lacks_text or kind(block) != "text" or (path[0] == view.key and _is_prefill(view, path[1])):
             continue
-        if path[0] == view.key and _is_prefill(view, path[1]):
-            continue
+        in_a_message = len(path) == 4  # And not in system text, or inside a result.
         if not words:
-            yield Fault((*path, "text"), "this text block is empty.", mild=len(path) != 4)
-        elif any(kind(as_object(one)) != "text" for one in value_at(view.body, path[:-1])) and len(path) == 4:
-            others = (as_text(as_object(one).get("text")).strip() for one in value_at(view.body, path[:-1]))
-            if not any(others):  # Beside real text it is known to pass.
+            yield Fault((*path, "text"), "this text block is empty.", mild=not in_a_message)
+        elif in_a_message:
+            if (holder := path[:-1]) not in textless:
+                textless[holder] = _has_only_other_blocks(view, holder)
+            if textless[holder]:  # Beside real text, whitespace is known to pass.
                 yield Fault((*path, "text"), "this text block is blank.", mild=True)
 
 
@@ -136,7 +150,7 @@ def empty_message_content(
     view: View, context: Context, *, roles: Sequence[str] = ("user", "assistant")
 ) -> Iterator[Fault]:
     key = view.api.content_key
-    if all(message.get(key) for message in view.items):
+    if all(view.column(key)):
         return
     for role, group in groupby(enumerate(view.items), lambda entry: view.api.role(entry[1])):
         turn = list(group)

@@ -4,11 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from turngate.apis.chat.examples import chat
-from turngate.model.decoding import (
-    as_number,
-    as_object,
-    value_at,
-)
+from turngate.model.decoding import as_number, as_object, value_at
 from turngate.model.draft import Draft
 from turngate.model.findings import Fault
 from turngate.model.fixes import remove_option, removes, writes
@@ -65,7 +61,8 @@ def parameter_unsupported(
         for name in dict.fromkeys((*refused, *doubtful)):
             place = view.api.place_of(view.body, name)
             value = value_at(view.body, place)
-            if value not in (None, 1) if name in ("temperature", "top_p") else value:
+            is_set = value not in (None, 1) if name in ("temperature", "top_p") else bool(value)  # 1 is their default.
+            if is_set:
                 yield Fault(place, f"{model} does not take {place[-1]}.", mild=name not in refused)
     pair = [view.api.place_of(view.body, name) for name in not_both]
     if pair and all(value_at(view.body, place) is not None for place in pair):

@@ -133,8 +133,8 @@ def user_turn_missing(view: View, context: Context) -> Iterator[Fault]:
 )
 def system_not_first(view: View, context: Context) -> Iterator[Fault]:
     opened = view.body.get("system") or view.body.get("instructions")
-    for index, item in enumerate(view.items):
-        if item.get("role") in _INSTRUCTING and (index or opened):
+    for index, role in enumerate(view.column("role")):
+        if role in _INSTRUCTING and (index or opened):
             yield Fault((view.key, index, "role"), "this system message is not the first message.", detail="user")
 
 
@@ -264,8 +264,8 @@ def trailing_assistant(
 def role_unsupported(view: View, context: Context, *, refused: Sequence[str] = ()) -> Iterator[Fault]:
     instead = {"developer": "user" if "system" in refused else "system", "system": "user"}
     if refused:
-        for index, message in enumerate(view.items):
-            if (role := as_text(message.get("role"))) in refused:
+        for index, role in enumerate(view.column("role")):
+            if role in refused:
                 yield Fault(
                     (view.key, index, "role"), f"this model refuses the role {quote(role)}.", detail=instead.get(role)
                 )
@@ -286,8 +286,8 @@ def role_unsupported(view: View, context: Context, *, refused: Sequence[str] = (
     ),
 )
 def role_unknown(view: View, context: Context, *, takes: Sequence[str]) -> Iterator[Fault]:
-    for index, entry in enumerate(view.items):
-        if (role := as_text(entry.get("role"))) and role.lower() not in takes:
+    for index, role in enumerate(view.column("role")):
+        if role not in takes and as_text(role) and role.lower() not in takes:
             yield Fault(
                 (view.key, index, "role"), f"this provider takes the roles {', '.join(takes)}, and not {quote(role)}."
             )

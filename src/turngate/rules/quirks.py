@@ -4,10 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from turngate.apis.messages.examples import claude
-from turngate.model.decoding import (
-    as_list,
-    as_number,
-)
+from turngate.model.decoding import as_list, as_number
 from turngate.model.draft import Draft
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.fixes import replace_part
@@ -15,18 +12,21 @@ from turngate.model.rule import Context, Fix, FixAll, Topic, one_by_one, rule
 from turngate.model.view import View
 
 
-def _matching(body: Json, steps: Sequence[str]) -> list[tuple[Path, object]]:
-    """`*` stands for each entry of a list."""
+def _matching(body: Json, pattern: str) -> list[tuple[Path, object]]:
+    """The values at a dotted path, in which `*.name` stands for that field of each entry of a list."""
     found: list[tuple[Path, object]] = [((), body)]
+    steps = iter(pattern.split("."))
     for step in steps:
         if step == "*":
-            found = [((*path, at), child) for path, value in found for at, child in enumerate(as_list(value))]
-        else:
+            name = next(steps)
             found = [
-                ((*path, step), child)
+                ((*path, index, name), entry[name])
                 for path, value in found
-                if type(value) is dict and (child := value.get(step)) is not None
+                for index, entry in enumerate(as_list(value))
+                if type(entry) is dict and name in entry
             ]
+        else:
+            found = [((*path, step), value[step]) for path, value in found if type(value) is dict and step in value]
     return found
 
 
@@ -64,10 +64,11 @@ def _mend(*, lossy: bool) -> FixAll:
 )
 def value_refused(view: View, context: Context, *, quirks: Sequence[Json] = ()) -> Iterator[Fault]:
     for quirk in quirks:
-        for path, value in _matching(view.body, quirk["at"].split(".")):
-            if "above" in quirk:
-                refused = (as_number(value) or 0) > quirk["above"]
-            else:
-                refused = type(value) in (str, bool) and re.search(quirk["matches"], str(value)) is not None
-            if refused:
-                yield Fault(path, quirk["says"], detail=quirk)
+        found = _matching(view.body, quirk["at"])
+        if "above" in quirk:
+            refused = [path for path, value in found if (as_number(value) or 0) > quirk["above"]]
+        else:
+            matches = re.compile(quirk["matches"]).search
+            refused = [path for path, value in found if type(value) in (str, bool) and matches(str(value))]
+        for path in refused:
+            yield Fault(path, quirk["says"], detail=quirk)

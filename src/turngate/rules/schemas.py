@@ -2,16 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import filterfalse
 
 from turngate.apis.chat.examples import chat, tool
-from turngate.model.decoding import (
-    ExactNumber,
-    as_list,
-    as_object,
-    as_text,
-    encode,
-    without,
-)
+from turngate.model.decoding import ExactNumber, as_list, as_object, as_text, encode, without
 from turngate.model.draft import Draft
 from turngate.model.examples import SCHEMA
 from turngate.model.findings import Fault, Json, Path
@@ -33,7 +27,6 @@ _KEYWORD_TYPES: dict[str, tuple[type, ...]] = {
     "items": (dict, list, bool),
     "additionalProperties": (dict, bool),
 }
-_LOOKED_INTO = frozenset(("type", "properties", "required", "enum", "$ref"))
 _ALIASES = {
     **{name: name for name in _TYPES},
     "str": "string",
@@ -149,27 +142,6 @@ def _merge_branches(draft: Draft, fault: Fault) -> str | None:
     return "took this keyword out, and kept the properties of its branches."
 
 
-def _inner_faults(root: Json, path: Path, node: Json, key: str, takes_aliases: bool) -> Iterator[Fault]:
-    """Of a keyword whose value has the right type. A fault's `detail` is the value that was meant, if that is plain."""
-    value = node[key]
-    if key == "type":
-        if not takes_aliases and any(kind not in _TYPES for kind in as_list(value) or [value]):
-            yield Fault((*path, key), "JSON Schema has no such type.", detail=_ALIASES.get(as_text(value).lower()))
-    elif key == "properties":
-        for name, child in value.items():
-            if type(child) is not dict and type(child) is not bool:
-                yield Fault((*path, key, name), "each property must be a schema.")
-    elif key == "required":
-        names = list(dict.fromkeys([name for name in value if type(name) is str]))
-        if names != value:
-            yield Fault((*path, key), "required must list names, each of them once.", detail=names)
-    elif key == "enum":
-        if not value or (node.get("type") == "null" and value != [None]):
-            yield Fault((*path, key), "no value of this type is in the enum.")
-    elif value.startswith("#/") and target_of(root, value) is None:
-        yield Fault((*path, key), "this reference points at nothing.")
-
-
 @rule(
     Topic.SCHEMAS,
     explanation="A tool's schema is not valid JSON Schema: a keyword has a value of the wrong type, `type` names no "
@@ -192,12 +164,26 @@ def _inner_faults(root: Json, path: Path, node: Json, key: str, takes_aliases: b
     needs="tools",
 )
 def schema_invalid(view: View, context: Context, *, takes_aliases: bool = False) -> Iterator[Fault]:
+    """A fault's `detail` is the value that was meant, where that is obvious."""
     for schema, path, node in tool_nodes(view):
         for key, value in node.items():
-            if key in _KEYWORD_TYPES and type(value) not in _KEYWORD_TYPES[key]:
+            if (key == "type" and value in _TYPES) or key not in _KEYWORD_TYPES:
+                continue
+            if type(value) not in _KEYWORD_TYPES[key]:
                 yield Fault((*path, key), f"JSON Schema does not allow this type of value for {key}.")
-            elif key in _LOOKED_INTO and not (key == "type" and value in _TYPES):
-                yield from _inner_faults(schema.root, path, node, key, takes_aliases)
+            elif key == "properties":
+                for name, child in value.items():
+                    if type(child) is not dict and type(child) is not bool:
+                        yield Fault((*path, key, name), "each property must be a schema.")
+            elif key == "required":
+                if (names := list({name: None for name in value if type(name) is str})) != value:
+                    yield Fault((*path, key), "required must list names, each of them once.", detail=names)
+            elif key == "enum" and (not value or (node.get("type") == "null" and value != [None])):
+                yield Fault((*path, key), "no value of this type is in the enum.")
+            elif key == "type" and not takes_aliases and any(kind not in _TYPES for kind in as_list(value) or [value]):
+                yield Fault((*path, key), "JSON Schema has no such type.", detail=_ALIASES.get(as_text(value).lower()))
+            elif key == "$ref" and value.startswith("#/") and target_of(schema.root, value) is None:
+                yield Fault((*path, key), "this reference points at nothing.")
 
 
 @rule(
@@ -225,6 +211,22 @@ def _likeliest_type(node: Json) -> str:
         return "object" if "properties" in node else "array"
     values = [node["const"]] if "const" in node else as_list(node.get("enum"))
     return next((_TYPE_NAMES.get(type(value), "number") for value in values if value is not None), "string")
+
+
+def _refused_keywords(
+    path: Path, node: Json, refused: Sequence[str], refused_values: Mapping[str, str], lone_ref: bool
+) -> Iterator[Fault]:
+    for key in refused:
+        if key in node:
+            yield Fault((*path, key), f"this provider does not read the keyword {key}.")
+    if lone_ref and "$ref" in node:
+        for key in node:
+            if not key.startswith("$"):
+                yield Fault((*path, key), "this provider takes no keyword beside $ref.")
+    for key, pattern in refused_values.items():
+        # An object here is a schema, which is looked at as a node of its own.
+        if key in node and type(node[key]) is not dict and re.search(pattern, encode(node[key]).decode()):
+            yield Fault((*path, key), f"this provider refuses such a value of {key}.")
 
 
 @rule(
@@ -260,30 +262,18 @@ def schema_dialect(
     needs_type: bool = False,
     property_names: str = "",
 ) -> Iterator[Fault]:
-    watched = {*refused, *refused_values, "$ref", *(("properties",) if property_names else ())}
+    watched = {*refused, *refused_values, *(("$ref",) if lone_ref else ())}
     is_name = re.compile(property_names).fullmatch
     for _, path, node in tool_nodes(view):
-        if watched.isdisjoint(node) and not needs_type:
-            continue
-        for key in filter(node.__contains__, refused):
-            yield Fault((*path, key), f"this provider does not read the keyword {key}.")
-        if lone_ref and "$ref" in node:
-            yield from (
-                Fault((*path, key), "this provider takes no keyword beside $ref.")
-                for key in node
-                if key != "$ref" and not key.startswith("$")
-            )
+        if not watched.isdisjoint(node):
+            yield from _refused_keywords(path, node, refused, refused_values, lone_ref)
         if needs_type and path[-2] == "properties" and node.keys().isdisjoint(("type", "$ref", *_UNIONS)):
             yield Fault((*path, "type"), "this provider needs a type on every property.", detail=_likeliest_type(node))
-        for key, words in refused_values.items():
-            if key in node and re.search(words, encode(node[key]).decode()):
-                yield Fault((*path, key), f"this provider refuses such a value of {key}.")
         if property_names and path[-2] != "properties":
-            for name in as_object(node.get("properties")):
-                if not is_name(name):
-                    yield Fault(
-                        (*path, "properties", name), "this provider refuses the name of this property.", detail=False
-                    )
+            for name in filterfalse(is_name, as_object(node.get("properties"))):
+                yield Fault(
+                    (*path, "properties", name), "this provider refuses the name of this property.", detail=False
+                )
 
 
 @schema_dialect.fix("Removes the keyword, or adds the likeliest type. A property keeps its name.", lossy=True)

@@ -75,8 +75,7 @@ def tool_name_too_long(view: View, context: Context, *, safe: int = 64, limit: i
     ),
 )
 def too_many_tools(view: View, context: Context, *, limit: int) -> Iterator[Fault]:
-    declared = view.api.declared(view)
-    if len(declared) > limit:
+    if len(view.tools) > limit and len(declared := view.api.declared(view)) > limit:
         problem = f"there are {len(declared)} tools, and this provider takes {limit}."
         yield Fault(declared[limit].entry[:-1], problem, detail=len(declared) - limit)
 
@@ -105,6 +104,8 @@ def _keep_the_first(draft: Draft, context: Context, faults: Sequence[Fault]) -> 
     fixes=[DROPS_THE_TOOL],
 )
 def duplicate_tool_name(view: View, context: Context) -> Iterator[Fault]:
+    if len({declared.name for declared in view.tools}) == len(view.tools):
+        return
     seen: dict[str, Json] = {}
     for declared in view.api.declared(view):
         if declared.name:

@@ -28,8 +28,8 @@ _MANY = [f"call_{number}" for number in range(129)]
     errors=("tool_calls: empty array", "Empty tool_calls is not supported", "tool_calls ... is too short"),
 )
 def empty_tool_calls(view: View, context: Context) -> Iterator[Fault]:
-    for index, message in enumerate(view.items):
-        if message.get("tool_calls") == [] and message.get("role") == "assistant":
+    for index, message in view.entries_where("tool_calls", []):
+        if message.get("role") == "assistant":
             yield Fault(("messages", index, "tool_calls"), "this provider refuses an empty list of calls.")
 
 

@@ -16,8 +16,6 @@ from turngate.model.view import CALL, View
 
 _ANSWERED = chat(ASK, say("assistant", "Yes."), ASK)
 _BAD_NAME = re.compile(r"[\s<>|/\\]")
-
-
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content")
 _RARE_REASONING = ("thinking", "reasoning_text", "reasoning_opaque", "thought_signature")
 _BOOKKEEPING = ("id", "call_id", "tool_name", "cache_control")
@@ -53,16 +51,17 @@ def unknown_message_field(
     refused_if_null: Sequence[str] = (),
     inside: Sequence[str] = (),
 ) -> Iterator[Fault]:
-    for key in sorted(view.item_keys.intersection((*refused, *doubtful, *refused_if_null)) | (view.item_keys - _USUAL)):
-        for index, message in enumerate(view.items):
-            if message.get(key) is not None and key in refused:
-                yield Fault(("messages", index, key), f"this provider refuses the field {key} in a message.")
-            elif message.get(key) is not None and key not in refused_if_null:
-                yield Fault(
-                    ("messages", index, key), f"strict providers refuse the field {quote(key)} in a message.", mild=True
-                )
-            elif key in refused_if_null and message.get(key, False) is None:
-                yield Fault(("messages", index, key), "this provider has refused a null here.", mild=True)
+    odd = view.item_keys.intersection((*refused, *doubtful, *refused_if_null)) | (view.item_keys - _USUAL)
+    places = [(key, index) for index, message in enumerate(view.items) for key in message if key in odd] if odd else []
+    for key, index in sorted(places):
+        path: Path = ("messages", index, key)
+        if view.items[index][key] is None:
+            if key in refused_if_null:
+                yield Fault(path, "this provider has refused a null here.", mild=True)
+        elif key in refused:
+            yield Fault(path, f"this provider refuses the field {key} in a message.")
+        elif key not in refused_if_null:
+            yield Fault(path, f"strict providers refuse the field {quote(key)} in a message.", mild=True)
     if inside:
         for path, holder in _inner_objects(view):
             for key in filter(holder.__contains__, inside):
@@ -174,8 +173,8 @@ def function_message_missing_name(view: View, context: Context) -> Iterator[Faul
     fixes=[removes("the field")],
 )
 def prefix_not_last(view: View, context: Context) -> Iterator[Fault]:
-    for index, message in enumerate(view.items[:-1]):
-        if message.get("prefix") is True:
+    for index, message in view.entries_where("prefix", True):
+        if message["prefix"] is True and index < len(view.items) - 1:
             yield Fault(("messages", index, "prefix"), "only the last message can be a prefix.")
 
 
@@ -192,7 +191,7 @@ def prefix_not_last(view: View, context: Context) -> Iterator[Fault]:
     fixes=[writes("the role `user` on a system message, so that the text keeps its place")],
 )
 def role_order(view: View, context: Context) -> Iterator[Fault]:
-    for index, (before, role) in enumerate(pairwise(message.get("role") for message in view.items), 1):
+    for index, (before, role) in enumerate(pairwise(view.column("role")), 1):
         if (role == "system" and before in ("assistant", "tool")) or (role == "tool" and before in ("user", "system")):
             problem = f"this provider refuses the role {role} directly after the role {before}."
             remedy, instead = ("Move it after its call.", None) if role == "tool" else (None, "user")

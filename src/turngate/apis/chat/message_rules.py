@@ -113,7 +113,7 @@ def content_wrong_type(view: View, context: Context) -> Iterator[Fault]:
 )
 def assistant_empty(view: View, context: Context) -> Iterator[Fault]:
     for index, message in enumerate(view.items):
-        if message.get("role") == "assistant" and not message.get("content") and not _speaks_otherwise(message):
+        if not message.get("content") and message.get("role") == "assistant" and not _speaks_otherwise(message):
             prefill = index == len(view.items) - 1 and message.get("partial") is True
             if not prefill:
                 yield Fault(("messages", index, "content"), "this assistant message is empty.")

@@ -122,12 +122,13 @@ class Converse(BlockApi):
         return "toolUse", "input"
 
     def all_parts(self, view: View) -> Iterator[tuple[Path, Json]]:
-        for path, block in super().all_parts(view):
-            yield path, block
-            if "toolResult" in block:
-                for slot, part in enumerate(as_list(as_object(block["toolResult"]).get("content"))):
-                    if type(part) is dict:
-                        yield (*path, "toolResult", "content", slot), part
+        for path, block in view.parts():
+            if type(block) is dict:
+                yield path, block
+                if type(result := block.get("toolResult")) is dict:
+                    for slot, part in enumerate(as_list(result.get("content"))):
+                        if type(part) is dict:
+                            yield (*path, "toolResult", "content", slot), part
 
     def image(self, part: Json) -> Image | None:
         data, declared = ("image", "source", "bytes"), ("image", "format")

@@ -1,7 +1,7 @@
 """Provider rules on the blocks and tools of a Converse request."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count, groupby
+from itertools import count
 
 from turngate.apis.converse.examples import (
     QUESTION,
@@ -42,20 +42,24 @@ _CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
     fixes=[writes("the result as a list of blocks, with a short text where it was empty")],
 )
 def tool_result_malformed(view: View, context: Context) -> Iterator[Fault]:
-    for step in (step for step in view.steps if step.kind == RESULT):
-        result, path = as_object(step.raw["toolResult"]), view.path(step, "toolResult", "content")
+    for step in [step for step in view.steps if step.kind == RESULT]:
+        result = as_object(step.raw["toolResult"])
         content, failed = result.get("content"), result.get("status") == "error"
-        if content is None or (failed and content == []):
+        if type(content) is list and (content or not failed):
+            for slot, block in enumerate(content):
+                if (value := as_object(block).get("json")) is not None and type(value) is not dict:
+                    path = (*view.path(step, "toolResult", "content"), slot, "json")
+                    yield Fault(
+                        path, f"this json is {kind_of(value)}, not an object.", mild=True, detail={"output": value}
+                    )
+            continue
+        path = view.path(step, "toolResult", "content")
+        if content in (None, []):
             note = "The tool failed, and gave no message." if failed else "The tool gave no output."
             yield Fault(path, f"the result for {quote(step.id)} is empty.", mild=content == [], detail=[{"text": note}])
-        elif type(content) is not list:
+        else:
             block = {"text": content} if type(content) is str else {"json": {"output": content}}
             yield Fault(path, f"the content of this result is {kind_of(content)}, not a list.", detail=[block])
-        else:
-            for slot, value in enumerate(as_object(block).get("json") for block in content):
-                if value is not None and type(value) is not dict:
-                    problem = f"this json is {kind_of(value)}, not an object."
-                    yield Fault((*path, slot, "json"), problem, mild=True, detail={"output": value})
 
 
 @rule(
@@ -69,8 +73,9 @@ def tool_result_malformed(view: View, context: Context) -> Iterator[Fault]:
     errors=("tool_use ids were found without tool_result blocks",),
 )
 def block_before_results(view: View, context: Context) -> Iterator[Fault]:
-    for index, group in groupby((step for step in view.steps if step.kind == RESULT), lambda step: step.index):
-        before = map(as_object, view.items[index]["content"][: list(group)[-1].slot])
+    last_results = {step.index: step.slot for step in view.steps if step.kind == RESULT and step.slot}
+    for index, last in last_results.items():
+        before = map(as_object, view.items[index]["content"][:last])
         others = (slot for slot, block in enumerate(before) if block_kind(block) not in ("toolResult", "cachePoint"))
         if (slot := next(others, None)) is not None:
             yield Fault(("messages", index, "content", slot), "this block stands before a result.")

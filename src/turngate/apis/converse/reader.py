@@ -12,6 +12,7 @@ BLOCKS = (
     *("citationsContent", "searchResult", "toolAddition", "toolRemoval"),
 )
 VENDOR_FIELDS = "additionalModelRequestFields"
+_STEPS = {"toolUse": CALL, "toolResult": RESULT}
 
 
 def block_kind(block: Json) -> str:
@@ -50,56 +51,63 @@ def _object(view: View, path: Path, value: object) -> Json:
 
 
 def _read_messages(view: View) -> None:
+    """This runs on every block of every request, so it builds a path only for a fault."""
     previous, turn = "", -1
     hosted: set[str] = set()
     for index, message in enumerate(view.items):
-        role = message.get("role")
+        role, blocks = message.get("role"), message.get("content")
         if type(role) is not str:
             if not view.was_unreadable(index):
                 view.wrong_type(("messages", index, "role"), role, "a string")
             continue
+        if type(blocks) is not list:
+            blocks = view.objects(("messages", index, "content"), blocks)
         if role != previous:
             previous, turn = role, index
         view.structured.append(index)
         steps, others = [], []
-        for slot, block in enumerate(view.objects(("messages", index, "content"), message.get("content"))):
+        for slot, block in enumerate(blocks):
+            if type(block) is not dict:
+                view.wrong_type(("messages", index, "content", slot), block, "an object")
+                others.append(slot)
+                continue
             view.inner_keys.update(block)
             kind = block_kind(block)
-            if kind in ("toolUse", "toolResult"):
-                step = _read_step(
-                    view, Step(CALL if kind == "toolUse" else RESULT, index, slot, block, turn=turn), kind
-                )
-                if as_object(block[kind]).get("type") == "server_tool_use":
-                    hosted.add(step.id)
+            if kind in _STEPS:
+                step = Step(_STEPS[kind], index, slot, block, turn=turn)
+                _read_step(view, step, kind, hosted)
                 if step.id in hosted:
                     view.unpaired.append(step)
-                else:
-                    steps.append(_placed(view, step, role, kind))
+                    continue
+                steps.append(step)
+                if (step.kind == CALL) != (role == "assistant"):
+                    _misplace(view, step, role, kind)
             elif kind != "cachePoint":
                 others.append(slot)
                 view.hidden_tools = view.hidden_tools or kind == "toolAddition"
         add_entry_steps(view, index, role == "assistant", turn, steps, others)
 
 
-def _read_step(view: View, step: Step, kind: str) -> Step:
-    path = view.path(step, kind)
-    if type(step.raw[kind]) is not dict:
-        view.wrong_type(path, step.raw[kind], "an object")
-        return step
+def _read_step(view: View, step: Step, kind: str, hosted: set[str]) -> None:
+    """Fill the step in. If the server runs its tool, its id is added to `hosted`."""
     inner = step.raw[kind]
-    step.id = view.text((*path, "toolUseId"), inner.get("toolUseId"), required=False)
+    if type(inner) is not dict:
+        view.wrong_type(view.path(step, kind), inner, "an object")
+        return
+    step_id, name = inner.get("toolUseId"), inner.get("name")
+    step.id = step_id if type(step_id) is str else view.text(view.id_path(step), step_id, required=False)
     if step.kind == CALL:
-        step.name, step.arguments = view.text((*path, "name"), inner.get("name")), inner.get("input")
-    return step
+        step.name = name if type(name) is str else view.text(view.path(step, kind, "name"), name)
+        step.arguments = inner.get("input")
+    if inner.get("type") == "server_tool_use":
+        hosted.add(step.id)
 
 
-def _placed(view: View, step: Step, role: str, kind: str) -> Step:
-    if (step.kind == CALL) != (role == "assistant"):
-        step.optional = True
-        remedy = f'Put the block in a message with the role "{"assistant" if step.kind == CALL else "user"}".'
-        problem = f"a message with the role {quote(role)} has a {kind} block."
-        view.misplaced.append(Fault(view.path(step), problem, remedy, detail=step))
-    return step
+def _misplace(view: View, step: Step, role: str, kind: str) -> None:
+    step.optional = True
+    remedy = f'Put the block in a message with the role "{"assistant" if step.kind == CALL else "user"}".'
+    problem = f"a message with the role {quote(role)} has a {kind} block."
+    view.misplaced.append(Fault(view.path(step), problem, remedy, detail=step))
 
 
 def _read_tools(view: View) -> None:

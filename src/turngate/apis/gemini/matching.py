@@ -4,7 +4,7 @@ A call without one is known by its name and its number among the calls of that n
 the key of its call, which is found by id, else by name and order, and else by order alone.
 """
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from turngate.apis.gemini.spelling import field
@@ -23,7 +23,7 @@ def give_keys(steps: list[Step]) -> None:
     """The steps come with their own ids, or with none."""
     if all(step.id for step in steps if step.kind in (CALL, RESULT)):
         return
-    numbers = Counter[str]()
+    numbers: defaultdict[str, int] = defaultdict(int)
     waiting: defaultdict[str, deque[Step]] = defaultdict(deque)  # Calls that their own turn has left unanswered.
     strays: defaultdict[str, deque[Step]] = defaultdict(deque)  # Responses that have found no call.
     for calls, responses in _turns(steps):

@@ -21,6 +21,8 @@ _RENAMED = {"ref": "$ref", "defs": "$defs"}
 def type_of(node: Json) -> str:
     """In lower case. Empty if there is none, or a list of them."""
     kind = node.get("type")
+    if kind in TYPES:
+        return str(kind)
     if type(kind) is int and 1 <= kind <= len(TYPES):
         return TYPES[kind - 1]
     return as_text(kind).lower().removeprefix("type_unspecified")

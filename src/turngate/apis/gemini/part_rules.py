@@ -57,11 +57,12 @@ def function_response_malformed(view: View, context: Context) -> Iterator[Fault]
 )
 def part_without_data(view: View, context: Context) -> Iterator[Fault]:
     for path, part in view.all_parts():
-        is_bare = not reader.data_kind(part) and all(
-            value is None or key in reader.BESIDE_DATA for key, value in part.items()
-        )
-        if is_bare and not field(part, "thoughtSignature"):
-            yield Fault(path, "this part holds nothing.")
+        for key, value in part.items():
+            if value is not None and key not in reader.BESIDE_DATA:
+                break
+        else:
+            if not field(part, "thoughtSignature"):
+                yield Fault(path, "this part holds nothing.")
 
 
 @part_without_data.fix_all("Removes the part. A user's only part gets a short note.")

@@ -17,7 +17,8 @@ DATA = (
 BESIDE_DATA = frozenset(both("thought", "thoughtSignature", "videoMetadata", "mediaResolution", "partMetadata"))
 SERVER_STEPS = {"executableCode": CALL, "toolCall": CALL, "codeExecutionResult": RESULT, "toolResponse": RESULT}
 _KINDS = {spelling: name for name in DATA for spelling in both(name)}
-_ROLES = {"": "user", "model": "assistant"}
+_STEPS = {"functionCall": CALL, "functionResponse": RESULT}
+_ROLES = {"": "user", "user": "user", "model": "assistant"}
 _FORCING, _FORBIDDING = ("ANY", 2), ("NONE", 3)  # An enum may be written as its number.
 _HOLDS_FUNCTIONS = both("computerUse", "mcpServers")
 
@@ -47,7 +48,7 @@ def with_lists(body: Json) -> Json:
     body = _listed(body, "contents", "tools")
     for key, inner in (("contents", ("parts",)), ("tools", both("functionDeclarations"))):
         entries = as_list(body.get(key))
-        if any(type(entry) is dict and type(entry.get(name)) is dict for entry in entries for name in inner):
+        if any(type(entry) is dict and type(entry.get(name)) is dict for name in inner for entry in entries):
             body = {**body, key: [_listed(entry, *inner) if type(entry) is dict else entry for entry in entries]}
     return body
 
@@ -83,24 +84,28 @@ def _note_respelt(view: View, path: Path, holder: Json) -> None:
 
 
 def _read_contents(view: View) -> None:
+    """This runs on every part of every request, so it builds a path only for a fault."""
+    view.structured.extend(range(len(view.items)))
     previous, turn = "", -1
     for index, entry in enumerate(view.items):
-        if type(entry.get("role")) is not str:
-            view.text(("contents", index, "role"), entry.get("role"), required=False)
-        speaker = role(entry)
+        written, parts = entry.get("role"), entry.get("parts")
+        if type(written) is not str:
+            written = view.text(("contents", index, "role"), written, required=False)
+        if type(parts) is not list:
+            parts = view.objects(("contents", index, "parts"), parts)
+        speaker = _ROLES.get(written) or role(entry)
         if speaker != previous:
             previous, turn = speaker, index
-        parts = view.objects(("contents", index, "parts"), entry.get("parts"))
-        view.structured.append(index)
         steps, others = [], []
         for slot, part in enumerate(parts):
+            if type(part) is not dict:
+                view.wrong_type(("contents", index, "parts", slot), part, "an object")
+                others.append(slot)
+                continue
             view.inner_keys.update(part)
             kind = data_kind(part)
-            if kind in ("functionCall", "functionResponse"):
-                steps.append(
-                    _read_step(view, Step(CALL if kind == "functionCall" else RESULT, index, slot, part), kind)
-                )
-                steps[-1].turn = turn
+            if kind in _STEPS:
+                steps.append(_read_step(view, Step(_STEPS[kind], index, slot, part, turn=turn), kind, speaker))
                 continue
             others.append(slot)
             if kind in SERVER_STEPS:
@@ -109,23 +114,27 @@ def _read_contents(view: View) -> None:
         add_entry_steps(view, index, speaker == "assistant", turn, steps, others)
 
 
-def _read_step(view: View, step: Step, kind: str) -> Step:
-    key = key_in(step.raw, kind)
-    path, inner = view.path(step, key), step.raw[key]
-    if kind in step.raw and snake(kind) in step.raw:
-        _note_respelt(view, path[:-1], step.raw)
+def _read_step(view: View, step: Step, kind: str, speaker: str) -> Step:
+    part, is_call = step.raw, step.kind == CALL
+    key = key_in(part, kind)
+    if len(part) > 1 and kind in part and snake(kind) in part:
+        _note_respelt(view, view.path(step), part)
+    inner = part[key]
     if type(inner) is not dict:
-        view.wrong_type(path, inner, "an object")
+        view.wrong_type(view.path(step, key), inner, "an object")
         return step
-    step.name = view.text((*path, "name"), inner.get("name"), required=step.kind == CALL)
-    view.text((*path, "id"), inner.get("id"), required=False)
-    step.id = matching.own_id(step)
-    if step.kind == CALL:
+    name = inner.get("name")
+    step.name = name if type(name) is str else view.text(view.path(step, key, "name"), name, required=is_call)
+    if (written_id := inner.get("id")) is not None:
+        if type(written_id) is not str:
+            view.wrong_type(view.path(step, key, "id"), written_id, "a string")
+        step.id = matching.own_id(step)
+    if is_call:
         step.arguments = {} if inner.get("args") is None else inner["args"]
-    if (step.kind == CALL) != (role(view.items[step.index]) == "assistant"):
+    if is_call != (speaker == "assistant"):
         step.optional = True
         written = as_text(view.items[step.index].get("role")) or "user"
-        remedy = f'Put the part in an entry with the role "{"model" if step.kind == CALL else "user"}".'
+        remedy = f'Put the part in an entry with the role "{"model" if is_call else "user"}".'
         problem = f"an entry with the role {quote(written)} has a {kind} part."
         view.misplaced.append(Fault(view.path(step), problem, remedy, detail=step))
     return step

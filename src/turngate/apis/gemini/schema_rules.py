@@ -12,33 +12,19 @@ from turngate.model.fixes import removes, writes
 from turngate.model.rule import Change, Context, Topic, rule
 from turngate.model.schemas import tool_nodes
 from turngate.model.text import kind_of, quote
-from turngate.model.view import View
+from turngate.model.view import Schema, View
 
-_FORMATS = ("enum", "date-time")
-
-
-def _nodes(view: View) -> Iterator[tuple[Path, Path, Json]]:
-    """Each node under a `parameters`, behind the place of that."""
-    return ((schema.path, path, node) for schema, path, node in tool_nodes(view) if schema.path[-1] == "parameters")
+_FORMATS = (None, "", "enum", "date-time")
 
 
-def _outside(path: Path, node: Json, refused: Sequence[str]) -> Iterator[Fault]:
-    kind = openapi.type_of(node)
-    for key, value in node.items():
-        if key not in openapi.KEYWORDS and value is not None:
-            yield Fault((*path, key), f"parameters has no keyword {quote(key)}.", mild=key not in refused)
-    if len(as_list(node.get("type"))) > 1:
-        yield Fault((*path, "type"), "in parameters, a type cannot be a list.")
-    if kind == "array" and node.get("items") is None:
-        yield Fault(path, "in parameters, an array needs items.", mild=True)
-    if (values := as_list(node.get("enum"))) and (
-        any(type(value) is not str for value in values) or (kind != "string" and node.get("format") != "enum")
-    ):
-        yield Fault((*path, "enum"), "in parameters, an enum needs the type string, and strings.", mild=True)
-    if kind == "string" and node.get("format") not in (None, "", *_FORMATS):
-        yield Fault(
-            (*path, "format"), "in parameters, some models take only the formats enum and date-time.", mild=True
-        )
+def _nodes(view: View) -> list[tuple[Schema, Path, Json]]:
+    """The nodes of each `parameters`. A `parametersJsonSchema` may hold any JSON Schema."""
+    return [found for found in tool_nodes(view) if found[0].path[-1] == "parameters"]
+
+
+def _takes_its_enum(node: Json, kind: str) -> bool:
+    values = as_list(node["enum"])
+    return not values or ((kind == "string" or node.get("format") == "enum") and {*map(type, values)} == {str})
 
 
 @rule(
@@ -61,8 +47,23 @@ def _outside(path: Path, node: Json, refused: Sequence[str]) -> Iterator[Fault]:
     ),
 )
 def parameters_outside_openapi(view: View, context: Context, *, refused: Sequence[str] = ()) -> Iterator[Fault]:
-    for root, path, node in _nodes(view):
-        yield from (fault._replace(detail=root) for fault in _outside(path, node, refused))
+    for (root, _, _), path, node in _nodes(view):
+        kind = openapi.type_of(node)
+        for key in node:
+            if key not in openapi.KEYWORDS and node[key] is not None:
+                yield Fault(
+                    (*path, key), f"parameters has no keyword {quote(key)}.", mild=key not in refused, detail=root
+                )
+        if not kind and len(as_list(node.get("type"))) > 1:
+            yield Fault((*path, "type"), "in parameters, a type cannot be a list.", detail=root)
+        if kind == "array" and node.get("items") is None:
+            yield Fault(path, "in parameters, an array needs items.", mild=True, detail=root)
+        if "enum" in node and not _takes_its_enum(node, kind):
+            problem = "in parameters, an enum needs the type string, and strings."
+            yield Fault((*path, "enum"), problem, mild=True, detail=root)
+        if kind == "string" and node.get("format") not in _FORMATS:
+            problem = "in parameters, some models take only the formats enum and date-time."
+            yield Fault((*path, "format"), problem, mild=True, detail=root)
 
 
 @parameters_outside_openapi.fix_all("Moves the schema to `parametersJsonSchema`, where all of JSON Schema may stand.")
@@ -98,6 +99,8 @@ def parameters_malformed(view: View, context: Context) -> Iterator[Fault]:
                 (*tool.path, "parameters"), "this function also has parametersJsonSchema, and may have only one."
             )
     for _, path, node in _nodes(view):
+        if "properties" not in node and "required" not in node:
+            continue
         properties, required = as_object(node.get("properties")), as_list(node.get("required"))
         for name, child in properties.items():
             if type(child) is not dict and child is not None:

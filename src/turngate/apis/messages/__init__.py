@@ -98,12 +98,13 @@ class Messages(BlockApi):
         return ("input",)
 
     def all_parts(self, view: View) -> Iterator[tuple[Path, Json]]:
-        for path, block in super().all_parts(view):
-            yield path, block
-            if type(block.get("content")) is list and block.get("type") == "tool_result":
-                yield from (
-                    ((*path, "content", at), part) for at, part in enumerate(block["content"]) if type(part) is dict
-                )
+        for path, block in view.parts():
+            if type(block) is dict:
+                yield path, block
+                if type(block.get("content")) is list and block.get("type") == "tool_result":
+                    for slot, part in enumerate(block["content"]):
+                        if type(part) is dict:
+                            yield (*path, "content", slot), part
 
     def image(self, part: Json) -> Image | None:
         if part.get("type") != "image":
@@ -121,7 +122,7 @@ class Messages(BlockApi):
         thinking_rules.drop_thinking(draft, path)
 
     def compactions(self, view: View) -> Iterator[Path]:
-        return (path for path, block in view.all_parts() if block.get("type") == "compaction")
+        return (path for path, _ in view.parts_of_type("compaction"))
 
     def declaration(self, name: str, description: str) -> Json:
         return {"name": name, "description": description, "input_schema": {"type": "object", "properties": {}}}

@@ -1,7 +1,7 @@
 """Provider rules on the text and the system messages of a Messages request."""
 
 from collections.abc import Iterator
-from itertools import chain, groupby, takewhile
+from itertools import groupby, takewhile
 
 from turngate.apis.messages.examples import claude, claude_round_trip, tool_result, tool_use
 from turngate.apis.messages.reader import is_directive, superseded
@@ -38,8 +38,8 @@ def whitespace_only_message(view: View, context: Context) -> Iterator[Fault]:
         blocks = [text(content)] if type(content) is str else list(map(as_object, as_list(content)))
         return bool(blocks) and all(one.get("type") == "text" and as_text(one.get("text")).isspace() for one in blocks)
 
-    texts = chain((item.get("content") for item in view.items), (part.get("text") for _, part in view.all_parts()))
-    if not any(type(one) is str and one.isspace() for one in texts):
+    texts = [one for one in view.column("content") + view.part_column("text") if type(one) is str]
+    if not any(map(str.isspace, texts)):
         return
     for _, indexes in turns(view):
         if all(map(blank, indexes)) and not (view.paused and indexes[-1] == len(view.items) - 1):
@@ -125,9 +125,8 @@ _MOVES = Fix(
     fixes=[_MOVES],
 )
 def system_role_unsupported_model(view: View, context: Context) -> Iterator[Fault]:
-    for index, message in enumerate(view.items):
-        if message.get("role") == "system":
-            yield Fault(("messages", index, "role"), f'{quote(view.model)} takes no message with the role "system".')
+    for index, _ in view.entries_where("role", "system"):
+        yield Fault(("messages", index, "role"), f'{quote(view.model)} takes no message with the role "system".')
 
 
 @rule(
@@ -145,7 +144,7 @@ def system_role_unsupported_model(view: View, context: Context) -> Iterator[Faul
 )
 def system_message_placement(view: View, context: Context) -> Iterator[Fault]:
     items = view.items
-    if view.server_state or all(message.get("role") != "system" for message in items):
+    if view.server_state or "system" not in view.column("role"):
         return
     for role, indexes in turns(view):
         first, after = indexes[0], indexes[-1] + 1
@@ -207,6 +206,5 @@ def fallback_block_replayed(view: View, context: Context) -> Iterator[Fault]:
     for call in superseded(view, context.pairing.pending):
         yield Fault(view.path(call), f"the call {quote(call.id)} was made before another model took the turn over.")
     if view.body.get("fallbacks") is None and "fallback" not in context.facts.beta:
-        for path, block in view.all_parts():
-            if block.get("type") == "fallback":
-                yield Fault(path, "this block belongs to a feature that the request does not use.")
+        for path, _ in view.parts_of_type("fallback"):
+            yield Fault(path, "this block belongs to a feature that the request does not use.")

@@ -8,7 +8,7 @@ from turngate.apis.messages.examples import claude
 from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say, text
-from turngate.model.findings import Fault, Json, Path
+from turngate.model.findings import Fault, Path
 from turngate.model.fixes import DROPS_REASONING, turn_thinking_off
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import quote
@@ -34,10 +34,6 @@ def drop_thinking(draft: Draft, path: Path) -> None:
             turn_thinking_off(draft)
 
 
-def _thinking_blocks(view: View) -> list[tuple[Path, Json]]:
-    return [(path, block) for path, block in view.all_parts() if block.get("type") == "thinking"]
-
-
 @rule(
     Topic.CONTENT,
     explanation="A thinking block lacks its `signature` or its `thinking` field. Empty thinking text is valid.",
@@ -53,7 +49,7 @@ def _thinking_blocks(view: View) -> list[tuple[Path, Json]]:
     fixes=[DROPS_REASONING],
 )
 def thinking_block_missing_field(view: View, context: Context) -> Iterator[Fault]:
-    for path, block in _thinking_blocks(view):
+    for path, block in view.parts_of_type("thinking"):
         for key in ("signature", "thinking"):
             if block.get(key) is None:
                 yield Fault((*path, key), f"this thinking block has no {key}.")
@@ -72,7 +68,7 @@ def thinking_block_missing_field(view: View, context: Context) -> Iterator[Fault
 def thinking_block_foreign(view: View, context: Context, *, needs_text: bool = False) -> Iterator[Fault]:
     thinking = as_object(view.body.get("thinking"))
     shows_text = needs_text and thinking.get("type") == "enabled" and thinking.get("display") != "omitted"
-    for path, block in _thinking_blocks(view):
+    for path, block in view.parts_of_type("thinking"):
         signature = block.get("signature")
         if type(signature) is str and (not _SIGNATURE.match(signature) or signature[8:9] == signature[13:14] == "-"):
             yield Fault((*path, "signature"), "Claude did not sign this thinking block.")
@@ -90,7 +86,7 @@ def thinking_block_foreign(view: View, context: Context, *, needs_text: bool = F
     errors=("final block in an assistant message cannot be thinking",),
 )
 def thinking_block_last(view: View, context: Context) -> Iterator[Fault]:
-    if not any(part.get("type") == "thinking" for _, part in view.all_parts()):
+    if "thinking" not in view.part_column("type"):
         return
     for role, indexes in turns(view):
         last = view.items[indexes[-1]]

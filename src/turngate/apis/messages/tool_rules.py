@@ -42,15 +42,11 @@ def _only_results(message: dict[str, object]) -> bool:
     evidence="The `wait_20261101` tool in the types of the anthropic SDK 2.25.0.",
 )
 def async_result_without_wait_tool(view: View, context: Context) -> Iterator[Fault]:
-    if not view.server_state and not declares_wait_tool(view):
-        for step in _results(view, "status"):
-            if step.repeatable:
-                yield Fault(
-                    view.path(step, "status"),
-                    "a running result needs the wait tool.",
-                    mild=view.hidden_tools,
-                    subject=step.id,
-                )
+    running = [step for step in _results(view, "status") if step.repeatable]
+    if running and not view.server_state and not declares_wait_tool(view):
+        for step in running:
+            problem = "a running result needs the wait tool."
+            yield Fault(view.path(step, "status"), problem, mild=view.hidden_tools, subject=step.id)
 
 
 @rule(
@@ -204,8 +200,8 @@ def deferred_tool_constraints(view: View, context: Context) -> Iterator[Fault]:
         if tool.spec.get("cache_control") is not None:
             yield Fault(path := (*tool.path, "cache_control"), "a deferred tool cannot be cached.", detail=path)
     declared = {tool.name for tool in view.tools}
-    for path, part in view.all_parts():
-        if part.get("type") == "tool_reference" and (name := as_text(part.get("tool_name"))) not in declared:
+    for path, part in view.parts_of_type("tool_reference"):
+        if (name := as_text(part.get("tool_name"))) not in declared:
             yield Fault(path[:-1], f"this result refers to the undeclared tool {quote(name)}.", detail=path)
 
 
@@ -231,7 +227,7 @@ def _undefer(draft: Draft, fault: Fault) -> str | None:
     fixes=[writes("the call's `toolset_name`")],
 )
 def toolset_name_mismatch(view: View, context: Context) -> Iterator[Fault]:
-    for call, result in context.pairing.answers:
+    for call, result in context.pairing.answers if "toolset_name" in view.inner_keys else ():
         wanted = as_text(call.raw.get("toolset_name"))
         if wanted and result.raw.get("toolset_name") != wanted:
             problem = (

@@ -95,8 +95,9 @@ class Responses(WireApi):
     def all_parts(self, view: View) -> Iterator[tuple[Path, Json]]:
         yield from super().all_parts(view)
         for step in view.steps:
-            if step.kind == RESULT and step.raw["type"] in _OUTPUT_TYPES.values():
-                for slot, part in enumerate(as_list(step.raw.get("output"))):
+            output = step.raw.get("output") if step.kind == RESULT else None
+            if type(output) is list and step.raw["type"] in _OUTPUT_TYPES.values():
+                for slot, part in enumerate(output):
                     if type(part) is dict:
                         yield ("input", step.index, "output", slot), part
 
@@ -106,7 +107,7 @@ class Responses(WireApi):
         return images.from_url(as_text(part.get("image_url")), ("image_url",))
 
     def reasoning(self, view: View) -> Iterator[Path]:
-        return (("input", index) for index, item in enumerate(view.items) if item.get("type") == "reasoning")
+        return (("input", index) for index, _ in view.entries_where("type", "reasoning"))
 
     def drop_reasoning(self, draft: Draft, path: Path) -> None:
         id_rules.drop_reasoning(draft, int(path[1]))

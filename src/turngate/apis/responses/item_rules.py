@@ -47,8 +47,8 @@ def other_call_without_output(view: View, context: Context) -> Iterator[Fault]:
     fixes=[removes("the field")],
 )
 def reasoning_status_null(view: View, context: Context) -> Iterator[Fault]:
-    for index, item in enumerate(view.items):
-        if item.get("type") == "reasoning" and item.get("status", "") is None:
+    for index, item in view.entries_where("type", "reasoning"):
+        if item.get("status", "") is None:
             yield Fault(("input", index, "status"), "this provider has refused a null status on a reasoning item.")
 
 
@@ -85,9 +85,8 @@ def item_field_missing(view: View, context: Context) -> Iterator[Fault]:
     fixes=[DROPS_REASONING],
 )
 def reasoning_foreign(view: View, context: Context) -> Iterator[Fault]:
-    for index, item in enumerate(view.items):
-        sealed = as_text(item.get("encrypted_content"))
-        if item.get("type") == "reasoning" and (item.get("content") or not "gAAAA".startswith(sealed[:5])):
+    for index, item in view.entries_where("type", "reasoning"):
+        if item.get("content") or not "gAAAA".startswith(as_text(item.get("encrypted_content"))[:5]):
             yield Fault(("input", index), "another provider made this reasoning.")
 
 
@@ -137,6 +136,8 @@ def _translate(draft: Draft, fault: Fault) -> str | None:
     errors=("Unknown parameter: input[ ... ].tool_calls", "Invalid value: tool. Supported values are"),
 )
 def chat_shaped_message(view: View, context: Context) -> Iterator[Fault]:
+    if "tool_calls" not in view.item_keys and "tool" not in view.column("role"):
+        return
     for index, item in enumerate(view.items):
         if item.get("tool_calls"):
             yield Fault(
