@@ -1,9 +1,9 @@
-"""Tells a client's name from its version, in what a caller calls itself."""
+"""Splits a client's label (x-turngate-client, or the user agent) into a name and a version."""
 
 import functools
 import re
 
-OTHERS = "(others)"  # Stands for the names that there was no room for.
+OTHERS = "(others)"  # Replaces the rarest names when there are too many to count separately.
 
 # "bot/2", "bot@3fa9c1d", "OpenAI/Python 2.8.1", "bot v2" and "bot-2.4.0" have a version. "worker-3" is a name.
 _VERSIONED = re.compile(

@@ -1,6 +1,6 @@
-"""Counts by the hour, and for the last few hours by the minute too. They stay true when retention removes records.
+"""Counts of records and requests per hour, and per minute for the last few hours. They outlive the records.
 
-Callers name their clients and models, so each period has a bounded number of rows: the rarest are folded together.
+Callers choose their client and model names, so the rows of each period are capped: the rarest ones are merged.
 """
 
 from collections import Counter
@@ -17,7 +17,7 @@ from turngate.telemetry.record import now, timestamp
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 MAX_ROWS = 2000  # In one period.
-MAX_CLIENTS = 200  # That keep their names in a period with more rows than that.
+MAX_CLIENTS = 200  # How many clients keep their names when a period's rows are merged.
 _BY_THE_MINUTE = 6 * HOUR + 5 * MINUTE  # How far back a range may begin and still be counted in minutes.
 _MINUTES_KEPT = 7 * HOUR
 _MAX_FLAGGED = 12
@@ -30,6 +30,8 @@ K = TypeVar("K", bound=tuple[object, ...])
 
 @dataclass(slots=True)
 class Seen:
+    """How often something happened, and the first and last time, in milliseconds since the epoch."""
+
     count: int
     first: int
     last: int
@@ -48,7 +50,7 @@ class Tally(dict[K, Seen], Generic[K]):
 
 
 class Kind(NamedTuple):
-    """What records are counted by."""
+    """The key under which a record is counted. `name` is the `client` without its version."""
 
     name: str
     client: str
@@ -60,7 +62,7 @@ class Kind(NamedTuple):
 
 
 class Fate(NamedTuple):
-    """What requests are counted by: all that became of one, however many records it left."""
+    """The key under which a request is counted: its whole outcome, however many records it left."""
 
     name: str
     client: str
@@ -69,10 +71,10 @@ class Fate(NamedTuple):
     event: str = ""  # The check's verdict.
     rule: str = ""  # Of its first record.
     flagged: str = ""  # The check's findings, as "rule:severity", with spaces between.
-    answer: str = ""  # To the request as it was written: "accepted", "refused", or "" where that is not known.
-    refusal: str = ""  # After a pass: "upstream_rejected", "mendable" (the same, but `rescue` would help), "rescued".
+    answer: str = ""  # The provider's, to the unedited request: "accepted", "refused", or "" if unknown.
+    refusal: str = ""  # If the provider refused: "upstream_rejected", "mendable" (`rescue` would help) or "rescued".
     reply_rule: str = ""
-    measured: int = 1  # 0 if it is known only from its records, of a time when clean requests were not counted.
+    measured: int = 1  # 0 if it comes from a saved log or an older store, which count no clean requests.
 
 
 _TABLES: dict[type[Kind | Fate], str] = {Kind: "turngate_record_counts", Fate: "turngate_request_counts"}
@@ -86,10 +88,10 @@ def clean_fate(client: str | None, model: str | None, upstream: str) -> Fate:
 
 def fate_of(records: Sequence[Json], status: int | None, *, measured: bool) -> Fate:
     """`records` are one request's, in order, and `status` is the upstream's first answer to it."""
-    first, later = records[0], {record["event"]: record for record in records}
+    first, by_event = records[0], {record["event"]: record for record in records}
     fate = clean_fate(first.get("client"), first.get("model"), first.get("upstream") or "")
-    refusal = "rescued" if "rescued" in later else ""
-    if refused := later.get("upstream_rejected"):
+    refusal = "rescued" if "rescued" in by_event else ""
+    if refused := by_event.get("upstream_rejected"):
         refusal = "mendable" if refused.get("rescue_would_mend") else "upstream_rejected"
     event = flagged = answer = ""
     if first["event"] not in AFTER_THE_ANSWER:
@@ -99,12 +101,12 @@ def fate_of(records: Sequence[Json], status: int | None, *, measured: bool) -> F
         flagged = storable(" ".join([f"{rule}:{level}" for rule, level in severities.items()][:_MAX_FLAGGED]))
     if event in ("would_reject", "warned"):
         answer = "refused" if refusal or status in _REFUSALS else "accepted" if status and status < 300 else ""
-    reply_rule = storable(later["bad_reply"].get("rule")) if "bad_reply" in later else ""
+    reply_rule = storable(by_event["bad_reply"].get("rule")) if "bad_reply" in by_event else ""
     return Fate(*fate[:4], event, storable(first.get("rule")), flagged, answer, refusal, reply_rule, int(measured))
 
 
 def upsert(table: str, keys: Sequence[str], others: Sequence[str] = (), sums: Sequence[str] = ()) -> str:
-    """The statement that adds to a row's count and widens its times. Its values: keys, others, sums, count, times."""
+    """SQL that inserts a row, or adds to its sums and widens its times. Values: keys, others, sums, then a `Seen`."""
     added = (*sums, "number")
     columns = (*keys, *others, *added, "first_at", "last_at")
     return f"""INSERT INTO {table} AS old ({", ".join(columns)}) VALUES ({", ".join("?" * len(columns))})
@@ -129,7 +131,7 @@ def add(database: Database, kind: type[Key], counted: Iterable[tuple[Key, Seen]]
         if database.number(f"SELECT count(*) FROM {table} {where}", *period) > MAX_ROWS:
             columns = ", ".join(kind._fields)
             rows = database.run(f"DELETE FROM {table} {where} RETURNING {columns}, number, first_at, last_at", *period)
-            _write(database, kind, period, _folded(kind, rows))
+            _write(database, kind, period, _merged(kind, rows))
 
 
 def _write(database: Database, kind: type[Key], period: tuple[int, int], tally: Tally[Key]) -> None:
@@ -137,14 +139,14 @@ def _write(database: Database, kind: type[Key], period: tuple[int, int], tally: 
     database.run_many(upsert(_TABLES[kind], ("span", "at", *kind._fields)), rows)
 
 
-def _folded(kind: type[Key], rows: list[Row]) -> Tally[Key]:
-    """The rarest rows lose their detail, and the rarest clients their names. Of equals, the earlier stays."""
+def _merged(kind: type[Key], rows: list[Row]) -> Tally[Key]:
+    """The rarest rows lose their version, model and cause, and the rarest clients their names. Older rows win ties."""
     rows = sorted(rows, key=lambda row: (-row[-3], row[-2]))
     totals: Counter[str] = Counter()
     for row in rows:
         totals[row[0]] += row[-3]
     named = {name for name, _ in totals.most_common(MAX_CLIENTS)}
-    folded: Tally[Key] = Tally()
+    merged: Tally[Key] = Tally()
     for rank, row in enumerate(rows):
         key = kind(*row[:-3])
         if rank >= MAX_ROWS // 2 or key.name not in named:
@@ -152,8 +154,8 @@ def _folded(kind: type[Key], rows: list[Row]) -> Tally[Key]:
             key = key._replace(name=name, client=name, model=OTHERS)
             if isinstance(key, Kind):
                 key = key._replace(cause="")
-        folded.add(key, *row[-3:])
-    return folded
+        merged.add(key, *row[-3:])
+    return merged
 
 
 def prune(database: Database, before: int) -> None:
@@ -189,6 +191,7 @@ def fates(database: Database, where: Filter) -> list[tuple[Fate, Seen]]:
 
 
 def records_by(database: Database, where: Filter, column: str) -> Counter[str]:
+    """The number of records for each value of `column`, including those that retention has deleted."""
     sql, values = on_record_counts(where)
     query = f"SELECT {column}, sum(number) FROM turngate_record_counts WHERE {sql} GROUP BY {column} ORDER BY {column}"
     return Counter({name: int(number) for name, number in database.run(query, *values)})
@@ -201,7 +204,7 @@ def top(database: Database, where: Filter, dimension: str, page: Page) -> Json:
 
 
 def timeline(database: Database, where: Filter, cause: str | None) -> Json:
-    """From the filter's start until now, on a grid of round steps, so that bars keep still between refreshes."""
+    """From the filter's start until now, on a grid of round steps, so that bars do not move between refreshes."""
     assert where.since is not None
     end, span = now(), _span_for(where)
     step = next(step for step in _STEPS if step >= span and (end - where.since) // step <= _MAX_SPANS)

@@ -1,4 +1,4 @@
-"""Which records a question is about, and which part of a long answer is wanted."""
+"""Filters and paging for queries on the store."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,11 +12,13 @@ DIMENSIONS = ("event", "rule", "model", "client", "upstream")
 
 
 class Clause(NamedTuple):
+    """The condition of a WHERE, with the values of its parameters."""
+
     sql: str = "TRUE"
     values: tuple[object, ...] = ()
 
     def also(self, test: str, *values: object) -> "Clause":
-        """A test whose first value is None is left out."""
+        """Add `test` with AND, unless its first value is None, which means that the filter is not set."""
         if values and values[0] is None:
             return self
         stored = (storable(value) if isinstance(value, str) else value for value in values)
@@ -47,7 +49,7 @@ class Filter:
         )
 
     def on_totals(self, *columns: str) -> Clause:
-        """For a table whose rows each stand for many records: those rows that reach into the time range."""
+        """For a table of totals: the rows that match on `columns` and the client, and overlap the time range."""
         return (
             self._equal(*columns)
             .also("(client = ? OR name = ?)", self.client, self.client)

@@ -1,6 +1,6 @@
-"""Works out a record's cause: the bug behind it, whichever conversation it struck.
+"""Works out a record's cause: a key that is the same for every conversation that one bug breaks.
 
-It reads nothing but the record, so that those which an older release wrote get causes too.
+It uses only the record itself, so that records from older releases get a cause too.
 """
 
 import functools
@@ -14,7 +14,7 @@ from turngate.telemetry.record import fingerprint
 AFTER_THE_ANSWER = ("upstream_rejected", "rescued", "bad_reply")  # A request may have a record before one of these.
 _ENTRY = re.compile(r"(\w+)\[(\d{1,12})\]")
 _INDEX = re.compile(r"(?<=\[)\d+(?=\])|(?<=\.)\d+\b")
-_LAST_INDEX = re.compile(r"tool_calls\[(\d{1,6})\]")
+_CALL_SLOT = re.compile(r"tool_calls\[(\d{1,6})\]")
 _TOOL_NAME = re.compile(r'\b(?:tool|tool name|called) "([^"]*)"')
 _MAX_SHAPE = 5
 
@@ -26,14 +26,14 @@ class Call(NamedTuple):
 
 
 class Cause(NamedTuple):
-    """It leaves out the mode's verdict and the client's version, so that it outlives a change of either."""
+    """It has neither the event nor the client's version, so a new mode or release does not make a new cause."""
 
     name: str  # The client's.
     stage: str  # Where the fault showed: "request", "provider" or "reply".
     rule: str
     tool: str
     place: str  # The path, without its indexes.
-    shape: str
+    shape: str  # Such as "call > user > result". Without a transcript: the reply's model, or the provider's error.
 
 
 @functools.lru_cache(maxsize=4096)
@@ -49,8 +49,8 @@ def cause_of(record: Json) -> Cause:
         return Cause(name, "reply", rule, tool or "", place, f"reply of {record.get('model') or 'a model'}")
     stage = "provider" if record["event"] in AFTER_THE_ANSWER else "request"
     if not record.get("findings"):
-        said = f"{record.get('upstream_status') or ''} {record.get('upstream_code') or ''}".strip()
-        return Cause(name, stage, rule, "", place, said)
+        error = f"{record.get('upstream_status') or ''} {record.get('upstream_code') or ''}".strip()
+        return Cause(name, stage, rule, "", place, error)
     call = call_at_fault(record)
     named = None if call else _TOOL_NAME.search(record["findings"][0]["message"])
     return Cause(name, stage, rule, call.name if call else named[1] if named else "", place, _shape(record, call))
@@ -76,14 +76,14 @@ def call_at_fault(record: Json) -> Call | None:
     quoted = [call for call in calls if call.id and f'"{call.id}"' in message]
     if quoted:  # Where ids repeat, the nearest that is not after the fault. Of two in one entry, the second.
         return min(reversed(quoted), key=lambda call: (call.position > here, abs(here - call.position)))
-    if (slot := _LAST_INDEX.search(record["param"])) and int(slot[1]) < len(own) and not entry.get("more"):
+    if (slot := _CALL_SLOT.search(record["param"])) and int(slot[1]) < len(own) and not entry.get("more"):
         return own[int(slot[1])]
     named = [call for call in own if f'"{call.name}"' in message] or own
     return min(named, key=lambda call: bool(call.id), default=None)
 
 
 def _shape(record: Json, call: Call | None) -> str:
-    """The entries that have a part in the fault. Their neighbours differ from one conversation to the next."""
+    """Only the entries involved in the fault, since their neighbours differ from one conversation to the next."""
     entry = _faulty_entry(record)
     if entry is None:
         return ""

@@ -1,4 +1,9 @@
-"""Asking about problems and causes. Their counts and times are true: no filter cuts them, and retention does not."""
+"""Queries on problems and causes.
+
+A problem is all the records with one fingerprint, usually the retries of one broken conversation. A cause is all the
+problems that come from one bug (see `grouping`). A filter chooses which are listed, but their counts and times are
+always for their whole life, and include the records that retention has deleted.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -9,7 +14,7 @@ from turngate.store.counts import Seen, Tally
 from turngate.store.database import Database, loaded, storable
 from turngate.store.filters import Clause, Filter, Page
 from turngate.store.grouping import Cause, cause_of, id_of
-from turngate.store.record_table import records_by
+from turngate.store.record_table import with_index
 from turngate.telemetry.record import milliseconds, timestamp
 
 CAUSE_ORDERS = {
@@ -19,19 +24,20 @@ CAUSE_ORDERS = {
     "first": "min(first_at) DESC",
 }
 _MAX_VERSIONS = 20
-_FEW = 10_000  # Records. With fewer it is quicker to start from them, and with more from the problems.
+_FEW = 10_000  # With fewer matching records, a query is quicker from the records; with more, from the problems.
 
 
 def _on_problems(database: Database, where: Filter, cause: str | None) -> Clause:
     clause = where.on_totals("event", "rule", "upstream", "fingerprint").also("cause = ?", cause)
     sql, values = where.on_records()
-    own = f"EXISTS (SELECT 1 FROM {records_by(database, 'problem')} WHERE fingerprint = own.fingerprint AND {sql})"
-    if where.model is not None or where.trace is not None:  # Only its records can tell.
+    records = with_index(database, "problem")
+    has_record = f"EXISTS (SELECT 1 FROM {records} WHERE fingerprint = own.fingerprint AND {sql})"
+    if where.model is not None or where.trace is not None:  # The table of problems has neither column.
         matching = f"SELECT fingerprint FROM turngate_records WHERE {sql}"
         few = database.number(f"SELECT count(*) FROM ({matching} LIMIT {_FEW}) AS matching", *values) < _FEW
-        clause = clause.also(f"fingerprint IN ({matching})" if few else own, *values)
-    elif where.until is not None:  # One that went on afterwards may have paused for the whole range.
-        clause = clause.also(f"(last_at < ? OR {own})", where.until, *values)
+        clause = clause.also(f"fingerprint IN ({matching})" if few else has_record, *values)
+    elif where.until is not None:  # A problem that was also seen after the range may have no record inside it.
+        clause = clause.also(f"(last_at < ? OR {has_record})", where.until, *values)
     return clause
 
 
@@ -42,7 +48,7 @@ def total(database: Database, where: Filter, cause: str | None = None, at_most: 
 
 
 def problems(database: Database, where: Filter, page: Page, cause: str | None = None) -> list[Json]:
-    """Records with one fingerprint are one problem. The most recently seen come first."""
+    """A page of problems, the most recently seen first, each with its newest record."""
     clause = _on_problems(database, where, cause)
     if cause is None:  # Where call ids repeat, one fingerprint can have a row under each of several causes.
         clause = clause.also(
@@ -66,7 +72,7 @@ def problems(database: Database, where: Filter, page: Page, cause: str | None = 
 
 
 def _in_range(database: Database, where: Filter, about: Json) -> int:
-    """The true count where the filter takes in all of the problem. Otherwise only its records can tell."""
+    """The problem's full count if the filter covers all of it, or else the number of its kept records that match."""
     first, last = milliseconds(about["first"]), milliseconds(about["last"])
     within = (where.since is None or where.since <= first) and (where.until is None or last < where.until)
     if within and where.model is None and where.trace is None:
@@ -77,12 +83,12 @@ def _in_range(database: Database, where: Filter, about: Json) -> int:
 
 def _kept(database: Database, where: Filter) -> int:
     sql, values = where.on_records()
-    return database.number(f"SELECT count(*) FROM {records_by(database, 'problem')} WHERE {sql}", *values)
+    return database.number(f"SELECT count(*) FROM {with_index(database, 'problem')} WHERE {sql}", *values)
 
 
 def _newest(database: Database, where: Filter, last: int) -> Json | None:
     """The time comes from the index alone, so that only one wide row is read."""
-    table, (sql, values) = records_by(database, "problem"), where.on_records().also("at <= ?", last)
+    table, (sql, values) = with_index(database, "problem"), where.on_records().also("at <= ?", last)
     times = database.run(f"SELECT at FROM {table} WHERE {sql} ORDER BY at DESC LIMIT 1", *values)
     if not times:
         return None
@@ -91,6 +97,7 @@ def _newest(database: Database, where: Filter, last: int) -> Json | None:
 
 
 def span(database: Database, fingerprint: str, cause: str | None = None) -> Json:
+    """A problem's count, its first and last time, and how many of its records are still kept."""
     sql, values = Clause().also("fingerprint = ?", fingerprint).also("cause = ?", cause)
     query = f"SELECT sum(number), min(first_at), max(last_at) FROM turngate_problems WHERE {sql}"
     seen = Seen(*(int(value or 0) for value in database.run(query, *values)[0]))
@@ -115,10 +122,11 @@ def causes(database: Database, where: Filter, page: Page, order: str = "conversa
 
 
 def cause(database: Database, key: str) -> Json | None:
+    key = storable(key)
     rows = database.run(
         f"""SELECT version, conversations, number, first_at, last_at, {", ".join(Cause._fields)}
         FROM turngate_causes WHERE cause = ? ORDER BY first_at, client""",
-        storable(key),
+        key,
     )
     if not rows:
         return None
@@ -148,13 +156,13 @@ def cause_behind(database: Database, record: Json) -> Json | None:
 
 
 def first_times(database: Database, where: Filter, events: Collection[str]) -> dict[str, str]:
-    """For each client, when the oldest of the causes began that led to these events in the filter's range."""
+    """For each client, the start of its oldest cause that had one of these events in the filter's range."""
     sql, values = counts.on_record_counts(where).also(f"event IN ({', '.join('?' * len(events))})", *events)
     active = f"SELECT cause FROM turngate_record_counts WHERE {sql}"
     query = f"SELECT name, min(first_at) FROM turngate_causes WHERE cause IN ({active}) GROUP BY name"
     return {name: timestamp(first) for name, first in database.run(query, *values)}
 
 
-def conversations(database: Database, where: Filter, event: str) -> int:
-    """How many problems with this event there were, whatever event the filter names."""
+def total_with_event(database: Database, where: Filter, event: str) -> int:
+    """The number of matching problems with this event. It is 0 if the filter asks for another event."""
     return total(database, replace(where, event=event)) if where.event in (None, event) else 0

@@ -14,12 +14,13 @@ from turngate.telemetry.record import Record, milliseconds, timestamp
 
 CAPTURE_STATES = {
     "kept": "The body was captured.",
-    "off": "The body was not kept: capture was off.",
-    "too_large": "The body was not kept: it was larger than max_capture_bytes.",
-    "not_wanted": "No body is kept for a warning, a rescue, a bad reply, or a route that is not checked.",
-    "evicted": f"The body made room for others: {retention.MAX_CAPTURES} are kept, shared among clients and problems.",
-    "unknown": "The body was not kept: capture was off, or it was too large, or it made room for newer ones.",
+    "off": "The request body was not saved: capture was off. Start the proxy with --capture to save bodies.",
+    "too_large": "The request body was not saved: it was larger than max_capture_bytes.",
+    "not_wanted": "Request bodies are not saved for warnings, rescues, bad replies or unchecked routes.",
+    "evicted": f"The request body was deleted to make room for others. The store keeps {retention.MAX_CAPTURES}.",
+    "unknown": "The request body is not in the store: capture was off, it was too large, or it has been deleted.",
 }
+WHY_NO_RECORD = "Clean requests are not recorded, and old or repeated records are deleted over time."
 
 
 class Entry(NamedTuple):
@@ -29,7 +30,7 @@ class Entry(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """What the upstream said to a request whose record was made before that."""
+    """The upstream's status for a request whose record was made before the upstream answered."""
 
     request_id: str
     event: str
@@ -46,7 +47,7 @@ def insert(
     answers: Iterable[Answer] = (),
     requests: Sequence[tuple[Fate, Seen]] | None = None,
 ) -> None:
-    """`requests` are the counts of a proxy that sees them all. Without them, the records' own requests are counted."""
+    """`requests` counts all requests, clean ones too. With None, as for a saved log, they are counted from records."""
     statuses = {(answer.request_id, answer.event): answer.status for answer in answers}
     records, rows, bodies = [], [], []
     for record, body, why_no_body in entries:
@@ -58,7 +59,7 @@ def insert(
         rows.append((at, *map(storable, names), why_no_body if body is None else "kept", _text(data)))
         if body is not None:
             bodies.append((record.request_id, at, body))
-    # One writer at a time also makes `seq` rise in the order of commits, which a follower relies on.
+    # One writer at a time also makes `seq` rise in the order of commits, which `logs --follow` relies on.
     with database.transaction():
         if rows:
             while ledger.catch_up(database):
@@ -75,7 +76,7 @@ def insert(
 
 
 def _add_answer(database: Database, answer: Answer) -> None:
-    sql = f"SELECT seq, data FROM {records_by(database, 'request')} WHERE request_id = ? AND event = ?"
+    sql = f"SELECT seq, data FROM {with_index(database, 'request')} WHERE request_id = ? AND event = ?"
     for seq, data in database.run(sql, answer.request_id, answer.event):
         answered = {**loaded(data), "upstream_status": answer.status}
         database.run("UPDATE turngate_records SET data = ? WHERE seq = ?", _text(answered), seq)
@@ -137,8 +138,8 @@ def capture_state(database: Database, request_id: str) -> Json:
     return {"state": state, "detail": CAPTURE_STATES[state]}
 
 
-def records_by(database: Database, index: str) -> str:
-    """SQLite has no statistics to go by, and would often read the wide rows instead."""
+def with_index(database: Database, index: str) -> str:
+    """The table for a FROM. SQLite is told which index to use: without statistics it often reads whole rows."""
     return "turngate_records" if database.postgres else f"turngate_records INDEXED BY turngate_records_by_{index}"
 
 
@@ -147,7 +148,7 @@ def summary(database: Database, where: Filter, top: int = 8) -> Json:
     clause, values = where.on_records()
     names = ", ".join(DIMENSIONS)
     counters: dict[str, Counter[str]] = {name: Counter() for name in DIMENSIONS}
-    sql = f"SELECT {names}, count(*) FROM {records_by(database, 'kind')} WHERE {clause} GROUP BY {names}"
+    sql = f"SELECT {names}, count(*) FROM {with_index(database, 'kind')} WHERE {clause} GROUP BY {names}"
     for *key, number in database.run(sql, *values):
         for counter, value in zip(counters.values(), key, strict=True):
             counter[value] += number
@@ -162,7 +163,7 @@ def timeline(database: Database, where: Filter, start: int, step: int, steps: in
     """For each span of time, how many requests were refused (by us or the upstream), and how many went through."""
     clause, values = where.on_records()
     sql = f"""SELECT count(*), count(*) FILTER (WHERE event IN ('rejected', 'upstream_rejected'))
-        FROM {records_by(database, "time")} WHERE at >= ? AND at < ? AND {clause}"""
+        FROM {with_index(database, "time")} WHERE at >= ? AND at < ? AND {clause}"""
     spans = []
     for at in range(start, start + step * steps, step):
         ((total, refused),) = database.run(sql, at, at + step, *values)

@@ -1,4 +1,4 @@
-"""The report: how much of each client's traffic is broken, what the provider made of it, and what to do."""
+"""The report: how much of each client's traffic is broken, how the provider answered, and what to do."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,20 +10,19 @@ from turngate.store.clients import name_and_version
 from turngate.store.counts import Fate, Seen
 from turngate.store.database import Database
 from turngate.store.filters import Filter
-from turngate.telemetry.record import timestamp
+from turngate.telemetry.record import EVENTS, timestamp
 
 Rows = Sequence[tuple[Fate, Seen]]
-_EVENTS = ("rejected", "would_reject", "warned", "repaired", "rescued", "upstream_rejected", "bad_reply")
-_BROKEN = frozenset(_EVENTS) - {"warned", "bad_reply"}  # A bad reply is the model's fault, not the request's.
+_BROKEN = frozenset(EVENTS) - {"warned", "bad_reply"}  # A bad reply is the model's fault, not the request's.
 _EVIDENCE = ("flagged", "provider_refused", "provider_accepted", "no_answer", "not_sent")
-_FEW = 100  # Requests. Below this, advice says how little it rests on.
+_FEW = 100  # Requests. With fewer, the advice says that it has little evidence.
 _MAX_VERSIONS = 20
 
 
 def report(database: Database, where: Filter) -> Json:
-    """A filter on event or rule narrows the faults. The number of requests and the advice still take in all."""
+    """A filter on event or rule narrows the faults. The request totals and the advice ignore it."""
     everything, began = counts.fates(database, where), problems.first_times(database, where, _BROKEN)
-    conversations = {event: problems.conversations(database, where, event) for event in ("rescued", "repaired")}
+    conversations = {event: problems.total_with_event(database, where, event) for event in ("rescued", "repaired")}
     rows = [(fate if _is_wanted(fate, where) else _without_faults(fate), seen) for fate, seen in everything]
     relaxed, confirmed = _verdicts_on_rules(everything)
     advice = {name: _readiness(own, relaxed, confirmed) for name, own in _grouped(everything, "name").items()}
@@ -90,15 +89,15 @@ def _event_counts(rows: Rows) -> Counter[str]:
     return events
 
 
-def _part(some: Rows, rows: Rows) -> float | None:
-    """Only of the time when clean requests were counted too. Before it, every request on record had a fault."""
+def _ratio(some: Rows, rows: Rows) -> float | None:
+    """Unmeasured requests are left out: their clean counterparts were never counted, so they would inflate it."""
     measured = _total(row for row in rows if row[0].measured)
     return _total(row for row in some if row[0].measured) / measured if measured else None
 
 
 def _share(rows: Rows) -> Json:
     broken = [row for row in rows if _events(row[0]) & _BROKEN]
-    return {"requests": _total(rows), "broken": _total(broken), "share": _part(broken, rows)}
+    return {"requests": _total(rows), "broken": _total(broken), "share": _ratio(broken, rows)}
 
 
 def _client(name: str, rows: Rows) -> Json:
@@ -109,7 +108,7 @@ def _client(name: str, rows: Rows) -> Json:
         "client": name,
         "versions": list(versions)[-_MAX_VERSIONS:],
         **_share(rows),
-        **{event: events[event] for event in _EVENTS},
+        **{event: events[event] for event in EVENTS},
         "would_break": _total(row for row in observed if row[0].answer == "accepted"),
         "unknown": _total(row for row in observed if not row[0].answer),
     }
@@ -124,8 +123,8 @@ def _rules(rows: Rows, only: str | None) -> list[Json]:
         for rule in _flagged(fate):
             if only in (None, rule):
                 evidence[rule].update({"flagged": seen.count, column: seen.count})
-    found = [{"rule": rule, **{column: own[column] for column in _EVIDENCE}} for rule, own in sorted(evidence.items())]
-    return sorted(found, key=lambda row: -evidence[str(row["rule"])]["flagged"])
+    ranked = sorted(evidence, key=lambda rule: (-evidence[rule]["flagged"], rule))
+    return [{"rule": rule, **{column: evidence[rule][column] for column in _EVIDENCE}} for rule in ranked]
 
 
 def _bad_replies(rows: Rows) -> list[Json]:
@@ -133,15 +132,15 @@ def _bad_replies(rows: Rows) -> list[Json]:
     for model, own in _grouped([row for row in rows if row[0].event != "rejected"], "model").items():
         if bad := [row for row in own if row[0].reply_rule]:
             rules = Counter({rule: _total(some) for rule, some in _grouped(bad, "reply_rule").items()})
-            totals = {"requests": _total(own), "bad_replies": _total(bad), "share": _part(bad, own)}
+            totals = {"requests": _total(own), "bad_replies": _total(bad), "share": _ratio(bad, own)}
             found.append({"model": model, **totals, "rules": [{"rule": r, "count": n} for r, n in rules.most_common()]})
     return sorted(found, key=lambda row: (-row["bad_replies"], row["model"]))
 
 
 def _verdicts_on_rules(rows: Rows) -> tuple[list[str], set[str]]:
-    """The rejecting rules that the provider has only ever accepted, and those that it has only ever refused.
+    """The rejecting rules whose requests the provider always accepted, and those whose requests it always refused.
 
-    An acceptance speaks for every fault of the request, and a refusal only for its root cause.
+    An acceptance counts for every rule that the request broke, and a refusal only for its first.
     """
     observed = [fate for fate, _ in rows if fate.event == "would_reject"]
     accepted = {rule for fate in observed if fate.answer == "accepted" for rule in _flagged(fate, "reject")}
@@ -150,7 +149,7 @@ def _verdicts_on_rules(rows: Rows) -> tuple[list[str], set[str]]:
 
 
 def _readiness(rows: Rows, relaxed: Sequence[str], confirmed: set[str]) -> Json:
-    """Whether `enforce` would refuse anything of this client's that works today."""
+    """Whether `enforce` would reject any request of this client that works today."""
     events, requests = _event_counts(rows), _total(row for row in rows if row[0].measured)
     observed = [row for row in rows if row[0].event == "would_reject"]
     at_risk = [
@@ -161,23 +160,23 @@ def _readiness(rows: Rows, relaxed: Sequence[str], confirmed: set[str]) -> Json:
     left = [row for row in at_risk if not set(_flagged(row[0], "reject")) <= set(relaxed)]
     if accepted := [row for row in left if row[0].answer]:
         rules = sorted({rule for fate, _ in accepted for rule in _flagged(fate, "reject")} - set(relaxed))
-        state, text = "not_ready", f"Enforcing would refuse {count(_total(accepted), 'request')} that worked."
-        text += f" The provider refuses {', '.join(rules)} only at times, so mend the client first."
+        state, text = "not_ready", f"Enforcing would reject {count(_total(accepted), 'request')} that worked."
+        text += f" The provider only sometimes refuses {', '.join(rules)}, so fix the client first."
     elif left:
-        state, text = "not_ready", f"What the provider makes of {count(_total(left), 'flagged request')} is not known."
+        state, text = "not_ready", f"It is not known if the provider accepts {count(_total(left), 'flagged request')}."
     elif mended := _total(row for row in rows if _events(row[0]) & {"repaired", "rescued"}):
-        state, text = "not_ready", f"{count(mended, 'request')} went through only after edits. Mend the client first."
+        state, text = "not_ready", f"{count(mended, 'request')} went through only after edits. Fix the client first."
     elif at_risk:
         state = "after_rules"
-        text = f"Relax the rules first, or enforcing would refuse {count(_total(at_risk), 'request')} that worked."
+        text = f"Relax the rules first, or enforcing would reject {count(_total(at_risk), 'request')} that worked."
     elif events["rejected"] and not observed:
-        state, text = "enforced", f"Its broken requests are refused already: {events['rejected']:,} so far."
+        state, text = "enforced", f"Its broken requests are already rejected: {events['rejected']:,} so far."
     elif not requests:
-        state, text = "too_few", "Only its faults are on record, and none of its other requests."
+        state, text = "too_few", "Only its faults were recorded. Its clean requests were not counted."
     else:
-        state, text = "ready", "Enforcing would have refused none of its requests."
+        state, text = "ready", "Enforcing would have rejected none of its requests."
         if observed:
-            text = f"Enforcing would have refused {count(_total(observed), 'request')}, of kinds that fail anyway."
+            text = f"Enforcing would have rejected {count(_total(observed), 'request')} that would fail anyway."
         if requests < _FEW:
-            text += f" That rests on only {count(requests, 'request')}."
+            text += f" This is based on only {count(requests, 'request')}."
     return {"readiness": state, "advice": text}

@@ -1,7 +1,8 @@
-"""What goes when the store is full, so that one client's retry loop does not push out the evidence of the others.
+"""Deletes old records, and chooses which to delete when the store is full.
 
-Records and captured bodies are shared out alike. The client that holds the most gives first. It gives the repeats of
-its most repeated problem, down to a sample (its first record and its newest), and after that its oldest.
+One client's retry loop must not push out the records of the others. So the client with the most records loses some
+first: the repeats of its most repeated problem, down to a sample (the first record and the newest ones), and then its
+oldest records. Captured bodies are chosen in the same way.
 """
 
 import time
@@ -10,14 +11,18 @@ from turngate.store import counts
 from turngate.store.database import Database
 
 MAX_CAPTURES = 200
-MAX_SAMPLE = 20  # Of each problem, for as long as its client has repeats of another to give.
-MAX_BARE_CAUSES = 2000  # Those with no record left.
-_AT_ONCE = 2000  # So that clearing a backlog never holds the write lock for long.
-_PAUSE_SECONDS = 0.01  # Between two such turns, for other writers.
+MAX_SAMPLE = 20  # Records that each problem keeps while its client has other repeats to delete.
+MAX_BARE_CAUSES = 2000  # Causes that are kept although all their records are gone.
+_AT_ONCE = 2000  # Records in one transaction, so that clearing a backlog never holds the write lock for long.
+_PAUSE_SECONDS = 0.01  # Between two transactions, so that other writers get the lock.
 
 
 def _least_needed(database: Database, source: str, sample: int, number: int) -> list[int]:
-    """The `seq` of the first `number` to go, among the rows of `source`: seq, at, fingerprint, client."""
+    """The `seq` of the `number` rows to delete first. `source` is a query for seq, at, fingerprint and client.
+
+    `worth` ranks the rows of each problem: the newest, the first, and then the rest from new to old. `shares` ranks
+    those of each client: the samples from new to old, and then the repeats. The highest ranks are deleted.
+    """
     sql = f"""
         WITH repeats AS (
             SELECT seq, at, client, count(*) OVER whole AS size, row_number() OVER whole AS nth
@@ -68,36 +73,37 @@ def _thin(database: Database, keep: int) -> None:
     if database.number(width) <= keep:
         return
     with database.snapshot():
-        excess, turn = database.number("SELECT count(*) FROM turngate_records") - keep, _turns(database)
+        excess, batches = database.number("SELECT count(*) FROM turngate_records") - keep, _batches_thinned(database)
         if excess <= 0:
             return
-        # Choosing reads every record, so a large store makes room for some more while it is at it.
+        # Choosing reads every record, so a large store deletes 1% extra, to do it less often.
         room = keep // 100 if keep >= 10_000 else 0
         source = "SELECT seq, at, fingerprint, client FROM turngate_records"
         chosen = _least_needed(database, source, max(1, min(MAX_SAMPLE, keep // 1000)), excess + room)
     for start in range(0, len(chosen), _AT_ONCE):
         with database.transaction():
-            if _turns(database) != turn:  # Another worker is at it too.
+            if _batches_thinned(database) != batches:  # Another worker is deleting too, so this choice is stale.
                 return
-            turn += 1
-            database.run("UPDATE turngate_meta SET value = ? WHERE name = 'thinned'", str(turn))
+            batches += 1
+            database.run("UPDATE turngate_meta SET value = ? WHERE name = 'thinned'", str(batches))
             _delete(database, chosen[start : start + _AT_ONCE])
             if start + _AT_ONCE >= len(chosen):
                 _forget_bare_causes(database)
         time.sleep(_PAUSE_SECONDS)
 
 
-def _turns(database: Database) -> int:
+def _batches_thinned(database: Database) -> int:
+    """How many batches have ever been deleted for lack of room."""
     return database.number("SELECT CAST(value AS BIGINT) FROM turngate_meta WHERE name = 'thinned'")
 
 
 def has_thinned(database: Database) -> bool:
-    """Whether records have ever had to go for lack of room."""
-    return _turns(database) > 0
+    """Whether records have ever been deleted for lack of room."""
+    return _batches_thinned(database) > 0
 
 
 def _delete(database: Database, chosen: list[int]) -> None:
-    """A request's body and tags go with its last record, and so does a problem."""
+    """Also deletes the bodies, tags and problems that have no record left."""
     if not chosen:
         return
     listed = ", ".join(map(str, chosen))

@@ -1,90 +1,28 @@
-"""The store's tables, and opening a store: recognising it, creating it, and bringing an older one up to date.
-
-To change the schema, append a migration. A released one is never edited: stores made with it must go on opening.
-"""
+"""Opens a store, and creates or upgrades its schema. The tables themselves are in `migrations`."""
 
 import contextlib
 import os
 import secrets
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from turngate.model.text import inert
 from turngate.store import ledger
 from turngate.store.database import Database, StoreError, StoreUnavailable, shown
+from turngate.store.migrations import MIGRATIONS, POSTGRES_TYPES, SQLITE_TYPES
 
 _APPLICATION_ID = 0x54474154  # "TGAT", in bytes 68 to 71 of a SQLite file.
 SIDE_FILES = ("-wal", "-shm")  # What SQLite keeps beside an open file.
-
-MIGRATIONS: Sequence[Sequence[str]] = (
-    (
-        """CREATE TABLE turngate_records (
-            seq {serial}, at BIGINT NOT NULL, request_id TEXT NOT NULL, fingerprint {name}, event {name},
-            rule {name}, model {name}, client {name}, upstream {name}, data TEXT NOT NULL)""",
-        "CREATE INDEX turngate_records_by_request ON turngate_records (request_id)",
-        # Each listing reads one of these three in its own order, and never the wide rows.
-        """CREATE INDEX turngate_records_by_time
-            ON turngate_records (at, fingerprint, event, rule, model, client, upstream)""",
-        """CREATE INDEX turngate_records_by_problem
-            ON turngate_records (fingerprint, at, event, rule, model, client, upstream)""",
-        "CREATE INDEX turngate_records_by_kind ON turngate_records (event, rule, model, client, upstream, at)",
-        "CREATE TABLE turngate_captures (request_id TEXT PRIMARY KEY, at BIGINT NOT NULL, body {blob} NOT NULL)",
-        "CREATE INDEX turngate_captures_by_time ON turngate_captures (at)",
-        """CREATE TABLE turngate_sessions (
-            seq {serial}, upstream TEXT NOT NULL, owner TEXT NOT NULL, id TEXT NOT NULL, api TEXT NOT NULL,
-            history TEXT, created BIGINT NOT NULL, updated BIGINT NOT NULL, written BIGINT NOT NULL DEFAULT 0,
-            length INTEGER NOT NULL DEFAULT 0, accepted INTEGER NOT NULL DEFAULT 0, UNIQUE (id, upstream, owner))""",
-        "CREATE INDEX turngate_sessions_by_time ON turngate_sessions (updated)",
-        # Position -1 holds the request's other fields: the model, the tools, the system text.
-        """CREATE TABLE turngate_session_items (
-            session BIGINT NOT NULL REFERENCES turngate_sessions (seq) ON DELETE CASCADE, position INTEGER NOT NULL,
-            digest TEXT NOT NULL, outline TEXT NOT NULL, data {blob} NOT NULL, PRIMARY KEY (session, position))""",
-    ),
-    # This only adds, so a replica of the older release can go on writing until its turn to restart comes.
-    # `ledger` fills the new tables from the records, a batch at a time.
-    (
-        "INSERT INTO turngate_meta VALUES ('entered', '0'), ('thinned', '0')",
-        "ALTER TABLE turngate_records ADD COLUMN capture TEXT",
-        """CREATE TABLE turngate_problems (
-            fingerprint {name}, cause {name}, name {name}, client {name}, upstream {name}, event {name}, rule {name},
-            {seen}, PRIMARY KEY (fingerprint, cause)) {by_key}""",
-        "CREATE INDEX turngate_problems_by_time ON turngate_problems (last_at, fingerprint)",
-        "CREATE INDEX turngate_problems_by_cause ON turngate_problems (cause, last_at)",
-        # A cause has a row for each version of its client.
-        """CREATE TABLE turngate_causes (
-            cause {name}, client {name}, version {name}, name {name}, stage {name}, rule {name}, tool {name},
-            place {name}, shape {name}, conversations BIGINT NOT NULL, {seen}, PRIMARY KEY (cause, client)) {by_key}""",
-        """CREATE TABLE turngate_record_counts (
-            span INTEGER NOT NULL, at BIGINT NOT NULL, name {name}, client {name}, model {name}, upstream {name},
-            event {name}, rule {name}, cause {name}, {seen},
-            PRIMARY KEY (span, at, name, client, model, upstream, event, rule, cause)) {by_key}""",
-        """CREATE TABLE turngate_request_counts (
-            span INTEGER NOT NULL, at BIGINT NOT NULL, name {name}, client {name}, model {name}, upstream {name},
-            event {name}, rule {name}, flagged {name}, answer {name}, refusal {name}, reply_rule {name},
-            measured INTEGER NOT NULL, {seen}, PRIMARY KEY (
-            span, at, name, client, model, upstream, event, rule, flagged, answer, refusal, reply_rule, measured))
-            {by_key}""",
-        # What else a request is found by: its trace, and the calls at fault.
-        """CREATE TABLE turngate_tags (
-            request_id TEXT NOT NULL, tag {name}, at BIGINT NOT NULL, PRIMARY KEY (request_id, tag)) {by_key}""",
-        "CREATE INDEX turngate_tags_by_tag ON turngate_tags (tag, at)",
-    ),
-)
-_SEEN = "number BIGINT NOT NULL, first_at BIGINT NOT NULL, last_at BIGINT NOT NULL"
-_SQLITE_TYPES = {"serial": "INTEGER PRIMARY KEY AUTOINCREMENT", "blob": "BLOB", "name": "TEXT NOT NULL"}
-_SQLITE_TYPES |= {"seen": _SEEN, "by_key": "WITHOUT ROWID"}
-_POSTGRES_TYPES = {"serial": "BIGSERIAL PRIMARY KEY", "blob": "BYTEA", "name": 'TEXT COLLATE "C" NOT NULL'}
-_POSTGRES_TYPES |= {"seen": _SEEN, "by_key": ""}
-_WORTH_A_WORD = 20_000  # Records, whose upgrade takes more than a moment.
-_PAUSE_SECONDS = 0.01  # Between two batches of an upgrade, for other writers.
+_SLOW_UPGRADE = 20_000  # Records. An upgrade of more than this is announced.
+_PAUSE_SECONDS = 0.01  # Between two batches of an upgrade, so that other writers get the lock.
 
 
 def open_store(location: str, *, create: bool = True, tell: Callable[[str], None] = lambda text: None) -> Database:
     """A connection to a store of the current version. A store that cannot be used is not written to.
 
-    `tell` hears of an upgrade that will take a while.
+    `tell` gets notices for the user, such as that an upgrade will take a while.
     """
     if "://" not in location:
         _prepare_file(Path(location).expanduser(), create)
@@ -123,7 +61,7 @@ def scratch_store() -> Database:
 
 
 def _prepare_file(path: Path, create: bool) -> None:
-    """Only `stat` looks at the file: closing a descriptor of our own would drop SQLite's locks on it."""
+    """An existing file is never opened here: closing a descriptor of our own would drop SQLite's locks on it."""
     try:
         if path.is_dir():
             raise StoreError(f"the store {path} is a folder: name a file in it")
@@ -151,7 +89,7 @@ def _create_file(path: Path) -> None:
 
 @contextlib.contextmanager
 def folder_lock(path: Path) -> Iterator[None]:
-    """Processes take turns at making a store's files and at removing them, where the file system has locks."""
+    """Lets one process at a time create or remove a store's files, if the file system has locks."""
     with contextlib.ExitStack() as stack:
         if sys.platform != "win32":
             import fcntl
@@ -193,9 +131,9 @@ def meta(database: Database, name: str) -> str:
 
 
 def _enter_records(database: Database, tell: Callable[[str], None]) -> None:
-    """Each batch is a transaction of its own, so processes share the work, and one that is killed loses little."""
+    """Count the records that an older release wrote. Each batch commits, so a killed process loses only one."""
     left = ledger.backlog(database)
-    if left > _WORTH_A_WORD:
+    if left > _SLOW_UPGRADE:
         tell(f"upgrading the store {shown(database.location)}, with up to {left:,} records to go.")
     while left:
         try:
@@ -213,7 +151,7 @@ def _migrate(database: Database) -> None:
     with contextlib.ExitStack() as writing:
         try:
             writing.enter_context(database.transaction())
-        except StoreUnavailable:  # The process that was first may be busy with the records.
+        except StoreUnavailable:  # Another process may have migrated, and now hold the lock to count the records.
             if _version(database) == len(MIGRATIONS):
                 return
             raise
@@ -225,7 +163,7 @@ def _migrate(database: Database) -> None:
             database.run("INSERT INTO turngate_meta VALUES ('version', '0'), ('salt', ?)", secrets.token_hex(16))
         for migration in MIGRATIONS[version:]:
             for statement in migration:
-                database.run(statement.format_map(_POSTGRES_TYPES if database.postgres else _SQLITE_TYPES))
+                database.run(statement.format_map(POSTGRES_TYPES if database.postgres else SQLITE_TYPES))
         database.run("UPDATE turngate_meta SET value = ? WHERE name = 'version'", str(len(MIGRATIONS)))
 
 
