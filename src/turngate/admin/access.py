@@ -1,4 +1,4 @@
-"""The checks in front of everything on the admin listener, and the headers on everything that it returns."""
+"""Access control and security headers for the admin listener."""
 
 import base64
 import binascii
@@ -11,6 +11,7 @@ from turngate.runtime.asgi import App, Receive, Scope, Send, respond
 from turngate.settings import Settings, is_loopback
 
 _OPEN_PATHS = (b"/metrics", b"/healthz", b"/readyz")
+_NEEDS_TOKEN = "set admin_token to use the page and its API when admin_host is not a loopback address."
 _HEADERS = [
     (b"content-security-policy", b"default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"),
     (b"x-content-type-options", b"nosniff"),
@@ -22,7 +23,7 @@ _HEADERS = [
 
 class AdminAccess:
     def __init__(self, app: App, settings: Settings, bound_host: str | None = None) -> None:
-        """`bound_host` is where the listener really is, which settings that were read later cannot change."""
+        """`bound_host` is the address that the listener was started on. A reload of the settings cannot change it."""
         self._app, self._hosts = app, Hosts(settings.allowed_hosts)
         self._token = settings.admin_token.get_secret_value() if settings.admin_token else None
         self._exposed = not is_loopback(bound_host or settings.admin_host)
@@ -48,9 +49,9 @@ class AdminAccess:
         if method not in ("GET", "HEAD"):
             foreign = origin is not None and origin.partition(b"://")[2] != host
             if foreign or header.get(b"sec-fetch-site", b"none") not in (b"none", b"same-origin"):
-                return 403, "a page on another site may change nothing here."
+                return 403, "cross-site requests are not allowed."
         if self._token is None:
-            return (403, "off loopback, only /metrics is served until admin_token is set.") if self._exposed else None
+            return (403, _NEEDS_TOKEN) if self._exposed else None
         if not token_matches(_password(header.get(b"authorization", b"")), self._token):
             return 401, "give admin_token as a Bearer token, or as the password with any user name."
         return None

@@ -1,4 +1,4 @@
-"""Puts the admin listener's application together."""
+"""Builds the admin listener's application."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,10 +6,10 @@ from pathlib import Path
 from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 
-from turngate.admin import playground_routes, record_routes, session_routes
+from turngate.admin import playground_routes, record_routes, report_routes, session_routes
 from turngate.admin.access import AdminAccess
+from turngate.admin.bodies import json_reply
 from turngate.admin.configured import Configured as Configured
-from turngate.admin.replies import json_reply
 from turngate.model.findings import RequestRejected
 from turngate.runtime.asgi import App
 from turngate.store.database import StoreError
@@ -25,7 +25,7 @@ def application(
 ) -> App:
     app = FastAPI(openapi_url=None)  # Its documentation pages would load scripts from a CDN.
     for kind, status in _STATUSES.items():
-        app.add_exception_handler(kind, _answering(status))
+        app.add_exception_handler(kind, _error_handler(status))
 
     @app.get("/metrics")
     async def render_metrics() -> Response:
@@ -43,11 +43,12 @@ def application(
 
     app.include_router(playground_routes.router(current))
     app.include_router(record_routes.router(pool))
+    app.include_router(report_routes.router(pool))
     app.include_router(session_routes.router(pool))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     bound_host = current().settings.admin_host
     return lambda scope, receive, send: AdminAccess(app, current().settings, bound_host)(scope, receive, send)
 
 
-def _answering(status: int) -> Callable[[Request, Exception], Response]:
+def _error_handler(status: int) -> Callable[[Request, Exception], Response]:
     return lambda request, error: json_reply({"detail": str(error)}, status)

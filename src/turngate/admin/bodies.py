@@ -1,15 +1,11 @@
-"""What the admin routes share: reading a bounded body, reaching the store, and writing JSON that may be a caller's."""
+"""Reads the body of a request to the admin API, up to a limit, and writes JSON responses."""
 
-from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request, Response
 
 from turngate.model.decoding import encode
-from turngate.store.database import Database
-from turngate.store.pool import Pool
 
-T = TypeVar("T")
 _MAX_BODY_BYTES = 16 * 1024 * 1024
 
 
@@ -28,9 +24,3 @@ async def _read_body(request: Request) -> bytes:
 
 
 RawBody = Annotated[bytes, Depends(_read_body)]
-
-
-def in_store(pool: Pool | None, work: Callable[[Database], T]) -> T:
-    if pool is None:
-        raise HTTPException(503, "this proxy runs without a store, so its records are only on stdout.")
-    return pool.use(work)

@@ -1,4 +1,4 @@
-"""JSON as the lines of an editor, and the lines in which two bodies differ."""
+"""Pretty-prints JSON for the playground, and makes a line diff of two bodies."""
 
 import difflib
 import re
@@ -14,7 +14,7 @@ _MAX_WIDTH = 300
 
 
 def indented(value: object) -> str:
-    """json.dumps cannot write a number as it was spelt."""
+    """Like json.dumps with indent=2, but it keeps each number exactly as it was written."""
     pieces, depth = [], 0
     for token in _TOKEN.findall(encode(value).decode()):
         depth += (token in ("[", "{")) - (token in ("]", "}"))
@@ -38,7 +38,7 @@ def difference(before: str, after: str) -> list[Json]:
     lines: list[tuple[str, str]] = []
     for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
         if not is_whole and (group[-1][2] == len(old) or group[-1][4] == len(new)):
-            break  # Where the comparison was cut, it sees differences that are none.
+            break  # Cutting both bodies short makes false differences at the cut.
         lines += [("gap", "")] if lines else []
         for tag, old_from, old_to, new_from, new_to in group:
             lines += [(" " if tag == "equal" else "-", line) for line in old[old_from:old_to]]

@@ -37,7 +37,7 @@ def open_calls(view: View) -> list[Step]:
 
 
 def _call(view: View) -> list[Json]:
-    """As the strict provider would make it."""
+    """A tool call with an unused id, written as the mock provider would write it."""
     written = encode(view.body).decode()
     ids = (f"{view.api.writer.call_id_prefix}{number}" for number in itertools.count(1))
     call_id = next(one for one in ids if f'"{one}"' not in written)
@@ -48,17 +48,17 @@ def _call(view: View) -> list[Json]:
 
 
 def _result(view: View) -> list[Json]:
-    """For the first open call of the last turn that has one."""
+    """A result for the first open call of the last turn that has one."""
     waiting = open_calls(view)
     call = next((call for call in waiting if call.turn == waiting[-1].turn), None)
     result = view.api.new_result(call, "rain") if call else None
     if result is None:
-        raise CannotAdd("there is no open call that a plain result can answer.")
+        raise CannotAdd("there is no open call to add a result for.")
     return view.api.entries_of_results([result])
 
 
 def _appended(view: View, entries: list[Json], kind: int | None = None) -> Json:
-    """Calls that are made together share an entry where the API lists them in one, and so do their results."""
+    """Where the API keeps parallel calls, or their results, in one entry, a new one joins the last entry."""
     transcript, key = as_list(view.body.get(view.key)), view.api.slot_key
     last = [step for step in view.steps if step.index == len(transcript) - 1 and step.slot != WHOLE]
     if last and last[-1].kind == kind:
@@ -77,7 +77,7 @@ def blank(api: Api) -> Json:
 
 
 def broken(api: Api) -> Json:
-    """The user speaks while a tool runs. Where the API allows that, the result never comes."""
+    """A user message between a call and its result. If the API allows that, the result is left out instead."""
     wire = apis.APIS[api]
     tools: Any = [wire.declaration(_TOOL, "The weather in a city.")]
     for key in reversed(wire.tools_path):

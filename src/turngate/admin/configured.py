@@ -1,4 +1,4 @@
-"""The settings in force, and what the page may know of them."""
+"""The current settings, and the part of them that /api/status shows."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -35,7 +35,7 @@ class Configured(NamedTuple):
         ]
         return {
             "version": __version__,
-            # It changes with the settings. A URL may hold a password, which not even a digest should let out.
+            # Changes when the settings do. URLs may hold a password, so they are not even hashed.
             "revision": fingerprint(settings.model_dump_json(exclude=_HOLDING_URLS), repr(upstreams)),
             "upstreams": upstreams,
             "apis": [

@@ -1,4 +1,4 @@
-"""A transcript as the rows of a conversation, the same for every API. Unlike an outline, it holds the text."""
+"""Turns a transcript of any API into the rows of a session's replay, with their text."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -12,11 +12,11 @@ from turngate.model.view import CALL, RESULT, WHOLE, Step, View
 
 _MAX_TEXT = 20_000
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{1000,}={0,2}")
-_HELD = "The provider holds part of this conversation, so what stands here is not all of it."
+_HELD = "The provider holds part of this conversation, so some messages are not shown."
 
 
 def rows(view: View) -> list[Json]:
-    """In the order in which things were said. Whatever says nothing, such as an empty part, gets no row."""
+    """In the order of the conversation. Empty parts get no row."""
     view = apis.read(view.api.listed(view.body), view.api.name)
     speech, steps = view.api.speech, steps_at(view, range(len(view.items)))
     made: list[Json] = [{"kind": "note", "index": None, "text": _HELD}] if view.server_state else []
@@ -63,10 +63,10 @@ def _said(speech: Speech, pieces: Iterable[Piece], index: int | None, role: str)
             runs.append((kind, []))
         runs[-1][1].append(text)
     made = []
-    for sort, texts in runs:
-        row: Json = {"kind": "reasoning" if sort == "reasoning" else "message", "index": index, "role": role}
+    for run_kind, texts in runs:
+        row: Json = {"kind": "reasoning" if run_kind == "reasoning" else "message", "index": index, "role": role}
         if (text := _joined(texts)).strip():
-            made.append({**row, "text": _cut(text), **({"refusal": True} if sort == "refusal" else {})})
+            made.append({**row, "text": _cut(text), **({"refusal": True} if run_kind == "refusal" else {})})
     return made
 
 

@@ -21,14 +21,14 @@ _WHOLE_UP_TO = 60  # Entries. A longer transcript is shown around its faults.
 
 
 class Pasted(NamedTuple):
-    """The request that a text holds."""
+    """The request that was found in pasted text."""
 
     data: bytes
     api: Api
     facts: Facts = NO_FACTS
-    guessed: bool = False  # Nobody said which API it is for.
-    not_read: str | None = None  # Why it holds none that can be checked.
-    origin: Saved | None = None  # What it was found in, unless the text is the body itself.
+    guessed: bool = False  # The API was guessed from the body.
+    not_read: str | None = None  # If no request could be read, the reason.
+    origin: Saved | None = None  # The curl command or saved conversation around it, if any.
 
 
 def read(data: bytes, api: Api | None) -> Pasted:
@@ -43,7 +43,7 @@ def read(data: bytes, api: Api | None) -> Pasted:
     pasted = Pasted(data, saved.api or apis.detect(as_object(body)), saved.facts, saved.api_is_guessed)
     if saved.form == REQUEST and not saved.label:
         return pasted
-    if saved.document.repeated_keys:  # Written anew, it would no longer have them.
+    if saved.document.repeated_keys:  # Encoding the body again would hide them from the check.
         place = show_path(saved.document.repeated_keys[0])
         return pasted._replace(not_read=f"In {saved.form}, the key {place} is written twice. Remove one of the two.")
     # A bare list stands for a request that is about to be sent, so it may not end on a call.
@@ -85,12 +85,12 @@ def examine(pasted: Pasted, job: Job) -> Json:
 def _about_origin(origin: Saved, job: Job, body: Json) -> Json:
     notes = [f"Read from {origin.form}."]
     if job.facts.stored:
-        notes.append("As a saved conversation, it may end on a call.")
+        notes.append("As a saved conversation, it may end with an unanswered call.")
     skipped = origin.conversation.unread if origin.conversation else []
     first = f"Line {skipped[0][0]} was not read: {skipped[0][1]}" if skipped else None
     return {
         "source": {"note": " ".join(notes), "text": changes.indented(body), "model": job.facts.model},
-        "unread": f"{first} Nor were {len(skipped) - 1:,} more." if len(skipped) > 1 else first,
+        "unread": f"{first} In all, {len(skipped):,} lines were not read." if len(skipped) > 1 else first,
     }
 
 
@@ -131,7 +131,7 @@ def _verdict(job: Job, decision: Decision, view: View | None) -> Json:
 
 
 def _repair(job: Job, body: Json, decision: Decision) -> Json | None:
-    """What the mildest mode that can mend it would send. The operator's `extra_body` is no part of a repair."""
+    """What `repair` mode would send, or failing that `rescue` mode, without the operator's `extra_body`."""
     if not decision.broken and decision.event != "repaired":
         return None
     for mode in (job.mode,) if decision.event == "repaired" else ("repair", "rescue"):

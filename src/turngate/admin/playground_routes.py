@@ -5,8 +5,8 @@ from collections.abc import Callable
 from fastapi import APIRouter, HTTPException, Response
 
 from turngate.admin import changes, composer, playground
+from turngate.admin.bodies import RawBody, json_reply
 from turngate.admin.configured import Configured
-from turngate.admin.replies import RawBody, json_reply
 from turngate.apis import APIS
 from turngate.engine.check import Checker
 from turngate.engine.decide import Job
@@ -67,7 +67,7 @@ def router(current: Callable[[], Configured]) -> APIRouter:
 
 
 def _with_profile(checker: Checker, profile: str) -> Checker:
-    """The profile that was asked for holds for every model."""
+    """The same checker, but with `profile` for every model."""
     try:
         return Checker(profile, checker.history, checker.overrides, checker.policy, checker.max_depth)
     except ValueError as error:

@@ -1,17 +1,18 @@
-"""The query parameters that the routes on the store share, and how those routes answer."""
+"""What the routes that query the store share: their filters and paging, and running the query."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, HTTPException, Query, Request, Response
 
-from turngate.admin.replies import in_store, json_reply
+from turngate.admin.bodies import json_reply
 from turngate.store.database import Database
 from turngate.store.filters import Filter, Page
 from turngate.store.pool import Pool
 from turngate.telemetry.record import now
 
+T = TypeVar("T")
 Minutes = Annotated[int, Query(ge=1, le=60 * 24 * 36500)]
 
 
@@ -39,8 +40,14 @@ def for_all_time(where: Filter, request: Request) -> Filter:
     return where if "minutes" in request.query_params else replace(where, since=None)
 
 
+def in_store(pool: Pool | None, work: Callable[[Database], T]) -> T:
+    if pool is None:
+        raise HTTPException(503, "this proxy runs without a store, so its records are only on stdout.")
+    return pool.use(work)
+
+
 def answer(pool: Pool | None, read: Callable[[Database], object]) -> Response:
-    """All that `read` asks sees one moment, so that a list and its total agree."""
+    """Run `read` in one snapshot, so that a list and its total agree, and return its result as JSON."""
 
     def work(database: Database) -> object:
         with database.snapshot():

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from turngate.admin import report_routes
-from turngate.admin.queries import Minutes, Paging, Where, answer, for_all_time
-from turngate.admin.replies import RawBody, in_store
+from turngate.admin.bodies import RawBody
+from turngate.admin.queries import Minutes, Paging, Where, answer, for_all_time, in_store
 from turngate.model.findings import Json
 from turngate.rules import RULES
 from turngate.store import links, problems, record_table
@@ -20,7 +19,6 @@ _BARS = 60
 
 def router(pool: Pool | None) -> APIRouter:
     routes = APIRouter(prefix="/api")
-    routes.include_router(report_routes.router(pool))
 
     @routes.get("/problems")
     def newest_problems(where: Where, page: Paging) -> Response:
@@ -29,7 +27,7 @@ def router(pool: Pool | None) -> APIRouter:
     @routes.get("/summary")
     def summary(where: Where, minutes: Minutes = 60 * 24) -> Response:
         step = minutes * 60_000 // _BARS
-        start = (now() // step - _BARS) * step  # On a fixed grid, so that bars keep still between refreshes.
+        start = (now() // step - _BARS) * step  # On a fixed grid, so that bars do not move between refreshes.
 
         def read(database: Database) -> Json:
             return {
@@ -72,7 +70,7 @@ def router(pool: Pool | None) -> APIRouter:
 def _about_request(database: Database, request_id: str) -> Json:
     found = record_table.by_request(database, request_id)
     if not found:
-        raise HTTPException(404, "there is no record of this request. Retention may have removed it.")
+        raise HTTPException(404, f"there is no record of this request. {record_table.WHY_NO_RECORD}")
     rules = {finding["rule"] for one in found for finding in one["findings"]} & RULES.keys()
     capture = record_table.capture_state(database, request_id)
     return {

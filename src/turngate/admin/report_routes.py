@@ -1,4 +1,4 @@
-"""The API for what outlives the records: the report, causes with their conversations, and counts."""
+"""The API for totals: the report, causes with their conversations, and counts."""
 
 from typing import Literal
 
@@ -14,7 +14,7 @@ from turngate.store.report import report
 
 
 def router(pool: Pool | None) -> APIRouter:
-    routes = APIRouter()
+    routes = APIRouter(prefix="/api")
 
     @routes.get("/report")
     def whole_report(where: Where) -> Response:
@@ -31,7 +31,7 @@ def router(pool: Pool | None) -> APIRouter:
         def read(database: Database) -> Json:
             found = problems.cause(database, key)
             if found is None:
-                raise HTTPException(404, "there is no such cause. Retention may have removed it.")
+                raise HTTPException(404, "there is no such cause. Old causes are deleted over time.")
             return {**found, "explanation": RULES[found["rule"]].explanation if found["rule"] in RULES else None}
 
         return answer(pool, read)

@@ -1,4 +1,4 @@
-"""The API for the session journal."""
+"""The API for stored sessions."""
 
 import io
 from dataclasses import asdict
@@ -8,8 +8,8 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from turngate import apis
 from turngate.admin import conversation
-from turngate.admin.queries import Paging, answer
-from turngate.admin.replies import RawBody, in_store, json_reply
+from turngate.admin.bodies import RawBody, json_reply
+from turngate.admin.queries import Paging, answer, in_store
 from turngate.formats import files
 from turngate.formats.entries import NotRead, only_conversation
 from turngate.model.findings import History, Json
@@ -24,7 +24,7 @@ def router(pool: Pool | None) -> APIRouter:
 
     @routes.get("")
     def index(request: Request, page: Paging, owner: str | None = None, upstream: str | None = None) -> Response:
-        """A page with a total, or, for a caller that asks for none, a bare list of the newest."""
+        """With `limit` or `offset`, a page with a total. Without either, a bare list of the newest."""
 
         def work(database: Database) -> object:
             if request.query_params.keys().isdisjoint(page._fields):
