@@ -6,7 +6,7 @@ A form is known by its own marks, never by a field, role or block type that is m
 import shlex
 from collections.abc import Iterable, Sequence
 
-from turngate.apis import APIS
+from turngate.apis import APIS, DEFAULT_API
 from turngate.formats import traces
 from turngate.formats.agents import claude_code, codex, gemini_cli, opencode, pi
 from turngate.formats.frameworks import langchain, otel, pydantic_ai, vercel
@@ -47,7 +47,7 @@ def session_form(line: object) -> Form | None:
 def message_form(message: object, *, addressed: bool = False) -> Form | None:
     """`addressed`: the body names a model, so it may well be a real request with additions of its own."""
     fields = as_object(message)
-    # Most messages are an API's own, and a file may have millions. Only Vercel's form has no other key than these.
+    # Vercel's is the only form whose messages can have no other keys than these.
     blocks = as_list(fields.get("content"))
     if fields.keys() <= _PLAIN_KEYS and not any("toolCallId" in block for block in blocks if type(block) is dict):
         return None
@@ -64,7 +64,7 @@ def records_of(value: object) -> tuple[Form, Path | None] | None:
         return form, ()
     addressed = "model" in as_object(value)
     for path in ((),) if type(value) is list else _HOLDERS:
-        for message in as_list(value_at(value, path)):
+        for message in _not_plain(value_at(value, path)):
             if form := message_form(message, addressed=addressed):
                 return form, path
     return None
@@ -83,14 +83,14 @@ def unknown_form(value: object) -> str | None:
     if type(value) is list:
         named = _first(_document(item) for item in map(as_object, value) if "role" not in item)
         unknown = value and all(type(item) is dict and not _could_be_ours(item) for item in value)
-        return named or _transcript(value, addressed=False) or (UNNAMED if unknown else None)
+        return named or _transcript(value) or (UNNAMED if unknown else None)
     body = as_object(value)
     items = body.get("messages", body.get("input"))
     if type(items) is dict:
         items = items.get("messages")
     if items is None:
-        return _document(body) or _message(body, addressed=False)
-    return _document(body) or _transcript(as_list(items), addressed="model" in body)
+        return _document(body) or _message(body)
+    return _document(body) or (None if "model" in body else _transcript(as_list(items)))
 
 
 def foreign_text(data: bytes) -> str | None:
@@ -111,14 +111,22 @@ def hint(paths: Sequence[str]) -> str:
 
 def unread_protocols(body: Json, api: Api) -> list[Api]:
     """The other APIs whose calls or results stand in `body`, where the reader of `api` does not see them."""
-    entries = [as_object(entry) for key in _TRANSCRIPTS for entry in as_list(body.get(key))]
-    entries = [entry for entry in entries if not _is_plain_text(entry)]
-    return [name for name, other in APIS.items() if name != api and any(map(other.holds_protocol, entries))]
+    entries = [entry for key in _TRANSCRIPTS for entry in as_list(body.get(key)) if type(entry) is dict]
+    others = _not_plain(entries)
+    return [
+        name
+        for name, wire in APIS.items()
+        if name != api and any(map(wire.holds_protocol, entries if wire is DEFAULT_API else others))
+    ]
 
 
-def _is_plain_text(entry: Json) -> bool:
-    """Most entries are, and no API need be asked about them."""
-    return len(entry) == 2 and "role" in entry and type(entry.get("content")) is str
+def _not_plain(entries: object) -> list[Json]:
+    """Leaves out the default API's messages without blocks. A file may have millions, and they mark no other form."""
+    return [
+        entry
+        for entry in as_list(entries)
+        if type(entry) is dict and (type(entry.get("content")) is list or not _PLAIN_KEYS.issuperset(entry))
+    ]
 
 
 def titles(*apis: Api) -> str:
@@ -164,14 +172,12 @@ def _without_transcript(body: Json) -> str | None:
     return UNNAMED if type(body.get("conversation")) is list else None
 
 
-def _transcript(items: list[object], *, addressed: bool) -> str | None:
-    return _first(_message(as_object(item), addressed=addressed) for item in items)
+def _transcript(items: list[object]) -> str | None:
+    return _first(map(_message, _not_plain(items)))
 
 
-def _message(item: Json, *, addressed: bool) -> str | None:
-    """For a message that says something where no API would look."""
-    if addressed:
-        return None
+def _message(item: Json) -> str | None:
+    """UNNAMED for a message that keeps its text or its calls where no API would look for them."""
     silent = not any(item.get(key) for key in _SAYS_SOMETHING)
     if silent and item.get("parts") and not _is_native(item):
         return UNNAMED
