@@ -1,4 +1,4 @@
-"""The functions that `import turngate` offers. None changes its argument, and none keeps anything of it."""
+"""The functions that `import turngate` offers. None of them changes or keeps its arguments."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -30,14 +30,18 @@ def check(
     rules: Mapping[str, Level] | None = None,
     model: str | None = None,
 ) -> Report:
-    """Check one request body. Without `api`, the body's own form decides. `model` is one that stood in the path.
+    """Check one request body. `api` is detected if left out. Give `model` if the URL names it and the body does not.
 
     `body` may also be a list of LangChain or pydantic-ai messages, which is checked as the Chat transcript that it
     stands for, and may end on a call.
 
     A bad body gives findings. Only a bad `api`, `profile`, `history` or `rules` raises ValueError.
     """
-    return _read(checker_for(profile, history, rules), body, api, model, exact=False).checked.report
+    return check_with(checker_for(profile, history, rules), body, api, model).report
+
+
+def check_with(checker: Checker, body: Body, api: Api | None, model: str | None = None) -> Checked:
+    return _read(checker, body, api, model, exact=False).checked
 
 
 def repair(
@@ -52,10 +56,10 @@ def repair(
     error: Mapping[str, Any] | bytes | str | None = None,
     model: str | None = None,
 ) -> Repaired:
-    """Mend what can be mended without a guess. Send the result's `body` only if its `report.ok`.
+    """Fix every fault that can be fixed without guessing. Send the result's `body` only if its `report.ok`.
 
-    `lossy` also allows fixes that hide something, such as another model's reasoning. `error` is the provider's refusal
-    of this body: whatever it confirms is mended too.
+    `lossy` also allows fixes that drop content, such as another model's reasoning. `error` is the provider's error for
+    this body: the faults that it names are fixed too.
     """
     if repair_unanswered not in ("answer", "drop"):
         raise ValueError('repair_unanswered must be "answer" or "drop"')
@@ -87,8 +91,8 @@ def check_reply(
 
 def project(body: Body, api: Api | None = None, *, model: str | None = None) -> dict[str, Any]:
     """The request without calls, results, reasoning and tools. Raises RequestRejected if it cannot be read."""
-    _, checked, _, is_read = _read(checker_for(), body, api, model, exact=True)
-    if not is_read or checked.view is None or checked.view.shape_faults:
+    document, checked, _, is_read = _read(checker_for(), body, api, model, exact=True)
+    if not is_read or checked.view is None or checked.view.shape_faults or document.repeated_keys:
         raise RequestRejected(checked.report)
     projected: dict[str, Any] = with_python_numbers(projection.project(checked.view))
     return projected

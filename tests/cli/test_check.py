@@ -159,7 +159,7 @@ def test_repair_loses_no_line_of_a_batch(cli, write):
 def test_project(cli, write):
     done = cli("project", write("f.json", request("messages", "u c:a r:a a", tools=[])))
     assert json.loads(done.stdout) == request("messages", "u a")
-    assert "2 of 4 messages left; removed tools" in done.stderr
+    assert "2 of 4 messages left; also removed tools" in done.stderr
 
 
 def test_rules_and_explain(cli):

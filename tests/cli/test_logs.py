@@ -66,6 +66,14 @@ def test_a_damaged_record_is_reported(cli, history):
     assert "seen once" in done.stdout
 
 
+def test_no_record_of_a_saved_log_is_dropped_in_silence(cli, history):
+    first, second, *_ = (json.loads(line) for line in history[1] if "request_id" in line)
+    lines = ([first, second], {"collector": first}, {**first, "event": "from_a_later_release"})
+    done = cli("logs", "--from", "-", "--format=json", input="\n".join(map(json.dumps, lines)))
+    assert list(map(json.loads, done.stdout.splitlines())) == [first, second, first]
+    assert "<stdin>:3: skipped a record" in done.stderr
+
+
 def test_reading_makes_no_store(cli, tmp_path):
     assert cli("logs", "--store", tmp_path / "db").exit_code == 2
     assert list(tmp_path.iterdir()) == []

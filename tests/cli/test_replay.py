@@ -48,5 +48,5 @@ def test_the_hint_gives_the_same_findings(cli, hint, settings, api, body):
 
 def test_a_verdict_of_the_policy_gets_no_check_command(hint):
     _, text = hint('[policy]\nmodels = ["other"]', "chat", GOOD)
-    assert "cannot repeat this verdict, which rests on the proxy's policy" in text
+    assert "cannot repeat this verdict, which depends on the proxy's policy" in text
     assert "|" not in text

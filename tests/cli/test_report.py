@@ -137,7 +137,7 @@ def test_days_of_history(cli, tmp_path):
         return cli("logs", "--store", tmp_path / "db", *arguments).stdout
 
     assert f"request_id={known.broken}" in logs("--trace", f"00-{history.TRACE.upper()}-00f067aa0ba902b7-01")
-    assert "has struck 105 conversations" in logs(f"Error code: 400 - turngate: ... [{known.broken}]")
+    assert "has affected 105 conversations" in logs(f"Error code: 400 - turngate: ... [{known.broken}]")
     assert "The model made the call" in logs("--rule", "duplicate_tool_call_id")
     assert f"turngate logs {known.bad_reply}" in logs(known.poisoned)
     assert f"turngate logs {known.poisoned}" in logs(known.bad_reply)

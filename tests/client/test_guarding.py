@@ -118,3 +118,14 @@ def test_a_frameworks_model_is_told_how_to_guard_its_client():
         turngate.guard(type("Mine", (langchains,), {})())
     with pytest.raises(TypeError, match=r"give the framework turngate.guard\(client\)"):
         turngate.guard(object())
+
+
+def test_a_beta_header_counts_in_any_case(strict_provider):
+    body = request("messages", "u a u", model="claude-opus-4-6")
+    body["messages"][1]["content"] = [{"type": "fallback", "to": {"model": "m"}}, {"type": "text", "text": "Yes."}]
+    rules = {"fallback_block_replayed": "reject"}
+    with turngate.guard(client_for("messages", strict_provider.url), rules=rules) as client:
+        with pytest.raises(turngate.RequestRejected, match="fallback_block_replayed"):
+            client.messages.create(**body)
+        client.messages.create(**body, extra_headers={"Anthropic-Beta": "fallback"})
+    assert len(strict_provider.requests) == 1

@@ -40,3 +40,8 @@ def test_text_beside_calls_stays_in_chat():
 def test_an_unreadable_body_raises():
     with pytest.raises(turngate.RequestRejected, match="invalid_shape at messages"):
         turngate.project({"messages": 5})
+
+
+def test_a_repeated_key_is_refused_since_one_value_would_be_lost():
+    with pytest.raises(turngate.RequestRejected, match="ambiguous_key"):
+        turngate.project(b'{"model":"m","messages":[{"role":"user","content":"one","content":"two"}]}')

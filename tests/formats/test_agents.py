@@ -62,7 +62,7 @@ def test_claude_code_findings_point_at_the_line_of_the_block(cli, found, write):
 def test_what_claude_code_mends_is_a_note(cli, found, write):
     path = write("s.jsonl", *chained(*DANGLING, version="2.1.358"))
     assert found(path) == []
-    assert "mends this by itself on resume: unanswered_tool_call on line 2" in cli("check", path).stdout
+    assert "fixes this by itself on resume: unanswered_tool_call on line 2" in cli("check", path).stdout
     assert found(path, "--rule=unanswered_tool_call=reject") == [("unanswered_tool_call", 2)]
 
 

@@ -98,3 +98,8 @@ def test_nothing_is_run_or_guessed(cli, write, tmp_path, monkeypatch, text, word
 def test_a_slip_is_named_with_its_line(cli, write, text, words):
     done = cli("check", write("f.txt", text))
     assert done.exit_code != 0 and words in done.output
+
+
+def test_a_caret_at_the_end_of_a_text_is_no_escape_of_cmd(printed, write):
+    body = {"model": "m", "messages": [{"role": "user", "content": "x^2 fails here ^"}]}
+    assert printed(write("f.txt", f"curl {URL} -d {shlex.quote(json.dumps(body))}")) == body

@@ -86,7 +86,7 @@ def test_the_providers_error_confirms_a_lossy_edit(cli, printed, write):
 
 def test_a_file_that_changed_meanwhile_is_left_alone(tmp_path):
     (path := tmp_path / "s.jsonl").write_bytes(b"old\nand more\n")
-    with pytest.raises(Failure, match="changed meanwhile"):
+    with pytest.raises(Failure, match="changed during the repair"):
         in_place.replace_file(str(path), b"old\n", b"new\n")
     assert [one.read_bytes() for one in tmp_path.iterdir()] == [b"old\nand more\n"]
 

@@ -81,6 +81,20 @@ def test_scripted_errors_and_cuts(strict_provider):
         strict_provider.script("fine", {"txt": "x"})
 
 
+def test_assert_valid_reads_a_body_as_check_does():
+    mixed = request("chat", "u c:a r:a")
+    mixed["messages"] += request("messages", "u c:b u")["messages"]
+    with pytest.raises(AssertionError, match="holds calls or results in Messages form"):
+        assert_valid(mixed)
+    assert_valid([{"type": "human", "content": "A LangChain message"}])
+
+
+def test_a_repeated_header_keeps_all_its_values(strict_provider):
+    betas = [("anthropic-beta", "one"), ("Anthropic-Beta", "two")]
+    httpx.post(strict_provider.url + PATHS["messages"], json=request("messages"), headers=betas)
+    assert strict_provider.requests[0].headers["anthropic-beta"] == "one,two"
+
+
 def test_assert_valid():
     assert_valid(GOOD)
     assert_valid(BAD, rules={"interrupted_tool_group": "warn"})

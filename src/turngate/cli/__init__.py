@@ -30,7 +30,7 @@ class _Commands(click.Group):
 def main() -> None:
     """A validating reverse proxy for LLM APIs.
 
-    Exit codes: 0 clean, 1 a request would be rejected, 2 the command could not do its job.
+    Exit codes: 0 nothing would be rejected, 1 a request would be rejected, 2 the command failed.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,10 +1,9 @@
 """`turngate check`."""
 
-import functools
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import click
@@ -12,7 +11,6 @@ import click
 from turngate.cli import common, sources, text_files, verdicts
 from turngate.cli.common import say, warn
 from turngate.cli.progress import Progress
-from turngate.engine.check import Checker
 from turngate.engine.judge import require_extras
 from turngate.formats import json_values, readings
 from turngate.formats.entries import MESSAGES, REQUEST, Entry, Foreign, Saved, Skipped
@@ -30,7 +28,7 @@ from turngate.telemetry.display import paint
 @common.model_option
 @common.history_option
 @common.rule_option
-@click.option("--as-request", is_flag=True, help="Take each file as one request's bytes, just as the proxy would.")
+@click.option("--as-request", is_flag=True, help="Treat each file as one raw request body, as the proxy would.")
 @common.format_option
 def check(
     files: tuple[str, ...],
@@ -43,19 +41,20 @@ def check(
     as_request: bool,
     output: str,
 ) -> None:
-    """Check saved requests and conversations offline.
+    """Check saved requests and conversations, without sending them.
 
-    A file may hold a request body, a list of messages, JSON Lines, a batch or fine-tuning file, a HAR export, a coding
-    agent's session, a framework's dump, a trace, a curl command, a Python repr, an SDK's debug log or a fenced block.
-    A folder is searched for such files. - is standard input. --format json prints one line for each request.
+    FILE may be a request body, a list of messages, JSON Lines, a batch or fine-tuning file, a HAR export, a coding
+    agent's saved conversation, a framework's dump, a trace, a curl command, a Python repr, an SDK's debug log or
+    Markdown with one of these in a code block. A folder is searched for such files, and - is standard input.
 
-    A file in another form gives exit code 2.
+    --format json prints one line for each request. The exit code is 1 if a request would be rejected, and 2 if a file
+    could not be read.
     """
     if not files and sys.stdin.isatty():
         raise common.Failure("name a file to check, or pipe one in")
-    checker = functools.cache(lambda own: common.checker_for(profile or own, history, rules))
+    checkers = common.checkers(profile, history, rules)
     try:
-        require_extras(checker(None))
+        require_extras(checkers(None))
     except ValueError as error:
         raise common.Failure(str(error)) from None
     options, tally = sources.options_of(api, inner_path), Counter[str]()
@@ -64,48 +63,50 @@ def check(
         found, others = sources.in_folder(path) if os.path.isdir(path) else ([path], 0)
         named += ((one, one != path) for one in found)
         tally["other files"] += others
-    run = _Run(checker, model, output, Progress([path for path, _ in named]), tally)
-    for path, was_found in named:
+    run = _Run(checkers, model, output, Progress([path for path, _ in named]), tally)
+    for path, from_folder in named:
         lines = run.progress.through(text_files.lines(path))
-        entries = _whole(path, api) if as_request else sources.entries(path, options, lines)
-        run.file(text_files.name_of(path), entries, was_found=was_found)
+        entries = _as_one_request(path, api) if as_request else sources.entries(path, options, lines)
+        run.file(text_files.name_of(path), entries, from_folder=from_folder)
     run.progress.clear()
-    if not tally["checked"] and not tally["foreign"]:
+    if not tally["checked"] and not tally["not read"]:
         raise common.Failure(f"found no conversation, and skipped {count(tally['other files'], 'file')}")
     if output == "text" and tally["checked"]:
         say(run.summary())
-    sys.exit(2 if tally["failed"] or tally["foreign"] else 1 if tally["rejected"] or tally["bad replies"] else 0)
+    if tally["not read"] or tally["passed in part"]:
+        sys.exit(2)
+    sys.exit(1 if tally["rejected"] or tally["bad replies"] else 0)
 
 
-def _whole(path: str, api: Api | None) -> Iterator[Entry]:
+def _as_one_request(path: str, api: Api | None) -> Iterator[Entry]:
     yield Saved(1, json_values.parsed(text_files.raw(path)), api)
 
 
 @dataclass(slots=True)
 class _Run:
-    checker_for: Callable[[str | None], Checker]  # Given the profile that the file gives a request, if any.
+    checkers: common.Checkers
     model: str | None
     output: str
     progress: Progress
     tally: Counter[str]
     forms: Counter[str] = field(default_factory=Counter)
 
-    def file(self, source: str, entries: Iterator[Entry], *, was_found: bool) -> None:
+    def file(self, source: str, entries: Iterator[Entry], *, from_folder: bool) -> None:
         tally, skipped = self.tally, 0
-        before = tally["checked"] + tally["foreign"]
+        before = tally["checked"] + tally["not read"]
         try:
             for entry in entries:
                 if isinstance(entry, Foreign):
                     self._complain(entry.complaint(source))
-                elif isinstance(entry, Skipped) or (was_found and not (entry.wrapped or entry.has_transcript)):
+                elif isinstance(entry, Skipped) or (from_folder and not (entry.wrapped or entry.has_transcript)):
                     skipped += 1
                 else:
                     self._request(source, entry.for_model(self.model))
-            if tally["checked"] + tally["foreign"] == before:
+            if tally["checked"] + tally["not read"] == before:
                 raise sources.NothingToCheck(f"{source} holds no request or conversation")
             tally["skipped"] += skipped
         except text_files.UnreadableFile as error:
-            if was_found and isinstance(error, sources.NothingToCheck):
+            if from_folder and isinstance(error, sources.NothingToCheck):
                 tally["other files"] += 1
             else:
                 self._complain(str(error))
@@ -113,10 +114,10 @@ class _Run:
     def _complain(self, text: str) -> None:
         self.progress.clear()
         warn(text, label="error")
-        self.tally["foreign"] += 1
+        self.tally["not read"] += 1
 
     def _request(self, source: str, request: Saved) -> None:
-        checker, tally = self.checker_for(request.profile), self.tally
+        checker, tally = self.checkers(request.profile), self.tally
         verdict = verdict_on(request, checker)
         report = verdict.checked.report
         others = list(readings.others(request, verdict.checked, checker))
@@ -130,8 +131,8 @@ class _Run:
             tally["warned"] += 1
         tally["replies"] += verdict.reply is not None
         if any(other.unread for other in others):
-            tally["unread"] += 1
-            tally["failed"] += report.ok and request.api_is_guessed
+            tally["partly read"] += 1
+            tally["passed in part"] += report.ok and request.api_is_guessed
         elif others:
             tally["ambiguous"] += 1
         if self.output == "json":
@@ -147,9 +148,9 @@ class _Run:
             ("rejected", "would be rejected", "reject"),
             ("bad replies", "with a broken reply", "reject"),
             ("warned", "with warnings", "warn"),
-            ("unread", "read only in part", "warn"),
+            ("partly read", "read only in part", "warn"),
             ("ambiguous", "with another verdict on another API", "warn"),
-            ("foreign", "more not read", "warn"),
+            ("not read", "more not read", "warn"),
         )
         verdict = ", ".join(paint(f"{tally[key]:,} {words}", tone) for key, words, tone in outcomes if tally[key])
         replies = (

@@ -1,5 +1,6 @@
 """What the commands share: how they fail, how they print, and the options that choose the rules."""
 
+import functools
 import json
 import os
 from collections.abc import Callable, Iterable
@@ -9,10 +10,11 @@ import click
 
 from turngate.apis import APIS
 from turngate.engine.check import Checker
-from turngate.model.findings import HISTORIES, Level
-from turngate.providers import PROVIDERS
+from turngate.model.findings import HISTORIES, History, Level
+from turngate.providers import GENERIC, PROVIDERS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+Checkers = Callable[[str | None], Checker]  # Takes the profile that a file implies for a request, as a URL does.
 
 
 class Failure(click.ClickException):
@@ -53,31 +55,49 @@ def parse_rules(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ..
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-api_option = click.option("--api", type=click.Choice(tuple(APIS)), help="By default the request's own form says.")
+api_option = click.option("--api", type=click.Choice(tuple(APIS)), help="The request's API. Detected by default.")
 path_option = click.option(
     "--path",
     "inner_path",
     metavar="PATH",
-    help="Where the transcripts are in a larger document, as in runs[*].messages.",
+    help="Where to find the messages inside a larger JSON document, as in runs[*].messages.",
 )
-profile_option = click.option("--profile", metavar="NAME", help=f"Whose provider rules apply: {', '.join(PROVIDERS)}.")
+profile_option = click.option("--profile", metavar="NAME", help=f"Apply this provider's rules: {', '.join(PROVIDERS)}.")
 model_option = click.option(
-    "--model", metavar="NAME", help="The model, where it stood in the path and not in the body."
+    "--model", metavar="NAME", help="The model, for APIs that name it in the URL (Gemini, Bedrock, Azure)."
 )
-history_option = click.option("--history", type=click.Choice(HISTORIES), default="direct", help="As in the settings.")
+history_option = click.option(
+    "--history",
+    type=click.Choice(HISTORIES),
+    default="direct",
+    show_default=True,
+    help="Allow tool calls and results (direct), reject them (public), or remove them (projected).",
+)
 rule_option = click.option(
     "--rule",
     "rules",
     multiple=True,
     metavar="RULE=SEVERITY",
     callback=parse_rules,
-    help="reject, warn or off. Repeatable.",
+    help="Set a rule to reject, warn or off. Can be repeated.",
 )
-format_option = click.option("--format", "output", type=click.Choice(("text", "json")), default="text")
+format_option = click.option(
+    "--format",
+    "output",
+    type=click.Choice(("text", "json")),
+    default="text",
+    help="Print for people (the default) or for programs.",
+)
 
 
-def checker_for(profile: str | None, history: Any = "direct", rules: dict[str, Level] | None = None) -> Checker:
+def checkers(profile: str | None, history: History, rules: dict[str, Level]) -> Checkers:
+    """Fails at once if an option is wrong. --profile overrides the profile that a file implies."""
+    checker_for(profile, history, rules)
+    return functools.cache(lambda implied: checker_for(profile or implied, history, rules))
+
+
+def checker_for(profile: str | None, history: History = "direct", rules: dict[str, Level] | None = None) -> Checker:
     try:
-        return Checker(profile or "generic", history, rules)
+        return Checker(profile or GENERIC, history, rules)
     except ValueError as error:
         raise Failure(str(error)) from None

@@ -15,14 +15,14 @@ from turngate.telemetry.display import paint
 
 _OUR_OWN = re.compile(r"turngate: (\w+)")
 _TRY_REPAIR = (
-    "With the request at hand, `turngate repair FILE --lossy --error TEXT` also follows the place that it names."
+    "If you have the request, `turngate repair FILE --lossy --error TEXT` can fix the field that the error points to."
 )
 
 
 @click.command()
 @click.argument("text", metavar="RULE_OR_ERROR")
 def explain(text: str) -> None:
-    """Show a rule, given its id or the text of a provider's error."""
+    """Explain a rule, given its id or a provider's error message."""
     rule, *others = _rules_for(text)
     say(f"{click.style(rule.id, bold=True)}: {reference.scope(rule)}\n")
     for paragraph in (rule.explanation, f"Remedy: {rule.remedy}", *reference.fixes(rule)):
@@ -46,6 +46,6 @@ def _rules_for(text: str) -> list[Rule]:
         raise Failure(unknown("rule", text, RULES))
     if refusal.is_final:
         raise Failure(
-            "no rule is known for this error. It is about a key, a quota, a length or a policy: no edit helps."
+            "no rule is known for this error. It is about a key, a quota, a length limit or a policy, so no edit helps."
         )
     raise Failure(f"no rule is known for this error. {_TRY_REPAIR}")

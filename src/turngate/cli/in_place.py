@@ -11,24 +11,24 @@ from pathlib import Path
 
 from turngate.apis import transcript_key
 from turngate.cli import sources, text_files
-from turngate.cli.common import Failure, say
-from turngate.cli.verdicts import drawing
+from turngate.cli.common import Checkers, Failure, say
+from turngate.cli.verdicts import left_unchanged
 from turngate.engine.check import Checked, Checker
 from turngate.engine.repair import Repaired
 from turngate.formats import files, forms
 from turngate.formats.editing import Editor
 from turngate.formats.entries import Saved
-from turngate.formats.verdicts import Verdict, verdict_on
+from turngate.formats.verdicts import verdict_on
 from turngate.model.decoding import Document
 from turngate.model.text import count, inert
 
 Mend = Callable[[Saved, Document, Checked, Checker], Repaired]
 
 
-def mend_file(path: str, model: str | None, checker_for: Callable[[str | None], Checker], mend: Mend) -> None:
+def mend_file(path: str, model: str | None, checkers: Checkers, mend: Mend) -> None:
     source = text_files.name_of(path)
     if not os.path.isfile(path):
-        raise Failure(f"--write needs a file, and {source} is none")
+        raise Failure(f"--write needs a regular file, and {source} is not one")
     try:
         before = text_files.raw(path)
     except text_files.UnreadableFile as error:
@@ -38,12 +38,11 @@ def mend_file(path: str, model: str | None, checker_for: Callable[[str | None], 
     for request in _conversations(path, lines, model):
         rewrite = next(form.rewrite for form in forms.SESSIONS if form.name == request.form)
         assert rewrite and request.conversation and isinstance(request.document, Document)
-        checker = request.checker(checker_for(request.profile))
+        checker = request.checker(checkers(request.profile))
         checked = request.check(checker)
         repaired = mend(request, request.document, checked, checker)
         if not repaired.report.ok:
-            checked.report = repaired.report
-            say(f"{request.place(source)}: left as it is\n{drawing(Verdict(request, checked, []))}", err=True)
+            say(left_unchanged(source, request, checked, repaired.report), err=True)
             sys.exit(1)
         if repaired.edits:
             rewrite(request.conversation, repaired.body[transcript_key(request.api)], editor)
@@ -53,12 +52,15 @@ def mend_file(path: str, model: str | None, checker_for: Callable[[str | None], 
         return
     mended = editor.lines()
     for request in _conversations(path, mended, model):
-        if not (report := verdict_on(request, checker_for(request.profile)).report).ok:
-            say(f"{source}: left as it is. This repair cannot be put into the file: {report.findings[0]}", err=True)
+        if not (report := verdict_on(request, checkers(request.profile)).report).ok:
+            say(
+                f"{source}: left as it is. The repaired file would be rejected: {report.findings[0]}",
+                err=True,
+            )
             sys.exit(1)
     backup = replace_file(path, before, b"".join(mended))
     say("\n".join(edits), err=True)
-    say(f"Mended {source} with {count(len(edits), 'edit')}. The old file is {text_files.name_of(backup)}.", err=True)
+    say(f"Repaired {source} with {count(len(edits), 'edit')}. The backup is {text_files.name_of(backup)}.", err=True)
 
 
 def _conversations(path: str, lines: list[bytes], model: str | None) -> list[Saved]:
@@ -73,8 +75,8 @@ def _conversations(path: str, lines: list[bytes], model: str | None) -> list[Sav
             if found:
                 return found
     raise Failure(
-        f"--write mends only {' or '.join(writable)}, and {text_files.name_of(path)} is neither "
-        "as the agent wrote it. Without --write, repair prints the request"
+        f"--write works only on {' or '.join(writable)}, exactly as the agent saved it, and "
+        f"{text_files.name_of(path)} is not one. Leave out --write to print the repaired request"
     )
 
 
@@ -83,12 +85,12 @@ def replace_file(path: str, before: bytes, after: bytes) -> str:
     real = os.path.realpath(path)
     made: list[str] = []
     try:
-        made.append(new := _written(real, after))
-        made.append(copy := _written(real, before))
+        made.append(new := _write_beside(real, after))
+        made.append(copy := _write_beside(real, before))
         backup = next(name for name in _backup_names(real) if not os.path.lexists(name))
         if Path(real).read_bytes() != before:
             raise Failure(
-                f"{text_files.name_of(path)} changed meanwhile, and was left alone. Quit the agent, and try again"
+                f"{text_files.name_of(path)} changed during the repair and was left alone. Quit the agent first"
             )
         os.rename(copy, backup)
         os.replace(new, real)
@@ -101,11 +103,11 @@ def replace_file(path: str, before: bytes, after: bytes) -> str:
 
 
 def _backup_names(path: str) -> Iterator[str]:
-    """An agent lists only the files that end in .jsonl."""
+    """None ends in .jsonl, so the agent does not list a backup as a conversation."""
     return (f"{path}.bak{number if number > 1 else ''}" for number in itertools.count(1))
 
 
-def _written(like: str, data: bytes) -> str:
+def _write_beside(like: str, data: bytes) -> str:
     """A new file beside `like`, with its owner and its mode."""
     status = os.stat(like)
     descriptor, name = tempfile.mkstemp(".tmp", ".turngate-", os.path.dirname(like))

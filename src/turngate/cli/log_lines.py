@@ -5,42 +5,39 @@ from collections.abc import Callable, Iterable, Iterator
 
 from pydantic import ValidationError
 
-from turngate.model.decoding import as_object, as_text
+from turngate.model.decoding import as_text
 from turngate.model.findings import Json
 from turngate.telemetry.record import EVENTS, Record
 
-_MAX_TRIES = 4  # Braces in a prefix.
+_MAX_MISSES = 4  # Braces in one line that open no event, as in a prefix.
 _DECODER = json.JSONDecoder()
 
 
-def _object_in(line: str) -> Json | None:
-    """Docker's own log files hold each line as a string, in a field called `log`."""
-    start = -1
-    for _ in range(_MAX_TRIES):
-        start = line.find("{", start + 1)
-        if start < 0:
-            break
+def _events_in(line: str) -> Iterator[Json]:
+    """A line may hold a list of them. Docker's own log files hold each line as a string, in a field called `log`."""
+    start = misses = 0
+    while misses < _MAX_MISSES and (start := line.find("{", start)) >= 0:
         try:
-            found = as_object(_DECODER.raw_decode(line, start)[0])
+            found, end = _DECODER.raw_decode(line, start)
         except (ValueError, RecursionError):
-            continue
-        if "event" in found:
-            return found
-        if wrapped := as_text(found.get("log")):
-            return _object_in(wrapped)
-    return None
+            found = {}
+        if "event" in found or as_text(found.get("log")):
+            yield from [found] if "event" in found else _events_in(found["log"])
+            start = end
+        else:
+            start, misses = start + 1, misses + 1
 
 
 def records(lines: Iterable[bytes], on_damaged: Callable[[int], None]) -> Iterator[Record]:
-    """`on_damaged` hears the number of each line that began as one of our records and cannot be read."""
+    """`on_damaged` gets the number of each line that looks like one of our records and cannot be read."""
     for number, data in enumerate(lines, 1):
         line = data.decode(errors="replace")
-        found = _object_in(line) if "request_id" in line else None
-        if found is None:
-            if '"request_id":"tg_' in line.replace(" ", ""):
-                on_damaged(number)
-        elif found["event"] in EVENTS:
-            try:
-                yield Record.model_validate(found)
-            except ValidationError:
-                on_damaged(number)
+        events = list(_events_in(line)) if "request_id" in line else []
+        if not events and '"request_id":"tg_' in line.replace(" ", ""):
+            on_damaged(number)
+        for event in events:
+            if event["event"] in EVENTS or "findings" in event:  # The proxy logs other events too.
+                try:
+                    yield Record.model_validate(event)
+                except ValidationError:
+                    on_damaged(number)

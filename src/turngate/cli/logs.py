@@ -33,12 +33,18 @@ def _trace_id(ctx: click.Context, param: click.Parameter, text: str | None) -> s
 
 @click.command()
 @click.argument("request_id", required=False)
-@click.option("--follow", "-f", is_flag=True, help="Print records as they come.")
-@click.option("--summary", is_flag=True, help="Count by event, rule, model, client and upstream.")
-@click.option("--trace", metavar="ID", callback=_trace_id, help="The records of one trace: its id, or a traceparent.")
+@click.option("--follow", "-f", is_flag=True, help="Keep printing new records.")
+@click.option("--summary", is_flag=True, help="Count records by event, rule, model, client and upstream.")
+@click.option("--trace", metavar="ID", callback=_trace_id, help="Only this trace: a trace id or a traceparent.")
 @record_options
-@click.option("--limit", "-n", type=click.IntRange(1, 10**9), help=f"The newest: {_PROBLEMS} problems, or all records.")
-@click.option("--body", is_flag=True, help="Print the captured body of REQUEST_ID.")
+@click.option(
+    "--limit",
+    "-n",
+    type=click.IntRange(1, 10**9),
+    metavar="N",
+    help=f"Show only the newest N. By default {_PROBLEMS} problems, or every record with --format json.",
+)
+@click.option("--body", is_flag=True, help="Print the body of REQUEST_ID, if `serve --capture` stored it.")
 @common.format_option
 @store_options
 def logs(
@@ -53,15 +59,18 @@ def logs(
     config: Path | None,
     **filters: object,
 ) -> None:
-    """Read the rejection log.
+    """Show the requests and replies that had findings.
 
-    Lists recent problems: all the requests that one fault broke count as one. With REQUEST_ID, draws that request's
-    transcript around its fault; a whole error message will do for the id. --format json prints every record, one to
-    a line.
+    Lists recent problems. Requests that failed on the same fault in the same conversation count as one problem.
+
+    With REQUEST_ID, shows that request's messages around its fault. You can paste a whole error message as the id.
+    --format json prints one record per line.
     """
     where = filter_of(filters)
-    if (follow and (summary or request_id)) or (body and not request_id):
-        raise Failure("--follow goes with neither --summary nor a request id, and --body needs a request id")
+    if follow and (summary or request_id):
+        raise Failure("--follow cannot be combined with --summary or a request id")
+    if body and not request_id:
+        raise Failure("--body needs a request id")
     try:
         if source is not None and (follow or (output == "json" and not (summary or request_id or limit))):
             for record in filter(where.matches, read_log(source, follow)):
@@ -70,7 +79,7 @@ def logs(
         with records_in(source, store, config) as database:
             if request_id is not None:
                 wanted = next(iter(search.request_ids(request_id)), request_id.strip("[] "))
-                _show(database, wanted, output, body, _store_words(store, config))
+                _show(database, wanted, output, body, _store_arguments(store, config))
             elif summary:
                 _summarise(database, where, output)
             elif follow:
@@ -89,7 +98,7 @@ def _print(record: Json, output: str) -> None:
         say(describe(record))
 
 
-def _show(database: Database, request_id: str, output: str, body: bool, store_words: list[str]) -> None:
+def _show(database: Database, request_id: str, output: str, body: bool, store_arguments: list[str]) -> None:
     found = record_table.by_request(database, request_id)
     if not found:
         why = "A request without findings leaves none, and retention removes old and repeated ones"
@@ -107,9 +116,9 @@ def _show(database: Database, request_id: str, output: str, body: bool, store_wo
         if (cause := problems.cause_behind(database, found[0])) and cause["conversations"] > 1:
             release = f", in version {inert(cause['first_version'])}" if cause["first_version"] else ""
             broke = count(cause["conversations"], "conversation")
-            say(f"The same cause has struck {broke}, the first at {local_time(cause['first'])}{release}.")
+            say(f"The same cause has affected {broke}, the first at {local_time(cause['first'])}{release}.")
         if captured is not None:
-            say(_hint(found, captured, ["turngate", "logs", request_id, "--body", *store_words]))
+            say(_hint(found, captured, ["turngate", "logs", request_id, "--body", *store_arguments]))
         elif state["state"] in ("too_large", "evicted"):
             say(state["detail"])
 
@@ -139,7 +148,7 @@ def _blame(origin: Json) -> str:
     return f"The model {made} {_call(origin)}, in {reply}: turngate logs {inert(origin['request_id'])}"
 
 
-def _store_words(location: str | None, config: Path | None) -> list[str]:
+def _store_arguments(location: str | None, config: Path | None) -> list[str]:
     """The options that lead to the same store. A URL with a password in it is not printed."""
     if location is None:
         return [] if config is None else ["--config", str(config)]
@@ -151,7 +160,9 @@ def _hint(records: list[Json], captured: bytes, printing: list[str]) -> str:
     try:
         options = replay.check_options(records, captured)
     except replay.CannotReplay as cause:
-        return f"The body was captured: {command}\n`turngate check` cannot repeat this verdict, which rests on {cause}."
+        return (
+            f"The body was captured: {command}\n`turngate check` cannot repeat this verdict, which depends on {cause}."
+        )
     return f"The body was captured: {command} | {shlex.join(['turngate', 'check', *options, '-'])}"
 
 
@@ -174,7 +185,7 @@ def _list(database: Database, where: Filter, limit: int | None, output: str) -> 
     with database.snapshot():
         listed = problems.problems(database, where, page)
         total = problems.total(database, where, at_most=most + 1) if len(listed) == page.limit else len(listed)
-    for problem in reversed(listed):  # The newest stands next to the prompt.
+    for problem in reversed(listed):  # The newest comes last, next to the prompt.
         record = problem["record"]
         what = record["rule"] or f"{record.get('upstream_status')} {record.get('upstream_code') or ''}".strip()
         place = f" at {inert(record['param'])}" if record["param"] else ""

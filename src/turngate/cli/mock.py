@@ -19,13 +19,15 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True)
-@click.option("--port", type=click.IntRange(0, 65535), default=8486, show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8486, show_default=True, help="0 picks a free port.")
 @common.profile_option
 @common.history_option
 @common.rule_option
 @click.option("--script", "script_file", metavar="FILE", help="Replies to give in order: a JSON list, or JSON Lines.")
-@click.option("--record", type=click.File("ab", lazy=False), help="Append each request, in a form that `check` reads.")
+@click.option(
+    "--record", type=click.File("ab", lazy=False), help="Append each request to this file, for `check` to read."
+)
 def mock(
     host: str,
     port: int,
@@ -35,7 +37,10 @@ def mock(
     script_file: str | None,
     record: BinaryIO | None,
 ) -> None:
-    """Run the strict provider alone. It needs no key and no network."""
+    """Run a mock provider that rejects broken requests.
+
+    It answers valid requests on every supported API, and needs no key and no network.
+    """
     from turngate.mock.app import MAX_BODY_BYTES, ProviderApp
     from turngate.runtime import listener, process, sockets
 
@@ -71,7 +76,7 @@ def _replies(path: str) -> list[script.Reply]:
     try:
         for line, _, document, _ in json_values.values(text_files.lines(path)):
             if isinstance(document, str):
-                raise ValueError(f"line {line}: {document.replace('the body', 'it')}")
+                raise ValueError(f"line {line}: {json_values.about_it(document)}")
             replies += document.value if isinstance(document.value, list) else [document.value]
         return script.parse(replies)
     except text_files.UnreadableFile as error:

@@ -18,7 +18,11 @@ from turngate.model.text import count
 @common.api_option
 @common.model_option
 def project(file: str, inner_path: str | None, api: Api | None, model: str | None) -> None:
-    """Print the request without its tool protocol on stdout, and what went on stderr."""
+    """Remove tool calls and results from a request.
+
+    Also removes reasoning and the tool definitions, which leaves a plain chat. Prints the request on stdout, and what
+    was removed on stderr. FILE is any file that `check` reads, or - for standard input.
+    """
     checker = common.checker_for(None)
     rewrite_file(file, sources.options_of(api, inner_path, exact=True), model, lambda profile: checker, _rewrite)
 
@@ -30,6 +34,7 @@ def _rewrite(request: Saved, document: Document, checked: Checked, checker: Chec
     body = projection.project(view)
     if body is view.body:
         return body, []
-    kept = f"took the tool protocol out: {len(as_list(body.get(view.key)))} of {count(len(view.items), 'message')} left"
+    left = f"{len(as_list(body.get(view.key)))} of {count(len(view.items), 'message')} left"
     fields = ", ".join(key for key in view.body if key not in body)
-    return body, [f"{kept}; removed {fields}." if fields else f"{kept}."]
+    also = f"; also removed {fields}" if fields else ""
+    return body, [f"removed tool calls, results and reasoning: {left}{also}."]

@@ -29,7 +29,7 @@ def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> int
     if ago := re.fullmatch(r"(\d{1,9})([smhdw])", text):
         return max(0, now() - int(ago[1]) * _UNITS[ago[2]] * 1000)
     try:
-        return milliseconds(timestamp(milliseconds(text)))  # It has to be one that can be shown, too.
+        return milliseconds(timestamp(milliseconds(text)))  # The round trip rejects a time that cannot be shown.
     except (ValueError, OverflowError):
         raise Failure(
             f"--{param.name} takes an age such as 15m, 2h or 7d, or a time such as 2026-12-24T09:00"
@@ -38,15 +38,17 @@ def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> int
 
 _OPTIONS = (
     click.option(
-        "--from", "source", metavar="FILE", help="Read the proxy's JSON lines, not the store. - is standard input."
+        "--from", "source", metavar="FILE", help="Read the proxy's saved output instead of the store. - is stdin."
     ),
-    click.option("--event", type=click.Choice(EVENTS)),
-    click.option("--rule", help="The rule of a record's first finding."),
-    click.option("--model"),
-    click.option("--client", help="Its name, with its version or without."),
-    click.option("--upstream"),
-    click.option("--since", callback=_moment, help="An age such as 15m, 2h or 7d, or an ISO 8601 time."),
-    click.option("--until", callback=_moment),
+    click.option("--event", type=click.Choice(EVENTS), help="Only records of this kind."),
+    click.option("--rule", help="Only records whose first finding is for this rule."),
+    click.option("--model", help="Only this model."),
+    click.option("--client", help="Only this client, named with or without its version."),
+    click.option("--upstream", help="Only the upstream with this name."),
+    click.option(
+        "--since", metavar="TIME", callback=_moment, help="An age such as 15m, 2h or 7d, or an ISO 8601 time."
+    ),
+    click.option("--until", metavar="TIME", callback=_moment, help="Written like --since."),
 )
 
 
@@ -65,7 +67,7 @@ def filter_of(options: dict[str, Any]) -> Filter:
 
 def read_log(source: str, follow: bool = False) -> Iterator[Record]:
     def on_damaged(number: int) -> None:
-        warn(f"{text_files.name_of(source)}:{number}: skipped a record that is cut short or damaged")
+        warn(f"{text_files.name_of(source)}:{number}: skipped a record that is damaged, or is not whole on one line")
 
     try:
         yield from log_lines.records(text_files.lines(source, follow=follow), on_damaged)

@@ -1,7 +1,5 @@
 """`turngate repair`."""
 
-import functools
-
 import click
 
 from turngate.cli import common, in_place, sources
@@ -28,11 +26,14 @@ from turngate.model.rule import Unanswered
     "--repair-unanswered",
     type=click.Choice(("answer", "drop")),
     default="answer",
-    help="Answer a call that has no result, or drop its group.",
+    show_default=True,
+    help="For a tool call with no result: add a placeholder result (answer), or remove the call (drop).",
 )
-@click.option("--lossy", is_flag=True, help="Also make edits that hide something, such as another model's reasoning.")
-@click.option("--error", metavar="TEXT", help="The provider's refusal of this request. What it confirms is mended too.")
-@click.option("--write", is_flag=True, help="Mend a Claude Code or Codex session in place, and keep a backup.")
+@click.option("--lossy", is_flag=True, help="Also allow fixes that drop content, such as another model's reasoning.")
+@click.option(
+    "--error", metavar="TEXT", help="The provider's error for this request. The faults it names are fixed too."
+)
+@click.option("--write", is_flag=True, help="Fix a Claude Code or Codex conversation in place, keeping a backup.")
 def repair(
     file: str,
     inner_path: str | None,
@@ -46,19 +47,19 @@ def repair(
     error: str | None,
     write: bool,
 ) -> None:
-    """Print the repaired request on stdout, and the edits on stderr.
+    """Fix a broken request or saved conversation.
 
-    A request that cannot be mended without a guess gives exit code 1.
+    Prints the repaired request on stdout, and each edit on stderr. FILE is any file that `check` reads, or - for
+    standard input. The exit code is 1 if a request cannot be fixed without guessing.
     """
-    checker_for = functools.cache(lambda own: common.checker_for(profile or own, history, rules))
-    checker_for(None)
+    checkers = common.checkers(profile, history, rules)
     options, refusal = Options(repair_unanswered, lossy), None if error is None else Refusal(error)
 
     def mend(request: Saved, document: Document, checked: Checked, checker: Checker) -> Repaired:
         repaired = rescue.repair_refused(checker, document, checked, refusal, options, request.facts)
-        if refusal is not None and repaired.report.ok and not repaired.edits and not request.is_aside:
+        if refusal is not None and repaired.report.ok and not repaired.edits and not request.is_subagent:
             common.say(
-                "The error points to nothing in this request that turngate can mend, so nothing was changed.", err=True
+                "The error points to nothing in this request that turngate can fix, so nothing was changed.", err=True
             )
         return repaired
 
@@ -69,8 +70,8 @@ def repair(
         return (repaired.body, list(map(str, repaired.edits))) if repaired.report.ok else repaired.report
 
     if not write:
-        rewrite_file(file, sources.options_of(api, inner_path, exact=True), model, checker_for, rewrite)
+        rewrite_file(file, sources.options_of(api, inner_path, exact=True), model, checkers, rewrite)
     elif inner_path is not None or history != "direct":
-        raise common.Failure("--write does not go with --path or --history")
+        raise common.Failure("--write cannot be combined with --path or --history")
     else:
-        in_place.mend_file(file, model, checker_for, mend)
+        in_place.mend_file(file, model, checkers, mend)

@@ -17,7 +17,7 @@ _MAX_ROUNDS = 5  # Turning one rule off can bring out others that it hid.
 
 
 class CannotReplay(Exception):
-    """The text names what the verdict rests on."""
+    """The text names what the verdict depends on."""
 
 
 def check_options(records: list[Json], body: bytes) -> list[str]:
@@ -54,7 +54,7 @@ def _overrides(body: bytes, api: Api, profile: str, history: History, findings: 
         got = _verdicts(map(finding_json, Checker(profile, history, overrides).check(body, api).report.findings))
         if got == wanted:
             return overrides
-        # What is too much goes first, as it may be what hides the rest.
+        # Silence the extra findings first, since they may be hiding the missing ones.
         differing = {rule for rule, _, _ in got - wanted} - overrides.keys() or {rule for rule, _, _ in wanted - got}
         overrides |= {rule: levels.get(rule, "off") for rule in sorted(differing)}
     return None

@@ -27,16 +27,24 @@ _READINESS = {
 
 @click.command()
 @record_options
-@click.option("--limit", "-n", type=click.IntRange(1, 10**9), default=20, help="Rows in each table. JSON: of causes.")
+@click.option(
+    "--limit",
+    "-n",
+    type=click.IntRange(1, 10**9),
+    metavar="N",
+    default=20,
+    show_default=True,
+    help="Rows in each table. With --format json, it limits only the causes.",
+)
 @common.format_option
 @store_options
 def report(
     source: str | None, limit: int, output: str, store: str | None, config: Path | None, **filters: object
 ) -> None:
-    """Say who is ready for enforce, on the evidence.
+    """Summarise broken requests by client, cause and rule.
 
-    Shows how much of each client's traffic is broken and why, and what the provider made of the requests that turngate
-    flagged. It ends with what to do.
+    Shows how much of each client's traffic is broken and why, and whether the provider accepted the requests that
+    turngate flagged. It ends by saying which clients can safely move to enforce mode.
     """
     where = filter_of(filters)
     with records_in(source, store, config) as database, database.snapshot():
@@ -119,9 +127,9 @@ def _print_tables(found: Json, causes: Json, limit: int) -> None:
         if (own := found[word])["requests"]
     ]
     if mendable := found["rescue_would_mend"]:
-        mended.append(f'mode = "rescue" would have mended {count(mendable, "request")} that the provider refused.')
+        mended.append(f'mode = "rescue" would have fixed {count(mendable, "request")} that the provider refused.')
     if mended:
-        _heading("Mended")
+        _heading("Fixed")
         say("\n".join(mended))
 
 
@@ -150,5 +158,5 @@ def _print_advice(found: Json, limit: int) -> None:
     )
     _more(len(clients) - limit)
     if lines := found["advice"]["toml"]:
-        say("\nThe provider accepted what these rules flagged. If you are content with its replies, relax them:\n")
+        say("\nThe provider accepted what these rules flagged. If its replies were good, relax the rules:\n")
         say("\n".join(inert(line, 200) for line in lines.splitlines()))

@@ -1,20 +1,18 @@
-"""What `repair` and `project` share: each request of a file goes to stdout, edited, in its own form if it can."""
+"""What `repair` and `project` share: print each request of a file, edited, in its original form where possible."""
 
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import chain, islice
 
 import click
 
 from turngate.cli import sources, text_files
-from turngate.cli.common import Failure, say, warn
-from turngate.cli.verdicts import drawing
+from turngate.cli.common import Checkers, Failure, say, warn
+from turngate.cli.verdicts import left_unchanged
 from turngate.engine.check import Checked, Checker
 from turngate.formats.entries import Foreign, Saved, Skipped
 from turngate.formats.files import Options
 from turngate.formats.forms import titles
-from turngate.formats.verdicts import Verdict
 from turngate.model.decoding import Document, encode
 from turngate.model.findings import Json, Report
 
@@ -22,36 +20,33 @@ from turngate.model.findings import Json, Report
 Rewrite = Callable[[Saved, Document, Checked, Checker], tuple[Json, list[str]] | Report]
 
 
-def rewrite_file(
-    path: str, options: Options, model: str | None, checker_for: Callable[[str | None], Checker], rewrite: Rewrite
-) -> None:
-    """`checker_for` gets the profile that the file gives a request, if it gives one."""
+def rewrite_file(path: str, options: Options, model: str | None, checkers: Checkers, rewrite: Rewrite) -> None:
     source, refused, unread = text_files.name_of(path), False, False
     try:
         requests = _requests(path, options)
         first = list(islice(requests, 2))
         if not first:
             raise Failure(f"{source} holds no request")
+        has_several = len(first) > 1  # Then even what cannot be edited is printed, so that no line goes missing.
         for request in chain(first, requests):
             if isinstance(request, bytes):
                 click.echo(request)
                 continue
             if isinstance(request, Foreign) or request.mixture():
                 unread = True
-                _pass_over(source, request, keep=len(first) > 1)
+                _pass_over(source, request, keep=has_several)
                 continue
             request = request.for_model(model)
-            checker = request.checker(checker_for(request.profile), on_resume=False)
+            checker = request.checker(checkers(request.profile), on_resume=False)
             checked = request.check(checker)
             document = request.document
             outcome = checked.report if isinstance(document, str) else rewrite(request, document, checked, checker)
             if isinstance(outcome, Report):
                 refused = True
-                drawn = drawing(Verdict(request, replace(checked, report=outcome), []))
-                say(f"{request.place(source)}: left as it is\n{drawn}\n", err=True)
-                if len(first) > 1 and not isinstance(document, str):  # No line of a longer file goes missing.
+                say(left_unchanged(source, request, checked, outcome) + "\n", err=True)
+                if has_several and not isinstance(document, str):
                     click.echo(_as_it_came(request) or encode(request.rewrap(document.value)))
-                elif len(first) > 1 and request.data:
+                elif has_several and request.data:
                     click.echo(request.data)
                 continue
             body, notes = outcome
@@ -73,7 +68,7 @@ def _say_what_was_printed(source: str, request: Saved, checked: Checked) -> None
     for line, cause in request.conversation.unread if request.conversation else ():
         warn(f"{source}:{line} was not read: {cause}")
     waits = " Its last call still awaits a result." if checked.pairing and checked.pairing.pending else ""
-    printed = f"printed a {titles(checked.api)} request body. The file is as it was."
+    printed = f"printed a {titles(checked.api)} request body. The file was not changed."
     say(f"{request.place(source)}: read {request.form}, and {printed}{waits}", err=True)
 
 
@@ -87,11 +82,11 @@ def _pass_over(source: str, entry: Saved | Foreign, *, keep: bool) -> None:
 
 
 def _requests(path: str, options: Options) -> Iterator[Saved | Foreign | bytes]:
-    """Bytes are a line for another API, which goes through as it is. Subagents count only where there is no other."""
+    """Bytes are a line for another API, to be printed as it is. Subagents are left out after a main conversation."""
     has_main = False
     for request in sources.entries(path, options):
         if isinstance(request, Skipped):
             yield from filter(None, [request.data])
-        elif not (has_main and isinstance(request, Saved) and request.is_aside):
-            has_main = has_main or (isinstance(request, Saved) and not request.is_aside)
+        elif not (has_main and isinstance(request, Saved) and request.is_subagent):
+            has_main = has_main or (isinstance(request, Saved) and not request.is_subagent)
             yield request

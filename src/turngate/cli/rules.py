@@ -11,11 +11,11 @@ from turngate.telemetry.display import paint
 
 @click.command()
 @common.profile_option
-@click.option("--api", type=click.Choice(tuple(APIS)), help="Only this API's rules.")
-@click.option("--all", "everything", is_flag=True, help="Also the rules that are off in this profile.")
+@click.option("--api", type=click.Choice(tuple(APIS)), help="Show only this API.")
+@click.option("--all", "everything", is_flag=True, help="Also list the rules that are off in this profile.")
 @common.format_option
 def rules(profile: str | None, api: Api | None, everything: bool, output: str) -> None:
-    """List the rules of a profile, with their severity on each API."""
+    """List the rules, with their severity on each API."""
     checker, apis = common.checker_for(profile), [api] if api else list(APIS)
     levels = {rule_id: [checker.level(rule_id, one) for one in apis] for rule_id in RULES}
     listed = {rule_id: found for rule_id, found in levels.items() if everything or set(found) != {"off"}}

@@ -25,12 +25,15 @@ from turngate.telemetry.display import local_time, paint
 
 @click.group()
 def sessions() -> None:
-    """Read and manage the session journal. ID is the value of x-turngate-session."""
+    """List, export, import and delete stored sessions.
+
+    `serve --sessions` stores them. A session's ID is the value of the x-turngate-session header.
+    """
 
 
-def _choosing(command: Command) -> Command:
-    command = click.option("--upstream", help="The upstream's name, where several sessions share an id.")(command)
-    return store_options(click.option("--owner", help="The owner, as `sessions list` shows it.")(command))
+def _session_options(command: Command) -> Command:
+    command = click.option("--upstream", help="The session's upstream, needed if several share its id.")(command)
+    return store_options(click.option("--owner", help="The session's owner, as `list` shows it.")(command))
 
 
 @contextlib.contextmanager
@@ -42,12 +45,12 @@ def _journal(store: str | None, config: Path | None, *, create: bool = False) ->
         raise Failure(str(error)) from None
     except RequestRejected as error:
         drawing = draw(list(map(finding_json, error.report.findings)), [], "", 0, paint)
-        say(f"This history cannot be made valid without a guess.\n{drawing}", err=True)
+        say(f"This history cannot be made valid without guessing.\n{drawing}", err=True)
         sys.exit(1)
 
 
 @sessions.command("list")
-@_choosing
+@_session_options
 @common.format_option
 def list_(owner: str | None, upstream: str | None, store: str | None, config: Path | None, output: str) -> None:
     """List the sessions, the most recently used first."""
@@ -66,7 +69,7 @@ def list_(owner: str | None, upstream: str | None, store: str | None, config: Pa
 
 @sessions.command()
 @click.argument("id")
-@_choosing
+@_session_options
 @common.format_option
 def show(id: str, owner: str | None, upstream: str | None, store: str | None, config: Path | None, output: str) -> None:
     """Show a session's settings and the outline of its transcript."""
@@ -83,7 +86,7 @@ def show(id: str, owner: str | None, upstream: str | None, store: str | None, co
 
 @sessions.command()
 @click.argument("id")
-@_choosing
+@_session_options
 def export(id: str, owner: str | None, upstream: str | None, store: str | None, config: Path | None) -> None:
     """Print a session as a request body that is valid to send."""
     with _journal(store, config) as database:
@@ -96,11 +99,13 @@ def export(id: str, owner: str | None, upstream: str | None, store: str | None, 
 @sessions.command("import")
 @click.argument("id")
 @click.argument("file")
-@_choosing
-@click.option("--key-env", metavar="NAME", help="A variable that holds the API key of the caller who is to own it.")
+@_session_options
+@click.option("--key-env", metavar="NAME", help="Make the owner the caller whose API key is in this variable.")
 @common.path_option
 @common.api_option
-@click.option("--history", type=click.Choice(HISTORIES), help="The mode to pin it to.  [default: direct]")
+@click.option(
+    "--history", type=click.Choice(HISTORIES), help="The history setting that its requests must use.  [default: direct]"
+)
 def import_(
     id: str,
     file: str,
@@ -113,12 +118,13 @@ def import_(
     store: str | None,
     config: Path | None,
 ) -> None:
-    """Store the conversation of any file that `check` reads as a session, in place of any with that id.
+    """Store a conversation from a file as a session.
 
-    Incomplete groups and orphan results are dropped, and reported.
+    FILE is any file that `check` reads. An existing session with this ID is replaced. Tool calls without all their
+    results, and results without a call, are dropped and listed on stderr.
     """
     if key_env is not None and (owner is not None or not os.environ.get(key_env)):
-        raise Failure("--key-env must name a variable that is set, and does not go with --owner")
+        raise Failure("--key-env must name a variable that is set, and cannot be combined with --owner")
     entries = sources.entries(file, sources.options_of(api, inner_path, exact=True))
     try:
         saved, document = only_conversation(entries, text_files.name_of(file))
@@ -142,7 +148,7 @@ def import_(
 
 @sessions.command()
 @click.argument("id")
-@_choosing
+@_session_options
 def delete(id: str, owner: str | None, upstream: str | None, store: str | None, config: Path | None) -> None:
     """Delete a session and its messages."""
     with _journal(store, config) as database:

@@ -34,9 +34,9 @@ def entries(path: str, options: files.Options, lines: Iterable[bytes] | None = N
 
 
 def in_folder(folder: str) -> tuple[list[str], int]:
-    """What may hold a conversation, at any depth, and how many other files there are.
+    """The files at any depth that may hold a conversation, and the number of other files.
 
-    A folder that cannot be listed is among the first, so that reading it gives the error.
+    A folder that cannot be listed is returned as a file, so that reading it reports the error.
     """
     found: list[str] = []
     errors: list[OSError] = []

@@ -13,17 +13,19 @@ from turngate.settings.loading import load
 from turngate.store.database import Database, StoreError, default_location
 from turngate.store.schema import open_store
 
+_STORE_HELP = "An SQLite file or a postgresql:// URL. By default, the one that `serve` uses."
+
 config_option = click.option(
     "--config",
     type=click.Path(path_type=Path),
     envvar="TURNGATE_CONFIG",
     metavar="FILE",
-    help="A TOML file of settings.",
+    help="Read settings from this TOML file.",
 )
 
 
 def store_options(command: Command) -> Command:
-    return config_option(click.option("--store", help="A file or a postgresql:// URL, as in the settings.")(command))
+    return config_option(click.option("--store", metavar="FILE_OR_URL", help=_STORE_HELP)(command))
 
 
 def _note(text: str) -> None:

@@ -40,13 +40,17 @@ def lines(path: str, *, follow: bool = False) -> Iterator[bytes]:
     with _opened(path) as file:
         start = file.peek(4)[:4] if isinstance(file, io.BufferedReader) else b""
         if start.startswith(_ARCHIVES):
-            raise UnreadableFile(f"{name_of(path)} is compressed: unpack it, or pipe it in and name the file -")
+            raise UnreadableFile(
+                f"{name_of(path)} is compressed: unpack it, or pipe the unpacked text in, with - as the file"
+            )
         text = io.TextIOWrapper(file, json.detect_encoding(start), "surrogateescape")
         try:
             for line in _growing(text) if follow and path != "-" else text:
                 yield line.removeprefix("\ufeff").encode(errors="surrogateescape")  # Joined files each bring a BOM.
         except UnicodeError:
-            raise UnreadableFile(f"{name_of(path)} starts as UTF-16 or UTF-32 and does not go on so") from None
+            raise UnreadableFile(
+                f"{name_of(path)} starts like UTF-16 or UTF-32, but is not valid in that encoding"
+            ) from None
         finally:
             text.detach()
 

@@ -6,9 +6,11 @@ from dataclasses import replace
 import click
 
 from turngate.apis import transcript_key
+from turngate.engine.check import Checked
 from turngate.engine.drawing import draw
 from turngate.engine.outline import shape
 from turngate.formats import paths, readings
+from turngate.formats.entries import Saved
 from turngate.formats.forms import titles
 from turngate.formats.reader import Place
 from turngate.formats.verdicts import Verdict
@@ -48,14 +50,19 @@ def _line(verdict: Verdict, finding: Finding) -> int:
 def as_text(source: str, verdict: Verdict, others: Sequence[readings.Reading]) -> str:
     request, findings = verdict.request, verdict.checked.report.findings
     heading = replace(request, line=_line(verdict, findings[0])) if findings else request
-    lines = [click.style(heading.place(source), bold=True), *([drawing(verdict)] if findings else [])]
+    lines = [click.style(heading.place(source), bold=True), *([_drawing(verdict)] if findings else [])]
     if verdict.reply and verdict.reply.findings:
         lines += ["in the reply:", draw(list(map(finding_json, verdict.reply.findings)), [], "", 0, paint)]
-    notes = (*verdict.notes, *(_other(verdict, other) for other in others))
+    notes = (*verdict.notes, *(_note_on(verdict, other) for other in others))
     return "\n".join((*lines, *(f"{paint('note', 'warn')}: {note}" for note in notes), ""))
 
 
-def drawing(verdict: Verdict) -> str:
+def left_unchanged(source: str, request: Saved, checked: Checked, report: Report) -> str:
+    """Says which findings keep a request from being edited."""
+    return f"{request.place(source)}: left as it is\n{_drawing(Verdict(request, replace(checked, report=report), []))}"
+
+
+def _drawing(verdict: Verdict) -> str:
     """Each place in a rebuilt transcript also says where the file has it."""
     view, findings = verdict.checked.view, verdict.checked.report.findings
     entries = shape(view, findings)
@@ -76,7 +83,7 @@ def drawing(verdict: Verdict) -> str:
     return draw(shown, entries, transcript_key(verdict.checked.api), len(view.items) if view else 0, paint)
 
 
-def _other(verdict: Verdict, other: readings.Reading) -> str:
+def _note_on(verdict: Verdict, other: readings.Reading) -> str:
     first, second = titles(verdict.checked.api), titles(other.api)
     if other.unread:
         text = f"read as {first}, so its calls and results in {second} form were not checked."

@@ -1,4 +1,4 @@
-"""Checks requests inside the client, at the last point where `extra_body` is still apart from the body.
+"""Checks requests inside an SDK's client, just before `extra_body` is merged into the body.
 
 Both SDKs send everything through `client.post(path, body=..., options={"extra_json": ...})`. Their resources take
 `post` from the client when they are first used, so replacing it on a fresh copy covers `stream`, `parse` and the rest.
@@ -55,7 +55,7 @@ def guard(
 
 
 def _fresh_copy(client: Any) -> Any:
-    """By the class's own method, so that guarding a guarded client replaces its options."""
+    """Calls the class's `copy`, not our wrapper, so that guarding a guarded client replaces its options."""
     fresh = type(client).copy(client)
     fresh._turngate_original = client  # They share a connection pool, which must stay open.
     return fresh
@@ -76,14 +76,15 @@ def _checked_post(client: Any, checker: Checker) -> Callable[..., Any]:
             body = arguments["body"] = replayable(dict(body))
         if extra := replayable(dict(options.get("extra_json") or {})):
             arguments["options"] = {**options, "extra_json": extra}
-        headers = {**client.default_headers, **(options.get("headers") or {})}
+        merged = {**client.default_headers, **(options.get("headers") or {})}
+        headers = {name.lower(): value for name, value in merged.items()}
         whole_route = apis.route(client.base_url.path + local) or route  # The base may name the model or the agent.
         facts = whole_route.facts(lambda name: as_text(headers.get(name)))
 
         given = plain(body) if isinstance(body, Mapping) else body or arguments.get("content") or {}
         found = []
         if isinstance(given, dict):
-            # Here a null or an Omit does take effect: it wipes out what the call itself set.
+            # In extra_body, a null or an Omit erases the field that the call itself set.
             wiping = {key: "wiped" for key, value in extra.items() if value is None or is_left_out(value)}
             effective = {**plain(extra), **{key: mark for key, mark in wiping.items() if given.get(key) is not None}}
             faults = overrides(given, ("extra_body",), effective, checker.reserved)
@@ -133,5 +134,5 @@ def _require_separate_extra_body(client: Any) -> None:
     if not (apart and isinstance(options, Mapping) and options.get("extra_json") == {"probe": 1}):
         raise RuntimeError(
             f"turngate.guard cannot protect this version of {type(client).__module__.partition('.')[0]}: its post() "
-            "no longer gets the body and extra_body apart. Upgrade turngate, or pin the SDK."
+            "no longer gets the body and extra_body separately. Upgrade turngate, or pin the SDK."
         )

@@ -19,15 +19,17 @@ MESSAGES = "a list of messages"
 
 
 class NotRead(Exception):
-    """A whole file cannot be read. The text goes behind its name."""
+    """A whole file cannot be read. The message is written to follow the file's name."""
 
 
 class NoConversation(NotRead):
-    """Nor does it seem to hold a conversation."""
+    """A file that cannot be read, and does not seem to hold a conversation at all."""
 
 
 @dataclass(frozen=True, slots=True)
 class Saved:
+    """One request found in a file, with all that the file says about it."""
+
     line: int
     document: Document | str  # Or why it cannot be read.
     api: Api | None
@@ -48,8 +50,8 @@ class Saved:
         return self.api is None or self.api_from_items
 
     @property
-    def is_aside(self) -> bool:
-        return self.conversation is not None and self.conversation.aside
+    def is_subagent(self) -> bool:
+        return self.conversation is not None and self.conversation.is_subagent
 
     @property
     def has_transcript(self) -> bool:
@@ -81,9 +83,9 @@ class Saved:
         return replace(self, facts=self.facts._replace(model=model)) if model else self
 
     def checker(self, checker: Checker, *, on_resume: bool = True) -> Checker:
-        """Without the rules that tell nothing here, unless the user has set them.
+        """`checker` without the rules that do not apply to this conversation, unless the user has set them.
 
-        `on_resume` also leaves out those whose faults the agent mends by itself.
+        `on_resume` also leaves out those whose faults the agent fixes by itself.
         """
         if self.conversation is None:
             return checker
@@ -145,7 +147,7 @@ def only_conversation(entries: Iterable[Entry], source: str) -> tuple[Saved, Doc
         if entry.document.repeated_keys:
             raise NotRead(f"{entry.place(source)}: a key occurs twice in one object.")
         found.append((entry, entry.document))
-    found = [one for one in found if not one[0].is_aside] or found
+    found = [one for one in found if not one[0].is_subagent] or found
     if len(found) != 1:
         raise NotRead(f"{source} must hold one conversation, and holds {len(found)}")
     return found[0]

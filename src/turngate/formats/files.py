@@ -1,4 +1,4 @@
-"""The requests of one file, whatever its form. One in a form that we do not read fails whole, not a line at a time."""
+"""Works out a file's form, and reads its requests. A file in an unknown form gives one error, not one for each line."""
 
 import codecs
 import io
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, groupby
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from turngate.apis import APIS
 from turngate.formats import forms, json_values, paths, requests
@@ -18,8 +18,10 @@ from turngate.formats.records import Record
 from turngate.model.decoding import Document, as_object
 from turngate.model.findings import Api
 
-_PATIENCE_ENTRIES = 1000
-_PATIENCE_BYTES = 16 * 1024 * 1024
+T = TypeVar("T")
+# How far to read before giving up on recognising a file.
+_LOOK_AHEAD_ENTRIES = 1000
+_LOOK_AHEAD_BYTES = 16 * 1024 * 1024
 _REQUEST_KEYS = (
     *("model", "previous_response_id", "conversation", "prompt", "instructions"),
     *(api.transcript_key for api in APIS.values()),
@@ -66,7 +68,7 @@ def only_request(data: bytes, api: Api | None) -> Saved | None:
     if foreign := next((entry for entry in entries if isinstance(entry, Foreign)), None):
         raise NotRead(f"This {forms.not_read(foreign.form, foreign.paths)}")
     found = [entry for entry in entries if isinstance(entry, Saved)]
-    found = [one for one in found if not one.is_aside] or found
+    found = [one for one in found if not one.is_subagent] or found
     if broken := next((one for one in found if isinstance(one.document, str)), None):
         if broken.form == REQUEST:
             return None
@@ -107,7 +109,7 @@ def _named(entry: Entry, form: str) -> Entry:
 
 
 def _fenced(lines: Iterable[bytes], options: Options) -> Iterator[Entry]:
-    """Beside the request there is often a block with the error, or with code."""
+    """Blocks without a conversation are skipped: there is often one with the error, or with code."""
     for number, block in fences.blocks(lines):
         try:
             entries = list(read(block, options, number))
@@ -121,17 +123,18 @@ def _from_json(values: Iterator[Value], options: Options) -> Iterator[Entry]:
         yield from _at_path(values, options.path, options.api)
         return
     head, form = _session_form(values)
-    values = chain(_emptied(head), values)
-    yield from _session(form, values, options.api) if form else _vouched(_requests(values, options))
+    values = chain(_drained(head), values)
+    yield from _session(form, values, options.api) if form else _once_recognised(_requests(values, options))
 
 
-def _emptied(head: list[Value]) -> Iterator[Value]:
+def _drained(head: list[T]) -> Iterator[T]:
+    """Frees each item once it is used, since the list may be large."""
     while head:
         yield head.pop(0)
 
 
 def _session_form(values: Iterator[Value]) -> tuple[list[Value], Form | None]:
-    """An agent's file may open with lines that bear no mark."""
+    """The values read so far, and the agent that wrote them, if any. An agent's first lines may not identify it."""
     head: list[Value] = []
     size = 0
     for value in values:
@@ -143,7 +146,7 @@ def _session_form(values: Iterator[Value]) -> tuple[list[Value], Form | None]:
                 return head, form
             if "type" not in as_object(line) or "role" in line:
                 break
-        if len(head) >= _PATIENCE_ENTRIES or size > _PATIENCE_BYTES:
+        if len(head) >= _LOOK_AHEAD_ENTRIES or size > _LOOK_AHEAD_BYTES:
             break
     return head, None
 
@@ -158,7 +161,7 @@ def _session(form: Form, values: Iterable[Value], api: Api | None) -> Iterator[S
         for value in values:
             last = value.line
             if isinstance(value.document, str):
-                unread.append((value.line, value.document.replace("the body", "it")))
+                unread.append((value.line, json_values.about_it(value.document)))
             else:
                 surrogates = surrogates or value.document.surrogates
                 yield value.record()
@@ -177,7 +180,7 @@ def _session(form: Form, values: Iterable[Value], api: Api | None) -> Iterator[S
     conversations[0].unread = sorted((*conversations[0].unread, *unread))
     for saved in requests.rebuilt(Saved(1, "", api), form, conversations, surrogates=surrogates):
         assert saved.conversation is not None
-        yield replace(saved, line=saved.conversation.places[0,].line) if saved.is_aside else saved
+        yield replace(saved, line=saved.conversation.places[0,].line) if saved.is_subagent else saved
 
 
 def _requests(values: Iterable[Value], options: Options) -> Iterator[Entry]:
@@ -244,7 +247,7 @@ def _found_at(match: Record, document: Document, api: Api | None) -> Iterator[En
         )
 
 
-def _vouched(found: Iterator[Entry]) -> Iterator[Entry]:
+def _once_recognised(found: Iterator[Entry]) -> Iterator[Entry]:
     """Entries are held back until one is a request: only then is a bad line a broken request."""
     held: list[Entry] = []
     size = 0
@@ -253,13 +256,12 @@ def _vouched(found: Iterator[Entry]) -> Iterator[Entry]:
         if _is_request(entry):
             break
         size += len(entry.data or b"")
-        if len(held) >= _PATIENCE_ENTRIES or (size > _PATIENCE_BYTES and len(held) > 1):
+        if len(held) >= _LOOK_AHEAD_ENTRIES or (size > _LOOK_AHEAD_BYTES and len(held) > 1):
             _refuse_if_foreign(held)
             break
     else:
         _refuse_if_foreign(held)
-    while held:
-        yield held.pop(0)
+    yield from _drained(held)
     yield from found
 
 
@@ -272,7 +274,7 @@ def _is_request(entry: Entry) -> bool:
 
 
 def _refuse_if_foreign(held: list[Entry]) -> None:
-    """Where every entry is JSON gone wrong, those are broken requests."""
+    """Raises NotRead, unless every entry is malformed JSON: those are reported as broken requests."""
     broken = [entry.data or b"" for entry in held if isinstance(entry, Saved) and isinstance(entry.document, str)]
     foreign = [entry for entry in held if isinstance(entry, Foreign)]
     names = [*(entry.form for entry in foreign), *map(forms.foreign_text, broken)]
@@ -281,6 +283,6 @@ def _refuse_if_foreign(held: list[Entry]) -> None:
         found = next((entry.paths for entry in foreign if entry.paths), ())
         complaint = forms.not_read(name or forms.UNNAMED, found)
         if not name and isinstance(first := held[0], Saved) and isinstance(first.document, str):
-            complaint += f". From line {first.line}, {first.document.replace('the body', 'it')}"
+            complaint += f". From line {first.line}, {json_values.about_it(first.document)}"
         has_messages = found or any(b'"role"' in (entry.data or b"") for entry in held)
         raise (NotRead if has_messages else NoConversation)(complaint)

@@ -1,6 +1,6 @@
-"""The forms that have a reader, and the marks of some that have none, whose calls a check would pass over unseen.
+"""Recognises the forms that have a reader, and some that have none, whose tool calls a check would silently miss.
 
-A form is known by its own marks, never by a field, role or block type that is merely new to us.
+A form is recognised by keys that only it uses, never by a field, role or block type that is merely new to us.
 """
 
 import shlex
@@ -71,7 +71,7 @@ def records_of(value: object) -> tuple[Form, Path | None] | None:
 
 
 def foreign_form(value: object) -> str | None:
-    """What a decoded value is, if it is no request or list of messages of an API. It fits "looks like ..."."""
+    """What a decoded value is, if it is no request or list of messages of an API. Completes "looks like ..."."""
     if name := traces.form_of(as_object(value)):
         return name
     found = records_of(value)
@@ -79,7 +79,7 @@ def foreign_form(value: object) -> str | None:
 
 
 def unknown_form(value: object) -> str | None:
-    """The same for a value that no reader has claimed."""
+    """Like `foreign_form`, for a value that no reader recognises."""
     if type(value) is list:
         named = _first(_document(item) for item in map(as_object, value) if "role" not in item)
         unknown = value and all(type(item) is dict and not _could_be_ours(item) for item in value)
@@ -94,12 +94,12 @@ def unknown_form(value: object) -> str | None:
 
 
 def foreign_text(data: bytes) -> str | None:
-    """What text is that holds no JSON, if we can tell."""
+    """Like `foreign_form`, for text that is not JSON."""
     return "a streamed reply" if data[:4096].lstrip().startswith((b"data: ", b"event: ")) else None
 
 
 def not_read(form: str, paths: Sequence[str] = ()) -> str:
-    """What to say of it, after the name of the file. `paths` are where something in it looks like a transcript."""
+    """The complaint, to follow the file's name. `paths` are where something in it looks like a transcript."""
     what = "is in a form" if form == UNNAMED else f"looks like {form}, a form"
     return f"{what} that turngate does not read{hint(paths)}"
 

@@ -30,10 +30,15 @@ def parsed(data: bytes, *, exact: bool = False, line: int = 1) -> Document | str
     try:
         return decode(data, exact=exact)
     except Unreadable as error:
-        return _slip(data, line) or str(error)
+        return _javascript_habit(data, line) or str(error)
 
 
-def _slip(data: bytes, line: int) -> str | None:
+def about_it(problem: str) -> str:
+    """Rewords what `parsed` says of "the body" for a line or a file, which is no request's body."""
+    return problem.replace("the body", "it")
+
+
+def _javascript_habit(data: bytes, line: int) -> str | None:
     """Names what JavaScript allows and JSON does not, if that is the first thing wrong."""
     text = data.decode("utf-8-sig", "replace")
     try:

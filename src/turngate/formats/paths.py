@@ -1,4 +1,4 @@
-"""Transcripts inside a larger document: the way to them, as in `runs[*].messages`, and guesses at that way."""
+"""`--path`: parses and follows a path such as `runs[*].messages`, and suggests paths that lead to messages."""
 
 import json
 import re
@@ -49,7 +49,7 @@ def show(pattern: Pattern | Path) -> str:
 
 
 def opened(value: object) -> object:
-    """Exports often hold JSON as a string."""
+    """`value`, or what it decodes to if it is a string of JSON, as it often is in exports."""
     if type(value) is str and value.lstrip().startswith(("[", "{")):
         document = parsed(wire_bytes(value), exact=True)
         return value if isinstance(document, str) else document.value

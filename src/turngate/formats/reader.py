@@ -21,7 +21,7 @@ class Place(NamedTuple):
 
 @dataclass(slots=True)
 class Conversation:
-    """A history as its owner would send it next, and where in the file each piece of it stands."""
+    """A history as its agent or framework would send it next, and where in the file each piece of it stands."""
 
     api: Api
     items: list[Any] = field(default_factory=list)
@@ -30,8 +30,8 @@ class Conversation:
     model: str = ""
     host: str = ""  # Of the provider, where the file tells.
     label: str | None = None
-    aside: bool = False  # A subagent's.
-    adapted: bool = False  # Its owner fits it to each provider, so only the contract's rules can tell anything.
+    is_subagent: bool = False
+    adapted: bool = False  # The agent adapts it to each provider, so only the contract rules apply.
     mended: frozenset[str] = frozenset()  # The rules whose faults the agent mends by itself on resume.
     unread: list[tuple[int, str]] = field(default_factory=list)  # Lines that were passed over, and why.
     notes: list[str] = field(default_factory=list)
@@ -45,7 +45,7 @@ class Conversation:
 
 
 class Form(NamedTuple):
-    name: str  # It fits "looks like ...".
+    name: str  # Completes the sentence "the file looks like ...".
     fits: Callable[[Json], bool]  # Whether a record bears this form's own marks.
     read: Callable[[Iterable[Record]], Iterable[Conversation]]
     rewrite: Callable[[Conversation, list[Json], Editor], None] | None = None  # Puts repaired items into the file.

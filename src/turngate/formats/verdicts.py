@@ -61,5 +61,5 @@ def verdict_on(request: Saved, checker: Checker) -> Verdict:
             place = verdict.place_of(mended[0])
             first = f"{mended[0].rule}{f' on line {place.line}' if place else ''}"
             more = f", and {count(len(mended) - 1, 'more fault')}" if mended[1:] else ""
-            verdict.notes.append(f"the agent mends this by itself on resume: {first}{more}.")
+            verdict.notes.append(f"the agent fixes this by itself on resume: {first}{more}.")
     return verdict

@@ -51,7 +51,7 @@ class _Error(NamedTuple):
     headers: Sequence[tuple[bytes, bytes]]
 
 
-class _Made(NamedTuple):
+class _Success(NamedTuple):
     view: View
     reply: Json
     cut: bool = False
@@ -64,10 +64,10 @@ class ProviderApp:
     def __init__(self, checker: Checker, on_request: Callable[[Received], object] | None = None) -> None:
         self.checker, self._on_request = checker, on_request
         self.replies: deque[Reply] = deque()
-        self.standing: list[Reply] = []  # The refusals that last until their value is gone.
+        self.standing: list[Reply] = []  # Scripted errors with `until_gone`, which are never used up.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
+        headers = _joined(scope["headers"])
         route = apis.route(scope["raw_path"].decode("latin-1"))
         if scope["type"] == "websocket":
             await self._serve_socket(scope, receive, send, route, headers)
@@ -104,7 +104,7 @@ class ProviderApp:
     async def _serve_socket(
         self, scope: Scope, receive: Receive, send: Send, route: Route | None, headers: dict[str, str]
     ) -> None:
-        """As over HTTP it holds no conversation, and takes a request's word for what came before."""
+        """As over HTTP, it keeps no conversation, so it trusts a request's `previous_response_id`."""
         await receive()  # websocket.connect
         form = route.api.socket if route else None
         if route is None or form is None:
@@ -129,7 +129,7 @@ class ProviderApp:
     def _events(
         self, route: Route, form: SocketForm, path: str, headers: dict[str, str], data: bytes
     ) -> tuple[list[Json], bool]:
-        """What answers one message, and whether that is cut short."""
+        """The events that answer one message, and whether the script cuts them short."""
         purpose, lane = form.asked(data)
         if purpose is Purpose.SIGNAL:  # Every reply is over by now.
             return [], False
@@ -150,7 +150,7 @@ class ProviderApp:
 
     def _result(
         self, route: Route, path: str, headers: dict[str, str], data: bytes, form: SocketForm | None = None
-    ) -> _Error | _Made:
+    ) -> _Error | _Success:
         api = route.api
         checked = self._check(data, api.name, headers, route.facts(lambda name: headers.get(name, "")))
         view, report = checked.view, checked.report
@@ -161,11 +161,11 @@ class ProviderApp:
             return _Error(400, envelope.rejection_body(api, _request_id(), report), (_NO_RETRY,))
         author = Author(int(time.time()), _new_id, PROVIDERS[self.checker.profile].replies)
         if form is not None and not form.wants_output(view.body):  # It uses up no scripted reply.
-            return _Made(view, form.without_output(api.writer.whole(view, [Answer("", [])], author)))
+            return _Success(view, form.without_output(api.writer.whole(view, [Answer("", [])], author)))
         reply = self._next_reply(view)
         if reply is not None and (reply.status or reply.error):
             return _scripted_error(api, reply)
-        return _Made(
+        return _Success(
             view, api.writer.whole(view, answers(view, reply, author), author), reply is not None and reply.cut
         )
 
@@ -184,6 +184,14 @@ class ProviderApp:
         sent = encode(view.body) if self.standing else b""
         refusal = next((one for one in self.standing if encode(one.until_gone)[1:-1] in sent), None)
         return refusal or (self.replies.popleft() if self.replies else None)
+
+
+def _joined(pairs: Sequence[tuple[bytes, bytes]]) -> dict[str, str]:
+    """A header that is sent twice counts as one, with commas between its values."""
+    values: dict[str, list[str]] = {}
+    for name, value in pairs:
+        values.setdefault(name.decode(), []).append(value.decode("latin-1"))
+    return {name: ",".join(own) for name, own in values.items()}
 
 
 def _scripted_error(api: WireApi, reply: Reply) -> _Error:
@@ -218,7 +226,7 @@ def _other_route(method: str, path: str) -> tuple[int, Json]:
         page = {"has_more": False, "first_id": "mock", "last_id": "mock"}
         return 200, {"object": "list", "data": [_model("mock")], **page}
     if method == "GET" and (name := path.partition("/models/")[2]):
-        return 200, _model(name)  # It answers as any model, so it has them all.
+        return 200, _model(name)  # The mock answers for any model name.
     return 404, _no_route(method, path)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from turngate.engine.drawing import draw_checked
-from turngate.library import Body, checker_for
+from turngate.library import Body, check_with, checker_for
 from turngate.model.findings import Api, History, Level
 
 
@@ -17,6 +17,6 @@ def assert_valid(
 ) -> None:
     """Raise AssertionError, with the transcript drawn around the fault, if the request would be rejected."""
     __tracebackhide__ = True
-    checked = checker_for(profile, history, rules).check(body, api)
+    checked = check_with(checker_for(profile, history, rules), body, api)
     if not checked.report.ok:
         raise AssertionError(f"turngate would reject this request:\n\n{draw_checked(checked)}")

@@ -19,7 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="point the SDKs' base URL variables at turngate's strict provider for the whole run",
     )
-    parser.addini("turngate_profile", "whose rules the strict provider applies", default="generic")
+    parser.addini("turngate_profile", "the provider whose rules the strict provider applies", default="generic")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -84,7 +84,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
 
 
 def _failing_on_invalid_requests(item: pytest.Item) -> Generator[None, None, None]:
-    """The verdict comes from the provider's own record: the code under test may retry, fall back or swallow a 400."""
+    """Asks the provider what it refused, since the code under test may retry, fall back or swallow a 400."""
     __tracebackhide__ = True
     try:
         yield

@@ -24,8 +24,10 @@ from turngate.store.database import StoreError
 def run(check: bool, config: Path | None, command: tuple[str, ...], **flags: Any) -> None:
     """Run COMMAND behind the proxy, as in: turngate run -- claude
 
-    The SDKs' base URL variables point at a proxy on a free port. Without --upstream, each goes on to what its variable
-    held, or else to its vendor. The options are those of `serve`. The exit code is COMMAND's.
+    Starts a proxy on a free port, and points OPENAI_BASE_URL, ANTHROPIC_BASE_URL and the like at it. Without
+    --upstream, requests go on to the URL that the variable had before, or else to the vendor's own API.
+
+    It takes the options of `serve`, and exits with COMMAND's exit code.
     """
     from turngate.cli.run import variables
     from turngate.cli.run.child import Child
@@ -35,13 +37,13 @@ def run(check: bool, config: Path | None, command: tuple[str, ...], **flags: Any
     from turngate.runtime.signals import Stop
     from turngate.runtime.sockets import ListenError, url_of
 
-    # The addresses in a file or the environment are those of a standing proxy, which may well be running.
+    # The addresses in a file or the environment are meant for `serve`, which may be running.
     own = {"host": "127.0.0.1", "admin_host": "127.0.0.1", "port": 0, "admin_port": 0, "workers": 1}
     given = {name: value for name, value in {**flags, "rules": flags["rules"] or None}.items() if value is not None}
     try:
         loaded, warnings = load({**own, **given}, os.environ, config)
         if loaded.workers > 1:
-            warnings.append("run serves one command, and so uses one worker")
+            warnings.append("`run` always uses one worker")
         routing = variables.routing(loaded.model_copy(update={"workers": 1}), os.environ)
         for warning in (*warnings, *routing.warnings):
             warn(warning)

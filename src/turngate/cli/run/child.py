@@ -1,4 +1,4 @@
-"""The command that `turngate run` runs. The terminal is its own, and each signal reaches it once."""
+"""The command that `turngate run` runs. It keeps the terminal, and gets each signal exactly once."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ _OTHERS = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
 
 class Child:
-    """Asks `stop` when it has ended.
+    """Stops the proxy, through `stop`, when the command ends.
 
     On a terminal it shares our process group, so it gets Ctrl-C and job control directly. Elsewhere it has a group of
     its own, since a signal to a shared one would reach it twice: by itself, and through us.
@@ -55,7 +55,7 @@ class Child:
         if self._process is None:
             self._early.append(number)
         elif self._process.returncode is not None:
-            self._stop.at_once = True  # What it left running is not to be waited for.
+            self._stop.at_once = True  # Do not wait for requests from what it left running.
         elif not self._shares_group:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, number)

@@ -1,4 +1,4 @@
-"""The variables from which SDKs and agents take a base URL, and where each is to lead while a command runs."""
+"""The variables from which SDKs and agents take a base URL, and what `turngate run` sets each to."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -57,7 +57,7 @@ class Routing(NamedTuple):
     settings: Settings  # With the upstreams that the variables lead to.
     paths: dict[str, str]  # For each variable, what follows the proxy's origin.
     warnings: list[str]
-    left_out: list[str]  # What the summary is to say of traffic that we do not see.
+    left_out: list[str]  # Notes for the summary, about traffic that bypasses the proxy.
 
     def environment(self, origin: str, environ: Mapping[str, str]) -> dict[str, str]:
         made = {**environ, **{variable: origin + path for variable, path in self.paths.items()}}
@@ -83,7 +83,7 @@ def routing(settings: Settings, environ: Mapping[str, str]) -> Routing:
         elif settings.upstream is not None:
             made.paths.update(dict.fromkeys(vendor.variables, vendor.version))
         else:
-            upstreams |= _onward(vendor, environ, made)
+            upstreams |= _upstreams_of(vendor, environ, made)
     # With an upstream that was asked for, failing is better than going somewhere else.
     is_asked_for = settings.upstream is not None or "bedrock" in settings.upstreams
     if environ.get("AWS_BEARER_TOKEN_BEDROCK") and not is_asked_for and made.paths.pop(_AWS_SDKS, None):
@@ -98,8 +98,8 @@ def _takes_aws_requests(settings: Settings, vendor: _Vendor, environ: Mapping[st
     return replaces_signature or is_mock or bool(environ.get("AWS_BEARER_TOKEN_BEDROCK"))
 
 
-def _onward(vendor: _Vendor, environ: Mapping[str, str], made: Routing) -> dict[str, UpstreamSettings]:
-    """An upstream for each URL that the vendor's variables hold. One that is unset follows the first that is set."""
+def _upstreams_of(vendor: _Vendor, environ: Mapping[str, str], made: Routing) -> dict[str, UpstreamSettings]:
+    """An upstream for each URL in the vendor's variables. An unset variable gets the URL of the first that is set."""
     settings, upstreams = made.settings, dict[str, UpstreamSettings]()
     first_held = next(filter(None, map(environ.get, vendor.variables)), None)
     for variable in vendor.variables:

@@ -48,8 +48,8 @@ def setting_flags(command: Command) -> Command:
 def serve(config: Path | None, **flags: Any) -> None:
     """Run the proxy.
 
-    Each flag is also a variable (TURNGATE_ and its name in capitals) and a key of the --config file, which it beats in
-    that order. SIGHUP reads the file again.
+    Every flag can also be set as an environment variable (TURNGATE_ plus its name in capitals) or in the --config
+    file. A flag overrides a variable, and a variable overrides the file. SIGHUP reloads the file.
     """
     hang_ups = HangUps()
     gc.disable()  # Imports make no garbage, and start-up time counts. The worker turns it on again.

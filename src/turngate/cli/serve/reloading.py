@@ -35,7 +35,7 @@ class Reloader:
     def reload(self) -> Outcome:
         """In the main process."""
         try:
-            made = self._take_up_file()
+            made = self._apply_file()
         except Exception as error:  # noqa: BLE001 - not even a bug in reading settings may end a running server.
             outcome = self._failure(error)
             _say(f"error: not reloaded, and the old settings stay: {outcome.error}")
@@ -48,7 +48,7 @@ class Reloader:
             self._bulletin.post(outcome)
         return outcome
 
-    def _take_up_file(self) -> Changes:
+    def _apply_file(self) -> Changes:
         if self._file is None:
             raise SettingsError("there is no settings file: start with --config FILE")
         if self._file.exists() and not self._file.is_file():  # A pipe would now read as empty, or never end.
@@ -88,6 +88,6 @@ class Reloader:
 
 
 def _say(text: str) -> None:
-    """Past sys.stderr, whose buffer would fail again at the exit if the terminal is gone."""
+    """Bypasses sys.stderr, whose buffer would fail again at the exit if the terminal is gone."""
     with contextlib.suppress(OSError):
         os.write(2, f"turngate: {inert(text, 2000)}\n".encode())

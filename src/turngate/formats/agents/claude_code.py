@@ -178,7 +178,9 @@ def _read(records: Iterable[Record]) -> Iterator[Conversation]:
 
 
 def _conversation(name: str, thread: _Thread) -> Conversation:
-    made = Conversation("messages", model=thread.model, label=f"subagent {name}" if name else None, aside=bool(name))
+    made = Conversation(
+        "messages", model=thread.model, label=f"subagent {name}" if name else None, is_subagent=bool(name)
+    )
     made.unread = thread.unread
     if thread.model:
         made.fields["model"] = thread.model

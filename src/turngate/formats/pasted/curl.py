@@ -16,6 +16,8 @@ _PIECE = re.compile(
     r"""|"(?P<double>(?:[^"\\]|\\.)*+)"|\\(?P<one>.)|<<-?[ \t]*['"]?(?P<here>\w+)['"]?|(?P<bare>[^\s'"\\|;$<]+|[$<])""",
     re.DOTALL,
 )
+# cmd escapes with a caret: before a line's end, or before a quote that opens a word and so ends no JSON string.
+_FOR_CMD = re.compile(r'\s\^(?:\r?\n|"[^\s,:}\]])')
 _ESCAPE = re.compile(r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|.)", re.DOTALL)
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 _DATA = ("-d", "--data", "--data-raw", "--data-binary", "--data-ascii", "--json")
@@ -26,7 +28,7 @@ def fits(head: bytes) -> bool:
 
 
 def requests(text: str, api: Api | None, line: int) -> Iterator[Entry]:
-    if re.search(r'\s\^"|\s\^\r?\n', text):
+    if _FOR_CMD.search(text):
         text = re.sub(r"\^(?:\r?\n|(.))", lambda found: found[1] or "\\\n", text.replace("^\n\n", "\n"))
     start, at, counted = re.compile(_START, re.MULTILINE), 0, 0
     while found := start.search(text, at):
