@@ -1,4 +1,4 @@
-"""A stand-in for your agent. All that it knows of turngate is OPENAI_BASE_URL."""
+"""An example agent. It reaches turngate through OPENAI_BASE_URL, and needs no other set-up."""
 
 import openai
 

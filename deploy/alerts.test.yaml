@@ -1,5 +1,5 @@
 # promtool test rules deploy/alerts.test.yaml
-# Each alert has a case that fires, beside near misses that must not.
+# Each alert has a case that must fire, and similar cases that must not.
 rule_files: [alerts.yaml]
 evaluation_interval: 1m
 tests:

@@ -1,8 +1,8 @@
 # Prometheus alert rules for turngate. List this file under `rule_files`, and scrape the admin port as job "turngate".
 # `promtool test rules deploy/alerts.test.yaml` tests them.
 #
-# A counter's series appears with its first count, and `increase` cannot see that step. So the alert on bugs
-# also fires for a series that is new on an instance which was being scraped before.
+# A counter's series does not exist until its first increment, so `increase` misses that one. TurngateInternalErrors
+# therefore also fires when a new series appears on an instance that was already being scraped.
 groups:
   - name: turngate
     rules:

@@ -1,7 +1,7 @@
 # docker compose --file deploy/compose.yaml up --build
 #
-# It runs on the embedded provider. For a real one, set TURNGATE_UPSTREAM and OPENAI_API_KEY.
-# The page at http://127.0.0.1:8485 opens once TURNGATE_ADMIN_TOKEN is set: that is its password.
+# This uses the built-in mock provider. For a real one, set TURNGATE_UPSTREAM and OPENAI_API_KEY.
+# To open the web page at http://127.0.0.1:8485, set TURNGATE_ADMIN_TOKEN, which is its password.
 services:
   turngate:
     build: ..
@@ -18,7 +18,7 @@ services:
     security_opt: ["no-new-privileges:true"]
     volumes:
       - records:/data
-    stop_grace_period: 35s # The drain takes up to 25 s, and flushing records up to 9.
+    stop_grace_period: 35s # Up to 25 s for open requests, and 9 s to flush records.
     restart: unless-stopped
 
   agent:

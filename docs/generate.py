@@ -6,13 +6,13 @@ from pathlib import Path
 from turngate.model.rule import Topic
 from turngate.providers import PROVIDERS
 from turngate.rules import RULES, reference
-from turngate.settings import MIB, TABLES, Settings, choices
+from turngate.settings import MIB, TABLES, Settings
 
 _RULE_TITLES = {
     Topic.BODY: "Contract rules",
     Topic.CONTRACT: "Contract rules",
     Topic.REPLY: "Reply rules",
-    Topic.REFUSAL: "Rules that a refusal sets off",
+    Topic.REFUSAL: "Rules detected from the provider's error",
 }
 _DOCS = Path(__file__).parent
 _START, _END = "<!-- scripts/docs writes from here -->\n", "<!-- to here -->\n"
@@ -24,15 +24,14 @@ def _settings() -> Iterator[str]:
         if name not in TABLES:
             default = "" if field.default in (None, ()) else f"`{str(field.default).lower()}`"
             size = f" ({field.default // MIB} MiB)" if name.endswith("_bytes") else ""
-            values = ", ".join(f"`{value}`" for value in choices(name))
-            yield f"| `{name}` | {default}{size} | {field.description}{values and f' One of {values}.'} |"
+            yield f"| `{name}` | {default}{size} | {field.description} |"
 
 
 def _profiles() -> Iterator[str]:
-    yield "| Profile | Chosen for the host |\n|---|---|"
+    yield "| Profile | Selected for these hosts |\n|---|---|"
     for name, provider in PROVIDERS.items():
         hosts = ", ".join(f"`{pattern}`" for pattern in provider.hosts)
-        yield f"| `{name}` | {hosts or ('any other' if name == 'generic' else 'none: set `profile`')} |"
+        yield f"| `{name}` | {hosts or ('Any other host' if name == 'generic' else 'None: set `profile`')} |"
 
 
 def _rules() -> Iterator[str]:
@@ -46,11 +45,17 @@ def _rules() -> Iterator[str]:
 
 
 def _errors() -> Iterator[str]:
-    yield "| The provider says | Rule | Mended by |\n|---|---|---|"
+    yield "| The provider says | Rule | Fixed by |\n|---|---|---|"
     for rule in RULES.values():
         if rule.errors:
             words = "<br>".join(f"`{one.replace('|', chr(92) + '|')}`" for one in rule.errors)
-            mode = "`repair`" if any(not fix.lossy for fix in rule.fixes) else "`rescue`" if rule.fixes else "you"
+            mode = (
+                "`repair`"
+                if any(not fix.lossy for fix in rule.fixes)
+                else "`rescue`"
+                if rule.fixes
+                else "No automatic fix"
+            )
             yield f"| {words} | [{rule.id}](rule-reference.md#{rule.id}) | {mode} |"
 
 

@@ -21,13 +21,14 @@ from docs import generate
 from tests.interop.environments import PACKAGES
 from tests.support.processes import PATIENCE, Served
 from turngate.cli import main
+from turngate.settings import Settings, choices
 from turngate.settings.loading import load
 from turngate.settings.upstreams import resolve_upstreams
 from turngate.telemetry.metrics import OUTCOMES, Metrics
 from turngate.telemetry.record import EVENTS, Record
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page.name: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {page.name: page for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")))}
 
 
 def text_of(name):
@@ -114,8 +115,8 @@ def test_commands_flags_and_scripts_exist(name):
 
 @pytest.mark.parametrize("name", PAGES)
 def test_links(name):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)\)", text_of(name)):
-        target = PAGES[name].parent / path
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(name)):
+        target = PAGES[name].parent / path if path else PAGES[name]
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
@@ -131,6 +132,22 @@ def test_every_field_event_and_metric_is_described():
     metrics = [family.name + "_total" * (family.type == "counter") for family in Metrics(["default"]).collect()]
     described = set(re.findall(r"`(\w+)`", text_of("logs.md")))
     assert {*Record.model_fields, *EVENTS, *OUTCOMES, *metrics} - described == set()
+
+
+def test_every_error_code_of_the_proxy_is_listed():
+    source = "".join(path.read_text() for path in (ROOT / "src/turngate/proxy").rglob("*.py"))
+    raised = set(re.findall(r'Refusal\(\s*(\d{3}), "(\w+)"', source))
+    assert raised
+    assert raised - set(re.findall(r"^\| (\d{3}) \| `(\w+)`", text_of("relay.md"), re.MULTILINE)) == set()
+
+
+def test_a_settings_description_explains_each_of_its_values():
+    for name, field in Settings.model_fields.items():
+        assert [value for value in choices(name) if f"`{value}`" not in field.description] == []
+
+
+def test_the_readme_links_to_every_page():
+    assert {name for name in PAGES if f"{name})" not in text_of("README.md")} == {"README.md"}
 
 
 def test_each_frameworks_line_is_the_one_that_is_run():

@@ -1,4 +1,4 @@
-# Replicas that share one PostgreSQL, at http://turngate:8484/v1. First:
+# Replicas that share one PostgreSQL, at http://turngate:8484/v1. Create their secret first:
 #   kubectl create secret generic turngate --from-literal=store=postgresql://... --from-literal=admin-token=...
 apiVersion: apps/v1
 kind: Deployment
@@ -14,8 +14,8 @@ spec:
     metadata:
       labels: {app: turngate}
     spec:
-      enableServiceLinks: false # The Service below would set TURNGATE_PORT and its like.
-      terminationGracePeriodSeconds: 135 # 5 to leave the Service, 120 for the drain, up to 9 to flush records.
+      enableServiceLinks: false # Otherwise the Service below would set variables such as TURNGATE_PORT.
+      terminationGracePeriodSeconds: 135 # 5 s to leave the Service, 120 s for open requests, and 9 s to flush records.
       securityContext: {fsGroup: 10001}
       containers:
         - name: turngate

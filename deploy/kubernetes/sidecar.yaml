@@ -10,8 +10,8 @@ spec:
     metadata:
       labels: {app: agent}
     spec:
-      enableServiceLinks: false # A Service called turngate would set TURNGATE_PORT and its like.
-      terminationGracePeriodSeconds: 65 # 30 for the agent, then 25 for the drain and up to 9 to flush records.
+      enableServiceLinks: false # Otherwise a Service called turngate would set variables such as TURNGATE_PORT.
+      terminationGracePeriodSeconds: 65 # 30 s for the agent, 25 s for open requests, and 9 s to flush records.
       securityContext: {fsGroup: 10001}
       initContainers:
         - name: turngate

@@ -75,7 +75,7 @@ def _names(value: object) -> object:
 def _apis(value: object) -> object:
     for name in value if isinstance(value, dict) else ():
         if name not in APIS:
-            raise ValueError(f"{unknown('API', name, APIS)}. Options go under [extra_body.chat] and its like")
+            raise ValueError(f"{unknown('API', name, APIS)}. Options go under [extra_body.chat] or another API's table")
     return value
 
 
@@ -154,57 +154,109 @@ class ClientSettings(_Table):
 class Settings(_Table):
     """Each description is also the help of the setting's flag, and its row in the manual."""
 
-    upstream: UpstreamUrl | None = Field(None, description="The base URL that you would give the SDK, or `mock`.")
-    host: str = Field("127.0.0.1", min_length=1, description="The proxy's address.")
-    port: Port = Field(8484, description="The proxy's port; 0 takes a free one.")
-    admin_host: str = Field("127.0.0.1", min_length=1, description="The address of the page, its API and `/metrics`.")
-    admin_port: Port | None = Field(None, description="Their port. By default `port` + 1.")
+    upstream: UpstreamUrl | None = Field(
+        None,
+        description="The provider's base URL, as you would give it to the SDK, or `mock` for the built-in mock "
+        "provider.",
+    )
+    host: str = Field("127.0.0.1", min_length=1, description="The address that the proxy listens on.")
+    port: Port = Field(8484, description="The port that the proxy listens on. 0 picks a free port.")
+    admin_host: str = Field(
+        "127.0.0.1", min_length=1, description="The address that serves the web page, the admin API and `/metrics`."
+    )
+    admin_port: Port | None = Field(
+        None, description="The port for the web page, the admin API and `/metrics`. Defaults to `port` + 1."
+    )
     mode: Mode = Field(
         "enforce",
-        description="Refuse a broken request, only log it, mend it safely, or also try again after a refusal.",
+        description="What to do with a broken request: `enforce` rejects it, `observe` only logs it, `repair` "
+        "applies safe fixes, and `rescue` also applies lossy fixes and retries after the provider "
+        "refuses a request.",
     )
-    replies: ReplyMode = Field("observe", description="Leave the model's replies unread, log a bad one, or stop it.")
+    replies: ReplyMode = Field(
+        "observe",
+        description="What to do with a faulty model reply: `off` skips the check, `observe` logs the reply, and "
+        "`enforce` replaces it with an error.",
+    )
     profile: Profile | None = Field(
-        None, description="Whose provider rules apply. By default the upstream's host says."
+        None,
+        description="Which provider's rules to apply, such as `openai` or `anthropic`. By default it is selected "
+        "from the upstream's host.",
     )
-    history: History = Field("direct", description="Forward tool protocol, forbid it, or take it out.")
-    repair_unanswered: Unanswered = Field("answer", description="Answer a call that has no result, or drop its group.")
+    history: History = Field(
+        "direct",
+        description="What to do with tool calls and results in a request: `direct` forwards them, `public` rejects "
+        "them, and `projected` removes them.",
+    )
+    repair_unanswered: Unanswered = Field(
+        "answer",
+        description="How to repair a tool call that has no result: `answer` adds a placeholder result, and `drop` "
+        "removes that turn's calls and results.",
+    )
     store: str | None = Field(
         None,
         min_length=1,
-        description="A file, a `postgresql://` URL or `none`. By default a file in your state folder.",
+        description="Where to keep records and sessions: a SQLite file, a `postgresql://` URL or `none`. Defaults to "
+        "a file in your user state folder (`~/.local/state/turngate` on Linux).",
     )
-    capture: bool = Field(False, description="Keep rejected bodies in the store. They hold message text.")
-    sessions: bool = Field(False, description="Journal requests that carry `x-turngate-session`. Stores message text.")
-    session_scope: Literal["credential", "shared"] = Field("credential", description="Whose a session is.")
-    api_key_env: str | None = Field(None, description="The variable that holds the key which the proxy supplies.")
+    capture: bool = Field(
+        False, description="Keep the bodies of broken requests in the store. They contain message text."
+    )
+    sessions: bool = Field(
+        False,
+        description="Store conversations whose requests have an `x-turngate-session` header. They contain message "
+        "text.",
+    )
+    session_scope: Literal["credential", "shared"] = Field(
+        "credential",
+        description="Who can use a session: with `credential`, only callers with the same API key; with `shared`, "
+        "any caller that sends its id.",
+    )
+    api_key_env: str | None = Field(
+        None,
+        description="The name of an environment variable with an API key. The proxy sends that key instead of the "
+        "caller's.",
+    )
     aws_sign: bool = Field(False, description="Sign requests for Bedrock with the proxy's own AWS credentials.")
-    rejection_note: str | None = Field(None, max_length=1000, description="A line of yours, added to each rejection.")
-    client_token: Token | None = Field(None, description="What callers give as their API key when the proxy has one.")
-    admin_token: Token | None = Field(None, description="The password of the page and its API.")
-    allowed_hosts: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
-        (), description="More names for the `Host` and `Origin` checks, with commas between them."
+    rejection_note: str | None = Field(
+        None, max_length=1000, description="Your own text to add to every rejection, such as where to get help."
     )
-    workers: Count = Field(1, le=256, description="Processes.")
+    client_token: Token | None = Field(
+        None, description="The token that callers must send as their API key when the proxy supplies the real key."
+    )
+    admin_token: Token | None = Field(None, description="The password for the web page and the admin API.")
+    allowed_hosts: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
+        (), description="Extra host names to accept in the `Host` and `Origin` headers, separated by commas."
+    )
+    workers: Count = Field(1, le=256, description="The number of worker processes.")
     forward_proxy: Annotated[str, AfterValidator(_url)] | None = Field(
-        None, description="A proxy on the way to the upstream. By default `HTTPS_PROXY` and `NO_PROXY` say."
+        None,
+        description="The URL of a proxy to reach upstreams through. Defaults to `HTTPS_PROXY` and related variables.",
     )
     ca_file: Path | None = Field(
-        None, description="The certificates to trust. By default `SSL_CERT_FILE`, or certifi's."
+        None,
+        description="A file of CA certificates to trust for upstreams. Defaults to `SSL_CERT_FILE`, or certifi's "
+        "bundle.",
     )
-    connect_timeout: Seconds = Field(5, description="Seconds to connect to the upstream.")
-    upstream_timeout: Seconds = Field(900, description="Seconds of upstream silence, or of a client not reading.")
-    client_timeout: Seconds = Field(30, description="Seconds for a request's headers, and of silence in its body.")
-    keep_alive_timeout: Seconds = Field(75, description="Seconds that an idle client connection stays open.")
-    drain_timeout: Seconds = Field(25, description="Seconds that open requests get to finish after SIGTERM.")
-    max_body_bytes: Count = Field(64 * MIB, description="The largest checked body, sent or inflated.")
-    max_depth: Count = Field(MAX_DEPTH, le=400, description="The deepest nesting of a checked body.")
-    max_requests: Count = Field(4096, description="Requests in flight in each worker.")
-    max_buffered_bytes: Count = Field(512 * MIB, description="Bytes of checked bodies held in each worker.")
-    retention_days: Annotated[Seconds, Field(le=36500)] = Field(30, description="How long records and sessions stay.")
-    max_records: Count = Field(100_000, description="How many records stay.")
-    max_sessions: Count = Field(10_000, description="How many sessions stay.")
-    max_capture_bytes: Count = Field(MIB, description="The largest body that `capture` keeps.")
+    connect_timeout: Seconds = Field(5, description="Seconds to wait for a connection to the upstream.")
+    upstream_timeout: Seconds = Field(
+        900, description="Seconds to wait for more data from the upstream, or for a client that has stopped reading."
+    )
+    client_timeout: Seconds = Field(30, description="Seconds to wait for a request's headers, or for more of its body.")
+    keep_alive_timeout: Seconds = Field(75, description="Seconds to keep an idle client connection open.")
+    drain_timeout: Seconds = Field(25, description="Seconds to let open requests finish after SIGTERM.")
+    max_body_bytes: Count = Field(
+        64 * MIB, description="The maximum size of a checked request body, before and after decompression."
+    )
+    max_depth: Count = Field(MAX_DEPTH, le=400, description="The maximum JSON nesting depth of a checked request body.")
+    max_requests: Count = Field(4096, description="The maximum number of open requests per worker.")
+    max_buffered_bytes: Count = Field(
+        512 * MIB, description="The maximum total size of the request bodies that a worker holds in memory."
+    )
+    retention_days: Annotated[Seconds, Field(le=36500)] = Field(30, description="Days to keep records and sessions.")
+    max_records: Count = Field(100_000, description="The maximum number of records to keep.")
+    max_sessions: Count = Field(10_000, description="The maximum number of sessions to keep.")
+    max_capture_bytes: Count = Field(MIB, description="The maximum size of a body that `capture` keeps.")
     rules: Rules = {}
     profiles: dict[str, Profile] = {}
     policy: PolicySettings = PolicySettings()
