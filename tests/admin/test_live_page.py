@@ -19,7 +19,7 @@ def test_from_the_empty_state_to_a_fault_by_keyboard(serve, tmp_path, page):
     body = request("chat", f"u c:{MARKUP} u r:{MARKUP}", model=MARKUP)
     body["messages"][1]["tool_calls"][0]["function"]["name"] = MARKUP
     served.post(body, headers={"x-turngate-client": MARKUP})
-    counts = page.locator('#causes td[data-title="Count"]')
+    counts = page.locator('#causes td[data-title="Requests"]')
     expect(counts).to_have_text(["1"])
     expect(page.locator("#models")).to_contain_text(MARKUP)
 
@@ -117,7 +117,7 @@ def test_a_refusal_that_rescue_would_mend_and_one_that_it_did(serve, upstream, t
         page.goto(f"{served.admin}/#/record?id={request_id}")
 
     show("/v1/chat/completions")
-    expect(page.locator(".fate")).to_contain_text("the provider answered 400. Rescue mode would mend this.")
+    expect(page.locator(".fate")).to_contain_text("the provider answered 400. Rescue mode would fix this.")
     show("/u/rescuing/v1/chat/completions")
     expect(page.locator(".fate")).to_contain_text("first answered 400. turngate sent it again after 1 edit (1 lossy)")
     expect(page.locator(".edits li")).to_contain_text(["temperature"])

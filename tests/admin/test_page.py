@@ -48,7 +48,7 @@ def test_the_first_screen_has_the_broken_client_its_cause_its_start_and_its_shar
     expect(cell(cause, "First seen")).to_contain_text(f"3 days ago{began:%b} {began.day}")
     expect(cell(client, "Share")).to_have_text(re.compile(r"^2[1-4](\.\d)?%$"))  # 105 of about 465 in a day.
     storm = page.locator("#causes tr", has_text="batch-runner")
-    expect(cell(storm, "Count")).to_have_text(f"{STORM:,}")
+    expect(cell(storm, "Requests")).to_have_text(f"{STORM:,}")
     for row in (cause, client, storm):
         expect(row).to_be_in_viewport(ratio=1)
     expect(page.locator(".ticks span").nth(2)).to_be_visible()
@@ -125,7 +125,7 @@ def test_a_rejection_and_the_bad_reply_behind_it_lead_to_each_other(served, hist
     page.goto(f"{served.admin}/#/record?id={history.poisoned}")
     expect(page.locator(".fate")).to_contain_text("The provider refused it (400)")
     expect(page.locator("#no-body")).to_contain_text("capture")
-    expect(page.locator("#origin")).to_contain_text("The model made it")
+    expect(page.locator("#origin")).to_contain_text("The model caused this")
     page.locator("#origin a").click()
     expect(page.locator("h1")).to_have_text("reply_duplicate_call_id")
     page.locator("#sequel a").click()
@@ -142,8 +142,8 @@ def test_the_root_cause_comes_first_among_many_findings(served, page):
 
 def test_a_call_that_is_answered_outside_the_outline_says_so(served, page):
     open_record(page, served, served.post(request("chat", "u c:lost u c:far r:far a u a")))
-    expect(page.locator(".row", has_text="far")).to_contain_text("answered outside this outline")
-    expect(page.locator(".row", has_text="lost")).not_to_contain_text("outside")
+    expect(page.locator(".row", has_text="far")).to_contain_text("answered in a part that is not shown")
+    expect(page.locator(".row", has_text="lost")).not_to_contain_text("not shown")
 
 
 def test_no_screen_is_wider_than_a_phone(served, history, page):
@@ -159,6 +159,38 @@ def test_no_screen_is_wider_than_a_phone(served, history, page):
             "(all) => all.map((one) => one.getBoundingClientRect().right)"
         )
         assert max(*edges, page.evaluate("document.documentElement.scrollWidth")) <= PHONE["width"], view
+
+
+def test_no_table_is_wider_than_its_card(served, page):
+    for view, card in (("", "#clients"), ("report", "#rules")):
+        page.goto(f"{served.admin}/#/{view}")
+        expect(page.locator(f"{card} table")).to_be_visible()
+        expect(page.locator(".loading")).to_have_count(0)
+        for width in (720, 890, 970, 1110, 1200):
+            page.set_viewport_size({"width": width, "height": 720})
+            margins = page.locator("table").evaluate_all(
+                "(all) => all.map((one) => one.closest('.card').offsetWidth - one.offsetWidth)"
+            )
+            assert min(margins) >= 24, (view, width)  # The card's padding on both sides.
+
+
+def test_a_failed_report_does_not_pass_for_an_unused_proxy(served, page):
+    page.route("**/api/report?*", lambda route: route.fulfill(status=503, json={"detail": "the store is busy."}))
+    page.goto(f"{served.admin}/#/?client=docs-helper")
+    expect(page.locator(".empty")).to_contain_text("No problems")
+    expect(page.locator("#clients .failure")).to_contain_text("The store is busy.")
+
+
+def test_it_works_in_a_browser_that_blocks_storage(served, page):
+    page.add_init_script(
+        """for (const name of ["localStorage", "sessionStorage"])
+        Object.defineProperty(window, name, { get() { throw new DOMException("Denied", "SecurityError"); } });"""
+    )
+    page.goto(f"{served.admin}/#/playground")
+    page.get_by_role("button", name="Dark theme").click()
+    page.get_by_role("button", name="New").click()
+    expect(page.locator("#verdict h2")).to_have_text("Would be forwarded")
+    expect(page.get_by_text("a reload would lose it")).to_be_visible()
 
 
 def test_light_and_dark(served, page):

@@ -1,5 +1,6 @@
 // The address says what the page shows: "#/view?name=value". The tab remembers how far each address was scrolled.
 
+import { tab } from "./storage.js";
 import { useLayoutEffect, useState } from "./view.js";
 
 export const FILTERS = ["event", "rule", "model", "client", "upstream"];
@@ -12,34 +13,20 @@ function current() {
   return { view, params: Object.fromEntries(new URLSearchParams(search)), hash: location.hash || "#/" };
 }
 
-// The range and the filters, which go along from view to view. While a view that has none is shown, the tab keeps them.
+// The scope is the range and the filters. Links carry it from view to view, and the tab keeps it while a view has none.
 const UNFILTERED = ["sessions", "session", "playground"];
 const inForce = ({ view, params }) => (UNFILTERED.includes(view) ? (tab.get("scope") ?? {}) : params);
 export const scope = (params = inForce(current())) => Object.fromEntries(["minutes", ...FILTERS].map((name) => [name, params[name]]));
 export const to = (view, values = {}) => href(view, { ...values, ...scope() });
 export const changed = (values) => href(current().view, { ...current().params, ...values });
 
-// Another filter makes other lists, so each starts again at its first page.
+// A link with other filters. It drops the offsets, so each list starts again at its first page.
 export const filtered = (values, view = current().view) => href(view, { ...scope(), sort: current().params.sort, ...values });
 
 export function go(address, { replace = false, state = null } = {}) {
   history[replace ? "replaceState" : "pushState"](state, "", address);
   dispatchEvent(new Event("hashchange"));
 }
-
-// What the tab keeps. A browser may refuse to keep anything, or this much.
-export const tab = {
-  get: (key) => JSON.parse(sessionStorage.getItem(key)),
-  set(key, value) {
-    try {
-      sessionStorage.setItem(key, JSON.stringify(value));
-      return true;
-    } catch {
-      sessionStorage.removeItem(key);
-      return false;
-    }
-  },
-};
 
 let shown = current();
 let awaitedPlace = history.state?.visited ? tab.get(`place ${shown.hash}`) : null;
@@ -49,7 +36,7 @@ let returning = false;
 export const lastVisit = (view) => tab.get(`last ${view}`) ?? (UNFILTERED.includes(view) ? href(view) : to(view));
 export const markReturn = () => (returning = true);
 
-// A place can only be restored once all that stands above it has loaded.
+// The scroll position can only be restored once everything above it has loaded.
 export function restorePlace() {
   if (awaitedPlace == null || document.querySelector(".loading")) return;
   scrollTo(0, awaitedPlace);

@@ -5,7 +5,7 @@ import { useEffect, useState } from "./view.js";
 
 const REFRESH_MS = 2000;
 const PATIENCE_MS = 30_000;
-const AT_ONCE = 3; // A browser opens six connections to a host, and the question "are you there?" must never queue.
+const AT_ONCE = 3; // A browser opens six connections to a host, and the status check must never wait for one.
 
 class Failure extends Error {
   constructor(message, status = 0) {
@@ -45,7 +45,7 @@ async function inTurn(work) {
 }
 
 // Loads a route, asks again after an outage, and with `live` keeps asking. With a `body` it is a POST, sent after `delay`.
-// While `loading`, `data` is the answer to the previous question. It never outlasts an error of the present one.
+// While `loading`, `data` is the answer to the previous question. It is dropped if the new one fails.
 export function useApi(path, values = {}, { live = false, urgent = false, body, delay = 0, again, patience } = {}) {
   const question = JSON.stringify([path, query(values), body, again]);
   const [state, setState] = useState({});

@@ -10,6 +10,7 @@ import { Record } from "./record.js";
 import { Report } from "./report.js";
 import { Search, SearchField } from "./search.js";
 import { Replay, Sessions } from "./sessions.js";
+import { preference } from "./storage.js";
 import { html, render, useEffect, useLayoutEffect, useRef, useState } from "./view.js";
 import { clock } from "./words.js";
 
@@ -27,11 +28,11 @@ const VIEWS = {
 
 function Theme() {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  const [chosen, choose] = useState(localStorage.getItem("theme"));
+  const [chosen, choose] = useState(preference.get("theme"));
   useLayoutEffect(() => void (document.documentElement.style.colorScheme = chosen ?? ""), [chosen]);
   const other = (chosen ?? system) === "dark" ? "light" : "dark";
   const name = other === "dark" ? "Dark theme" : "Light theme";
-  const toggle = () => (localStorage.setItem("theme", other), choose(other));
+  const toggle = () => (preference.set("theme", other), choose(other));
   return html`<button id="theme" type="button" aria-label=${name} title=${name} onClick=${toggle} />`;
 }
 

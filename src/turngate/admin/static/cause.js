@@ -5,11 +5,11 @@ import { useApi } from "./api.js";
 import { Chart } from "./chart.js";
 import { Back, Badge, Card, Facts, FilterLink, Loaded, Pager, RANGES, Table, When, numeric, offsetIn, prose } from "./parts.js";
 import { html } from "./view.js";
-import { ago, causeName, clock, count, number, sentence } from "./words.js";
+import { ago, causeName, causeShape, clock, count, number, sentence } from "./words.js";
 
 const LIVE = { live: true };
 const SEEN = [
-  numeric("Count", "count"),
+  numeric("Requests", "count"),
   { title: "First seen", cell: ({ first }) => html`<${When} time=${first} dated />` },
   { title: "Last seen", cell: ({ last }) => html`<${When} time=${last} dated />` },
 ];
@@ -19,7 +19,7 @@ const CONVERSATION_COLUMNS = [
     title: "Newest request",
     cell: ({ record, caused_by: origin }) => html`<a class="rule" href=${to("record", { id: record.request_id })}>${record.request_id}</a>
       ${" "}<${Badge} event=${record.event} />
-      <small>${[record.param, origin && `the model ${origin.certain ? "" : "probably "}made it`].filter(Boolean).join(" · ")}</small>`,
+      <small>${[record.param, origin && `the model ${origin.certain ? "" : "probably "}caused it`].filter(Boolean).join(" · ")}</small>`,
   },
   { title: "Model", cell: ({ record }) => record.model ?? "–" },
   ...SEEN,
@@ -27,13 +27,14 @@ const CONVERSATION_COLUMNS = [
 
 export function Cause({ params }) {
   const cause = useApi(`causes/${encodeURIComponent(params.id)}`, {}, LIVE);
+  const hasVersions = cause.data?.versions.some(({ version }) => version);
   return html`
     <div class="toolbar top"><${Back} view="">All problems<//></div>
     <${Loaded} from=${cause}>${(data) => html`
       <${Summary} cause=${data} />
-      <div class=${data.versions.some(({ version }) => version) ? "halves" : ""}>
+      <div class=${hasVersions ? "halves" : ""}>
         <${History} cause=${data} />
-        ${data.versions.some(({ version }) => version) && html`<${Card} id="versions" title="By release">
+        ${hasVersions && html`<${Card} id="versions" title="By client version">
           <${Table} columns=${VERSION_COLUMNS} rows=${data.versions} rowKey=${(row) => row.version} />
         <//>`}
       </div>
@@ -48,14 +49,14 @@ function Summary({ cause }) {
     ${cause.explanation && html`<p>${prose(cause.explanation)}</p>`}
     <${Facts} pairs=${[
       ["Client", html`<${FilterLink} name="client" value=${cause.client} />`],
-      ["Began with", cause.first_version],
+      ["First seen in version", cause.first_version],
       ["First seen", `${clock(cause.first)} (${ago(cause.first)})`],
       ["Last seen", ago(cause.last)],
       ["Conversations", number(cause.conversations)],
-      ["Count", number(cause.count)],
+      ["Requests", number(cause.count)],
       ["Tool", cause.tool && html`<code>${cause.tool}</code>`],
-      ["Place", cause.place && html`<code>${cause.place}</code>`],
-      ["Shape", cause.shape.replaceAll(" > ", " → ")],
+      ["Path", cause.place && html`<code>${cause.place}</code>`],
+      ["Shape", causeShape(cause)],
     ]} />
     ${finding && html`<div class="callout" data-tone=${finding.severity}>
       <p>${sentence(finding.message)}</p>
@@ -79,7 +80,7 @@ function Conversations({ cause, params }) {
   const found = useApi("conversations", { cause: cause.id, offset: offsetIn(params), limit: 25 }, LIVE);
   const gone = found.data && cause.conversations - found.data.total;
   return html`<${Card} id="conversations" title=${count(cause.conversations, "conversation")}
-    note=${gone > 0 && `Retention has removed the records of ${number(gone)}.`}>
+    note=${gone > 0 && `The records of ${number(gone)} have been deleted.`}>
     <${Loaded} from=${found}>${(page) => html`
       <${Table} columns=${CONVERSATION_COLUMNS} rows=${page.items} rowKey=${(row) => row.fingerprint} />
       <${Pager} page=${page} />`}<//>

@@ -43,7 +43,7 @@ export function Chart({ timeline: { spans, step_seconds: seconds }, marks = [] }
   const part = (kind, at) => spans[at][kind] > 0 &&
     html`<span data-tone=${kind} style=${{ height: `${(100 * spans[at][kind]) / Math.max(top, heights[at])}%` }} />`;
   const told = ({ start, refused, passed, requests }) =>
-    `${day(start)}, ${hour(start)}: ${number(refused)} refused, ${number(passed)} let through${requests ? `, of ${number(requests)} requests` : ""}`;
+    `${day(start)}, ${hour(start)}: ${number(refused)} rejected, ${number(passed)} forwarded${requests ? `, of ${number(requests)} requests` : ""}`;
   return html`
     <div class="chart" role="img" aria-label="Records over time, at most ${number(most)} in ${duration(seconds)}">
       <div class="scale">${[top, top / 2, 0].map((value) => html`<span>${number(value)}</span>`)}</div>
@@ -51,12 +51,13 @@ export function Chart({ timeline: { spans, step_seconds: seconds }, marks = [] }
         ${spans.map((span, at) => html`<div key=${span.start} title=${told(span)} class=${heights[at] > top ? "cut" : null}>
           ${most > top && at === heights.indexOf(most) && html`<em>↑ ${number(most)}</em>`}${part("passed", at)}${part("refused", at)}
         </div>`)}
-        ${marks.filter(({ time }) => time >= from).map(({ time, label }) => html`<i class="mark" style=${left(time)}>${label}</i>`)}
+        ${marks.filter(({ time }) => time >= from).map(({ time, label }) => html`
+          <i class="mark ${time > (from + until) / 2 ? "late" : ""}" style=${left(time)}>${label}</i>`)}
       </div>
       <div class="ticks">${ticks(from, until).map(({ time, label }) => html`<span key=${time} style=${left(time)}>${label}</span>`)}</div>
     </div>
     <div class="toolbar legend">
-      <span class="key" data-tone="refused">refused</span><span class="key" data-tone="passed">let through</span>
+      <span class="key" data-tone="refused">rejected</span><span class="key" data-tone="passed">forwarded</span>
       <span class="grow" /><span>Each bar is ${duration(seconds)}</span>
     </div>`;
 }

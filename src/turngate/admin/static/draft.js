@@ -1,6 +1,6 @@
-// The playground's text, and the way back to its earlier states. It may hold anything, so it stays in this tab alone.
+// The playground's text and its undo history. The text may be private, so it is kept only in this tab.
 
-import { tab } from "./address.js";
+import { tab } from "./storage.js";
 import { useState } from "./view.js";
 
 const MAX_UNDO = 30;

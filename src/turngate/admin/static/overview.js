@@ -3,16 +3,16 @@
 import { FILTERS, filtered, scope, to } from "./address.js";
 import { useApi } from "./api.js";
 import { Chart } from "./chart.js";
-import { Badge, Card, Empty, FilterLink, Loaded, Pager, ScopeBar, Share, Table, When, numeric, offsetIn, pageOf } from "./parts.js";
+import { Badge, Card, Empty, FilterLink, Loaded, Pager, SHARE_COLUMN, ScopeBar, Table, When, numeric, offsetIn, pageOf } from "./parts.js";
 import { html } from "./view.js";
-import { causeName, count, number, percent } from "./words.js";
+import { causeName, causeShape, count, number, percent } from "./words.js";
 
 const LIVE = { live: true };
 const CLIENT_COLUMNS = [
   { title: "Client", cell: ({ client }) => html`<${FilterLink} name="client" value=${client} />` },
   numeric("Requests", "requests"),
   numeric("Broken", "broken"),
-  { title: "Share", numeric: true, cell: ({ share }) => html`<${Share} value=${share} />` },
+  SHARE_COLUMN,
   { title: "Broken since", numeric: true, cell: ({ first }) => (first ? html`<${When} time=${first} />` : "–") },
 ];
 const CAUSE_COLUMNS = [
@@ -20,7 +20,7 @@ const CAUSE_COLUMNS = [
     title: "Cause",
     cell: (cause) => html`<a class="rule" href=${to("cause", { id: cause.id })}>${causeName(cause)}</a>
       ${" "}${cause.record && html`<${Badge} event=${cause.record.event} />`}
-      <small>${[cause.tool, cause.shape || cause.place].filter(Boolean).join(" · ").replaceAll(" > ", " → ")}</small>`,
+      <small>${[cause.tool, causeShape(cause) || cause.place].filter(Boolean).join(" · ")}</small>`,
   },
   {
     title: "Client",
@@ -29,7 +29,7 @@ const CAUSE_COLUMNS = [
   },
   { ...numeric("Conversations", "conversations"), sort: "conversations" },
   {
-    title: "Count",
+    title: "Requests",
     numeric: true,
     sort: "count",
     cell: (cause) => html`${number(cause.count)}${cause.in_range < cause.count && html`<small>${number(cause.in_range)} in range</small>`}`,
@@ -44,11 +44,12 @@ export function Overview({ params, status }) {
   const causes = useApi("causes", { ...where, sort, offset: offsetIn(params), limit: 20 }, LIVE);
   const report = useApi("report", where, LIVE);
   const timeline = useApi("timeline", where, LIVE);
-  const isQuiet = causes.data?.total === 0 || (causes.error && !causes.data); // One error is enough.
-  const isUnused = isQuiet && !report.data?.requests;
+  const hasFailed = causes.error && !causes.data; // Then the other cards are hidden, and the error shows only once.
+  const isQuiet = hasFailed || causes.data?.total === 0;
+  const isUnused = isQuiet && report.data?.requests === 0;
   return html`
     <${ScopeBar} title="Problems" params=${params} />
-    ${!isUnused && html`<div class="halves glance">
+    ${!isUnused && !hasFailed && html`<div class="halves glance">
       <${Card} id="clients" title="Clients" note=${report.data && totals(report.data, params)}>
         <${Loaded} from=${report}>${({ clients }) => {
           const page = pageOf(clients, params, "clients", 5);
@@ -61,7 +62,8 @@ export function Overview({ params, status }) {
       <//>
     </div>`}
     <${Loaded} from=${causes}>${(page) => page.total
-      ? html`<${Card} id="causes" title=${count(page.total, "cause")} note="Seen in this range. Counts and first times are for all time.">
+      ? html`<${Card} id="causes" title=${count(page.total, "cause")}
+          note="A cause is one bug in one client. These occurred in this range, and their totals are for all time.">
           <${Table} columns=${CAUSE_COLUMNS} rows=${page.items} rowKey=${(row) => row.id} sort=${sort} />
           <${Pager} page=${page} />
         <//>`
@@ -95,7 +97,8 @@ function Quiet({ params, status, isUnused }) {
   const body = '{"model":"any","messages":[{"role":"tool","tool_call_id":"call_1","content":"42"}]}';
   const command = `curl ${baseUrl}/chat/completions \\\n  -H 'content-type: application/json' \\\n  -d '${body}'`;
   return html`<${Empty} title="No requests in this range">
-    <p>Point your SDK's <code>base_url</code> at <code>${baseUrl}</code>. To see a first problem, send a result that answers no call:</p>
+    <p>Point your SDK's <code>base_url</code> at <code>${baseUrl}</code> (for Anthropic's SDK, leave out <code>/v1</code>). Broken requests will show up here.</p>
+    <p>To try it, send this one. It has a tool result without a tool call:</p>
     <pre tabindex="0">${command}</pre>
     <p>Or paste a request into the <a href="#/playground">playground</a>.</p>
     ${longer}

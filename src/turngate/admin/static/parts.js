@@ -28,13 +28,9 @@ export const Badge = ({ event }) => html`<span class="badge" data-tone=${event}>
 export const When = ({ time, dated }) => html`<time datetime=${time} title=${clock(time)}>${ago(time)}</time>
   ${dated && html`<small>${day(time)}, ${hour(time)}</small>`}`;
 
-export const Share = ({ value }) => html`<span class="share">
-  <strong>${percent(value)}</strong><span class="meter"><span style=${{ width: `${100 * (value ?? 0)}%` }} /></span>
-</span>`;
-
 export const Back = ({ view, children }) => html`<a href=${lastVisit(view)} onClick=${markReturn}>← ${children}</a>`;
 
-// The registry writes code between backticks.
+// The server's texts have code between backticks.
 export const prose = (text) => text.split("`").map((part, at) => (at % 2 ? html`<code>${part}</code>` : part));
 
 export const Facts = ({ pairs }) => html`<dl>
@@ -69,6 +65,14 @@ export function Table({ columns, rows, rowKey, sort }) {
 }
 
 export const numeric = (title, field) => ({ title, numeric: true, cell: (row) => number(row[field]) });
+export const SHARE_COLUMN = {
+  title: "Share",
+  numeric: true,
+  cell: ({ share }) => html`<span class="share">
+    <strong>${percent(share)}</strong><span class="meter"><span style=${{ width: `${100 * (share ?? 0)}%` }} /></span>
+  </span>`,
+};
+
 export const offsetIn = (params, name = "offset") => Math.max(0, parseInt(params[name], 10) || 0);
 
 // One page of a list that came whole.
@@ -118,5 +122,6 @@ export function Copy({ text, label = "Copy" }) {
 }
 
 export const NoStore = () => html`<${Empty} title="This proxy runs without a store">
-  <p>Its records are on stdout. Read them with <code>turngate logs --from -</code>.</p>
+  <p>This page shows records from the store. To get one, start the proxy with <code>--store FILE</code>.</p>
+  <p>The records are on the proxy's stdout too. Save that to a file, and read it with <code>turngate logs --from FILE</code>.</p>
 <//>`;

@@ -6,7 +6,7 @@ import { useDraft } from "./draft.js";
 import { Card, Copy, Loaded, Select, prose } from "./parts.js";
 import { Edits, Findings, Timeline } from "./timeline.js";
 import { html, useLayoutEffect, useRef, useState } from "./view.js";
-import { count } from "./words.js";
+import { apiTitle, count } from "./words.js";
 
 const ADDITIONS = { user: "User message", assistant: "Assistant message", call: "Tool call", result: "Tool result" };
 const TYPING_MS = 200;
@@ -15,13 +15,13 @@ export function Playground({ params, status, down }) {
   const samples = useApi("samples");
   return html`
     <div class="toolbar top"><h1>Playground</h1><span class="dim">Paste a request, a curl command or a saved conversation. Nothing is forwarded, logged or stored.</span></div>
-    <${Loaded} from=${samples}>${(data) => html`<${Bench} params=${params} status=${status} samples=${data} down=${down} />`}<//>`;
+    <${Loaded} from=${samples}>${(data) => html`<${Editor} params=${params} status=${status} samples=${data} down=${down} />`}<//>`;
 }
 
 const Button = ({ onClick, title, children }) =>
   html`<button type="button" title=${title} aria-disabled=${!onClick} onClick=${onClick || null}>${children}</button>`;
 
-function Bench({ params, status, samples, down }) {
+function Editor({ params, status, samples, down }) {
   const draft = useDraft();
   const [composing, setComposing] = useState({});
   const editor = useRef();
@@ -71,7 +71,7 @@ function Bench({ params, status, samples, down }) {
             title=${what === "result" && verdict && !verdict.open_calls.length ? "There is no open call to answer." : null}>${label}<//>`)}
         </div>
         ${composing.error && composing.text === text && html`<p class="failure" role="alert">${composing.error.message}</p>`}
-        ${!draft.isKept && html`<p class="dim">This text is too large for the tab to keep, so a reload would lose it.</p>`}
+        ${!draft.isKept && html`<p class="dim">The browser cannot store this text, so a reload would lose it.</p>`}
       <//>
       <div aria-live="polite"><${Loaded} from=${down ? { error: down } : check}>${(data) => html`
         <${Verdict} verdict=${data} status=${status} use=${verdict && use} />`}<//>
@@ -89,9 +89,9 @@ function Options({ params, status, upstream }) {
   return html`<div class="toolbar top options">
     ${status.upstreams.length > 1 && select("Upstream", "upstream", same(status.upstreams.map(({ name }) => name)), upstream)}
     ${select("API", "api", [["", "Detect"], ...status.apis.map(({ name, title }) => [name, title])])}
-    ${select("Mode", "mode", [["", "The proxy's"], ...same(status.modes)])}
-    ${select("Profile", "profile", [["", "The proxy's"], ...same(status.profiles)])}
-    ${field("Model", "model", "if in the path")}
+    ${select("Mode", "mode", [["", "As configured"], ...same(status.modes)])}
+    ${select("Profile", "profile", [["", "As configured"], ...same(status.profiles)])}
+    ${field("Model", "model", "if not in body")}
     ${status.upstreams.some(({ clients }) => clients.length) && field("Client", "client", "any")}
   </div>`;
 }
@@ -109,8 +109,7 @@ function headline({ event, unread, is_read: isRead, sent }) {
 function Verdict({ verdict, status, use }) {
   const { repair, sent, event } = verdict;
   const [title, tone] = headline(verdict);
-  const apiTitle = status.apis.find(({ name }) => name === verdict.api).title;
-  const terms = [apiTitle, `${verdict.mode} mode`, `${verdict.profile} profile`, verdict.history !== "direct" && `${verdict.history} history`];
+  const terms = [apiTitle(status, verdict.api), `${verdict.mode} mode`, `${verdict.profile} profile`, verdict.history !== "direct" && `${verdict.history} history`];
   const isBroken = verdict.is_read && ["rejected", "would_reject"].includes(event);
   return html`
     <${Card} id="verdict">
@@ -128,9 +127,10 @@ function Verdict({ verdict, status, use }) {
       </div>
       <${Edits} edits=${repair.edits} />
       <${Changes} lines=${repair.changes} />
+      ${repair.shape.length > 0 && html`<h2>After the edits</h2>`}
       <${Timeline} outline=${{ ...repair, api: verdict.api, edits: [] }} status=${status} />
     <//>`}
-    ${isBroken && !repair && html`<${Card} id="repair"><p class="dim">Repair cannot mend this.</p><//>`}
+    ${isBroken && !repair && html`<${Card} id="repair"><p class="dim">Repair cannot fix this.</p><//>`}
     ${sent && html`<${Card} id="sent" title="What the upstream would get"><${Changes} lines=${sent.changes} /><//>`}`;
 }
 

@@ -5,7 +5,7 @@ import { useApi } from "./api.js";
 import { Back, Badge, Card, Facts, FilterLink, Loaded, Pager, Table, When, offsetIn } from "./parts.js";
 import { Edits, Findings } from "./timeline.js";
 import { html } from "./view.js";
-import { ago, clock, count, eventName, faultName, number, sentence } from "./words.js";
+import { ago, apiTitle, clock, count, eventName, faultName, number, sentence } from "./words.js";
 
 const RECORD_COLUMNS = [
   {
@@ -28,7 +28,7 @@ export function Record({ params, status }) {
   return html`
     <div class="toolbar top">
       <${Back} view="">All problems<//>
-      ${data?.cause && html`<a href=${to("cause", { id: data.cause.id })}>Its cause, in ${count(data.cause.conversations, "conversation")}</a>`}
+      ${data?.cause && html`<a href=${to("cause", { id: data.cause.id })}>See the cause (${count(data.cause.conversations, "conversation")})</a>`}
       <span class="grow" />
       ${data?.captured && html`<a class="button" href="api/${path}/body" download="${params.id}.json">Download the body</a>`}
     </div>
@@ -38,31 +38,31 @@ export function Record({ params, status }) {
 }
 
 function answered(status) {
-  if (status == null) return "No answer of the provider is on record.";
+  if (status == null) return "No answer from the provider was recorded.";
   if (status < 300) return `The provider accepted it (${status}).`;
-  return [400, 422].includes(status) ? `The provider refused it (${status}).` : `The provider answered ${status}, which says nothing of the fault.`;
+  return [400, 422].includes(status) ? `The provider refused it (${status}).` : `The provider answered ${status}, which does not show whether it accepts such a request.`;
 }
 
-function fate(record) {
+function outcome(record) {
   const { event, upstream_status: status, edits = [] } = record;
   const lossy = edits.filter((edit) => edit.lossy).length;
   const edited = `${count(edits.length, "edit")}${lossy ? ` (${number(lossy)} lossy)` : ""}`;
-  const mend = { true: " Rescue mode would mend this.", false: " Rescue mode has no fix for this." }[record.rescue_would_mend] ?? "";
+  const rescue = { true: " Rescue mode would fix this.", false: " Rescue mode has no fix for this." }[record.rescue_would_mend] ?? "";
   return {
-    rejected: "turngate refused this request, and never sent it.",
-    would_reject: `Forwarded in observe mode; enforce would refuse it. ${answered(status)}`,
+    rejected: "turngate rejected this request. It was not sent to the provider.",
+    would_reject: `Forwarded in observe mode. Enforce mode would reject it. ${answered(status)}`,
     warned: `Forwarded with a warning. ${answered(status)}`,
     repaired: `Forwarded after ${edited}.`,
     rescued: `The provider first answered ${status}. turngate sent it again after ${edited}, and that worked.`,
-    upstream_rejected: `turngate let this request pass, and the provider answered ${status}.${mend}`,
-    bad_reply: `The fault is in the model's reply. ${record.reply_withheld ? "The caller got an error in its place." : "It went to the caller."}`,
+    upstream_rejected: `turngate forwarded this request, and the provider answered ${status}.${rescue}`,
+    bad_reply: `The fault is in the model's reply. ${record.reply_withheld ? "The client got an error instead." : "It was passed on to the client."}`,
   }[event];
 }
 
 const call = ({ call: { name, id } }) => html`the call <code>${[name, id].filter(Boolean).join(" ")}</code>`;
 
 const Origin = ({ link }) => html`<div class="callout" id="origin" data-tone="bad_reply"><p>
-  <strong>The model ${!link.certain && "probably "}made it.</strong> ${link.model ?? "It"} sent ${call(link)} in a bad reply${" "}
+  <strong>The model ${!link.certain && "probably "}caused this.</strong> ${link.model ?? "It"} sent ${call(link)} in a bad reply${" "}
   (<a href=${to("record", { id: link.request_id })}>${link.rule}</a>, ${ago(link.timestamp)}), and the client sent it back.
 </p></div>`;
 
@@ -80,12 +80,12 @@ function Section({ record, about, isFirst, status }) {
   const filter = (name) => record[name] && html`<${FilterLink} name=${name} value=${record[name]} />`;
   return html`<${Card}>
     <div class="toolbar"><h1 class="rule">${faultName(record)}</h1><${Badge} event=${record.event} /></div>
-    <p class="fate">${fate(record)}</p>
+    <p class="fate">${outcome(record)}</p>
     <${Facts} pairs=${[
       ["Client", filter("client")],
       ["Model", filter("model")],
       ["Upstream", filter("upstream")],
-      ["API", status.apis.find(({ name }) => name === record.api)?.title ?? record.api],
+      ["API", apiTitle(status, record.api)],
       ["Time", clock(record.timestamp)],
       ["Seen", isFirst && problem?.count > 1 && `${count(problem.count, "time")} since ${clock(problem.first)}`],
       ["Request id", html`<code>${record.request_id}</code>`],
@@ -98,9 +98,12 @@ function Section({ record, about, isFirst, status }) {
     ${!isReply && about.caused_by && html`<${Origin} link=${about.caused_by} />`}
     ${isReply && about.led_to?.length > 0 && html`<${Sequel} links=${about.led_to} />`}
     ${record.session_change && html`<p>${record.session_change}</p>`}
-    ${!record.findings.length && html`<p class="dim">No rule explains the refusal. The outline may show what the provider disliked.</p>`}
+    ${!record.findings.length && html`<p class="dim">No turngate rule matches the provider's error. Its message is not stored, so look for it in the client's log.</p>`}
     <${Findings} outline=${record} explanations=${about.explanations} status=${status}>
       ${record.edits && html`<h2>Edits</h2><${Edits} edits=${record.edits} />`}
+      ${record.shape.length > 0 && html`<div class="toolbar">
+        <h2>Transcript</h2><span class="dim">Roles and tool calls only. Records hold no message text.</span>
+      </div>`}
     <//>
     ${isFirst && !about.captured && capture && html`<p class="dim" id="no-body">${sentence(capture.detail)}</p>`}
   <//>`;
@@ -108,8 +111,8 @@ function Section({ record, about, isFirst, status }) {
 
 function Repeats({ problem, params }) {
   const found = useApi("records", { fingerprint: problem.fingerprint, offset: offsetIn(params), limit: 10 }, { live: true });
-  return html`<${Card} id="repeats" title="${count(problem.count, "request")} of this conversation"
-    note=${problem.kept < problem.count && `A sample of ${number(problem.kept)} is kept.`}>
+  return html`<${Card} id="repeats" title="${count(problem.count, "request")} with this problem"
+    note=${problem.kept < problem.count && `Only ${number(problem.kept)} of them are kept.`}>
     <${Loaded} from=${found}>${(page) => html`<${RecordTable} records=${page.items} /><${Pager} page=${page} />`}<//>
   <//>`;
 }

@@ -2,44 +2,45 @@
 
 import { scope } from "./address.js";
 import { useApi } from "./api.js";
-import { Card, Copy, Empty, FilterLink, Loaded, Pager, ScopeBar, Share, Table, Tiles, numeric, pageOf, prose } from "./parts.js";
+import { Card, Copy, Empty, FilterLink, Loaded, Pager, SHARE_COLUMN, ScopeBar, Table, Tiles, numeric, pageOf, prose } from "./parts.js";
 import { html } from "./view.js";
 import { count, named, number, percent, sentence } from "./words.js";
 
 const READINESS = {
   ready: "ready",
-  after_rules: "ready after [rules]",
+  after_rules: "ready with the [rules] above",
   not_ready: "not ready",
-  too_few: "too few requests",
+  too_few: "no evidence yet",
   enforced: "enforced",
 };
-const SHARE = { title: "Share", numeric: true, cell: ({ share }) => html`<${Share} value=${share} />` };
 const CLIENT_COLUMNS = [
   { title: "Client", cell: (row) => html`<${FilterLink} name="client" value=${row.client} /><small>${row.versions.filter(Boolean).join(", ")}</small>` },
   numeric("Requests", "requests"),
   numeric("Broken", "broken"),
-  SHARE,
+  SHARE_COLUMN,
   {
-    title: "For enforce",
+    title: "Ready for enforce?",
     wide: true,
     cell: (row) => html`<span class="badge" data-tone=${row.readiness}>${READINESS[row.readiness] ?? row.readiness}</span>
       <small>${prose(sentence(row.advice))}</small>`,
   },
 ];
+const RULES_NOTE = "How the provider answered the requests that each rule flagged. " +
+  "“No answer” includes statuses such as 401 and 429. “Not sent” means that turngate rejected or repaired the request.";
 const RULE_COLUMNS = [
   { title: "Rule", cell: ({ rule }) => html`<span class="rule"><${FilterLink} name="rule" value=${rule} /></span>` },
   numeric("Flagged", "flagged"),
   numeric("Provider refused", "provider_refused"),
   numeric("Provider accepted", "provider_accepted"),
-  numeric("No telling answer", "no_answer"),
-  numeric("Not sent as it was", "not_sent"),
+  numeric("No answer", "no_answer"),
+  numeric("Not sent", "not_sent"),
 ];
 const REPLY_COLUMNS = [
   { title: "Model", cell: ({ model }) => html`<${FilterLink} name="model" value=${model} />` },
   numeric("Requests", "requests"),
   numeric("Bad replies", "bad_replies"),
-  SHARE,
-  { title: "Rules", wide: true, cell: ({ rules }) => rules.map((one) => html`<div><code>${one.rule}</code> ${number(one.count)}</div>`) },
+  SHARE_COLUMN,
+  { title: "Rules", wide: true, cell: ({ rules }) => rules.map((one) => html`<div><code>${one.rule}</code> (${number(one.count)})</div>`) },
 ];
 
 export function Report({ params }) {
@@ -60,9 +61,11 @@ export function Report({ params }) {
         </p>`}
         <${Advice} advice=${data.advice} />
         ${list("clients", "client", "Clients", null, CLIENT_COLUMNS, data.clients)}
-        ${list("rules", "rule", "Rules", "What the provider made of the requests that each one flagged.", RULE_COLUMNS, data.rules)}
+        ${list("rules", "rule", "Rules", RULES_NOTE, RULE_COLUMNS, data.rules)}
         ${list("models", "model", "Bad replies", null, REPLY_COLUMNS, data.bad_replies)}`
-      : html`<${Empty} title="No requests in this range" />`}<//>`;
+      : html`<${Empty} title="No requests in this range"><p>
+          The report shows how often each client sends a broken request, and whether it is ready for <code>enforce</code> mode.
+        </p><//>`}<//>`;
 }
 
 const tiles = (data) => [
@@ -72,7 +75,7 @@ const tiles = (data) => [
   [
     "Conversations rescued",
     number(data.rescued.conversations),
-    data.rescue_would_mend ? `rescue would mend ${count(data.rescue_would_mend, "refusal")}` : count(data.rescued.requests, "request"),
+    data.rescue_would_mend ? `rescue mode would fix ${count(data.rescue_would_mend, "more request")}` : count(data.rescued.requests, "request"),
   ],
 ];
 
@@ -81,9 +84,9 @@ function Advice({ advice: { ready, after_rules: afterRules, toml } }) {
   return html`<${Card} id="advice" title="What to do">
     ${ready.length > 0 && html`<p>Ready for <code>enforce</code>: ${names(ready)}.</p>`}
     ${toml && html`
-      <p>The provider accepts what these rules refuse, so let them only warn.
-        ${afterRules.length > 0 && html`${" "}Then also ready: ${names(afterRules)}.`}</p>
+      <p>The provider accepts the requests that these rules would reject. To make them warnings, add this to your config file.
+        ${afterRules.length > 0 && html`${" "}Then these are ready too: ${names(afterRules)}.`}</p>
       <div class="snippet"><pre tabindex="0">${toml.trimEnd()}</pre><${Copy} text=${toml} /></div>`}
-    ${!ready.length && !toml && html`<p class="dim">No client can move to <code>enforce</code> on this evidence. The table says why.</p>`}
+    ${!ready.length && !toml && html`<p class="dim">No client is ready to switch to <code>enforce</code>, or it is on already. The table below has the details.</p>`}
   <//>`;
 }

@@ -2,7 +2,7 @@
 
 import { go, to } from "./address.js";
 import { useApi } from "./api.js";
-import { Back, Card, Empty, Loaded, Pager, offsetIn } from "./parts.js";
+import { Back, Card, Empty, Loaded, Pager, offsetIn, prose } from "./parts.js";
 import { RecordTable } from "./record.js";
 import { html, useEffect } from "./view.js";
 import { count, sentence } from "./words.js";
@@ -45,5 +45,5 @@ function Results({ text, offset }) {
     ? html`<${Card} id="found" title=${count(page.total, "record")} note="${by[page.by]} ${page.terms.join(", ")}">
         <${RecordTable} records=${page.items} /><${Pager} page=${page} />
       <//>`
-    : html`<${Empty} title="Nothing found"><p>${sentence(page.detail ?? "")}</p>${text && html`<pre>${text.slice(0, 600)}</pre>`}<//>`}<//>`;
+    : html`<${Empty} title="Nothing found"><p>${prose(sentence(page.detail ?? ""))}</p>${text && html`<pre>${text.slice(0, 600)}</pre>`}<//>`}<//>`;
 }

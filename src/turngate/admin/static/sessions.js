@@ -1,10 +1,10 @@
-// The session journal: the list, and one session replayed as a conversation.
+// Stored sessions: the list, and one session replayed as a conversation.
 
 import { go, href, lastVisit, query } from "./address.js";
 import { api, useApi } from "./api.js";
 import { Back, Card, Empty, Facts, Loaded, Pager, Table, When, numeric, offsetIn } from "./parts.js";
 import { html, useState } from "./view.js";
-import { clock, count } from "./words.js";
+import { apiTitle, clock, count } from "./words.js";
 
 const COLUMNS = [
   { title: "Session", cell: ({ id, owner, upstream }) => html`<a class="rule" href=${href("session", { id, owner, upstream })}>${id}</a>` },
@@ -21,13 +21,15 @@ export function Sessions({ params, status }) {
   return html`
     <div class="toolbar top"><h1>Sessions</h1></div>
     <${Loaded} from=${found}>${(page) => page.total
-      ? html`<${Card} title=${count(page.total, "session")}>
+      ? html`<${Card} title=${count(page.total, "session")} note="An owner is a hash of the client's API key, unless sessions are shared.">
           <${Table} columns=${COLUMNS} rows=${page.items} rowKey=${({ id, owner, upstream }) => query({ id, owner, upstream })} />
           <${Pager} page=${page} />
         <//>`
       : html`<${Empty} title="No sessions yet"><p>
+          A session is a stored copy of one conversation, with its message text, that you can read and export here.
+        </p><p>
           ${status.sessions ? "Send" : html`Start the proxy with <code>--sessions</code>, and send`} the header${" "}
-          <code>x-turngate-session</code> with an id of your choice. The journal stores message text.
+          <code>x-turngate-session</code> with an id of your choice.
         </p><//>`}<//>`;
 }
 
@@ -50,13 +52,13 @@ export function Replay({ params: { id, owner, upstream }, status }) {
       <${Facts} pairs=${[
         ["Owner", session.owner],
         ["Upstream", session.upstream],
-        ["API", status.apis.find(({ name }) => name === session.api)?.title ?? session.api],
+        ["API", apiTitle(status, session.api)],
         ["History", session.history],
         ["Last used", clock(session.updated)],
       ]} />
       ${session.rows.length
         ? html`<ol class="conversation">${session.rows.map((row) => html`<${Row} row=${row} />`)}</ol>`
-        : html`<p class="dim">This session is pinned, and has no journalled messages.</p>`}
+        : html`<p class="dim">No messages are stored for this session.</p>`}
     <//>`}<//>`;
 }
 

@@ -5,7 +5,7 @@ import { html } from "./view.js";
 import { count, number, sentence } from "./words.js";
 
 const MAX_LANES = 6;
-const MAX_FINDINGS = 50; // As in a report.
+const MAX_FINDINGS = 50; // The most that one check reports.
 const FEW = 4;
 
 // One row for each call and each result, and one for each other entry or gap.
@@ -84,14 +84,14 @@ export function Timeline({ outline: { api, shape, transcript_length: length, fin
     ${joins.map(({ from, to, lane, outside }) => html`<div class="join ${outside ? "outside" : ""}" aria-hidden="true"
       style=${{ gridRow: `${from + 1} / ${to + 1}`, "--lane": lane }} />`)}
     ${rows.map((row, at) => row.gap
-      ? html`<div class="row gap" role="listitem" style=${{ gridRow: at + 1 }}>⋯ ${number(row.gap)} more</div>`
+      ? html`<div class="row gap" role="listitem" style=${{ gridRow: at + 1 }}>⋯ ${number(row.gap)} not shown</div>`
       : html`<div class="row ${row.findings.length ? "fault" : ""}" role="listitem" style=${{ gridRow: at + 1 }}
           data-tone=${row.findings.length ? toneOf(row.findings) : null}>
           <code class="place">${row.first && `${key}[${row.entry.index}]`}</code>
           <span class="role">${row.first && html`<span data-role=${row.entry.role}>${row.entry.role}</span>`}</span>
           <span class="what">
             <span>${activity(row)}</span>
-            ${row.outside && html`<span class="dim">${doubt}${row.isCall ? "answered" : "called"} outside this outline</span>`}
+            ${row.outside && html`<span class="dim">${doubt}${row.isCall ? "answered" : "called"} in a part that is not shown</span>`}
             ${row.findings.length > 0 && html`<span class="flags">${[...new Set(row.findings.map(({ rule }) => rule))].join(", ")}</span>`}
           </span>
         </div>`)}
@@ -109,7 +109,7 @@ const Finding = ({ finding: { rule, severity, param, message }, explanation, isR
 export function Findings({ outline, explanations, status, children }) {
   const [root, ...others] = outline.findings;
   const draw = (finding) => html`<${Finding} finding=${finding} explanation=${explanations[finding.rule]} isRoot=${finding === root} />`;
-  const capped = outline.findings.length >= MAX_FINDINGS && `. A report stops at ${MAX_FINDINGS}, so there may be others`;
+  const capped = outline.findings.length >= MAX_FINDINGS && `. A check stops at ${MAX_FINDINGS}, so there may be others`;
   return html`
     ${root && draw(root)}
     ${others.length > FEW
@@ -121,8 +121,8 @@ export function Findings({ outline, explanations, status, children }) {
 
 export function Edits({ edits }) {
   const list = (part, start) => html`<ol class="edits" start=${start}>${part.map(({ param, message, lossy }) => html`<li>
-    <code>${param}</code> ${message}${" "}
-    ${lossy && html`<span class="badge" data-tone="warn" title="It hides something that the conversation can live without.">lossy</span>`}
+    ${param && html`<code>${param}</code>: `}${message}${" "}
+    ${lossy && html`<span class="badge" data-tone="warn" title="This edit removes something that the model would otherwise have seen.">lossy</span>`}
   </li>`)}</ol>`;
   const shown = 2 * FEW;
   return html`${list(edits.slice(0, shown), 1)}

@@ -6,7 +6,7 @@ export const named = (name) => name || "(unnamed)";
 export const sentence = (text) => text.replace(/^./, (letter) => letter.toUpperCase());
 export const eventName = (event) => event.replaceAll("_", " ");
 
-// Rounding never makes "none" of some, or "all" of most.
+// A share is never rounded to 0% or to 100%.
 export function percent(share) {
   if (share == null) return "–";
   if (share > 0 && share < 0.001) return "<0.1%";
@@ -32,5 +32,10 @@ export function ago(time) {
 
 // A refusal that no rule explains has only the provider's status and code.
 export const faultName = (record) =>
-  record.rule ?? `Provider's ${[record.upstream_status, record.upstream_code].filter(Boolean).join(" ")}`;
-export const causeName = (cause) => cause.rule || (cause.record ? faultName(cause.record) : "Provider's refusal");
+  record.rule ?? `Provider error ${[record.upstream_status, record.upstream_code].filter(Boolean).join(" ")}`;
+export const causeName = (cause) => cause.rule || (cause.record ? faultName(cause.record) : "Provider error");
+
+// Without a rule, the shape is the provider's error, which the name says already.
+export const causeShape = (cause) => cause.rule && cause.shape.replaceAll(" > ", " → ");
+
+export const apiTitle = (status, api) => status.apis.find(({ name }) => name === api)?.title ?? api;
