@@ -41,18 +41,18 @@ def test_pasted_text_gives_the_same_body(cli, printed, write, name, text, ending
     assert name in cli("check", path).stdout
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "[HumanMessage(content='a'), AIMessage(content='', tool_calls=[{'name': 'w', 'args': {}, 'id': 'a'}]), "
-        "HumanMessage('b')]",
-        "[ModelResponse(parts=[ToolCallPart(tool_name='w', tool_call_id='a')], timestamp=datetime.datetime(2026, 1, 1,"
-        " tzinfo=datetime.timezone.utc)), ModelRequest(parts=[UserPromptPart(content='b')])]",
-        "[{'role': 'user', 'content': 'a'}, ChatCompletionMessage(content=None, role='assistant', audio=None, "
-        "tool_calls=[Call(id='a', function=Function(arguments='{}', name='w'), type='function')]), "
-        "{'role': <Role.USER: 'user'>, 'content': 'b'}]",
-    ],
-)
+PRINTED_OBJECTS = [
+    "[HumanMessage(content='a'), AIMessage(content='', tool_calls=[{'name': 'w', 'args': {}, 'id': 'a'}]), "
+    "HumanMessage('b')]",
+    "[ModelResponse(parts=[ToolCallPart(tool_name='w', tool_call_id='a')], timestamp=datetime.datetime(2026, 1, 1,"
+    " tzinfo=datetime.timezone.utc)), ModelRequest(parts=[UserPromptPart(content='b')])]",
+    "[{'role': 'user', 'content': 'a'}, ChatCompletionMessage(content=None, role='assistant', audio=None, "
+    "tool_calls=[Call(id='a', function=Function(arguments='{}', name='w'), type='function')]), "
+    "{'role': <Role.USER: 'user'>, 'content': 'b'}]",
+]
+
+
+@pytest.mark.parametrize("text", PRINTED_OBJECTS)
 def test_printed_objects(found, write, text):
     assert found(write("f.txt", text)) == [("unanswered_tool_call", 1)]
 

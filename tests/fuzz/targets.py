@@ -1,4 +1,4 @@
-"""Each target takes bytes and asserts what must hold for all of them."""
+"""Targets for requests, refusals, replies and paths. Each takes bytes, and asserts what must hold for any."""
 
 import json
 import posixpath
@@ -18,6 +18,7 @@ from turngate.model.decoding import Unreadable, decode, encode
 from turngate.model.route import NO_FACTS
 from turngate.model.stream import StreamReader
 from turngate.providers import PROVIDERS
+from turngate.proxy.provider_errors import code_and_param
 from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Targets
 from turngate.rules import RULES
@@ -27,7 +28,7 @@ from turngate.settings.upstreams import resolve_upstreams
 
 APIS = list(apis.APIS)
 _EXAMPLES = [rule for rule in RULES.values() if isinstance(rule.bad.body, dict) and len(str(rule.bad.body)) < 1500]
-_ASKED = {rule.good.api: rule.good.body for rule in _EXAMPLES}
+ASKED = {rule.good.api: rule.good.body for rule in _EXAMPLES}
 _CHECKERS = [Checker(profile) for profile in PROVIDERS] + [Checker(history="projected"), Checker(history="public")]
 _TARGETS = Targets(resolve_upstreams(Settings(upstream="http://provider.example/team/v1"), {}))
 
@@ -53,9 +54,10 @@ def bodies(data):
 
 
 def refusals(data):
-    """No error makes its reading raise, and whatever would be sent again is valid and asks the same model."""
+    """Only single words of an error are logged, and whatever would be sent again is valid and asks the same model."""
     if not data:
         return
+    assert all(word is None or re.fullmatch(r"[!-~]{1,120}", word) for word in code_and_param(data[1:]))
     rule = _EXAMPLES[data[0] % len(_EXAMPLES)]
     checker, body = Checker(), rule.bad.body
     job = Job(checker, "rescue", rule.bad.api, encode(body), NO_FACTS)
@@ -70,7 +72,7 @@ def streams(data):
         return
     api, size, stream = APIS[data[0] % len(APIS)], data[1] % 17 + 1, data[2:]
     replies = apis.named(api).replies
-    turngate.check_reply(_ASKED[api], stream, api)
+    turngate.check_reply(ASKED[api], stream, api)
     if replies.framing_of(stream) is None:
         return
     whole, pieces = (StreamReader(replies.framing_of(stream), replies.assembly()) for _ in range(2))
@@ -102,7 +104,7 @@ def paths(data):
 
 def _replies(api):
     """What the strict provider would answer, whole and in each of the API's framings."""
-    view, author = apis.read({**_ASKED[api], "stream": True}, api), Author(1, lambda prefix: prefix + "1", {})
+    view, author = apis.read({**ASKED[api], "stream": True}, api), Author(1, lambda prefix: prefix + "1", {})
     reply = view.api.writer.whole(view, answers(view, Reply(text="Hi", calls=[Call(name="f")]), author), author)
     yield encode(reply)
     for target in (
@@ -114,14 +116,28 @@ def _replies(api):
             yield b"".join(stream.frames)
 
 
-def seeds(name):
-    if name == "paths":
-        return [b"v1/chat/completions", b"v1/x/../messages/", b"v1/%2e%2e/responses;a", b"v1/chat%252Fcompletions"]
-    if name == "streams":
-        return [bytes([APIS.index(api), 3]) + reply for api in APIS for reply in _replies(api)]
-    if name == "refusals":
-        said = ((number, words) for number, rule in enumerate(_EXAMPLES) for words in rule.errors[:2] or ["Bad"])
-        return [bytes([number]) + encode({"error": {"message": f"messages.1: {words}"}}) for number, words in said]
+def paths_seeds():
+    return [b"v1/chat/completions", b"v1/x/../messages/", b"v1/%2e%2e/responses;a", b"v1/chat%252Fcompletions"]
+
+
+def streams_seeds():
+    return [bytes([APIS.index(api), 3]) + reply for api in APIS for reply in _replies(api)]
+
+
+def refusals_seeds():
+    wrapped = [
+        {"type": "error", "error": {"type": "invalid_request_error", "message": "messages.1.content.0: bad"}},
+        [{"error": {"code": 400, "param": "messages[1].role", "message": 'Gateway: {"error": {"message": "bad"}}'}}],
+        {"detail": [{"loc": ["body", "messages", 1, "user", "name"], "msg": "Extra inputs are not permitted"}]},
+    ]
+    said = ((number, words) for number, rule in enumerate(_EXAMPLES) for words in rule.errors[:2] or ["Bad"])
+    return [
+        *(b"\0" + encode(error) for error in wrapped),
+        *(bytes([number]) + encode({"error": {"message": f"messages.1: {words}"}}) for number, words in said),
+    ]
+
+
+def bodies_seeds():
     specs = ("u c:a,b u r:a", "u c:a u c:a r:a c:a r:a")
     made = [(api, "generic", written.request(api, spec)) for api in written.APIS for spec in specs]
     made += [(rule.bad.api, profile_for(rule, rule.bad), rule.bad.body) for rule in RULES.values()]
