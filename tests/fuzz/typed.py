@@ -5,6 +5,7 @@ import contextlib
 import functools
 import io
 import json
+import re
 import shlex
 import tempfile
 from urllib.parse import unquote
@@ -110,8 +111,8 @@ def logs(data):
     after_junk = io.BytesIO(data + b"\n" + encode(_RECORD.as_json()))
     assert list(log_lines.records(after_junk, lambda number: None))[-1] == _RECORD
     for command in (["logs"], ["logs", "tg_1"], ["logs", "--summary"], ["report"]):
-        done = CliRunner().invoke(main, [*command, "--from", "-"], input=data, catch_exceptions=False)
-        assert done.output.replace("\n", "").isprintable()
+        done = CliRunner().invoke(main, [*command, "--from", "-"], input=data, color=True, catch_exceptions=False)
+        assert re.sub(r"\n|\x1b\[\d+m", "", done.output).isprintable()  # Our own colours aside.
 
 
 def logs_seeds():
