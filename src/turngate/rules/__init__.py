@@ -14,6 +14,7 @@ from turngate.rules import (
     calls,
     choice,
     content,
+    identity,
     images,
     options,
     order,
@@ -30,6 +31,7 @@ from turngate.rules import (
 _SHARED = rules_in(
     body,
     bounds,
+    identity,
     pairing,
     choice,
     tools,

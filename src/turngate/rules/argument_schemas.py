@@ -10,7 +10,9 @@ from turngate.model.text import quote
 
 def require_validator() -> None:
     if find_spec("jsonschema") is None:
-        raise ValueError("the rule reply_arguments_violate_schema needs an extra: pip install 'turngate[schema]'")
+        raise ValueError(
+            "the rule reply_arguments_violate_schema needs turngate[schema]. In a clone: pip install '.[schema]'"
+        )
 
 
 def violation(schema: Any, arguments: Json) -> str | None:

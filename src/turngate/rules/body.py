@@ -16,11 +16,7 @@ from turngate.model.text import quote
 from turngate.model.view import View
 
 CONTRACT = "turngate's contract."
-
-
 _TOP_LEVEL_KEYS = RESERVED_FIELDS | {"extra_body", "thread"}
-
-
 _INNER_KEYS = frozenset(
     (
         *("role", "content", "name", "type", "id", "tool_calls", "tool_call_id", "function_call", "function", "custom"),
@@ -45,10 +41,9 @@ invalid_json = Rule(
 @rule(
     Topic.BODY,
     binding="guarded",
-    explanation="A key occurs twice in one object, on Gemini also once in each spelling, or a protocol key is "
-    "spelt in another letter case. Parsers "
-    "disagree on which one wins, so the provider might obey a value that was never checked. Keys inside schemas and "
-    "tool inputs may differ by case.",
+    explanation="A JSON object has the same key twice (on Gemini, camelCase and snake_case count as the same), or an "
+    "API field is written in the wrong letter case. Parsers disagree on which value wins, so the provider might "
+    "use one that was never checked. Keys inside schemas and tool inputs may differ by case.",
     remedy="Send the key once, in its usual spelling.",
     bad=chat(Messages=[]),
     good=chat(),
@@ -92,8 +87,8 @@ def _protocol_objects(view: View) -> Iterator[tuple[Path, Json]]:
     Topic.BODY,
     binding="guarded",
     stops_repair=True,
-    explanation="Something that the rules must read is absent or of the wrong type: `messages` is no list, a message "
-    "has no role, a call has no name. `model`, and `input` in Responses, may be absent.",
+    explanation="A required field is missing or has the wrong type: for example `messages` is not a list, a message "
+    "has no role, or a call has no name. `model`, and `input` in Responses, may be absent.",
     remedy="Correct it where your code builds the request.",
     bad=chat({"content": "Hi"}),
     good=chat(say("user", "Hi")),
@@ -104,7 +99,10 @@ def invalid_shape(view: View, context: Context) -> Iterable[Fault]:
     return view.shape_faults
 
 
-@invalid_shape.fix_all("Gives a past call without a name a placeholder, and a null user message a short note.")
+@invalid_shape.fix_all(
+    "Gives a placeholder name to a past call that has none, and writes a short note in a user message whose content "
+    "is null."
+)
 def _fill_in(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
     view, broken = draft.view, {fault.path for fault in faults}
     for call in view.calls:

@@ -5,15 +5,7 @@ from collections.abc import Iterator
 
 from turngate.apis.chat.examples import chat, round_trip
 from turngate.apis.responses.examples import responses
-from turngate.model.decoding import (
-    as_list,
-    as_number,
-    as_object,
-    as_text,
-    encode,
-    same_value,
-    value_at,
-)
+from turngate.model.decoding import as_list, as_number, as_object, as_text, encode, same_value, value_at
 from turngate.model.examples import ASK, say
 from turngate.model.findings import Fault, Json, Path, show_path
 from turngate.model.policy import TOKEN_LIMIT_FIELDS, Policy
@@ -23,20 +15,12 @@ from turngate.model.view import CALL, View
 from turngate.rules.body import CONTRACT, extra_bodies
 
 _SAMPLE_POLICY = Policy(models=("my-*",), max_output_tokens=1000)
-
-
 _TRANSCRIPT_KEYS = ("messages", "input", "contents", "system", "instructions")
-
-
 _RESULT_ROLES = ("tool", "function", "ipython", "observation", "toolresult")
-
-
 _MARKING_KEYS = {
     "call": ("tool_calls", "function_call", "functionCall", "toolUse"),
     "result": ("tool_call_id", "tool_responses", "function_response", "functionResponse", "toolResult"),
 }
-
-
 _MARKING_TYPES = {
     "call": ("tool_use", "_call", "tool-call"),
     "result": ("tool_result", "_output", "tool-result", "function_response"),
@@ -112,8 +96,8 @@ def _unpinned(path: Path, value: object) -> Fault:
 @rule(
     Topic.BODY,
     binding="always",
-    explanation='With `history = "public"`, callers may send no call and no result, not even legacy or server-side '
-    "ones. This keeps an untrusted caller from forging what a tool returned.",
+    explanation='With `history = "public"`, a request may contain no tool calls or tool results, not even legacy or '
+    "server-side ones. This keeps an untrusted caller from forging what a tool returned.",
     remedy="Send only the user's and the assistant's visible messages.",
     bad=chat(*round_trip())._replace(history="public"),
     good=chat(ASK, say("assistant", "Yes."), say("user", "And tomorrow?"))._replace(history="public"),
@@ -150,8 +134,8 @@ projection_not_possible = Rule(
     id="projection_not_possible",
     topic=Topic.BODY,
     binding="always",
-    explanation='With `history = "projected"`, nothing is left once the tool protocol is out, or part of the '
-    "conversation is held by the provider, where it cannot be projected.",
+    explanation='With `history = "projected"`, turngate removes tool calls and results from the history. Either that '
+    "leaves no message, or the provider stores part of the conversation, where they cannot be removed.",
     remedy="Send the whole conversation, with at least one visible message.",
     bad=responses(previous_response_id="resp_1")._replace(history="projected"),
     good=responses()._replace(history="projected"),
@@ -162,8 +146,8 @@ projection_not_possible = Rule(
 session_mismatch = Rule(
     id="session_mismatch",
     topic=Topic.BODY,
-    explanation="A session returns under another API or `history` mode than the one it began with. Both examples "
-    "follow a Chat request with the same `x-turngate-session` header.",
+    explanation="A session id is used with a different API or `history` mode than in its first request. Both "
+    "examples follow a Chat request with the same `x-turngate-session` header.",
     remedy="Use a new x-turngate-session id, or go back to the session's API and history mode.",
     bad=responses(),
     good=chat(),

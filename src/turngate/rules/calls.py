@@ -33,7 +33,7 @@ def _give_plain_ids(draft: Draft, context: Context, faults: Sequence[Fault]) -> 
                 yield view.id_path(step), f"renamed the id {quote(step.id)} to {quote(call_ids.plain_id(step.id))}."
 
 
-_RENAMES = Fix("Renames the call and its result, by a hash of the old id.", _give_plain_ids, order=8)
+_RENAMES = Fix("Gives the call and its result a new id, made from a hash of the old one.", _give_plain_ids, order=8)
 
 
 @rule(
@@ -125,7 +125,7 @@ def _rename_every_odd_id(draft: Draft, context: Context, faults: Sequence[Fault]
         "function name ... empty",
         "Function name was ... but must be",
     ),
-    fixes=[writes("a name that is allowed, from its first word")],
+    fixes=[writes("a valid name, made from the first word of the old one")],
 )
 def history_tool_name_invalid(
     view: View,
@@ -204,8 +204,8 @@ def arguments_not_string(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.CALLS,
-    explanation="A past call's `arguments` does not parse as JSON, or is no object. Servers that put it into a "
-    "template or translate it refuse that, and some refuse an empty string too.",
+    explanation="A past call's `arguments` is not valid JSON, or is not a JSON object. Servers that render it with a "
+    "chat template, or translate it to another API, refuse that. Some refuse an empty string too.",
     remedy='Replace it with a JSON object, such as "{}".',
     bad=chat(*round_trip(arguments='{"city": "Os')),
     good=_GOOD,

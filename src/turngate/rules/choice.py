@@ -41,8 +41,8 @@ def tool_choice_without_tools(view: View, context: Context, *, also_refused: Seq
 
 @rule(
     Topic.CONTRACT,
-    explanation="A named or allowed tool is not among those supplied. Where the provider may hold further tools, the "
-    "name passes.",
+    explanation="`tool_choice` names a tool that is not in `tools`. This is not checked when the provider may store "
+    "more tools than the request shows.",
     remedy="Correct the name, or supply the tool.",
     bad=chat(tools=[tool()], tool_choice=choose("get_wether")),
     good=chat(tools=[tool()], tool_choice=choose("get_weather")),
@@ -64,8 +64,8 @@ def forced_tool_not_supplied(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.TOOLS,
-    explanation="`tool_choice` is in none of the provider's forms: a bare tool name, or one API's object on the "
-    "other's route. vLLM takes only function objects, and Groq refuses an explicit null.",
+    explanation="`tool_choice` is in a format that the provider does not accept, such as a bare tool name or another "
+    "API's object. vLLM accepts only objects that name a function, and Groq refuses an explicit null.",
     remedy='Use "auto", "none", "required" or {"type": "function", "function": {"name": ...}}.',
     bad=chat(tools=[tool()], tool_choice="get_weather"),
     good=chat(tools=[tool()], tool_choice=choose("get_weather")),
@@ -75,7 +75,7 @@ def tool_choice_malformed(view: View, context: Context, *, forms: Sequence[str])
     return view.api.choice_faults(view, forms)
 
 
-@tool_choice_malformed.fix("Removes a null. Any other choice is the caller's to put right.")
+@tool_choice_malformed.fix("Removes a null `tool_choice`. Any other value is left for you to correct.")
 def _remove_null(draft: Draft, fault: Fault) -> str | None:
     if draft.at(fault.path) is not None:
         return None
@@ -115,6 +115,6 @@ def forced_tool_choice_with_thinking(
             yield Fault(choice.path, "this provider refuses a forced call while thinking is on.", detail=off)
 
 
-@forced_tool_choice_with_thinking.fix_all("Turns thinking off, on a model that can do without.", lossy=True)
+@forced_tool_choice_with_thinking.fix_all("Turns thinking off, if the model allows that.", lossy=True)
 def _stop_thinking(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterable[Change]:
     return TURNS_THINKING_OFF.apply(draft, context, faults) if faults[0].detail else ()

@@ -1,15 +1,16 @@
 """Provider rules on empty, untyped and foreign content that hold on more than one API."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from turngate.apis.chat.examples import calls, chat, round_trip, tool
 from turngate.apis.messages.examples import claude
-from turngate.model.decoding import as_list, as_object, as_text, encode, value_at
+from turngate.model.decoding import as_list, as_object, as_text, encode, value_at, without
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say, text
-from turngate.model.findings import Fault, Path
+from turngate.model.findings import Fault, Json, Path
 from turngate.model.fixes import NOTHING_SAID, REPLACES_THE_PART, is_a_result, removes, words_for, writes
 from turngate.model.refusal import Refusal
 from turngate.model.rule import Change, Context, Example, Topic, rule
@@ -17,6 +18,7 @@ from turngate.model.text import quote
 from turngate.model.view import RESULT, View
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_NOT_CONTENT = ("type", "text", "id", "cache_control", "citations", "annotations")
 _IMAGE = {"type": "image_url", "image_url": {"url": "https://example.com/sky.png"}}
 
 
@@ -68,9 +70,8 @@ def _type_as_text(draft: Draft, fault: Fault) -> str | None:
 
 @rule(
     Topic.CONTENT,
-    explanation="A text block is empty, or has no text. A final assistant message is exempt, and in system text or "
-    "inside a result it is a warning, as is "
-    "whitespace beside other kinds of block.",
+    explanation="A text block has empty or missing `text`. A final assistant message is exempt. It is only a warning "
+    "in system text or inside a tool result, and for whitespace next to other kinds of block.",
     remedy="Remove the block.",
     bad=claude(say("user", [text(""), text("Hi")])),
     good=claude(say("user", [text("Hi")])),
@@ -110,21 +111,31 @@ def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
                 yield Fault((*path, "text"), "this text block is blank.", mild=True)
 
 
-@empty_text_block.fix_all("Removes the block, and moves its cache marker back. A user's only block gets a short note.")
+def _holds_more(block: Json) -> bool:
+    """Its words may be under another name, as in {"type": "text", "content": "Hi"}."""
+    return any(value and type(value) in (str, list, dict) for value in without(block, *_NOT_CONTENT).values())
+
+
+@empty_text_block.fix_all(
+    "Removes the block, and moves its `cache_control` to the block before. If it is a user message's only block, "
+    "writes a short note in it. Leaves a block that has content in another field."
+)
 def _remove_empty_blocks(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
     view = draft.view
-    for holder, group in groupby(faults, lambda fault: fault.path[:-2]):
+    removable = (fault for fault in faults if not _holds_more(draft.at(fault.path[:-1])))
+    for holder, group in groupby(removable, lambda fault: fault.path[:-2]):
         blocks, empty = draft.at(holder), [int(fault.path[-2]) for fault in group]
-        others = [slot for slot in range(len(blocks)) if slot not in empty]
+        others = sorted(set(range(len(blocks))).difference(empty))
         spoken = [slot for slot in others if view.api.says_something({view.api.content_key: [blocks[slot]]})]
         # Only an assistant's message can go whole, and not with signed thinking in it.
         if not spoken and (others or len(holder) != 3 or not view.api.is_assistants(view.items[int(holder[1])])):
             draft.set((*holder, last := empty.pop(), "text"), NOTHING_SAID)
             yield (*holder, last), "wrote a note in the empty block."
+        markable = [slot for slot in spoken if type(blocks[slot]) is dict]
         for slot in empty:
-            earlier = [one for one in spoken if one < slot and type(blocks[one]) is dict][-1:]
-            if earlier and blocks[slot].get("cache_control") and not blocks[earlier[0]].get("cache_control"):
-                draft.set((*holder, earlier[0], "cache_control"), blocks[slot]["cache_control"])
+            marker, earlier = blocks[slot].get("cache_control"), bisect_left(markable, slot) - 1
+            if marker and earlier >= 0 and not blocks[markable[earlier]].get("cache_control"):
+                draft.set((*holder, markable[earlier], "cache_control"), marker)
             draft.remove((*holder, slot))
             yield (*holder, slot), "removed the empty block."
 
@@ -161,7 +172,7 @@ def empty_message_content(
             yield Fault((view.key, index, key), f"this {role} message is empty.", mild=mild, detail=empty)
 
 
-@empty_message_content.fix("Drops an assistant's message. Any other gets a short note.")
+@empty_message_content.fix("Drops an empty assistant message. Writes a short note in any other.")
 def _mend_empty_messages(draft: Draft, fault: Fault) -> str | None:
     view = draft.view
     role = view.api.role(view.items[fault.detail[0]])
@@ -266,12 +277,12 @@ def _of_that_role(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list
 @rule(
     Topic.REFUSAL,
     blames=_of_that_role,
-    explanation="The provider takes the content of this role, most often a tool's result, only as a string, and "
-    "here it is a list of parts.",
+    explanation="The provider accepts only a string as the content of this role (most often a tool result), and the "
+    "request has a list of parts.",
     remedy="Join the parts into one string.",
     bad=chat(ASK, calls("call_1"), say("tool", [text("rain")], tool_call_id="call_1")),
     good=chat(*round_trip()),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     errors=(
         "text is not set",
         "content ... must be string",
@@ -302,8 +313,8 @@ def content_list_refused(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.CONTENT,
-    explanation="A field of a tool or of a replayed item is null, as a model dump leaves it. Some servers take only "
-    "a value, or no field at all.",
+    explanation="A field of a tool, or of an item in the history, is null, as Pydantic's `model_dump()` leaves unset "
+    "fields. Some servers require a value, or no field at all.",
     remedy="Leave null fields out, with exclude_none=True for instance.",
     bad=chat(tools=[tool(description=None)]),
     good=chat(tools=[tool()]),

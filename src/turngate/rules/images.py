@@ -28,9 +28,8 @@ def _showing(data: str, media_type: str = "image/png") -> Example:
 @rule(
     Topic.CONTENT,
     needs="structured content",
-    explanation="An image's bytes are of another type than the one that it declares: most often a JPEG that is "
-    "called a PNG.",
-    remedy="Take the media type from the bytes.",
+    explanation="An image's data does not match its declared media type: most often a JPEG is declared as a PNG.",
+    remedy="Declare the media type that the data really has.",
     bad=_showing(_PNG, "image/jpeg"),
     good=_showing(_PNG),
     evidence="Quoted errors from Anthropic in public reports.",
@@ -125,12 +124,12 @@ def _named_or_all(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Sequ
 @rule(
     Topic.REFUSAL,
     blames=_named_or_all,
-    explanation="The provider could not use an image that looks sound: it is corrupt further in, too large, one too "
-    "many or no longer at its URL, or the model takes no images.",
+    explanation="The provider could not use an image that passed turngate's checks. It may be corrupt, too large or "
+    "no longer at its URL, the request may have too many images, or the model may not accept images.",
     remedy="Remove the image from the history.",
     bad=_showing(_PNG),
     good=claude(),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     errors=(
         "Could not process image",
         "does not represent a valid image",

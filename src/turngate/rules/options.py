@@ -38,8 +38,9 @@ def sampling_out_of_range(view: View, context: Context, *, ranges: Mapping[str, 
 
 @rule(
     Topic.OPTIONS,
-    explanation="The model is on record as refusing this option, such as `stop`, `logprobs` or `temperature` on a "
-    "reasoning model, or `temperature` with `top_p` on Claude. With `reasoning_effort: none` they pass.",
+    explanation="The model is known to refuse this option, such as `stop`, `logprobs` or `temperature` on a "
+    "reasoning model, or `temperature` together with `top_p` on Claude. A reasoning model accepts them with "
+    "`reasoning_effort: none`.",
     remedy="Leave the field out.",
     bad=chat(model="gpt-5.6-sol", stop=["."]),
     good=chat(model="gpt-4.1", stop=["."]),
@@ -79,9 +80,9 @@ _HINTS = ("metadata", "client_metadata", "safety_identifier", "prompt_cache_key"
 
 @rule(
     Topic.OPTIONS,
-    explanation="A top-level field is one that the provider refuses by name: a literal `extra_body`, `google` on "
-    "Gemini, `store` or `max_completion_tokens` on Mistral. It is a warning where the evidence is thinner, or "
-    "where a provider that refuses unknown fields has none of that name in its SDK.",
+    explanation="The provider refuses this top-level field, such as a literal `extra_body`, `google` on Gemini, or "
+    "`store` or `max_completion_tokens` on Mistral. It is only a warning if the evidence is weak, or if the "
+    "provider refuses unknown fields and this one is not in its SDK.",
     remedy="Remove the field.",
     bad=chat(extra_body={"top_k": 20}),
     good=chat(),
@@ -103,7 +104,10 @@ def unknown_top_level_field(
             yield Fault((name,), f"this provider is not known to take the field {quote(name)}.", mild=True)
 
 
-@unknown_top_level_field.fix("Removes a mere hint or `store: false`, and gives a token limit its other name.")
+@unknown_top_level_field.fix(
+    "Removes a field that cannot change the reply, such as `metadata`, `user` or `store: false`. Renames a token "
+    "limit to the field that the provider knows."
+)
 def _remove_hint(draft: Draft, fault: Fault) -> str | None:
     name = fault.path[0]
     harmless = name in (*_HINTS, *draft.view.api.token_limits) or (name == "store" and not draft.at(fault.path))
@@ -126,7 +130,7 @@ def _named_cap(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Iterato
 @rule(
     Topic.REFUSAL,
     blames=_named_cap,
-    explanation="The token limit is above the most that the model can write.",
+    explanation="The output token limit is above the model's maximum.",
     remedy="Lower it to the cap that the provider names.",
     bad=chat(max_tokens=384000),
     good=chat(),

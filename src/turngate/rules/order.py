@@ -1,4 +1,4 @@
-"""Provider rules on the order of turns that hold on more than one API."""
+"""Provider rules on the roles and the order of turns that hold on more than one API."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -37,7 +37,7 @@ _OPENS = Fix("Puts a short note from the user first.", one_by_one(_open_with_a_n
 
 @rule(
     Topic.ENTRIES,
-    explanation="The transcript is an empty list.",
+    explanation="The list of messages is empty.",
     remedy="Send at least one message.",
     bad=Example({"model": "my-model", "messages": []}, "chat"),
     good=chat(),
@@ -68,7 +68,8 @@ def _begin(draft: Draft, fault: Fault) -> str | None:
 
 @rule(
     Topic.ENTRIES,
-    explanation="The assistant speaks or makes a call before any user has. Most often the history was trimmed.",
+    explanation="An assistant message or a tool call comes before the first user message. Most often the history was "
+    "trimmed.",
     remedy="Keep a user message before it.",
     bad=chat(*round_trip()[1:]),
     good=chat(*round_trip()),
@@ -81,7 +82,9 @@ def _begin(draft: Draft, fault: Fault) -> str | None:
     ),
     fixes=[
         _OPENS,
-        _OPENS._replace(description="Does so unasked where other fixes have left a call first.", aftermath=True),
+        _OPENS._replace(
+            description="Also does so where the rule only warns, if other fixes have left a call first.", aftermath=True
+        ),
     ],
 )
 def assistant_speaks_first(view: View, context: Context, *, with_text: bool = False) -> Iterator[Fault]:
@@ -97,8 +100,8 @@ def assistant_speaks_first(view: View, context: Context, *, with_text: bool = Fa
 @rule(
     Topic.ENTRIES,
     doubted="anywhere",
-    explanation="No message is a user's, as after a summary has replaced the start of the history. Qwen's "
-    "templates, Gemini and GLM refuse that.",
+    explanation="The conversation has no user message, as happens when a summary replaces the start of the history. "
+    "Qwen's chat templates, Gemini and GLM refuse that.",
     remedy="Keep a user message.",
     bad=chat(say("system", "Be brief."), model="qwen3.6"),
     good=chat(say("system", "Be brief."), ASK, model="qwen3.6"),
@@ -113,12 +116,12 @@ def assistant_speaks_first(view: View, context: Context, *, with_text: bool = Fa
 )
 def user_turn_missing(view: View, context: Context) -> Iterator[Fault]:
     if view.items and not view.server_state and all(view.api.role(item) != "user" for item in view.items):
-        yield Fault((view.key,), "no message is a user's.")
+        yield Fault((view.key,), "the conversation has no user message.")
 
 
 @rule(
     Topic.ENTRIES,
-    explanation="A system message stands anywhere but first. The templates of Qwen 3.5 and later refuse that.",
+    explanation="A system message is not the first message. The chat templates of Qwen 3.5 and later refuse that.",
     remedy="Put the text into the opening system message, or send it as a user message.",
     bad=chat(ASK, say("system", "Be brief."), model="qwen3.6"),
     good=chat(say("system", "Be brief."), ASK, model="qwen3.6"),
@@ -140,12 +143,12 @@ def system_not_first(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.ENTRIES,
-    explanation="Two messages in a row are the user's, or two are the assistant's. Gemma's templates, Perplexity "
-    "and some others want them in turn, and Gemini does before a call.",
+    explanation="Two user messages, or two assistant messages, come in a row. Gemma's chat templates, Perplexity and "
+    "some others require the roles to alternate. Gemini requires it before a tool call.",
     remedy="Join the two messages.",
     bad=chat(ASK, ASK, model="gemma-3"),
     good=chat(ASK, model="gemma-3"),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     errors=(
         "roles must alternate",
         "should alternate",
@@ -162,7 +165,7 @@ def roles_not_alternating(view: View, context: Context, *, only_calls: bool = Fa
             yield Fault((view.key, index), f"this is the second {role} message in a row.")
 
 
-@roles_not_alternating.fix("Puts a short turn of the other side between them.")
+@roles_not_alternating.fix("Inserts a short message with the other role between them.")
 def _put_a_turn_between(draft: Draft, fault: Fault) -> str | None:
     by_user = draft.view.api.role(draft.at(fault.path)) == "user"
     role, words = ("assistant", _UNDERSTOOD) if by_user else ("user", "(Go on.)")
@@ -175,7 +178,7 @@ def _put_a_turn_between(draft: Draft, fault: Fault) -> str | None:
     needs="calls or results",
     explanation="A user message directly follows a tool's result. Mistral's hosted API takes that now, and older "
     "servers for its models do not.",
-    remedy="Let the assistant speak first.",
+    remedy="Put an assistant message between them.",
     bad=chat(*round_trip("a1B2c3D4e"), ASK, model="devstral-small"),
     good=chat(*round_trip("a1B2c3D4e"), model="devstral-small"),
     evidence="The validator of mistral-common, until April 2026.",
@@ -184,7 +187,7 @@ def _put_a_turn_between(draft: Draft, fault: Fault) -> str | None:
 def user_after_result(view: View, context: Context) -> Iterator[Fault]:
     for step, after in pairwise(view.steps):
         if step.kind == RESULT and after.kind not in (CALL, RESULT) and view.items[after.index].get("role") == "user":
-            yield Fault(view.path(after), "a user's words directly follow a tool's result.", detail=after)
+            yield Fault(view.path(after), "a user message directly follows a tool result.", detail=after)
 
 
 @user_after_result.fix("Puts a short assistant turn between them.")
@@ -204,9 +207,9 @@ def _answer_the_result(draft: Draft, fault: Fault) -> str | None:
     echo=True,
     ending=True,
     doubted="near",
-    explanation="The last message is the assistant's. Mistral wants `prefix: true` on it, Claude 4.6, Gemini 3.6 and "
-    "later take no prefill, "
-    "and llama.cpp refuses two in a row or one with calls. Resuming a paused turn is fine.",
+    explanation="The request ends with an assistant message (a prefill). Mistral requires `prefix: true` on it. "
+    "Claude 4.6, Gemini 3.6 and later models do not accept a prefill. llama.cpp refuses two in a row, or one with "
+    "calls. Resuming a paused turn is fine.",
     remedy="End with a user message or a tool result.",
     bad=chat(ASK, say("assistant", "It is"))._replace(profile="mistral"),
     good=chat(ASK, say("assistant", "It is", prefix=True))._replace(profile="mistral"),
@@ -273,9 +276,10 @@ def role_unsupported(view: View, context: Context, *, refused: Sequence[str] = (
 
 @rule(
     Topic.ENTRIES,
-    explanation="An entry has a role that Gemini or Converse lacks, most often another API's `tool`, `function` or "
-    "`system`. Older Gemini models took `function`.",
-    remedy="Send results with the role `user`, and instructions in the request's own field for them.",
+    explanation="A message has a role that Gemini or Converse does not have, most often another API's `tool`, "
+    "`function` or `system`. Older Gemini models accepted `function`.",
+    remedy='Send tool results with the role "user", and instructions in systemInstruction (Gemini) or system '
+    "(Converse).",
     bad=gemini(QUESTION, turn("model", function_call()), turn("function", function_response())),
     good=gemini(QUESTION, turn("model", function_call()), turn("user", function_response())),
     evidence="A recorded 400 from Gemini, and the roles in botocore 1.45's model of the service.",
@@ -293,7 +297,9 @@ def role_unknown(view: View, context: Context, *, takes: Sequence[str]) -> Itera
             )
 
 
-@role_unknown.fix("Writes this API's role for the same speaker. A tool's plain text gets a note that says whose it is.")
+@role_unknown.fix(
+    "Changes the role to this API's equivalent. Plain text from a tool gets a note that marks it as tool output."
+)
 def _name_the_speaker(draft: Draft, fault: Fault) -> str | None:
     view, index = draft.view, int(fault.path[1])
     role, parts = view.items[index]["role"].lower(), as_list(view.items[index].get(view.api.content_key))
@@ -313,12 +319,12 @@ _TWO_CALLS = (QUESTION, turn("model", function_call(), function_call("get_time")
 @rule(
     Topic.ENTRIES,
     needs="calls or results",
-    explanation="The results of one turn's calls stand in several entries. Google AI takes that. Vertex and "
+    explanation="The results of parallel calls are spread over several messages. Google AI accepts that. Vertex and "
     "Converse have refused it.",
-    remedy="Send all the results of a turn in one entry.",
+    remedy="Send all the results of a turn in one message.",
     bad=gemini(*_TWO_CALLS, turn("user", function_response()), turn("user", function_response("get_time"))),
     good=gemini(*_TWO_CALLS, turn("user", function_response(), function_response("get_time"))),
-    evidence="Quoted errors in public reports, and other projects' mending code.",
+    evidence="Quoted errors in public reports, and workarounds in other projects.",
     errors=("number of function response parts is equal to the number of function call", "Expected toolResult blocks"),
 )
 def results_split(view: View, context: Context) -> Iterator[Fault]:
@@ -332,7 +338,7 @@ def results_split(view: View, context: Context) -> Iterator[Fault]:
             yield Fault((view.key, start), problem, related=(first, last), detail=results)
 
 
-@results_split.fix("Moves the later results into the entry of the first.")
+@results_split.fix("Moves the later results into the message that holds the first.")
 def _gather_results(draft: Draft, fault: Fault) -> str | None:
     staying = [result for result in fault.detail if result.index == fault.detail[0].index]
     for result in fault.detail[len(staying) :]:
@@ -341,7 +347,7 @@ def _gather_results(draft: Draft, fault: Fault) -> str | None:
     return "put the results of this turn into one entry."
 
 
-@roles_not_alternating.fix_all("Before that, joins the entries that hold the results of one turn.", order=9)
+@roles_not_alternating.fix_all("First merges the messages that hold the results of one turn.", order=9)
 def _keep_results_together(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterable[Change]:
     assert results_split.check is not None
     split = [fault for fault in results_split.check(draft.view, context) if fault.detail[0].slot != WHOLE]

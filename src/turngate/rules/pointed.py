@@ -4,13 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from turngate.apis.chat.examples import chat, round_trip, tool
-from turngate.model.decoding import (
-    as_list,
-    as_object,
-    as_text,
-    encode,
-    value_at,
-)
+from turngate.model.decoding import as_list, as_object, as_text, encode, value_at
 from turngate.model.draft import Draft
 from turngate.model.examples import SCHEMA, say, text
 from turngate.model.findings import Fault, Json, Path
@@ -41,6 +35,11 @@ _SUBSTANCE = frozenset(
 _STRUCTURE = ("type", "properties", "items", "description", "required", "anyOf", "$defs", "definitions")
 _LEFT_OUT = {"note": "The arguments of this call were left out, as the provider refused them."}
 _MOST_NAMES = 4  # An error that names more is quoting the request.
+
+
+def _pointed_at(faults: Sequence[Fault], places: Sequence[Path]) -> list[Fault]:
+    """The faults that are at, or hold, a place which the refusal names."""
+    return [fault for fault in faults if any(place[: len(fault.path)] == fault.path for place in places)]
 
 
 def _holders(view: View) -> Iterator[tuple[str, Path, Json]]:
@@ -101,15 +100,15 @@ def _named_fields(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list
 @rule(
     Topic.REFUSAL,
     blames=_named_fields,
-    explanation="The provider names an optional field that it does not take, or whose value it does not: an option, "
-    "or a field on a message, a part, a call or a tool.",
+    explanation="The provider's error names an optional field that it does not support, or whose value it refuses. "
+    "It may be a top-level option, or a field of a message, a content part, a call or a tool.",
     remedy="Leave the field out for this provider.",
     bad=chat(verbosity="low"),
     good=chat(),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     fixes=[
         Fix(
-            "Removes the field from every place of that kind. A token limit takes its other name.",
+            "Removes the field wherever it appears on the same kind of object. A token limit is renamed instead.",
             one_by_one(remove_option),
             lossy=True,
         )
@@ -140,11 +139,11 @@ def _named_keywords(view: View, refusal: Refusal, faults: Sequence[Fault]) -> li
 @rule(
     Topic.REFUSAL,
     blames=_named_keywords,
-    explanation="The provider names a keyword that it does not take in a tool's schema.",
+    explanation="The provider's error names a keyword that it does not support in a tool's schema.",
     remedy="Leave the keyword out for this provider.",
     bad=chat(tools=[tool(parameters={**SCHEMA, "maxProperties": 3})]),
     good=chat(tools=[tool()]),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
 )
 def schema_keyword_refused(view: View, context: Context) -> Iterator[Fault]:
     for schema, path, node in tool_nodes(view):
@@ -155,7 +154,9 @@ def schema_keyword_refused(view: View, context: Context) -> Iterator[Fault]:
                 )
 
 
-@schema_keyword_refused.fix("Removes the keyword from every tool. A `$ref` gives way to what it points at.", lossy=True)
+@schema_keyword_refused.fix(
+    "Removes the keyword from every tool. A `$ref` is replaced by the schema that it points at.", lossy=True
+)
 def _remove_keyword(draft: Draft, fault: Fault) -> str | None:
     draft.remove(fault.path)
     if fault.path[-1] == "$ref":
@@ -166,8 +167,7 @@ def _remove_keyword(draft: Draft, fault: Fault) -> str | None:
 
 
 def _named_parts(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
-    places = refusal.places(view.body)
-    kinds = {fault.mark for fault in faults if any(place[: len(fault.path)] == fault.path for place in places)}
+    kinds = {fault.mark for fault in _pointed_at(faults, refusal.places(view.body))}
     if not kinds and refusal.says(*_OBJECTIONS):
         # After "expected" or "supported values" come the types that it does take.
         said = Refusal(re.split(r"(?i)expected|supported (?:values|types)|one of|should be", refusal.text)[0])
@@ -179,22 +179,21 @@ def _named_parts(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[
         if not kinds and said.says(
             "content part", "content type", "block type", "file type", "part type", "content.type", "modality"
         ):
-            kinds = {fault.mark for fault in faults if len(fault.path) > 2 and "image" not in str(fault.mark)}
-            kinds = kinds or {
-                fault.mark for fault in faults if len(fault.path) > 2
-            }  # Images are the likeliest to be taken.
+            # Of all parts, images are the likeliest to be supported, so they are blamed last.
+            of_parts = {fault.mark for fault in faults if len(fault.path) > 2}
+            kinds = {kind for kind in of_parts if "image" not in str(kind)} or of_parts
     return [fault for fault in faults if fault.mark in kinds]
 
 
 @rule(
     Topic.REFUSAL,
     blames=_named_parts,
-    explanation="The provider points at a block, a part or an item that it does not take: another provider's "
-    "server-tool step or reasoning, or a file or a sound that the model cannot read.",
+    explanation="The provider's error points at a block, a part or an item that it does not support: another "
+    "provider's server-tool step or reasoning, or a file or audio that the model cannot read.",
     remedy="Leave such blocks out for this provider.",
     bad=chat(say("user", [text("Hi"), {"type": "input_audio", "input_audio": {}}])),
     good=chat(),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     fixes=[REPLACES_THE_PART],
 )
 def part_refused(view: View, context: Context) -> Iterator[Fault]:
@@ -210,15 +209,14 @@ def part_refused(view: View, context: Context) -> Iterator[Fault]:
 
 
 def _named_arguments(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
-    places = refusal.places(view.body) if refusal.says(*_OBJECTIONS) else []
-    return [fault for fault in faults if any(place[: len(fault.path)] == fault.path for place in places)]
+    return _pointed_at(faults, refusal.places(view.body)) if refusal.says(*_OBJECTIONS) else []
 
 
 @rule(
     Topic.REFUSAL,
     blames=_named_arguments,
-    explanation="The provider points at the arguments of a past call. Most often the model ran on until they, or "
-    "one of their names, were longer than the provider takes back.",
+    explanation="The provider's error points at the arguments of a past call. Most often the model wrote arguments, "
+    "or an argument's name, longer than the provider accepts as input.",
     remedy="Shorten the arguments in the history. Keep the call and its result.",
     bad=chat(*round_trip()),
     good=chat(),
@@ -235,7 +233,7 @@ def arguments_refused(view: View, context: Context) -> Iterator[Fault]:
 
 def _named_tools(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
     places = refusal.places(view.body)
-    pointed = [fault for fault in faults if any(place[: len(fault.path)] == fault.path for place in places)]
+    pointed = _pointed_at(faults, places)
     # Gemini's tools are groups of functions. A gateway that translates puts them all in the first.
     declared = re.search(r"(?:tools\[(\d{1,4})\]\.)?function_declarations\[(\d{1,4})\]", refusal.text)
     if declared:
@@ -250,11 +248,11 @@ def _named_tools(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[
 @rule(
     Topic.REFUSAL,
     blames=_named_tools,
-    explanation="The provider points at one tool that it does not take, for its type or its schema.",
+    explanation="The provider's error points at one tool whose type or schema it does not support.",
     remedy="Correct the tool, or leave it out for this provider.",
     bad=chat(tools=[tool()]),
     good=chat(),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     fixes=[DROPS_THE_TOOL],
 )
 def tool_refused(view: View, context: Context) -> Iterator[Fault]:

@@ -58,8 +58,8 @@ def _mend(*, lossy: bool) -> FixAll:
     evidence="Quoted errors in public reports.",
     errors=("message containing <|channel|> tags",),
     fixes=[
-        Fix("Changes or removes the value, where that hides nothing.", _mend(lossy=False)),
-        Fix("Does so where it hides something too.", _mend(lossy=True), lossy=True),
+        Fix("Changes or removes the value, if the model loses no information.", _mend(lossy=False)),
+        Fix("Changes or removes the value, even if the model loses information.", _mend(lossy=True), lossy=True),
     ],
 )
 def value_refused(view: View, context: Context, *, quirks: Sequence[Json] = ()) -> Iterator[Fault]:

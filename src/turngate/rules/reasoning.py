@@ -39,10 +39,10 @@ def _signed_part(value: object) -> object:
 @rule(
     Topic.REFUSAL,
     blames=_voided,
-    explanation="The provider does not take back signed or encrypted reasoning: another model or account made it, "
-    "it was changed, or what stood before it was.",
-    remedy="Send reasoning back only to the model and the account that made it, unchanged and behind an "
-    "unchanged history.",
+    explanation="The provider refuses signed or encrypted reasoning in the history. Another model or account "
+    "produced it, or it was edited, or the messages before it were.",
+    remedy="Send reasoning back only to the model and the account that produced it, and do not change it or the "
+    "messages before it.",
     bad=claude(ASK, say("assistant", [_THOUGHT, text("Yes.")]), ASK),
     good=claude(ASK, say("assistant", "Yes."), ASK),
     evidence="https://platform.claude.com/docs/build-with-claude/preserved-thinking/prefix-checks",
@@ -76,7 +76,9 @@ def _signed_part(value: object) -> object:
 def reasoning_refused(view: View, context: Context) -> Iterator[Fault]:
     for path in view.api.reasoning(view):
         yield Fault(
-            path, "the provider does not take this reasoning back.", mark=_signed_part(value_at(view.body, path))
+            path,
+            "the provider refuses this reasoning from an earlier turn.",
+            mark=_signed_part(value_at(view.body, path)),
         )
 
 
@@ -87,7 +89,7 @@ def reasoning_refused(view: View, context: Context) -> Iterator[Fault]:
     remedy="Keep thinking blocks when you store a turn, or turn thinking off.",
     bad=claude(*claude_round_trip(), thinking=_ENABLED),
     good=claude(thinking=_ENABLED),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     errors=(
         "must start with a thinking block",
         "Expected thinking or redacted_thinking, but found",
@@ -108,7 +110,7 @@ def thinking_required(view: View, context: Context) -> Iterator[Fault]:
         )
 
 
-@thinking_required.fix_all("Turns thinking off, and drops what there is of it.", lossy=True)
+@thinking_required.fix_all("Turns thinking off, and drops the thinking that is in the history.", lossy=True)
 def _do_without(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
     for path in draft.view.api.reasoning(draft.view):
         draft.view.api.drop_reasoning(draft, path)
@@ -133,7 +135,7 @@ def _signed() -> list[dict[str, object]]:
     good=chat(*_signed(), model="gemini-3-flash-preview"),
     evidence="https://ai.google.dev/gemini-api/docs/thought-signatures",
     errors=("missing a thought_signature", "missing thought_signature"),
-    fixes=[writes("the signature that stands for none, which may lower the quality of the reply", lossy=True)],
+    fixes=[writes("Google's placeholder signature, which may lower the quality of the reply", lossy=True)],
 )
 def thought_signature_missing(view: View, context: Context, *, optional: bool = False) -> Iterable[Fault]:
     return () if optional else view.api.unsigned_calls(view)

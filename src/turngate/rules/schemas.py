@@ -47,8 +47,8 @@ def _with(parameter: Json) -> Example:
 @rule(
     Topic.SCHEMAS,
     needs="tools",
-    explanation="A parameter of type `array` has no `items`. Which nested places the provider inspects is unknown, so "
-    "one under `$defs` or a combinator is a warning.",
+    explanation="A parameter of type `array` has no `items`. Under `$defs`, `anyOf`, `oneOf` or `allOf` it is only a "
+    "warning, because the provider may not look there.",
     remedy="Add items; {} allows anything.",
     bad=_with({"type": "array"}),
     good=_with({"type": "array", "items": {"type": "string"}}),
@@ -188,7 +188,8 @@ def schema_invalid(view: View, context: Context, *, takes_aliases: bool = False)
 
 @rule(
     Topic.SCHEMAS,
-    explanation="`type` and `anyOf` stand on one schema node. Refused from April to August 2026.",
+    explanation="A schema has both `type` and `anyOf` at the same level. Moonshot refused that from April to August "
+    "2026.",
     remedy="Move the type into each branch.",
     bad=_with({"type": "string", "anyOf": [{"const": "Oslo"}]}),
     good=_with({"anyOf": [{"type": "string", "const": "Oslo"}]}),
@@ -226,19 +227,19 @@ def _refused_keywords(
     for key, pattern in refused_values.items():
         # An object here is a schema, which is looked at as a node of its own.
         if key in node and type(node[key]) is not dict and re.search(pattern, encode(node[key]).decode()):
-            yield Fault((*path, key), f"this provider refuses such a value of {key}.")
+            yield Fault((*path, key), f"this provider does not support this value of {key}.")
 
 
 @rule(
     Topic.SCHEMAS,
     needs="tools",
-    explanation="A tool's schema is valid, and outside what this provider reads: a keyword that Gemini lacks, keys "
-    "beside `$ref` or a property without a type on Moonshot, a list of `items` or an odd property name on Claude, "
-    "`/` in an enum on xAI, or a look-around in a `pattern`.",
+    explanation="A tool's schema is valid JSON Schema, but uses something that this provider does not support: some "
+    "keywords on Gemini, keys next to `$ref` or a property without a type on Moonshot, a list as `items` or an "
+    "unusual property name on Claude, `/` in an enum on xAI, or a look-around in a `pattern`.",
     remedy="Simplify the schema.",
     bad=chat(tools=[tool(parameters={**SCHEMA, "patternProperties": {}})])._replace(profile="gemini"),
     good=_GOOD._replace(profile="gemini"),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     errors=(
         "moonshot flavored json schema",
         "Property keys should match pattern",

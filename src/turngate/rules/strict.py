@@ -41,14 +41,16 @@ def strict_required_incomplete(view: View, context: Context) -> Iterator[Fault]:
             yield Fault((*path, "required"), f"the schema is strict, and {quote(missing)} is not required.")
         elif "properties" in node and (extra := sorted(required - as_object(node["properties"]).keys())):
             yield Fault(
-                (*path, "required"), f"the schema is strict, and requires {quote(extra[0])}, which it lacks.", mild=True
+                (*path, "required"),
+                f"the schema is strict, and requires {quote(extra[0])}, which is not a property.",
+                mild=True,
             )
 
 
 @rule(
     Topic.SCHEMAS,
-    explanation="In a strict schema, an object does not set `additionalProperties` to false. On Anthropic this holds "
-    "for output schemas. A schema as its value passes.",
+    explanation="In a strict schema, an object does not set `additionalProperties` to false. On Anthropic this "
+    "applies to output schemas. Setting it to a schema is accepted.",
     remedy='Add "additionalProperties": false to every object.',
     bad=chat(tools=[tool(parameters={**SCHEMA, "required": ["city"]}, strict=True)]),
     good=_STRICT,
@@ -64,7 +66,9 @@ def strict_additional_properties(view: View, context: Context, *, in_tools: bool
         value = node.get("additionalProperties")
         if value is None or value is True or value == {}:
             yield Fault(
-                (*path, "additionalProperties"), "the schema is strict, and this object is open.", mild=value == {}
+                (*path, "additionalProperties"),
+                "the schema is strict, and this object allows additional properties.",
+                mild=value == {},
             )
 
 
@@ -76,12 +80,12 @@ def _pointed_or_all(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Se
 @rule(
     Topic.REFUSAL,
     blames=_pointed_or_all,
-    explanation="The provider cannot hold the model to a strict tool's schema: it is too complex, or uses what "
-    "strict mode lacks.",
+    explanation="The provider cannot enforce a strict tool's schema: it is too complex, or uses a feature that "
+    "strict mode does not support.",
     remedy="Turn strict off for the tool, or simplify its schema.",
     bad=_STRICT,
     good=chat(tools=[tool()]),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     errors=(
         "compiled grammar ... too large",
         "schema ... too complex",

@@ -125,7 +125,7 @@ def _drop_copies(draft: Draft, context: Context, faults: Sequence[Fault]) -> Ite
     needs="calls or results",
     explanation="The history has calls, and the request declares no tools, as a summarising request often does. "
     "Bedrock refuses that.",
-    remedy="Send the tools, or project the history.",
+    remedy="Send the tools too, or remove the calls and results from the history, as turngate.project does.",
     bad=chat(*round_trip(), model="claude-sonnet-4-5")._replace(profile="generic"),
     good=chat(*round_trip(), model="claude-sonnet-4-5", tools=[tool()])._replace(profile="generic"),
     evidence="Quoted error: https://github.com/agentgateway/agentgateway/pull/2192",
@@ -137,7 +137,7 @@ def tool_history_without_tools(view: View, context: Context) -> Iterator[Fault]:
 
 
 @tool_history_without_tools.fix(
-    "Declares the tools that the history names, as ones that must not be called.", lossy=True
+    "Declares the tools that the history calls, with a description that tells the model not to call them.", lossy=True
 )
 def _declare_past_tools(draft: Draft, fault: Fault) -> str | None:
     names = dict.fromkeys(call.name for call in draft.view.calls)

@@ -52,7 +52,7 @@ CASES = [
         "openai",
         many(129),
         "messages[3].tool_calls",
-        "has 129 calls, and the most is 128",
+        "has 129 calls, and the limit is 128",
         many(128),
     ),
     Case(

@@ -181,3 +181,10 @@ def test_a_result_after_a_user_message_never_becomes_the_users():
     assert finding.param == "messages[1].role"
     assert finding.message.endswith("the role tool directly after the role user. Move it after its call.")
     assert turngate.repair(body, "chat", lossy=True, **options).body == body
+
+
+def test_words_in_an_unknown_field_outlive_the_note_that_fills_an_empty_message():
+    body = chat(say("user", "", text="Is it raining?"), model="claude-opus-4-6").body
+    for _ in range(2):
+        body = turngate.repair(body, "chat", lossy=True, error="Bad request").body
+    assert body["messages"] == [say("user", "(empty)", text="Is it raining?")]

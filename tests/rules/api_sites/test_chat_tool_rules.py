@@ -30,7 +30,12 @@ CASES = [
         safe=chat(tools=[tool()]),
     ),
     Case(
-        "tool_choice_malformed", "openai", choosing("always"), "tool_choice", '"always" is not a mode', choosing(None)
+        "tool_choice_malformed",
+        "openai",
+        choosing("always"),
+        "tool_choice",
+        '"always" is not a valid tool_choice',
+        choosing(None),
     ),
     Case("tool_choice_malformed", "vllm", choosing({"type": "function"}), "tool_choice", "needs function.name", NAMED),
     Case(
@@ -72,7 +77,7 @@ CASES = [
         "cerebras",
         strict(True, True, False),
         "tools[2].function.strict",
-        "differs from the first in strict",
+        "strict setting differs",
         strict(False, None),
         lossy=strict(False, False, False),
     ),

@@ -89,7 +89,7 @@ SITES = [
         "block_before_results",
         replied("So.", RESULT),
         "messages[2].content[0]",
-        "before a result",
+        "before a tool result",
         replied(RESULT, "So."),
         **VAGUE,
     ),
@@ -190,3 +190,8 @@ def test_cache_points_go_when_the_model_refuses_them():
         ("cache_point_refused", "messages[0].content[1]"),
     ]
     assert turngate.repair(repaired.body, api=B, error=error).edits == []
+
+
+def test_a_cache_point_may_come_before_a_result():
+    body = asks(user("Hi"), assistant(CALL), user(POINT, RESULT), modelId="anthropic.claude-opus-4-6-v1")
+    assert "block_before_results" not in {one.rule for one in turngate.check(body, B, profile="bedrock").findings}

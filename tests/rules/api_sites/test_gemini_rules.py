@@ -127,7 +127,7 @@ SITES = [
             "b2xk", {"text": "Hm.", "thought": True, "thoughtSignature": "b2xk"}, {"text": "", "thoughtSignature": "eA"}
         ),
         "contents[1].parts[0]",
-        "does not take this reasoning back",
+        "refuses this reasoning",
         signed(SKIP),
         error="Corrupted thought signature.",
     ),
@@ -248,3 +248,8 @@ def test_no_refusal_takes_away_a_token_limit_or_a_response(named):
 
 def test_a_request_with_nothing_in_it_gets_no_invented_turn():
     assert not turngate.repair(asks(contents=[]), G, profile="gemini", lossy=True).report.ok
+
+
+def test_a_part_may_hold_only_a_signature():
+    body = native.body(G, user("Hi"), model("Yes.", {"thoughtSignature": "c2lnbmVk"}), user("Why?"))
+    assert turngate.check(body, G, profile="gemini").findings == []

@@ -27,7 +27,7 @@ CASES = [
         "anthropic",
         marked(SHORT, *FOUR),
         "messages[0].content[4].cache_control",
-        "there are 5 cache markers, and the most is 4",
+        "there are 5 cache markers, and the limit is 4",
         marked(*FOUR),
         safe=marked(None, *FOUR),
     ),

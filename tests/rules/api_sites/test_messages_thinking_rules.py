@@ -123,7 +123,7 @@ CASES = [
         "anthropic",
         budget(1023),
         "thinking.budget_tokens",
-        "too small: the least is 1024",
+        "too small: the minimum is 1024",
         budget(1024),
         lossy=budget(1024),
     ),

@@ -2,6 +2,7 @@
 
 import pytest
 
+import turngate
 from tests.rules.api_sites.cases import Case, assert_case
 from turngate.apis.chat.examples import round_trip
 from turngate.apis.responses.examples import FUNCTION, OUTPUT, function_call, responses
@@ -263,3 +264,9 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=repr)
 def test_site(case):
     assert_case(case)
+
+
+def test_a_tool_message_with_its_output_in_another_field_is_not_rewritten():
+    stray = {"role": "tool", "tool_call_id": "call_1", "output": "rain"}
+    body = responses(ASK, function_call(), stray).body
+    assert stray in turngate.repair(body, "responses", profile="openai").body["input"]

@@ -199,3 +199,10 @@ def test_a_result_whose_call_the_server_holds_keeps_its_id():
     body = responses({**OUTPUT, "call_id": "c" * 65}, previous_response_id="resp_1")
     assert found(body, "responses", "openai") == [("tool_call_id_too_long", "input[0].call_id", "reject")]
     assert mended(body, "responses", "openai") is None
+
+
+def test_only_the_call_with_a_refused_name_is_reported():
+    body = chat(*round_trip(), *round_trip("call_2", name="get weather"))
+    assert found(body, profile="openai") == [
+        ("history_tool_name_invalid", "messages[4].tool_calls[0].function.name", "reject")
+    ]

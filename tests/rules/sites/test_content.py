@@ -1,5 +1,6 @@
 import pytest
 
+import turngate
 from tests.support.shorthand import (
     PNG,
     VAGUE,
@@ -244,3 +245,18 @@ def test_a_type_that_is_a_list_is_mended_inside_a_result():
     assert_site(
         Site(rule, "messages", "openrouter", body(["text"]), param, "not a string", body("text"), body("text"), VAGUE)
     )
+
+
+@pytest.mark.parametrize("block", [{"type": "text", "content": "Oslo"}, {**text(""), "value": "Oslo"}])
+def test_a_text_block_whose_words_are_in_another_field_is_not_removed(block):
+    assert mended(claude(user(block, HI)), "messages", "anthropic") is None
+    assert mended(claude(user(text("", index=1), HI)), "messages", "anthropic") == claude(user(HI))
+
+
+def test_whitespace_in_system_text_passes():
+    assert turngate.check(claude(system=[text(" ")]), profile="anthropic").findings == []
+
+
+def test_many_blank_blocks_beside_text_pass():
+    """Looking through the message again for each block would take minutes."""
+    assert turngate.check(claude(user(*[text(" ")] * 30_000, HI)), profile="anthropic").findings == []

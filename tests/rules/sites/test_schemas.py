@@ -168,7 +168,7 @@ SITES = [
         "xai",
         city({**STRING, "enum": ["a/b"]}),
         f"{CITY}.enum",
-        "refuses such a value of enum",
+        "does not support this value of enum",
         city({**STRING, "enum": ["a"]}),
         city(STRING),
         VAGUE,

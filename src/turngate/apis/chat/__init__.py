@@ -61,13 +61,11 @@ class Chat(WireApi):
 
     def likeness_of_body(self, body: Json) -> Likeness:
         """Plain text turns are valid in more than one API, and count as this one."""
-        functions = any("function" in as_object(tool) for tool in as_list(body.get("tools")))
-        own = body.get("messages") is not None and (functions or not body.keys().isdisjoint(_OWN_FIELDS))
+        own = body.get("messages") is not None and _has_own_field(body)
         return Likeness.CERTAIN if own else Likeness.POSSIBLE
 
     def has_own_mark(self, body: Json) -> bool:
-        functions = any("function" in as_object(tool) for tool in as_list(body.get("tools")))
-        return functions or type(body.get("tool_choice")) is str or not body.keys().isdisjoint(_OWN_FIELDS)
+        return _has_own_field(body) or type(body.get("tool_choice")) is str
 
     def holds_protocol(self, entry: Json) -> bool:
         return bool(entry.get("tool_calls") or entry.get("tool_call_id"))
@@ -151,6 +149,11 @@ class Chat(WireApi):
 
     def visible(self, entry: Json) -> Json | None:
         return visible_message(entry)
+
+
+def _has_own_field(body: Json) -> bool:
+    functions = any("function" in as_object(tool) for tool in as_list(body.get("tools")))
+    return functions or not body.keys().isdisjoint(_OWN_FIELDS)
 
 
 def _only_calls(message: Json) -> bool:

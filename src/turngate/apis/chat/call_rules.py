@@ -54,7 +54,7 @@ def _remove_empty_calls(draft: Draft, fault: Fault) -> str:
 def too_many_tool_calls(view: View, context: Context, *, limit: int) -> Iterator[Fault]:
     for call in view.calls[limit:]:
         if call.slot == limit:
-            problem = f"the message has {len(view.items[call.index]['tool_calls'])} calls, and the most is {limit}."
+            problem = f"the message has {len(view.items[call.index]['tool_calls'])} calls, and the limit is {limit}."
             yield Fault(("messages", call.index, "tool_calls"), problem)
 
 
@@ -72,8 +72,8 @@ def unsigned_calls(view: View) -> Iterator[Fault]:
 
 @rule(
     Topic.CALLS,
-    explanation="Thinking is on, and a message with calls has no `reasoning_content`. Kimi K2.5 refuses that. DeepSeek "
-    "does only when it no longer holds the turn.",
+    explanation="Thinking is on, and a message with calls has no `reasoning_content`. Kimi K2.5 refuses that. "
+    "DeepSeek refuses it only once it no longer has that turn stored.",
     remedy="Keep reasoning_content when you store the assistant's message.",
     bad=chat(*round_trip(), model="kimi-k2.5"),
     good=chat(*round_trip(reasoning_content="Look it up."), model="kimi-k2.5"),
@@ -109,7 +109,7 @@ def _add_reasoning(draft: Draft, context: Context, faults: Sequence[Fault]) -> I
 @rule(
     Topic.CALLS,
     needs="calls or results",
-    explanation="A past call has no `type`, as one that was put together from a stream often has not.",
+    explanation="A past call has no `type`. That is common in calls that were assembled from a stream.",
     remedy='Add "type": "function".',
     bad=chat(
         ASK,

@@ -9,7 +9,7 @@ from turngate.model.decoding import as_text
 from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.fixes import removes, writes
+from turngate.model.fixes import NOTHING_SAID, removes, writes
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import quote
 from turngate.model.view import CALL, View
@@ -34,9 +34,9 @@ def _inner_objects(view: View) -> Iterator[tuple[Path, Json]]:
 
 @rule(
     Topic.ENTRIES,
-    explanation="A message has a field that the provider refuses by name, such as `reasoning_content` on Groq. It "
-    "is a warning for a field that no API has, such as an agent's own bookkeeping, and for one on a part or a "
-    "call.",
+    explanation="A message has a field that the provider refuses, such as `reasoning_content` on Groq. It is only a "
+    "warning for a field that no API defines, such as an agent's own metadata, and for a field on a content part "
+    "or a call.",
     remedy="Remove the field before you send the history to this provider.",
     bad=chat(ASK, say("assistant", "Yes.", reasoning_content="Clouds."), ASK),
     good=_ANSWERED,
@@ -77,11 +77,17 @@ def _may_be_the_content(draft: Draft, path: Path) -> bool:
     """What a user or a tool says may stand under another name, such as `text` or `output`."""
     value, key = draft.at(path), str(path[-1])
     message = draft.at(path[:2])
-    is_silent = message["role"] != "assistant" and not draft.view.api.says_something(message)
-    return is_silent and bool(value) and key not in _BOOKKEEPING and not key.startswith("_")
+    is_silent = message.get("content") == NOTHING_SAID or not draft.view.api.says_something(message)
+    return (
+        is_silent
+        and message["role"] != "assistant"
+        and bool(value)
+        and key not in _BOOKKEEPING
+        and not key.startswith("_")
+    )
 
 
-@unknown_message_field.fix("Removes a field that holds no reasoning, unless it may be all that the message says.")
+@unknown_message_field.fix("Removes the field, unless it holds reasoning or may hold the message's only content.")
 def _remove_bookkeeping(draft: Draft, fault: Fault) -> str | None:
     if _holds_reasoning(draft, fault.path) or _may_be_the_content(draft, fault.path):
         return None
@@ -129,7 +135,7 @@ def message_name_pattern(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.ENTRIES,
-    explanation="`name` stands on a role other than the user's. Last seen refused in April 2025.",
+    explanation="A message other than a user message has a `name`. Last seen refused in April 2025.",
     remedy="Remove the field.",
     bad=chat(ASK, say("assistant", "Yes.", name="forecaster"), ASK),
     good=_ANSWERED,

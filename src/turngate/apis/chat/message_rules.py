@@ -27,8 +27,8 @@ def _speaks_otherwise(message: Json) -> bool:
 @rule(
     Topic.ENTRIES,
     needs="structured content",
-    explanation="`content` is null or absent, on any message but an assistant's with calls, audio or a refusal, or a "
-    "system message that carries `tools`.",
+    explanation="A message's `content` is null or absent. That is allowed only on an assistant message with calls, "
+    "audio or a refusal, and on a system message that carries `tools`.",
     remedy="Send a string, even an empty one, or remove the message.",
     bad=chat(ASK, say("assistant", None), ASK),
     good=_ANSWERED,
@@ -62,7 +62,7 @@ def content_null(
             )
 
 
-@content_null.fix("Drops an assistant's message. Any other gets an empty string.")
+@content_null.fix("Drops an assistant message. Sets the content of any other to an empty string.")
 def _mend_null(draft: Draft, fault: Fault) -> str | None:
     if draft.at(fault.path[:2])["role"] == "assistant":
         draft.remove(fault.path[:2])
@@ -75,7 +75,7 @@ def _mend_null(draft: Draft, fault: Fault) -> str | None:
     Topic.ENTRIES,
     needs="structured content",
     explanation="`content` is a number, a boolean or an object: most often a tool's return value that was not encoded.",
-    remedy="Encode it as text, with json.dumps or its like.",
+    remedy="Encode it as text, for example with json.dumps.",
     bad=chat(ASK, calls("call_1"), say("tool", {"rain": True}, tool_call_id="call_1")),
     good=chat(*round_trip()),
     evidence="The OpenAI specification allows a string or a list of parts: https://github.com/openai/openai-openapi",
@@ -133,7 +133,7 @@ def _drop_message(draft: Draft, fault: Fault) -> str | None:
     remedy="Send null, or leave the content out.",
     bad=chat(*round_trip(content=""), model="claude-sonnet-4-5")._replace(profile="generic"),
     good=chat(*round_trip(), model="claude-sonnet-4-5")._replace(profile="generic"),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     errors=(
         "text content blocks must be non-empty",
         "text field in the ContentBlock ... is blank",
@@ -150,7 +150,8 @@ def empty_text_beside_calls(view: View, context: Context) -> Iterator[Fault]:
 @rule(
     Topic.ENTRIES,
     needs="structured content",
-    explanation="On the gpt-4o family, an image stands in a tool or assistant message.",
+    explanation="A tool or assistant message contains an image. The gpt-4o family accepts images only in user "
+    "messages.",
     remedy="Send the image in a user message after the results.",
     bad=chat(ASK, say("assistant", [_IMAGE]), ASK, model="gpt-4o"),
     good=chat(say("user", [_IMAGE]), model="gpt-4o"),

@@ -111,8 +111,8 @@ def both_token_limits(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.OPTIONS,
-    explanation="`max_tokens` is set on a reasoning model: the o-series or the gpt-5 family. On Azure the deployment's "
-    "name has to show it.",
+    explanation="`max_tokens` is set on a reasoning model: the o-series or the gpt-5 family. On Azure this is "
+    "detected only if the deployment is named after the model.",
     remedy="Use max_completion_tokens.",
     bad=chat(model="gpt-5", max_tokens=100),
     good=chat(model="gpt-5", max_completion_tokens=100),

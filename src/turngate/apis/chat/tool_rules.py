@@ -17,7 +17,7 @@ def choice_faults(view: View, forms: Sequence[str]) -> Iterator[Fault]:
     if value is None and "tool_choice" in view.body and "null" not in forms:
         yield Fault(path, "this provider refuses a null tool_choice.", "Leave the field out.")
     elif type(value) is str and value not in ("none", "auto", "required") and "any text" not in forms:
-        yield Fault(path, f"{quote(value)} is not a mode.")
+        yield Fault(path, f"{quote(value)} is not a valid tool_choice.")
     elif type(value) is dict and "function objects" in forms:
         if as_object(value.get("function")).get("name") is None:
             yield Fault(path, "this provider needs function.name in a tool_choice object.")
@@ -78,5 +78,5 @@ def mixed_strict_tools(view: View, context: Context) -> Iterator[Fault]:
     functions = [tool for tool in view.tools if tool.schema_key]
     for other in functions[1:]:
         if (other.spec.get("strict") is True) != (functions[0].spec.get("strict") is True):
-            yield Fault((*other.path, "strict"), "this tool differs from the first in strict.")
+            yield Fault((*other.path, "strict"), "this tool's strict setting differs from the first tool's.")
             return

@@ -27,8 +27,8 @@ _CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 @rule(
     Topic.CONTENT,
     needs="calls or results",
-    explanation="A result's `content` is absent or is no list of blocks, or its `json` is not an object. An empty "
-    "list under `status: error` is a warning.",
+    explanation="A result's `content` is absent or is not a list of blocks, or its `json` is not an object. An empty "
+    "list with `status: error` is only a warning.",
     remedy='Send a list with something in it, such as [{"text": ...}].',
     bad=converse(*converse_round_trip(content="rain")),
     good=converse(*converse_round_trip()),
@@ -65,7 +65,7 @@ def tool_result_malformed(view: View, context: Context) -> Iterator[Fault]:
 @rule(
     Topic.ENTRIES,
     needs="calls or results",
-    explanation="Another block stands before a result in its message. Claude wants the results first.",
+    explanation="Another block comes before a tool result in the same message. Claude requires the results first.",
     remedy="Put the results first.",
     bad=converse(QUESTION, says("assistant", use_block()), says("user", "Here.", result_block()), modelId=_CLAUDE),
     good=converse(QUESTION, says("assistant", use_block()), says("user", result_block(), "Here."), modelId=_CLAUDE),
@@ -78,7 +78,7 @@ def block_before_results(view: View, context: Context) -> Iterator[Fault]:
         before = map(as_object, view.items[index]["content"][:last])
         others = (slot for slot, block in enumerate(before) if block_kind(block) not in ("toolResult", "cachePoint"))
         if (slot := next(others, None)) is not None:
-            yield Fault(("messages", index, "content", slot), "this block stands before a result.")
+            yield Fault(("messages", index, "content", slot), "this block comes before a tool result.")
 
 
 @block_before_results.fix("Moves the results to the front of their message.")
@@ -100,7 +100,7 @@ def _thought(**signature: str) -> list[Json]:
     remedy="Send the block back exactly as it came, or remove it.",
     bad=converse(*_thought(), modelId=_CLAUDE),
     good=converse(*_thought(signature="c2lnbmVk"), modelId=_CLAUDE),
-    evidence="Quoted errors in public reports, and other projects' mending code.",
+    evidence="Quoted errors in public reports, and workarounds in other projects.",
     errors=("thinking.signature: Field required", "reasoningText.signature ... required"),
     fixes=[DROPS_REASONING],
 )
@@ -147,7 +147,7 @@ def _number_documents(draft: Draft, context: Context, faults: Sequence[Fault]) -
     remedy="Leave the field out.",
     bad=converse(toolConfig=tool_config(description="")),
     good=converse(toolConfig=tool_config(description="The weather in a city.")),
-    evidence="The least lengths in botocore 1.45's model of the service.",
+    evidence="The minimum lengths in botocore 1.45's model of the service.",
     errors=("toolSpec.description ... length greater than or equal to 1", "toolConfig.tools ... length greater than"),
     fixes=[removes("the empty field")],
 )

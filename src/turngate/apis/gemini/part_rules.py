@@ -65,7 +65,7 @@ def part_without_data(view: View, context: Context) -> Iterator[Fault]:
                 yield Fault(path, "this part holds nothing.")
 
 
-@part_without_data.fix_all("Removes the part. A user's only part gets a short note.")
+@part_without_data.fix_all("Removes the part. If it is a user's only part, writes a short note in it.")
 def _remove_bare_parts(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
     view, bare = draft.view, {fault.path for fault in faults}
     for path in (fault.path for fault in faults):

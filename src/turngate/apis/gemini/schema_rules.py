@@ -30,9 +30,9 @@ def _takes_its_enum(node: Json, kind: str) -> bool:
 @rule(
     Topic.SCHEMAS,
     needs="tools",
-    explanation="`parameters` holds JSON Schema that is outside Gemini's part of OpenAPI: a list of types, or a "
+    explanation="`parameters` uses JSON Schema that Gemini's subset of OpenAPI does not have: a list of types, or a "
     "keyword such as `$schema` or `const`. Other unknown keywords, an array without `items`, an enum that is not "
-    "of strings and a string's `format` are warnings.",
+    "of strings, and a string's `format` are only warnings.",
     remedy="Send the schema as parametersJsonSchema.",
     bad=declaring({"type": "object", "properties": {"city": {"type": ["string", "null"]}}}),
     good=declaring({"type": "object", "properties": {"city": {"type": "string", "nullable": True}}}),
@@ -66,7 +66,7 @@ def parameters_outside_openapi(view: View, context: Context, *, refused: Sequenc
             yield Fault((*path, "format"), problem, mild=True, detail=root)
 
 
-@parameters_outside_openapi.fix_all("Moves the schema to `parametersJsonSchema`, where all of JSON Schema may stand.")
+@parameters_outside_openapi.fix_all("Moves the schema to `parametersJsonSchema`, which accepts full JSON Schema.")
 def _move_to_json_schema(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
     for root in filter(draft.may_touch, dict.fromkeys(fault.detail for fault in faults)):
         draft.remove(root)

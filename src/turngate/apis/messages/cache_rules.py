@@ -48,7 +48,7 @@ def cache_control_count(view: View, context: Context, *, limit: int) -> Iterator
     if len(paths) > limit:
         yield Fault(
             paths[limit],
-            f"there are {len(paths)} cache markers, and the most is {limit}.",
+            f"there are {len(paths)} cache markers, and the limit is {limit}.",
             subject="count",
             detail=(paths, len(paths) - limit),
         )

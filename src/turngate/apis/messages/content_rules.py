@@ -47,7 +47,7 @@ def whitespace_only_message(view: View, context: Context) -> Iterator[Fault]:
             yield Fault(("messages", indexes[0], "content"), "this turn holds nothing but whitespace.", mild=plain)
 
 
-@whitespace_only_message.fix("Drops an assistant's message. A user's gets a short note.")
+@whitespace_only_message.fix("Drops a blank assistant message. Writes a short note in a blank user message.")
 def _mend_blank(draft: Draft, fault: Fault) -> str | None:
     if draft.at(fault.path[:2])["role"] == "assistant":
         draft.remove(fault.path[:2])
@@ -116,7 +116,8 @@ _MOVES = Fix(
 
 @rule(
     Topic.CONTENT,
-    explanation="The role `system` stands in `messages`, on a model that takes system text only at the top level.",
+    explanation="`messages` contains the role `system`, and this model accepts system text only in the top-level "
+    "`system` field.",
     remedy="Move the text to the top-level system field.",
     bad=claude(ASK, say("system", "Be brief."), model="claude-haiku-4-5"),
     good=claude(model="claude-haiku-4-5", system="Be brief."),
@@ -173,7 +174,7 @@ def system_message_placement(view: View, context: Context) -> Iterator[Fault]:
         ASK, say("assistant", [tool_use(), text("One moment.")]), say("user", [tool_result()]), model="minimax-m2"
     ),
     good=claude(*claude_round_trip(), model="minimax-m2"),
-    evidence="One project's mending code.",
+    evidence="A workaround in one project.",
     errors=("tool_use ids were found without tool_result blocks", "tool call result does not follow tool call"),
 )
 def text_after_tool_use(view: View, context: Context) -> Iterator[Fault]:
@@ -191,8 +192,9 @@ def _calls_last(draft: Draft, fault: Fault) -> str | None:
 
 @rule(
     Topic.CONTENT,
-    explanation="A `fallback` block is sent back by a request that does not use the feature, or the calls before it "
-    "are sent back without `resumption`.",
+    explanation="The history contains a `fallback` block, which marks where another model took over a turn. Either "
+    "the request does not enable `fallbacks`, or it keeps the unanswered calls before the block without enabling "
+    "`resumption`.",
     remedy="Leave out the block and the calls before it, or turn the feature on.",
     bad=claude(ASK, say("assistant", [_FALLBACK, text("Yes.")]), ASK),
     good=claude(ASK, say("assistant", [_FALLBACK, text("Yes.")]), ASK, fallbacks="default"),

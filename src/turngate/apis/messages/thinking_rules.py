@@ -30,7 +30,7 @@ def drop_thinking(draft: Draft, path: Path) -> None:
         and view.calls[-1].index >= int(path[1])
     ):
         later = (item for item in view.items[int(path[1]) :] if item.get("role") == "user")
-        if all(as_object((as_list(item["content"]) or [None])[0]).get("type") == "tool_result" for item in later):
+        if all(as_object((as_list(item.get("content")) or [None])[0]).get("type") == "tool_result" for item in later):
             turn_thinking_off(draft)
 
 
@@ -57,12 +57,12 @@ def thinking_block_missing_field(view: View, context: Context) -> Iterator[Fault
 
 @rule(
     Topic.CONTENT,
-    explanation="A thinking block does not look like Claude's own: its signature is empty or in another provider's "
-    "form. Behind a gateway, so is one without text under manual thinking.",
+    explanation="A thinking block was not produced by Claude: its signature is empty or in another provider's "
+    "format. Behind a gateway, a block without text is also reported when `thinking.type` is `enabled`.",
     remedy="Leave other models' thinking out.",
     bad=claude(ASK, say("assistant", [{**_THOUGHT, "signature": ""}, text("Yes.")]), ASK)._replace(profile="anthropic"),
     good=_THOUGHTFUL._replace(profile="anthropic"),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     fixes=[DROPS_REASONING],
 )
 def thinking_block_foreign(view: View, context: Context, *, needs_text: bool = False) -> Iterator[Fault]:
@@ -122,7 +122,7 @@ def thinking_budget_range(view: View, context: Context, *, least: int) -> Iterat
     if type(budget) is not int or thinking.get("type") != "enabled":
         return
     if budget < least:
-        yield Fault(path, f"the thinking budget is too small: the least is {least}.")
+        yield Fault(path, f"the thinking budget is too small: the minimum is {least}.")
     elif type(limit) is int and 0 < limit <= budget:
         interleaved = view.tools or view.hidden_tools or view.inline_tools or "interleaved" in context.facts.beta
         if not interleaved:
@@ -143,8 +143,8 @@ def _fit_budget(draft: Draft, fault: Fault) -> str | None:
 
 @rule(
     Topic.CONTENT,
-    explanation="The model lacks this type of thinking: `enabled` from Claude 4.7 on, `adaptive` up to 4.5, `disabled` "
-    "on Fable, Mythos and the newest Opus and Sonnet.",
+    explanation="The model does not support this `thinking.type`: `enabled` from Claude 4.7 on, `adaptive` up to "
+    "4.5, `disabled` on Fable, Mythos and the newest Opus and Sonnet.",
     remedy="Use another thinking type, or leave the field out.",
     bad=claude(model="claude-haiku-4-5", thinking={"type": "adaptive"}),
     good=claude(model="claude-opus-4-8", thinking={"type": "adaptive"}),

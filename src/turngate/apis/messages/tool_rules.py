@@ -100,7 +100,7 @@ def error_result_empty(view: View, context: Context) -> Iterator[Fault]:
     doubted="anywhere",
     explanation="A server or MCP tool's call has no result, and a later user turn holds more than tool results. At the "
     "end of the transcript, or while only results follow, the call is still in flight.",
-    remedy="Keep the result block with it, or remove the call.",
+    remedy="Keep the call's result block in the history, or remove the call.",
     bad=claude(ASK, say("assistant", [_SEARCH]), ASK),
     good=_SEARCHED,
     evidence="https://platform.claude.com/docs/en/agents-and-tools/tool-use/server-tools",
@@ -134,7 +134,7 @@ def _drop_cut_off_call(draft: Draft, fault: Fault) -> str | None:
     Topic.CONTENT,
     doubted="anywhere",
     explanation="A server tool's result has no earlier call with its id.",
-    remedy="Keep the call block with it, or remove the result.",
+    remedy="Keep the result's call block in the history, or remove the result.",
     bad=claude(ASK, say("assistant", [_HITS, text("Yes.")]), ASK),
     good=_SEARCHED,
     evidence="Quoted error: https://github.com/anthropics/claude-code/issues/64383",
@@ -149,7 +149,7 @@ def server_result_without_use(view: View, context: Context) -> Iterator[Fault]:
             yield Fault(view.path(step), f"the server tool result {quote(step.id)} has no call.", subject=step.id)
 
 
-@server_result_without_use.fix("Puts the result into words, in an assistant's message.", lossy=True)
+@server_result_without_use.fix("Rewrites the result as text, if it is in an assistant message.", lossy=True)
 def _result_into_words(draft: Draft, fault: Fault) -> str | None:
     """Anywhere else, the tool's output would gain the authority of the user or the system."""
     return replace_part(draft, fault) if draft.at(fault.path[:2])["role"] == "assistant" else None
@@ -205,7 +205,10 @@ def deferred_tool_constraints(view: View, context: Context) -> Iterator[Fault]:
             yield Fault(path[:-1], f"this result refers to the undeclared tool {quote(name)}.", detail=path)
 
 
-@deferred_tool_constraints.fix("Loads the first tool at once, removes the cache marker, or says that the tool is gone.")
+@deferred_tool_constraints.fix(
+    "Stops deferring the first tool, removes the cache marker, or replaces the reference with a note that the tool "
+    "is no longer available."
+)
 def _undefer(draft: Draft, fault: Fault) -> str | None:
     if fault.detail[0] == "tools":
         draft.remove(fault.detail)
@@ -262,4 +265,4 @@ def strict_tool_limits(
         (unions, most_unions, "union parameters in strict tools"),
     ):
         if number > limit:
-            yield Fault(("tools",), f"there are {number} {what}, and the most is {limit}.")
+            yield Fault(("tools",), f"there are {number} {what}, and the limit is {limit}.")

@@ -84,8 +84,8 @@ def put_first(draft: Draft, item: Json) -> None:
 
 
 _MENDS_THE_ID = (
-    Fix("Leaves the id of a message, a call or an output out.", one_by_one(_omit_id)),
-    Fix("Drops reasoning, and puts a hosted call into words.", one_by_one(_give_up_item), lossy=True),
+    Fix("Removes the id from a message, a call or an output.", one_by_one(_omit_id)),
+    Fix("Drops a reasoning item, and rewrites a built-in tool's call as text.", one_by_one(_give_up_item), lossy=True),
 )
 
 
@@ -198,8 +198,8 @@ def unstored_item_reference(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.CONTENT,
-    explanation="`previous_response_id` is none of the provider's ids: a framework's own marker, or a template that "
-    "was not filled in.",
+    explanation="`previous_response_id` is not in the format of the provider's ids. Most often it is a framework's "
+    "placeholder, or a template that was not filled in.",
     remedy="Send the id of an earlier response, or leave the field out.",
     bad=responses(previous_response_id="resp_{{last.id}}"),
     good=responses(previous_response_id="resp_1"),
@@ -232,11 +232,12 @@ def _stored_items(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Sequ
         return ()
     if refusal.says("without its required reasoning item"):
         return [fault for fault in faults if _can_lose_its_id(view.items[int(fault.path[1])])]
-    sealed = refusal.says("not found")  # Reasoning with its ciphertext needs no look-up.
+    lookup_failed = refusal.says("not found")  # Reasoning with its ciphertext needs no look-up.
     return [
         fault
         for fault in faults
-        if fault.mark in refusal.names or not (sealed and view.items[int(fault.path[1])].get("encrypted_content"))
+        if fault.mark in refusal.names
+        or not (lookup_failed and view.items[int(fault.path[1])].get("encrypted_content"))
     ]
 
 
@@ -248,7 +249,7 @@ def _stored_items(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Sequ
     remedy="Send whole items without their ids.",
     bad=_GOOD,
     good=responses(ASK, function_call(), OUTPUT),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     errors=(
         "Item with id ... not found",
         "does not belong to this connection",
@@ -288,8 +289,9 @@ def _named_call(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[F
     Topic.REFUSAL,
     blames=_named_call,
     once=True,
-    explanation="The conversation that the provider holds ends with a call, and this request does not answer it.",
-    remedy="Send the call's output, or go on from the response before it.",
+    explanation="The conversation stored at the provider ends with a function call, and this request has no output "
+    "for it.",
+    remedy="Send the call's output, or continue from the response before it.",
     bad=responses(previous_response_id="resp_1"),
     good=responses(),
     evidence="Quoted error: https://github.com/openai/openai-agents-python/issues/1061",

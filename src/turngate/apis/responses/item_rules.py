@@ -17,6 +17,7 @@ from turngate.model.view import View
 _GOOD = responses(ASK, function_call(id="fc_1"), OUTPUT)
 _THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": []}
 _SHELL = {"type": "shell_call", "call_id": "call_1", "action": {"commands": ["date"]}}
+_NOT_OUTPUT = ("role", "type", "id", "name", "status", "tool_call_id", "call_id")
 _FOUND = {"type": "tool_search_output", "execution": "server", "tools": [{**FUNCTION, "defer_loading": True}]}
 
 
@@ -38,7 +39,8 @@ def other_call_without_output(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.CONTENT,
-    explanation="A replayed reasoning item has `status: null`, as a model dump gives it. Refused until March 2026.",
+    explanation="A reasoning item in the input has `status: null`, as Pydantic's `model_dump()` writes it. Refused "
+    "until March 2026.",
     remedy="Leave null fields out, with exclude_none=True for instance.",
     bad=responses(ASK, {**_THOUGHT, "status": None}, function_call(id="fc_1"), OUTPUT),
     good=_GOOD,
@@ -54,9 +56,9 @@ def reasoning_status_null(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.CONTENT,
-    explanation="A replayed item lacks a field that the provider requires: a reasoning item its `summary`, or a "
-    "hosted call its `id`.",
-    remedy="Store each item whole.",
+    explanation="An input item lacks a required field: `summary` on a reasoning item, or `id` on a built-in tool's "
+    "call.",
+    remedy="Keep every field of an item when you store it.",
     bad=responses(ASK, {"type": "reasoning", "encrypted_content": "gAAAA"}, ASK),
     good=responses(ASK, {"type": "reasoning", "summary": [], "encrypted_content": "gAAAA"}, ASK),
     evidence="Quoted errors in public reports; both are required in the types of the openai SDK.",
@@ -74,13 +76,14 @@ def item_field_missing(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.CONTENT,
-    explanation="A reasoning item holds plain `content`, or ciphertext that is not OpenAI's. Another provider made it.",
+    explanation="A reasoning item has plain `content`, or `encrypted_content` that is not in OpenAI's format, so "
+    "another provider produced it.",
     remedy="Leave other providers' reasoning out.",
     bad=responses(
         ASK, {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "Hm."}]}, ASK
     ),
     good=responses(ASK, {"type": "reasoning", "summary": [], "encrypted_content": "gAAAA"}, ASK),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     errors=("content: array too long. Expected an array with maximum length 0",),
     fixes=[DROPS_REASONING],
 )
@@ -97,7 +100,7 @@ def reasoning_foreign(view: View, context: Context) -> Iterator[Fault]:
     remedy="Leave such items out for this provider, or send them as function calls.",
     bad=responses(ASK, _FOUND, model="kimi-k3"),
     good=responses(model="kimi-k3"),
-    evidence="Public reports, and the mending code of other projects.",
+    evidence="Public reports, and workarounds in other projects.",
     errors=(
         "did not match any variant of untagged enum ModelInput",
         "unsupported ... item type",
@@ -112,7 +115,7 @@ def item_type_unsupported(view: View, context: Context, *, refused: Sequence[str
 
 
 @item_type_unsupported.fix(
-    "Sends a custom tool's call and output as those of a function, and puts other items into words.", lossy=True
+    "Converts a custom tool's call and output to a function's, and rewrites other items as text.", lossy=True
 )
 def _translate(draft: Draft, fault: Fault) -> str | None:
     item = without(draft.at(fault.path), "id")
@@ -155,9 +158,12 @@ def _retyped(content: object, kind: str) -> object:
 
 
 def _rewrite_as_output(draft: Draft, path: Path) -> str | None:
-    call_id, content = draft.at((*path, "tool_call_id")), draft.at((*path, "content"))
+    message = draft.at(path)
+    call_id, content = message.get("tool_call_id"), message.get("content")
     if not as_text(call_id):
         return None
+    if content in (None, "", []) and any(without(message, *_NOT_OUTPUT).values()):
+        return None  # The tool's output may be under another name, and would be lost.
     if type(content) not in (str, list):
         content = "" if content is None else encode(content).decode()
     draft.set(path, {"type": "function_call_output", "call_id": call_id, "output": _retyped(content, "input_text")})
@@ -235,9 +241,9 @@ def call_missing_namespace(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.CONTENT,
-    explanation="An assistant's message has no `type`, or plain text as its content. OpenAI takes that short form, "
-    "and llama.cpp does not.",
-    remedy="Write the message in full.",
+    explanation="An assistant message has no `type`, or has a plain string as its content. OpenAI accepts that short "
+    "form, and llama.cpp does not.",
+    remedy='Add "type": "message", and send the content as a list of output_text parts.',
     bad=responses(ASK, say("assistant", "Yes."), ASK),
     good=responses(ASK, say("assistant", [{"type": "output_text", "text": "Yes."}], type="message"), ASK),
     evidence="Quoted errors from llama.cpp in public reports.",
@@ -255,7 +261,8 @@ def item_type_missing(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.REFUSAL,
-    explanation="The provider takes no `instructions` here: xAI refuses them beside `previous_response_id`.",
+    explanation="The provider does not accept `instructions` in this request. xAI refuses them together with "
+    "`previous_response_id`.",
     remedy="Send them as a system message.",
     bad=responses(instructions="Be brief."),
     good=responses(),
