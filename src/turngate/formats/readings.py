@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from turngate.apis import APIS, DEFAULT_API, api_of_transcript, transcript_key
+from turngate.apis import APIS, DEFAULT_API, api_of_transcript, read, transcript_key
 from turngate.engine.check import Checked, Checker
 from turngate.formats import forms
 from turngate.formats.entries import Saved
@@ -35,11 +35,19 @@ def others(request: Saved, checked: Checked, checker: Checker) -> Iterator[Readi
         if api != checked.api:
             own, wanted = transcript_key(checked.api), transcript_key(api)
             moved = body if wanted in body else {wanted if key == own else key: value for key, value in body.items()}
+            if api not in unread and _starts_malformed(moved, api):
+                continue
             document = Document(moved, request.document.repeated_keys)
             other = replace(request, document=document, api=api).check(checker)
             fits = other.view is not None and not other.view.shape_faults
             if api in unread or (fits and outcome(other.report) != outcome(checked.report)):
                 yield Reading(api, other.report, api in unread)
+
+
+def _starts_malformed(body: Json, api: Api) -> bool:
+    """The first entry often rules an API out, which saves checking all the others."""
+    key = transcript_key(api)
+    return type(body.get(key)) is list and bool(read({**body, key: body[key][:1]}, api).shape_faults)
 
 
 def _fitting(body: Json) -> list[Api]:
@@ -55,6 +63,6 @@ def _fitting(body: Json) -> list[Api]:
 
 @functools.cache
 def _speaks(profile: str, api: Api) -> bool:
-    """That an OpenAI request would pass as Messages, where OpenAI has no rules, is no news."""
+    """Whether the provider has rules for this API. If not, a request would pass there only for lack of rules."""
     named = ((*table.get("reject", ()), *table.get("warn", ())) for table in PROVIDERS[profile].rules.values())
     return api == DEFAULT_API.name or profile == GENERIC or any(api in names for names in named)
