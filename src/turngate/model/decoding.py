@@ -63,8 +63,12 @@ def decode(data: bytes, max_depth: int = MAX_DEPTH, *, exact: bool = False) -> D
 
 def decode_again(data: bytes) -> Any:
     """The exact value of bytes that `decode` has taken already, without its search for depth and repeated keys."""
-    text = data.decode("utf-8-sig")
-    return json.loads(text, parse_constant=_refuse_constant, parse_int=_exact_int, parse_float=_exact_float)
+    return _EXACT.decode(data.decode("utf-8-sig"))
+
+
+def exact_value_at(text: str, start: int) -> tuple[Any, int]:
+    """Likewise for the one value that begins at `start`. Also returns where it ends."""
+    return _EXACT.raw_decode(text, start)
 
 
 def _decode_quickly(data: bytes) -> Any:
@@ -140,6 +144,9 @@ def _exact_float(text: str) -> float | ExactNumber:
         return number if Decimal(repr(number)) == Decimal(text) else ExactNumber(text)
     except InvalidOperation:
         return ExactNumber(text)
+
+
+_EXACT = json.JSONDecoder(parse_constant=_refuse_constant, parse_int=_exact_int, parse_float=_exact_float)
 
 
 def _check_depth(value: object, limit: int) -> None:

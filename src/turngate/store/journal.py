@@ -1,13 +1,12 @@
 """The session journal: when a request in a session has finished, its transcript and its reply go to the store."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 from turngate.apis import APIS
 from turngate.model.framing import StreamEvent
 from turngate.store import sessions, transcripts
-from turngate.store.digests import RecentDigests
+from turngate.store.last_turn import LastTurns
 from turngate.store.pool import Pool
 from turngate.store.sessions import Session
 from turngate.telemetry.background import Background
@@ -34,7 +33,7 @@ class _Turn(NamedTuple):
 class Journal:
     def __init__(self, pool: Pool, losses: Losses, max_depth: int) -> None:
         self._pool, self._losses = pool, losses
-        self._contract, self._digests = transcripts.Contract(max_depth), RecentDigests()
+        self._contract, self._last_turns = transcripts.Contract(max_depth), LastTurns()
         self._followed: dict[str, Session] = {}  # By request id.
         self._turns: Background[_Turn] = Background(
             self._commit, lambda lost, error: losses.report("journal", lost, error), max_bytes=_MAX_QUEUED, max_batch=1
@@ -66,8 +65,9 @@ class Journal:
             if isinstance(reply, bytes)
             else replies.entries_of_stream(reply)
         )
-        digester = functools.partial(self._digests.of, session.seq)
-        transcript = transcripts.of_exchange(request, items, api, self._contract, digester)
+        last = self._last_turns.of((session.seq, api))
+        transcript, last = transcripts.of_exchange(request, items, api, self._contract, last)
+        self._last_turns.keep((session.seq, api), last)
         self._pool.use(lambda database: sessions.commit(database, session, transcript, started))
 
     def close(self, patient: Callable[[], bool]) -> None:

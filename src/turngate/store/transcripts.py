@@ -1,23 +1,31 @@
 """What the journal keeps of an exchange, and how two transcripts differ. Nothing here touches the store."""
 
+import hashlib
+import json
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from turngate import apis
 from turngate.engine import outline
 from turngate.engine.check import Active, Checker
-from turngate.model.decoding import Document, Unreadable, as_object, decode, decode_again, encode, without
+from turngate.model.decoding import Document, Unreadable, as_object, decode, decode_again, encode, value_at, without
 from turngate.model.findings import Api, Json
+from turngate.model.pairing import Pairing
 from turngate.model.rule import Need
 from turngate.model.text import count, inert
 from turngate.model.view import View
 from turngate.providers import Profile
-from turngate.store.digests import digest
+from turngate.store.last_turn import Entry, LastTurn, shortened
 
 _NOT_KEPT = ("stream", "stream_options")  # How a reply travels is no part of the conversation.
 _MAX_NAMED = 4
+_CANONICAL = json.JSONEncoder(sort_keys=True, default=repr)
 
-Digester = Callable[[Sequence[object]], list[str]]
+
+def digest(value: object) -> str:
+    """Stores hold these, so the form is fixed. The order of an object's keys does not count."""
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:32]
 
 
 class Item(NamedTuple):
@@ -29,18 +37,28 @@ class Item(NamedTuple):
 class Transcript(NamedTuple):
     """An entry is outlined and encoded only when it is asked for, since most are in the store already."""
 
-    view: View
-    fields: Json  # The request, with an empty transcript.
+    view: View  # It may lack the first entries.
+    whole_view: Callable[[], View]
     fields_digest: str
     digests: list[str]
     accepted: int  # How many of the entries were in the request. The rest are the reply.
 
+    @property
+    def fields(self) -> Json:
+        return _fields(self.view)
+
     def items(self, start: int = 0) -> list[Item]:
-        made = []
-        for entry in outline.entries(self.view, range(start, len(self.digests))):
-            words = inert(f"{entry['role']} {outline.activity(entry)}".strip(), 120)
-            made.append(Item(self.digests[entry["index"]], words, encode(self.view.items[entry["index"]])))
-        return made
+        wanted = self.digests[start:]
+        view = self.view if len(wanted) <= len(self.view.items) else self.whole_view()
+        entries = outline.entries(view, range(len(view.items) - len(wanted), len(view.items)))
+        return [
+            Item(
+                own,
+                inert(f"{entry['role']} {outline.activity(entry)}".strip(), 120),
+                encode(view.items[entry["index"]]),
+            )
+            for own, entry in zip(wanted, entries, strict=True)
+        ]
 
 
 class Contract(Checker):
@@ -54,19 +72,14 @@ class Contract(Checker):
         return [active for active in super().plan(profile, absent) if active.level == "reject"]
 
 
-def _afresh(values: Sequence[object]) -> list[str]:
-    return list(map(digest, values))
-
-
-def _of_view(view: View, accepted: int, digester: Digester) -> Transcript:
-    fields: Json = {**without(view.body, *_NOT_KEPT), view.key: []}
-    fields_digest, *digests = digester([fields, *view.items])
-    return Transcript(view, fields, fields_digest, digests, accepted)
+def _fields(view: View) -> Json:
+    """The request, with an empty transcript."""
+    return {**without(view.body, *_NOT_KEPT), view.key: []}
 
 
 def transcript_of(body: Json, api: Api) -> Transcript:
     view = apis.read(apis.APIS[api].listed(body), api)
-    return _of_view(view, len(view.items), _afresh)
+    return Transcript(view, lambda: view, digest(_fields(view)), list(map(digest, view.items)), len(view.items))
 
 
 def of_request(request: bytes, api: Api, max_depth: int) -> Transcript | None:
@@ -77,13 +90,37 @@ def of_request(request: bytes, api: Api, max_depth: int) -> Transcript | None:
 
 
 def of_exchange(
-    request: bytes, reply: list[Json], api: Api, checker: Contract, digester: Digester
-) -> Transcript | None:
-    """The request, with the reply if that leaves no call open. An open group waits for the request that completes it.
+    request: bytes, reply: list[Json], api: Api, checker: Contract, last: LastTurn
+) -> tuple[Transcript | None, LastTurn]:
+    """The exchange's transcript, or None if the request is not whole and valid by itself; and the next turn's `last`.
 
-    None if the request is not whole and valid by itself.
+    What the last turn has shown to be valid and settled is neither parsed nor checked again.
     """
-    body = apis.APIS[api].listed(as_object(decode_again(request)))
+    text, key = request.decode("utf-8-sig"), apis.transcript_key(api)
+    for known in (last.entries, ()):  # What fails by itself may pass with the entries before it.
+        body, skipped, marks, fields_mark = shortened(text, key, known)
+        body = apis.APIS[api].listed(body)
+        if (valid := _valid(body, reply, api, checker)) or not skipped:
+            break
+    if valid is None:
+        return None, last
+    view, pairing = valid
+
+    seen = {entry.mark: entry.digest for entry in (last.fields, *last.entries[skipped:]) if entry}
+    fields = Entry(fields_mark, seen.get(fields_mark) or digest(_fields(view)), False)
+    new = zip(marks, view.items, _settled(view, pairing), strict=False)  # The reply has no marks.
+    entries = [*known[:skipped], *(Entry(mark, seen.get(mark) or digest(item), settled) for mark, item, settled in new)]
+    digests = [*(entry.digest for entry in entries), *map(digest, view.items[len(marks) :])]
+
+    def whole_view() -> View:
+        return apis.read({**view.body, key: [*decode_again(request)[key][:skipped], *view.items]}, api)
+
+    accepted = skipped + len(body.get(key) or ())
+    return Transcript(view, whole_view, fields.digest, digests, accepted), LastTurn(fields, entries)
+
+
+def _valid(body: Json, reply: list[Json], api: Api, checker: Contract) -> tuple[View, Pairing] | None:
+    """The request, with the reply if that leaves no call open. An open group waits for the next request."""
     key = apis.transcript_key(api)
     sent = body.get(key) or []
     for candidate in ({**body, key: [*sent, *reply]}, body) if reply else (body,):
@@ -93,8 +130,20 @@ def of_exchange(
         # A shell or computer call need not be answered by contract, but its group is open all the same.
         waiting = (call for call in checked.pairing.pending if call.index >= len(sent))
         if checked.report.ok and all(call.raw.get("execution") == "server" or not call.repeatable for call in waiting):
-            return _of_view(checked.view, len(sent), digester)
+            return checked.view, checked.pairing
     return None
+
+
+def _settled(view: View, pairing: Pairing) -> list[bool]:
+    """For each entry, whether every call up to it has its result by then."""
+    reach = list(range(len(view.items)))
+    for call, result in pairing.answers:
+        reach[call.index] = max(reach[call.index], result.index)
+    # A call without an id of its own gets its number from the calls before it.
+    numbered = (call for call in view.calls if not value_at(call.raw, view.api.id_keys(call)))
+    for call in (*pairing.pending, *numbered):
+        reach[call.index] = len(reach)
+    return [index == furthest for index, furthest in enumerate(accumulate(reach, max))]
 
 
 def common_prefix(old: Sequence[str], new: Sequence[str]) -> int:
