@@ -55,6 +55,7 @@ def conversation(messages: int, tools: int, *, faulty: bool = False, **fields: A
         ]
     history += [{"role": "user", "content": _text(rng, 250)} for _ in range(messages - len(history))]
     history[-1]["content"] += _MARK
+    rng.seed(2)  # An agent's tools stay the same as its conversation grows.
     declared = {"tools": [_tool(rng, number) for number in range(tools)]} if tools else {}
     return {"model": "gpt-4o", **fields, "messages": history, **declared}
 
