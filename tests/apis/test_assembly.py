@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import turngate
 from tests.support.bodies import request, tool
+from tests.support.streams import event_reader
 from turngate import apis
 from turngate.model import assembly, framing, markup
 from turngate.model.events import event
@@ -60,8 +61,9 @@ def rules(stream, api="chat"):
     ],
 )
 def test_the_ways_in_which_servers_stream_calls(pieces, calls):
-    reader = CHAT.stream_reader(keep=10_000)
+    reader = event_reader("chat", keep=10_000)
     reader.feed(b"".join(chunk(tool_calls=[one]) for one in pieces) + DONE)
+    reader.finish()
     (output,), (entry,) = CHAT.outputs_of_stream(reader.assembly), CHAT.entries_of_stream(reader.kept)
     assert [(f"{call.id} {call.name}", call.arguments) for call in output.calls] == [(one, {}) for one in calls]
     assert [call["function"]["arguments"] for call in entry["tool_calls"]] == ["{}"] * len(calls)
@@ -86,10 +88,10 @@ def test_mistrals_markup_is_found():
 
 
 def test_a_long_text_is_neither_kept_nor_parsed(monkeypatch):
-    reader, text = CHAT.stream_reader(), chunk(content="word " * 200, tool_calls=None, function_call=None)
-    reader.feed(text)
+    reader, text = event_reader("chat"), chunk(content="word " * 200, tool_calls=None, function_call=None)
+    reader.feed(text * 10)
     monkeypatch.setattr(framing.StreamEvent, "payload", None)
-    assert reader.feed(text * 3 + chunk(reasoning_content="a < b")) == text * 3 + chunk(reasoning_content="a < b")
+    assert reader.feed(text * 10 + chunk(reasoning_content="a < b")) == text * 10 + chunk(reasoning_content="a < b")
     monkeypatch.undo()
     tracemalloc.start()
     for _ in range(300):
@@ -101,11 +103,12 @@ def test_a_long_text_is_neither_kept_nor_parsed(monkeypatch):
 
 def test_past_the_bound_a_stream_passes_unchecked_and_its_end_is_still_watched(monkeypatch):
     monkeypatch.setattr(assembly, "MAX_REPLY_BYTES", 5000)
-    reader, part = CHAT.stream_reader(holds=True), chunk(tool_calls=[piece("a", "x" * 1000, index=0)])
+    reader, part = event_reader("chat", holds=True), chunk(tool_calls=[piece("a", "x" * 1000, index=0)])
     assert b"".join(reader.feed(part) for _ in range(3)) == b""
     assert b"".join(reader.feed(part) for _ in range(7)) == part * 10
     assert not reader.complete
-    assert (reader.feed(DONE), reader.complete, CHAT.outputs_of_stream(reader.assembly)) == (DONE, True, [])
+    assert reader.feed(DONE) + reader.finish() == DONE
+    assert (reader.complete, CHAT.outputs_of_stream(reader.assembly)) == (True, [])
 
 
 def test_an_event_of_a_call_that_does_not_parse_leaves_the_reply_unchecked():
@@ -139,7 +142,7 @@ def named(kind, **fields):
     ids=["messages", "responses"],
 )
 def test_only_a_call_for_the_agent_makes_events_wait(api, flowing, waiting):
-    reader = apis.named(api).replies.stream_reader(holds=True)
+    reader = event_reader(api, holds=True)
     assert reader.feed(flowing + waiting) == flowing
     assert reader.release() == waiting
     assert rules(flowing + waiting, api) == []
@@ -148,7 +151,7 @@ def test_only_a_call_for_the_agent_makes_events_wait(api, flowing, waiting):
 def test_a_call_that_comes_whole_in_the_first_event_is_judged():
     made = {"type": "tool_use", "id": "a", "name": "weather", "input": {}}
     opening = named("message_start", message={"content": [made, made], "stop_reason": "tool_use"})
-    assert apis.named("messages").replies.stream_reader(holds=True).feed(opening) == b""
+    assert event_reader("messages", holds=True).feed(opening) == b""
     assert rules(opening + named("message_stop"), "messages") == ["reply_duplicate_call_id"]
     entries = apis.named("messages").replies.entries_of_bytes(opening + named("message_stop"), streamed=True)
     assert entries == [{"role": "assistant", "content": [made, made]}]

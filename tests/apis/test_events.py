@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from turngate import apis
+from tests.support.streams import event_reader
 from turngate.model import stream as streams
 
 STREAMS = [
@@ -42,7 +42,7 @@ STREAMS = [
 def test_the_verdict_does_not_depend_on_chunks_or_line_ends(case, line_end, cuts):
     api, ending, complete = case
     stream = (b': ping\n\ndata: {"n": 1}\n\n' + ending).replace(b"\n", line_end)
-    reader, edges = apis.named(api).replies.stream_reader(keep=1000), [0, *sorted(cuts), len(stream)]
+    reader, edges = event_reader(api, keep=1000), [0, *sorted(cuts), len(stream)]
     passed = b"".join(reader.feed(stream[start:end]) for start, end in pairwise(edges)) + reader.finish()
     assert reader.complete is complete
     if complete:
@@ -54,16 +54,18 @@ def test_the_verdict_does_not_depend_on_chunks_or_line_ends(case, line_end, cuts
 
 
 def test_every_choice_that_was_asked_for_has_to_finish():
-    reader = apis.named("chat").replies.stream_reader(choices=2)
-    for index, complete in ((0, False), (0, False), (1, True)):
-        reader.feed(b'data: {"choices": [{"index": %d, "finish_reason": "stop"}]}\n\n' % index)
+    for indexes, complete in (((0,), False), ((0, 0), False), ((0, 1), True)):
+        reader = event_reader("chat", choices=2)
+        for index in indexes:
+            reader.feed(b'data: {"choices": [{"index": %d, "finish_reason": "stop"}]}\n\n' % index)
+        reader.finish()
         assert reader.complete is complete
 
 
 @pytest.mark.parametrize(("kind", "complete"), [(b"response.completed", True), (b"response.output_item.done", False)])
 def test_a_huge_event_goes_on_in_pieces_and_is_judged_by_its_ends(monkeypatch, kind, complete):
     monkeypatch.setattr(streams, "MAX_HELD_BYTES", 250_000)
-    reader, held = apis.named("responses").replies.stream_reader(), 0
+    reader, held = event_reader("responses"), 0
     for chunk in (b'data: {"type": "%b", "image": "' % kind, *[b"A" * 100_000] * 20, b'"}\n'):
         held += len(chunk) - len(reader.feed(chunk))
         assert held <= 250_000
@@ -73,7 +75,7 @@ def test_a_huge_event_goes_on_in_pieces_and_is_judged_by_its_ends(monkeypatch, k
 
 
 def test_comments_that_keep_a_line_alive_are_not_held_back():
-    reader = apis.named("chat").replies.stream_reader()
+    reader = event_reader("chat")
     assert [reader.feed(chunk) for chunk in (b": ping\n", b"\n", b"data: 1\n", b": inside\n")] == [
         b": ping\n",
         b"\n",

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, NamedTuple
 
 from turngate import apis, providers
@@ -194,9 +193,9 @@ class Checker:
         for active in self.plan(profile, lacking(view, context.pairing)):
             if unreadable and active.rule.topic != Topic.BODY:
                 break
-            faults = active.faults(view, context)
-            if (first := next(faults, None)) is not None:
-                found += findings_of(active, view.key, chain([first], faults))
+            for _ in active.check(view, context):  # Nearly every rule finds nothing, and that has to be quick.
+                found += findings_of(active, view.key, active.faults(view, context))
+                break
         return Checked(
             Report(self.ranked(found) if found else found),
             api,

@@ -25,6 +25,7 @@ def _written(event: StreamEvent) -> bytes:
 
 
 class ServerSentEvents(Framing):
+    frame_ends = (b"\n\n", b"\r\n\r\n")
     idle = b": waiting\n\n"
 
     def __init__(self) -> None:

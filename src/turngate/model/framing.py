@@ -33,6 +33,7 @@ class Framing(ABC):
     """
 
     searchable: ClassVar[bool] = True  # An event's name and data stand in its frame as they are.
+    frame_ends: ClassVar[tuple[bytes, ...]] = ()  # Bytes that always end a frame, if the framing has such.
     idle: ClassVar[bytes] = b""  # What keeps a connection alive between frames, and says nothing.
 
     def __init__(self) -> None:

@@ -42,10 +42,6 @@ class Replies(ABC):
         """Likewise for a saved reply, which has no headers."""
         return None if data.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") else ServerSentEvents()
 
-    def stream_reader(self, choices: int = 1, keep: int = 0, *, holds: bool = False) -> StreamReader:
-        """For server-sent events."""
-        return StreamReader(ServerSentEvents(), self.assembly(choices), keep, holds=holds)
-
     @abstractmethod
     def outputs(self, reply: Json) -> list[Output]:
         """A whole reply as the rules see it. Empty if its form is not one that we know."""

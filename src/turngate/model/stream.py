@@ -5,13 +5,15 @@ from turngate.model.decoding import Unreadable
 from turngate.model.framing import Framing, StreamEvent
 
 MAX_HELD_BYTES = 16 * 1024 * 1024  # A longer event goes on as it comes, and only its ends are read.
+_BATCH_BYTES = 8 * 1024
 
 
 class StreamReader:
     """Bytes go on a whole frame at a time.
 
     With `holds`, the first event that completes a call or the reply waits for `release`, and so does all that follows
-    it. `kept` has the events while they come to at most `keep` bytes.
+    it. Without, whole frames go on before they are read: some dozens at a time cost far less than each by itself. So
+    `assembly` and `kept` are up to date only after `finish`. `kept` has the events if they fit in `keep` bytes.
     """
 
     def __init__(self, framing: Framing, assembly: Assembly, keep: int = 0, *, holds: bool = False) -> None:
@@ -20,6 +22,7 @@ class StreamReader:
         self.waiting = bytearray()
         self.mid_event = False  # Part of an event has gone on. Anything added now would end it, and have it parsed.
         self._began = self._broke_off = self._lost = False
+        self._unread = bytearray()  # Whole frames that have gone on.
 
     @property
     def complete(self) -> bool:
@@ -28,6 +31,21 @@ class StreamReader:
 
     def feed(self, chunk: bytes) -> bytes:
         """Take the next bytes, and return those that may go on."""
+        framing = self.framing
+        if self._holds or self.mid_event or framing.held or not chunk.endswith(framing.frame_ends):
+            self._catch_up()
+            return self._take(chunk)
+        self._unread += chunk
+        if len(self._unread) > _BATCH_BYTES:
+            self._catch_up()
+        return chunk
+
+    def _catch_up(self) -> None:
+        if self._unread:
+            unread, self._unread = bytes(self._unread), bytearray()
+            self._take(unread)
+
+    def _take(self, chunk: bytes) -> bytes:
         if self.assembly.final or self._lost:
             return self._pass(chunk, None)
         if self.mid_event:
@@ -39,13 +57,14 @@ class StreamReader:
             return self._lose(b"")
         if framing.held:
             if self.assembly.final:
-                return ready + self.feed(framing.take(len(framing.held)))
+                return ready + self._take(framing.take(len(framing.held)))
             if len(framing.held) > MAX_HELD_BYTES:
                 return ready + self._give_up() + self._skip(framing.take(len(framing.held)))
         return ready
 
     def finish(self) -> bytes:
         """What may still go on when no more comes."""
+        self._catch_up()
         rest = self.framing.take(len(self.framing.held))
         self._broke_off = self.mid_event or not self.framing.is_whole(rest)
         began, ready = self._began, b"" if self._broke_off else self._read(rest)
@@ -121,7 +140,7 @@ class StreamReader:
             return chunk
         if skipped.ends is not None:
             self.assembly.read_ends(skipped.ends)
-        return chunk[: skipped.size] + self.feed(chunk[skipped.size :])
+        return chunk[: skipped.size] + self._take(chunk[skipped.size :])
 
     def _give_up(self) -> bytes:
         """The reply goes unchecked. Returns what had waited."""

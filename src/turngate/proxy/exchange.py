@@ -1,7 +1,7 @@
 """The caller's side of one request: what it sent, the answers that the proxy gives it itself, and its event."""
 
 import asyncio
-import os
+import random
 from typing import TYPE_CHECKING
 
 from turngate.apis import APIS, DEFAULT_API
@@ -34,7 +34,7 @@ class Exchange:
         self.header: dict[bytes, bytes] = dict(scope["headers"])
         self.is_upgrade: bool = scope["type"] != "http"
         started = now()
-        raw_id = b"tg_%012X%014X" % (started, int.from_bytes(os.urandom(7)))  # Ids sort by time.
+        raw_id = b"tg_%012X%014X" % (started, random.getrandbits(56))  # Ids sort by time.
         self.event = Event(raw_id.decode(), started, "websocket" if self.is_upgrade else "other")
         self.event.client_header = self.header.get(b"x-turngate-client") or self.header.get(b"user-agent")
         self.own_headers: Headers = [(b"x-turngate-request-id", raw_id)]

@@ -61,7 +61,7 @@ def _with_readable_encodings(sent: Headers) -> Headers:
 async def _push(exchange: Exchange, body: ReplyBody, reader: ReplyReader) -> None:
     """The short way for a stream of which nothing is held back. It lasts for as long as the client keeps up."""
     if write := Connection.chunk_writer(exchange.scope):
-        await body.push(lambda chunk: write(reader.feed(chunk)))
+        await body.push(reader.feed, write)
 
 
 async def pass_back(

@@ -30,7 +30,7 @@ from turngate.proxy.refusal import lacks_descriptors
 from turngate.proxy.tap import Tap
 from turngate.proxy.tracebacks import drop_tracebacks
 
-_NO_AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
+_AUTOMATIC_HEADERS = frozenset(("accept", "accept-encoding", "content-type", "user-agent"))
 _FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)
 _IDLE_SECONDS = 30
 _WRITTEN_AT_ONCE = 16 * 1024  # Well within what a transport buffers without making the writer wait.
@@ -177,25 +177,30 @@ class ReplyBody(httpx.AsyncByteStream):
     def _is_open(self) -> bool:
         return not self._content.is_eof() and self._content.exception() is None
 
-    async def push(self, take: Callable[[bytes], bool]) -> None:
-        """Give each chunk to `take` as it arrives, which spares waking a task for it.
+    async def push(self, sift: Callable[[bytes], bytes], write: Callable[[bytes], bool]) -> None:
+        """Write what `sift` makes of each chunk as it arrives, which spares waking a task for it.
 
-        Returns when `take` says False, or the reply ends or fails. Iterating then gives whatever is left.
+        Only for a body of which nothing has been read. Returns when `write` says False, or the reply ends or fails.
+        Iterating then gives whatever is left.
         """
         content, connection = self._content, self._response.connection
         if connection is None or connection.transport is None or connection.protocol is None:
             return
         over = self._pushing = asyncio.get_running_loop().create_future()
+        taken = 0
 
         def heard() -> None:
+            nonlocal taken
             if over.done():
                 return
             self._waiting_since = time.monotonic()
             try:
-                while self._is_open:
-                    if not (chunk := content.read_nowait()):
+                while content.exception() is None and not content.is_eof():
+                    if taken == content.total_bytes:
                         return
-                    if not take(chunk):
+                    chunk = content.read_nowait()
+                    taken += len(chunk)
+                    if not write(sift(chunk)):
                         break
                 over.set_result(None)
             except Exception as error:  # noqa: BLE001 - it is raised in the task that waits here.
@@ -260,7 +265,6 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=tls or True),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
-            skip_auto_headers=_NO_AUTOMATIC_HEADERS,
             timeout=aiohttp.ClientTimeout(connect=connect, sock_read=silence),
             max_line_size=MAX_REPLY_HEADER_BYTES,
             max_field_size=MAX_REPLY_HEADER_BYTES,
@@ -300,10 +304,12 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
 
     def _request(self, request: httpx.Request, body: _RequestBody | None) -> Awaitable[aiohttp.ClientResponse]:
         target = request.extensions.get("target") or request.url.raw_path
+        headers = [(name.decode(), header_text(value)) for name, value in request.headers.raw]
         return self._session.request(
             request.method,
             yarl.URL(self._origin + target.decode("latin-1"), encoded=True),
-            headers=[(name.decode(), header_text(value)) for name, value in request.headers.raw],
+            headers=headers,
+            skip_auto_headers=_AUTOMATIC_HEADERS.difference(dict(headers)) or None,  # SDKs send all four.
             data=body,
             allow_redirects=False,
             proxy=self._proxy,

@@ -12,7 +12,7 @@ import struct
 import time
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import httptools
 import uvicorn
@@ -111,15 +111,17 @@ class Connection(HttpToolsProtocol):
         connection: Connection | None = scope[_KEY]()
         if connection is None or connection.cycle is None or connection.cycle.scope is not scope:
             return None  # It is a WebSocket's, or other requests wait behind it.
-        cycle, flow = connection.cycle, connection.flow
+        cycle, flow, transport = connection.cycle, connection.flow, connection.transport
         if not cycle.chunked_encoding or flow.write_paused:
             return None
 
+        cast(_ReplyWriter, cycle.transport).flush()
+
         def write(data: bytes) -> bool:
-            if cycle.transport.is_closing():
+            if transport.is_closing():
                 return False
             if data:
-                cycle.transport.write(b"%x\r\n%b\r\n" % (len(data), data))
+                transport.write(b"%x\r\n%b\r\n" % (len(data), data))
             return not flow.write_paused
 
         return write

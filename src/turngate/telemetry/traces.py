@@ -23,7 +23,7 @@ def wanted(environ: Mapping[str, str], warn: Callable[[str], None]) -> bool:
     elif endpoint and not endpoint.startswith(("http://", "https://")):
         obstacle = "the OTLP endpoint must begin with http:// or https://"
     elif not all(map(_is_installed, _PACKAGES)):
-        obstacle = "the SDK is missing. Install it with: pip install 'turngate[otel]'"
+        obstacle = "the SDK is missing. Install it with: pip install '.[otel]'"
     else:
         return True
     warn(f"OpenTelemetry is configured, but no traces will be sent: {obstacle}")
