@@ -18,8 +18,8 @@ from turngate.model.decoding import Unreadable, decode, encode
 from turngate.model.route import NO_FACTS
 from turngate.model.stream import StreamReader
 from turngate.providers import PROVIDERS
+from turngate.proxy.errors import ProxyError
 from turngate.proxy.provider_errors import code_and_param
-from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Targets
 from turngate.rules import RULES
 from turngate.rules.reference import profile_for
@@ -90,7 +90,7 @@ def paths(data):
         return
     try:
         target = _TARGETS.resolve(b"/" + data)
-    except Refusal:
+    except ProxyError:
         return
     path = target.upstream_path.decode()
     for _ in range(6):

@@ -43,6 +43,7 @@ class Checked:
     pairing: Pairing | None = None
     projected: bool = False  # Projection changed the body.
     profile: str | None = None  # The one that the model selected.
+    document: Document | None = None  # As it came.
 
 
 class Active(NamedTuple):
@@ -203,6 +204,7 @@ class Checker:
             context.pairing,
             is_projected,
             profile.provider,
+            document,
         )
 
     def findings(self, rule: Rule, api: Api, faults: Iterable[Fault]) -> list[Finding]:

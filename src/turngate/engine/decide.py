@@ -12,7 +12,7 @@ from turngate.engine.check import Checked, Checker
 from turngate.engine.judge import asked_by
 from turngate.engine.repair import Edit, Lesson, Options, Repaired, repair
 from turngate.engine.rescue import conversation_keys
-from turngate.model.decoding import Document, TooDeep, Unreadable, decode, encode
+from turngate.model.decoding import Document, TooDeep, Unreadable, decode, decode_again, encode
 from turngate.model.findings import Api, Fault, Finding, History, Json, Report
 from turngate.model.outputs import Asked
 from turngate.model.projection import project
@@ -127,12 +127,12 @@ def _check(job: Job) -> tuple[Checked, _Treated]:
         checked = checker.unreadable(str(error), job.api)
     if job.lessons and checked.view is not None and (taught := _taught(job, job.lessons, checked, checked.view)):
         return checked, taught
-    if not checked.report.findings or checked.report.ok:
+    if checked.report.ok:
         return checked, _Treated(checked.report)
     if job.mode == "observe":
         return checked, _observed(checker, checked.report)
     if job.repairs and checked.view is not None:
-        repaired = repair(checker, _exact(job), checked, job.options(), job.facts)
+        repaired = repair(checker, _exact(job, checked), checked, job.options(), job.facts)
         if repaired.report.ok:
             return checked, _Treated(checked.report, repaired=repaired)
         return checked, _Treated(repaired.report)
@@ -145,7 +145,7 @@ def _taught(job: Job, lessons: Mapping[bytes, Sequence[Lesson]], checked: Checke
     key = next((key for key in reversed(keys) if key in lessons), None)
     if key is None:
         return None
-    repaired = repair(job.checker, _exact(job), checked, job.options(lessons[key]), job.facts)
+    repaired = repair(job.checker, _exact(job, checked), checked, job.options(lessons[key]), job.facts)
     if not repaired.edits:
         return None
     found, mended = checked.report.findings, {edit.rule: edit for edit in reversed(repaired.edits)}
@@ -193,13 +193,14 @@ def _session_findings(job: Job) -> list[Finding]:
     return job.checker.findings(session_mismatch, job.api, [Fault((), problem, subject=pin.id)])
 
 
-def _exact(job: Job) -> Document:
-    return decode(job.data, job.checker.max_depth, exact=True)
+def _exact(job: Job, checked: Checked) -> Document:
+    assert checked.document is not None
+    return checked.document._replace(value=decode_again(job.data))
 
 
 def _edited(job: Job, checked: Checked, repaired: Repaired | None) -> Json | None:
     if checked.projected:
-        return project(apis.read(_exact(job).value, job.api))
+        return project(apis.read(decode_again(job.data), job.api))
     return repaired.body if repaired else None
 
 
@@ -209,4 +210,4 @@ def forwarded_bytes(job: Job, body: Json, edited: Json | None) -> bytes | None:
         return None
     if edited is None and body and added.keys().isdisjoint(body):  # The caller's own bytes can stay as they are.
         return b"%b,%b" % (job.data.rstrip()[:-1], encode(added)[1:])
-    return encode({**(_exact(job).value if edited is None else edited), **added})
+    return encode({**(decode_again(job.data) if edited is None else edited), **added})

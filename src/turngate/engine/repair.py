@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from turngate.engine.check import Active, Checked, Checker, Reading
+from turngate.engine.check import Active, Checked, Checker
 from turngate.model.decoding import Document, encode, value_at
 from turngate.model.draft import Draft, OffLimits
 from turngate.model.findings import Api, Fault, Json, Path, Report, show_path
 from turngate.model.route import NO_FACTS, Facts
-from turngate.model.rule import Fix, Topic, Unanswered
+from turngate.model.rule import Check, Fix, Topic, Unanswered
 
 _ROUNDS = 4  # One edit can uncover a fault of an earlier fix, but such chains are short.
 
@@ -68,7 +68,7 @@ class Mender:
 
     def __init__(self, checker: Checker, document: Document, api: Api, facts: Facts, options: Options) -> None:
         self._checker, self._api, self._facts, self._options = checker, api, facts, options
-        self._reading = self._read(document)
+        self._read(document)
         self._plan = checker.plan(self._reading.profile)
         self.edits: list[Edit] = []
 
@@ -76,13 +76,16 @@ class Mender:
     def document(self) -> Document:
         return self._reading.context.document
 
-    def _read(self, document: Document) -> Reading:
-        reading = self._checker.read(document, self._api, self._facts)
-        reading.context.unanswered = self._options.unanswered
-        return reading
+    def _read(self, document: Document) -> None:
+        self._reading = self._checker.read(document, self._api, self._facts)
+        self._reading.context.unanswered = self._options.unanswered
+        self._found: dict[Check, list[Fault]] = {}
 
     def _faults(self, active: Active) -> list[Fault]:
-        return list(active.faults(self._reading.view, self._reading.context))
+        """A rule runs once on each reading."""
+        if active.check not in self._found:
+            self._found[active.check] = list(active.faults(self._reading.view, self._reading.context))
+        return self._found[active.check]
 
     def _rejecting(self, active: Active) -> list[Fault]:
         return [fault for fault in self._faults(active) if active.severity(fault) == "reject"]
@@ -109,7 +112,7 @@ class Mender:
             if not changes or (body := draft.body()) == self.document.value:
                 return
             self.edits += [Edit(active.rule.id, show_path(path), message, fix.lossy) for path, message in changes]
-            self._reading = self._read(self.document._replace(value=body))
+            self._read(self.document._replace(value=body))
 
     def _run(self, plan: Iterable[Active], wanted: Callable[[Active], list[Fault]], *, aftermath: bool = False) -> None:
         fixes = [(active, fix) for active in plan for fix in active.rule.fixes if fix.aftermath == aftermath]

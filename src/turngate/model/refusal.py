@@ -10,6 +10,7 @@ from typing import Any
 from turngate.model.decoding import value_at
 from turngate.model.findings import Json, Path
 
+CONTENT_STATUSES = (400, 422)  # With these a provider refuses what a request says.
 _MAX_TEXT = 16 * 1024
 _MAX_WRAPPINGS = 12
 _MAX_PLACES = 64
@@ -72,7 +73,7 @@ class Refusal:
     @property
     def is_about_content(self) -> bool:
         """Under any other status, only words that we know show that the request's content was refused."""
-        return self.status in (400, 422)
+        return self.status in CONTENT_STATUSES
 
     @property
     def digest(self) -> str:

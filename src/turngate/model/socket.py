@@ -15,12 +15,12 @@ class Purpose(Enum):
     OTHER = auto()
 
 
-class Asked(NamedTuple):
+class ClientMessage(NamedTuple):
     purpose: Purpose
     lane: str | None = None  # The requests of one lane are answered in order, and lanes run side by side.
 
 
-class Told(NamedTuple):
+class ServerMessage(NamedTuple):
     """A server's message that is part of a reply."""
 
     lane: str | None
@@ -30,10 +30,10 @@ class Told(NamedTuple):
 
 class SocketForm(ABC):
     @abstractmethod
-    def asked(self, message: bytes) -> Asked: ...
+    def asked(self, message: bytes) -> ClientMessage: ...
 
     @abstractmethod
-    def told(self, message: bytes) -> Told | None:
+    def told(self, message: bytes) -> ServerMessage | None:
         """None for a message that belongs to no reply."""
 
     @abstractmethod

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Mapping
 
-from turngate.proxy import headers, refusal
+from turngate.proxy import errors, headers
+from turngate.proxy.errors import ProxyError
 from turngate.proxy.exchange import Exchange
-from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Target, Targets
 from turngate.runtime.access import Hosts, token_matches
 from turngate.settings import Settings
@@ -35,20 +35,20 @@ class Admission:
         if target.upstream.lends_key:
             self._authorise(exchange)
         elif headers.is_signed(exchange.header) and not target.upstream.is_mock:
-            raise refusal.signed_for_us()
+            raise errors.signed_for_us()
         if self.draining:
-            raise Refusal(503, "shutting_down", "this proxy is shutting down. Try again.", "overloaded")
+            raise ProxyError(503, "shutting_down", "this proxy is shutting down. Try again.", "overloaded")
         if self.in_flight > self._settings.max_requests:
-            raise refusal.overloaded("max_requests")
+            raise errors.overloaded("max_requests")
         return target
 
     def _authorise(self, exchange: Exchange) -> None:
         """A proxy that holds a key spends it for whoever can reach it, a web page in a local browser too."""
         if complaint := self._hosts.complaint(exchange.header.get(b"host"), exchange.header.get(b"origin")):
-            raise Refusal(403, "foreign_host", complaint)
+            raise ProxyError(403, "foreign_host", complaint)
         if exchange.header.get(b"sec-fetch-site") == b"cross-site" and b"origin" not in exchange.header:
-            raise Refusal(403, "foreign_host", "this request was made by a page on another site.")
+            raise ProxyError(403, "foreign_host", "this request was made by a page on another site.")
         token = self._settings.client_token
         given = exchange.keys
         if token is not None and not any(token_matches(key, token.get_secret_value()) for key in given):
-            raise Refusal(401, "invalid_client_token", "give the proxy's client_token as your API key.")
+            raise ProxyError(401, "invalid_client_token", "give the proxy's client_token as your API key.")

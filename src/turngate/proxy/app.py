@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from turngate.proxy.admission import Admission
 from turngate.proxy.body import Budget, ClientGone, Share
+from turngate.proxy.errors import ProxyError
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.flow import Flow
-from turngate.proxy.refusal import Refusal
 from turngate.proxy.session import Sessions
 from turngate.proxy.sockets import Sockets, Way
 from turngate.proxy.tracebacks import drop_tracebacks
@@ -105,14 +105,14 @@ class Proxy:
             await way(exchange)
         except ClientGone:
             raise
-        except Refusal as refusal:
-            drop_tracebacks(refusal)
-            await exchange.refuse(refusal)
+        except ProxyError as error:
+            drop_tracebacks(error)
+            await exchange.fail(error)
         except Exception as error:  # noqa: BLE001 - the last line of defence: no traceback reaches a caller.
             exchange.event.bug = whereabouts(error)
             drop_tracebacks(error)
             text = "the proxy failed. This is a bug in turngate."
-            await exchange.refuse(Refusal(500, "internal_error", text, "internal_error"))
+            await exchange.fail(ProxyError(500, "internal_error", text, "internal_error"))
 
     async def aclose(self) -> None:
         await self._flow.aclose()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import httpx
 
-from turngate.proxy import refusal
-from turngate.proxy.refusal import Refusal
+from turngate.proxy import errors
+from turngate.proxy.errors import ProxyError
 from turngate.runtime.asgi import Receive
 from turngate.runtime.listener import Connection
 
@@ -32,7 +32,7 @@ class Share:
 
     def require(self, size: int) -> None:
         if size > self.budget.free:
-            raise refusal.overloaded("max_buffered_bytes")
+            raise errors.overloaded("max_buffered_bytes")
 
     def take(self, size: int) -> None:
         self.require(size)
@@ -52,7 +52,7 @@ async def _next_chunk(receive: Receive, timeout: float | None) -> tuple[bytes, b
             async with asyncio.timeout(timeout):
                 message = await receive()
         except TimeoutError:
-            raise refusal.stalled() from None
+            raise errors.stalled() from None
     if message["type"] != "http.request":
         raise ClientGone
     return message["body"], message["more_body"]
@@ -61,14 +61,14 @@ async def _next_chunk(receive: Receive, timeout: float | None) -> tuple[bytes, b
 async def read(receive: Receive, declared: int, limit: int, share: Share, timeout: float | None) -> bytes:
     """Bytes count against the budget as they arrive, so a client cannot use it up by only announcing them."""
     if declared > limit:
-        raise refusal.too_large(limit)
+        raise errors.too_large(limit)
     share.require(declared)
     chunks, size, more = [], 0, True
     while more:
         chunk, more = await _next_chunk(receive, timeout)
         size += len(chunk)
         if size > limit:
-            raise refusal.too_large(limit)
+            raise errors.too_large(limit)
         share.take(len(chunk))
         chunks.append(chunk)
     return b"".join(chunks)
@@ -79,14 +79,14 @@ class Upload(httpx.AsyncByteStream):
 
     def __init__(self, receive: Receive, timeout: float, connection: Connection) -> None:
         self._receive, self._timeout, self._connection = receive, timeout, connection
-        self.failure: Refusal | ClientGone | None = None
+        self.failure: ProxyError | ClientGone | None = None
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         more = True
         while more:
             try:
                 chunk, more = await _next_chunk(self._receive, self._timeout)
-            except (Refusal, ClientGone) as failure:
+            except (ProxyError, ClientGone) as failure:
                 self.failure = failure
                 raise
             if chunk:

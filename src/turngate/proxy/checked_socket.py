@@ -10,7 +10,7 @@ import httpx
 from websockets.exceptions import ConnectionClosed
 
 from turngate.model.findings import Report
-from turngate.model.socket import Asked, Purpose, SocketForm, Told
+from turngate.model.socket import ClientMessage, Purpose, ServerMessage, SocketForm
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.turn import Answer, Turn
 from turngate.proxy.upstream import Link
@@ -56,7 +56,7 @@ class CheckedSocket:
             if len(self._turns) >= _MAX_OPEN_TURNS:
                 await asyncio.wait(self._turns, return_when=asyncio.FIRST_COMPLETED)
 
-    def _begin(self, message: Message, asked: Asked) -> "_Passage":
+    def _begin(self, message: Message, asked: ClientMessage) -> "_Passage":
         lane = asked.lane
         passage = _Passage(self, lane, self._latest.get(lane), is_text=isinstance(message, str))
         turn = Turn(self.relay.exchange, self.form, _bytes(message), lane, passage.write)
@@ -113,7 +113,7 @@ class CheckedSocket:
             del self._awaited[lane]
         await answer.put(data, told)
 
-    def _lane_of(self, told: Told) -> str | None:
+    def _lane_of(self, told: ServerMessage) -> str | None:
         """A server that knows no lanes names none, and answers in order."""
         self._has_lanes |= told.lane is not None
         return told.lane if self._has_lanes or None in self._awaited else next(iter(self._awaited), None)

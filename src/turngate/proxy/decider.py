@@ -8,9 +8,9 @@ from typing import TypeVar
 from turngate.engine.decide import Decision, Job, decide
 from turngate.engine.review import Refused, Review, review
 from turngate.model.findings import Report
-from turngate.proxy import refusal
+from turngate.proxy import errors
+from turngate.proxy.errors import ProxyError
 from turngate.proxy.helpers import Helpers, is_heavy
-from turngate.proxy.refusal import Refusal
 from turngate.proxy.tracebacks import drop_tracebacks
 from turngate.telemetry.event import Event
 from turngate.telemetry.log import whereabouts
@@ -27,13 +27,13 @@ class Decider:
         try:
             decision = await self._run(decide, job)
         except Exception as error:  # noqa: BLE001 - a bug in a rule is ours, and gets an answer of its own.
-            if refusal.lacks_descriptors(error):
-                raise refusal.out_of_descriptors() from None
+            if errors.lacks_descriptors(error):
+                raise errors.out_of_descriptors() from None
             event.check_bug = whereabouts(error)
             drop_tracebacks(error)
             if job.mode != "observe" or job.checker.is_guarded:
                 text = "the check itself failed, so the request was not sent. This is a bug in turngate."
-                raise Refusal(500, "internal_error", text, "internal_error") from None
+                raise ProxyError(500, "internal_error", text, "internal_error") from None
             return Decision(None, Report())
         event.check_seconds = time.perf_counter() - began
         return decision

@@ -12,8 +12,8 @@ from turngate.model.route import Route
 from turngate.model.text import header_text
 from turngate.model.wire_api import WireApi
 from turngate.proxy.body import Share, read
+from turngate.proxy.errors import ProxyError
 from turngate.proxy.headers import credentials, for_browser, keys_in_query
-from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Target
 from turngate.rules import RULES
 from turngate.runtime.asgi import Headers, Receive, Scope, Send, respond
@@ -116,16 +116,16 @@ class Exchange:
         rejections = (found for found in report.findings if found.severity == "reject")
         return all((found.param or "").startswith(entry) and not RULES[found.rule].binding for found in rejections)
 
-    async def refuse(self, refusal: Refusal) -> None:
-        self.decide(refusal.outcome)
-        body = envelope.error_body(self.dialect, self.event.request_id, refusal.code, refusal.text, refusal.kind)
+    async def fail(self, error: ProxyError) -> None:
+        self.decide(error.outcome)
+        body = envelope.error_body(self.dialect, self.event.request_id, error.code, error.text, error.kind)
         if self.replying:
-            await self.refuse_midway(refusal.status, body)
+            await self.fail_midway(error.status, body)
             return
-        retry = [(b"retry-after", b"1")] if refusal.status == 503 else []
-        await self.reply(refusal.status, body, *retry)
+        retry = [(b"retry-after", b"1")] if error.status == 503 else []
+        await self.reply(error.status, body, *retry)
 
-    async def refuse_midway(self, status: int, body: Json) -> None:
+    async def fail_midway(self, status: int, body: Json) -> None:
         """The reply has begun, and so the error has no place."""
         self.abort()
 

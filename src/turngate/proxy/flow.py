@@ -6,6 +6,7 @@ import httpx
 
 from turngate.engine.decide import Decision, Job
 from turngate.engine.review import Refused
+from turngate.model.refusal import CONTENT_STATUSES
 from turngate.proxy import gate, relay
 from turngate.proxy.admission import Admission
 from turngate.proxy.decider import Decider
@@ -22,8 +23,6 @@ from turngate.proxy.upstream import Link
 from turngate.settings import Settings
 from turngate.store.journal import MAX_JOURNALLED_BYTES
 
-_REFUSALS_OF_CONTENT = (400, 422)
-
 
 class Flow:
     def __init__(
@@ -39,7 +38,7 @@ class Flow:
         self._unchecked = UncheckedRoutes(settings)
 
     async def run(self, exchange: Exchange) -> None:
-        """Any step may raise a Refusal. The caller answers that, and emits the event however this ends."""
+        """Any step may raise a ProxyError. The caller answers that, and emits the event however this ends."""
         target = self._admission.admit(exchange)
         link = exchange.link or self._links[target.upstream.name]
         if exchange.route is None:
@@ -47,8 +46,6 @@ class Flow:
             return
 
         request = await self._reader.read(exchange, target, exchange.route)
-        if target.upstream.replies == "off":
-            request.job = request.job._replace(checks_reply=False)
         visit = await self._sessions.look_up(exchange, request) if self._sessions else None
         scope = self._rescuer.look_up(exchange, request) if request.job.rescues else None
         decision = await self._decide(exchange, request, visit)
@@ -63,7 +60,7 @@ class Flow:
         if attempt and response.status_code >= 400:
             response = await self._rescuer.try_again(exchange, target, link, request, attempt, response)
 
-        refused = response.status_code in _REFUSALS_OF_CONTENT and decision.event != "would_reject"
+        refused = response.status_code in CONTENT_STATUSES and decision.event != "would_reject"
         journalled = response.status_code < 300 and visit is not None and visit.journalled
         keep = MAX_ERROR_BYTES if refused else MAX_JOURNALLED_BYTES if journalled else 0
         check = ReplyCheck(exchange, decision) if response.status_code < 300 and request.job.checks_reply else None

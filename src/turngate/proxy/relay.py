@@ -8,9 +8,9 @@ from turngate.model import envelope
 from turngate.model.compression import ENCODINGS
 from turngate.proxy import headers
 from turngate.proxy.body import Upload
+from turngate.proxy.errors import ProxyError
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.gate import Gate
-from turngate.proxy.refusal import Refusal
 from turngate.proxy.reply import ReplyReader
 from turngate.proxy.reply_check import ReplyCheck
 from turngate.proxy.target import Target
@@ -40,7 +40,7 @@ async def send(
     began = time.perf_counter()
     try:
         response = await link.send(scope["method"], link.request_target(target, scope["query_string"]), sent, stream)
-    except Refusal as failure:
+    except ProxyError as failure:
         if isinstance(body, Upload) and body.failure is not None:
             raise body.failure from None
         event.upstream_failure = UpstreamFailure(failure.code, failure.text)

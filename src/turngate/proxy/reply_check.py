@@ -30,8 +30,6 @@ class ReplyCheck:
     def conclude(self, outputs: Sequence[Output]) -> Json | None:
         """The error body that takes the reply's place, if it must not go on. With no outputs it is unchecked."""
         exchange, event = self._exchange, self._exchange.event
-        if self._upstream.replies == "off":
-            return None
         event.reply_verdict = "unchecked"
         if self._asked is None or not outputs:
             return None

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from turngate.engine.decide import Job
 from turngate.model.compression import ENCODINGS, Corrupt, Inflater, UnknownEncoding
 from turngate.model.route import Route
-from turngate.proxy import body, headers, refusal
+from turngate.proxy import body, errors, headers
+from turngate.proxy.errors import ProxyError
 from turngate.proxy.exchange import Exchange
-from turngate.proxy.refusal import Refusal
 from turngate.proxy.target import Target
 from turngate.proxy.tracebacks import drop_tracebacks
 from turngate.settings import Settings
@@ -52,6 +52,7 @@ class RequestReader:
             extra_body=upstream.extra_body.get(route.api.name),
             unanswered=upstream.unanswered,
             unreadable=unreadable,
+            checks_reply=upstream.replies != "off",
         )
         return Request(sent, job)
 
@@ -60,7 +61,7 @@ class RequestReader:
         async with self._inflating:
             inflated = await asyncio.to_thread(inflater.whole, sent, limit)
         if inflated is None:
-            raise refusal.too_large(limit)
+            raise errors.too_large(limit)
         share.take(max(len(inflated) - len(sent), 0))
         return inflated
 
@@ -70,4 +71,4 @@ def _inflater_for(content_encoding: bytes) -> Inflater:
         return Inflater(content_encoding)
     except UnknownEncoding:
         text = f"the proxy cannot read this Content-Encoding. Use {', '.join(ENCODINGS)} or none."
-        raise Refusal(415, "unsupported_content_encoding", text) from None
+        raise ProxyError(415, "unsupported_content_encoding", text) from None

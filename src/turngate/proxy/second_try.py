@@ -10,12 +10,12 @@ from turngate.engine.repair import Lesson
 from turngate.engine.review import Refused, Review
 from turngate.proxy import headers, relay
 from turngate.proxy.decider import Decider
+from turngate.proxy.errors import ProxyError
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.lessons import Lessons, scope_of
 from turngate.proxy.provider_errors import MAX_ERROR_BYTES
 from turngate.proxy.read_ahead import read_ahead
 from turngate.proxy.records import rescue_record
-from turngate.proxy.refusal import Refusal
 from turngate.proxy.request import Request
 from turngate.proxy.target import Target
 from turngate.proxy.upstream import Link
@@ -61,7 +61,7 @@ class Rescuer:
                 lessons, event.calls = review.lessons, event.calls + 1
                 try:
                     response = await relay.send(exchange, target, link, review.decision.body, edited=True)
-                except Refusal:
+                except ProxyError:
                     break
                 if response.status_code < 300:
                     self._lessons.learn(attempt.scope, review.conversation, lessons)

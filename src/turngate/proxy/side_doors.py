@@ -1,16 +1,21 @@
-"""Which requests may go on unread. With the operator's key, an unchecked route could be a way around the bounds."""
+"""What may not go on unread. An unchecked route or WebSocket message could be a way around `[policy]` and `history`."""
 
 import fnmatch
 import re
 
 from turngate.apis import DEFAULT_API, paths
 from turngate.engine.check import Checker
+from turngate.engine.decide import Decision
 from turngate.model.findings import Fault, Report
 from turngate.model.rule import Rule
 from turngate.model.text import quote
+from turngate.proxy.exchange import Exchange
+from turngate.proxy.records import verdict_record
 from turngate.proxy.target import Target
 from turngate.rules.bounds import policy_violation, tool_protocol_not_allowed
 
+ONLY_WHAT_IS_NEW = "needs the whole conversation in each request, and on a WebSocket a client sends only what is new."
+USE_HTTP = "Use HTTP requests."
 _METHODS_THAT_ADD_NOTHING = ("GET", "HEAD", "OPTIONS", "DELETE")
 # Providers keep adding routes that take a conversation, so this lists those that do not. Only plain spellings count.
 _BRINGS_NO_TRANSCRIPT = re.compile(
@@ -27,7 +32,7 @@ _BRINGS_NO_TRANSCRIPT = re.compile(
 )
 
 
-def route_refusal(target: Target, method: str, has_body: bool) -> Report | None:
+def route_rejection(target: Target, method: str, has_body: bool) -> Report | None:
     """Why a request on a route that we do not check may not pass, if it may not."""
     upstream, shown = target.upstream, quote(target.local_path)
     policy, history = upstream.checker.policy, upstream.checker.history
@@ -45,6 +50,27 @@ def route_refusal(target: Target, method: str, has_body: bool) -> Report | None:
         return None
     problem = f'the route {shown} is not checked, and could bring in what history = "{history}" keeps out.'
     return _report(tool_protocol_not_allowed, problem, remedy)
+
+
+def unprojectable(checker: Checker) -> Report | None:
+    """Why a WebSocket cannot carry checked requests, if it cannot."""
+    if checker.history != "projected":
+        return None
+    return _report(tool_protocol_not_allowed, f'history = "projected" {ONLY_WHAT_IS_NEW}', USE_HTTP)
+
+
+def barred(checker: Checker, what: str, remedy: str) -> Report | None:
+    """Why messages may not pass unread, if they may not."""
+    if not checker.is_guarded:
+        return None
+    rule, bound = (policy_violation, "a policy") if checker.policy else (tool_protocol_not_allowed, "history")
+    return _report(rule, f"{what} not checked, so {bound} could not be enforced on them.", remedy)
+
+
+async def reject(exchange: Exchange, report: Report) -> None:
+    exchange.event.record = verdict_record(exchange, "rejected", Decision("rejected", report))
+    exchange.decide("rejected")
+    await exchange.reject(report)
 
 
 def _report(rule: Rule, problem: str, remedy: str) -> Report:

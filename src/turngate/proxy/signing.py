@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from turngate.proxy.refusal import Refusal
+from turngate.proxy.errors import ProxyError
 from turngate.runtime.asgi import Headers
 from turngate.settings import SettingsError
 
@@ -19,7 +19,7 @@ class Signer:
             from botocore.exceptions import BotoCoreError, ClientError  # type: ignore[import-untyped]
             from botocore.session import Session  # type: ignore[import-untyped]
         except ImportError:
-            raise SettingsError('aws_sign needs botocore: install turngate with its "aws" extra') from None
+            raise SettingsError("aws_sign needs the aws extra: pip install '.[aws]'") from None
         named = _BEDROCK_HOST.search(host)
         self._service = "bedrock-mantle" if named and named[1].startswith("bedrock-mantle") else "bedrock"
         try:
@@ -47,7 +47,7 @@ class Signer:
             credentials = self._credentials.get_frozen_credentials()
         except Exception as error:  # noqa: BLE001 - each source of credentials fails in a way of its own.
             text = f"the proxy could not renew its AWS credentials ({type(error).__name__}). Tell its operator."
-            raise Refusal(502, "aws_credentials_failed", text) from None
+            raise ProxyError(502, "aws_credentials_failed", text) from None
         request = AWSRequest(method, url, data=body)
         for name, value in sent:  # AWS requires these to be signed. A forward proxy may change the others.
             if name == b"content-type" or name.startswith(b"x-amz"):

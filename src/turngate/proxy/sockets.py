@@ -2,25 +2,19 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 
-from turngate.apis import DEFAULT_API
-from turngate.engine.check import Checker
-from turngate.engine.decide import Decision
-from turngate.model.findings import Fault, Report
-from turngate.model.rule import Rule
+from turngate.model.findings import Report
+from turngate.proxy import side_doors
 from turngate.proxy.admission import Admission
+from turngate.proxy.errors import ProxyError
 from turngate.proxy.exchange import Exchange
-from turngate.proxy.records import verdict_record
-from turngate.proxy.refusal import Refusal
+from turngate.proxy.side_doors import ONLY_WHAT_IS_NEW, USE_HTTP
 from turngate.proxy.target import Target
 from turngate.proxy.upstream import Link
-from turngate.rules.bounds import policy_violation, tool_protocol_not_allowed
 from turngate.settings import Settings
 from turngate.telemetry.event import UpstreamFailure
 from turngate.telemetry.metrics import Metrics
 
 Way = Callable[[Exchange], Awaitable[None]]
-_ONLY_WHAT_IS_NEW = "needs the whole conversation in each request, and on a WebSocket a client sends only what is new."
-_USE_HTTP = "Use HTTP requests."
 
 
 class Sockets:
@@ -45,22 +39,26 @@ class Sockets:
         target = self._admission.admit(exchange)
         link, checker = self._links[target.upstream.name], target.upstream.checker
         form = target.route.api.socket if target.route else None
-        report = _unprojectable(checker) if form else _barred(checker, "WebSocket messages are", _USE_HTTP)
+        report = (
+            side_doors.unprojectable(checker)
+            if form
+            else side_doors.barred(checker, "WebSocket messages are", USE_HTTP)
+        )
         if report is not None:
-            await _reject(exchange, report)
+            await side_doors.reject(exchange, report)
             return
         if form is not None and (setting := self._needs_whole_conversations(exchange, target)):
-            raise Refusal(426, "http_required", f"{setting} {_ONLY_WHAT_IS_NEW} {_USE_HTTP}")
+            raise ProxyError(426, "http_required", f"{setting} {ONLY_WHAT_IS_NEW} {USE_HTTP}")
         exchange.decide("forwarded" if form else "unchecked")
         try:
             async with websocket.opened(exchange, target, link, self._settings, self._metrics) as relay:
                 if relay is not None and form is not None:
-                    barred = _barred(checker, "messages of this type are", "Send it as part of a request.")
+                    barred = side_doors.barred(checker, "messages of this type are", "Send it as part of a request.")
                     socket = CheckedSocket(relay, link, form, self._serve_turn, barred)
                     await socket.run(self._settings.upstream_timeout, self._admission.drain_began)
                 elif relay is not None:
                     await relay.run()
-        except Refusal as failure:
+        except ProxyError as failure:
             exchange.event.upstream_failure = UpstreamFailure(failure.code, failure.text)
             raise
 
@@ -73,30 +71,6 @@ class Sockets:
         async def bar(turn: Exchange) -> None:
             self._admission.admit(turn)
             assert barred is not None
-            await _reject(turn, barred)
+            await side_doors.reject(turn, barred)
 
         await self._serve(turn, bar if barred else self._flow)
-
-
-def _unprojectable(checker: Checker) -> Report | None:
-    if checker.history != "projected":
-        return None
-    return _report(tool_protocol_not_allowed, f'history = "projected" {_ONLY_WHAT_IS_NEW}', _USE_HTTP)
-
-
-def _barred(checker: Checker, what: str, remedy: str) -> Report | None:
-    """Why messages may not pass unread, if they may not."""
-    if not checker.is_guarded:
-        return None
-    rule, bound = (policy_violation, "a policy") if checker.policy else (tool_protocol_not_allowed, "history")
-    return _report(rule, f"{what} not checked, so {bound} could not be enforced on them.", remedy)
-
-
-def _report(rule: Rule, problem: str, remedy: str) -> Report:
-    return Report(Checker().findings(rule, DEFAULT_API.name, [Fault((), problem, remedy, subject=problem)]))
-
-
-async def _reject(exchange: Exchange, report: Report) -> None:
-    exchange.event.record = verdict_record(exchange, "rejected", Decision("rejected", report))
-    exchange.decide("rejected")
-    await exchange.reject(report)

@@ -10,7 +10,7 @@ from turngate.apis import paths
 from turngate.model.route import Route
 from turngate.model.text import quote
 from turngate.model.wire_api import WireApi
-from turngate.proxy.refusal import Refusal
+from turngate.proxy.errors import ProxyError
 from turngate.settings import DEFAULT_UPSTREAM
 from turngate.settings.upstreams import Upstream
 
@@ -43,7 +43,7 @@ class Targets:
             name, parts = unquote(parts[1]), parts[2:]
         upstream = self._upstreams.get(name)
         if upstream is None:
-            raise Refusal(
+            raise ProxyError(
                 404, "unknown_upstream", f"no upstream is called {quote(name)}. Use /u/NAME/v1 with a known one."
             )
         path = "/" + "/".join(parts) + ("/" if parts and raw_path.endswith("/") else "")
@@ -71,6 +71,6 @@ def _without_dot_segments(raw_path: str) -> list[str]:
             del kept[-1:]
         elif meant not in ("", "."):
             if paths.could_climb(raw):  # Whether it does depends on the server, so it cannot be resolved here.
-                raise Refusal(400, "invalid_path", "the path hides a dot segment. Send a plain path.")
+                raise ProxyError(400, "invalid_path", "the path hides a dot segment. Send a plain path.")
             kept.append(raw)
     return kept

@@ -25,8 +25,8 @@ from aiohttp.abc import AbstractStreamWriter
 from aiohttp.http import HttpProcessingError, StreamWriter
 
 from turngate.model.text import header_text
+from turngate.proxy.errors import lacks_descriptors
 from turngate.proxy.headers import MAX_REPLY_HEADER_BYTES, MAX_REPLY_HEADERS
-from turngate.proxy.refusal import lacks_descriptors
 from turngate.proxy.tap import Tap
 from turngate.proxy.tracebacks import drop_tracebacks
 

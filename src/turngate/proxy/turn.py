@@ -12,7 +12,7 @@ import httpx
 from turngate.model.decoding import encode
 from turngate.model.events import ServerSentEvents
 from turngate.model.findings import Json
-from turngate.model.socket import SocketForm, Told
+from turngate.model.socket import ServerMessage, SocketForm
 from turngate.proxy import headers
 from turngate.proxy.body import Share
 from turngate.proxy.exchange import Exchange
@@ -56,7 +56,7 @@ class Turn(Exchange):
         self.replying = True
         await self._write(encode(self._form.error(body, status, self._lane)))
 
-    async def refuse_midway(self, status: int, body: Json) -> None:
+    async def fail_midway(self, status: int, body: Json) -> None:
         await self.reply(status, body)
 
     async def _send(self, message: Mapping[str, Any]) -> None:
@@ -82,12 +82,12 @@ class Answer(httpx.AsyncByteStream):
     """The upstream's messages for one turn. Each is passed on before the next is taken, which keeps their order."""
 
     def __init__(self) -> None:
-        self._next: asyncio.Queue[tuple[bytes, Told] | httpx.TransportError] = asyncio.Queue()
+        self._next: asyncio.Queue[tuple[bytes, ServerMessage] | httpx.TransportError] = asyncio.Queue()
         self._passed_on = asyncio.Event()
         self._wanted = True
         self.is_whole = False
 
-    async def put(self, message: bytes, told: Told) -> None:
+    async def put(self, message: bytes, told: ServerMessage) -> None:
         self.is_whole = told.final
         if self._wanted:
             self._passed_on.clear()
@@ -119,7 +119,7 @@ class Answer(httpx.AsyncByteStream):
             self._passed_on.set()
             message, told = await self._take()
 
-    async def _take(self) -> tuple[bytes, Told]:
+    async def _take(self) -> tuple[bytes, ServerMessage]:
         taken = await self._next.get()
         if isinstance(taken, httpx.TransportError):
             raise taken

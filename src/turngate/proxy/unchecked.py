@@ -1,10 +1,8 @@
 """The way of a request on a route whose bodies we do not check."""
 
-from turngate.engine.decide import Decision
 from turngate.proxy import relay, side_doors
 from turngate.proxy.body import Upload
 from turngate.proxy.exchange import Exchange
-from turngate.proxy.records import verdict_record
 from turngate.proxy.reply import ReplyReader
 from turngate.proxy.target import Target
 from turngate.proxy.upstream import Link
@@ -17,11 +15,9 @@ class UncheckedRoutes:
         self._settings = settings
 
     async def relay(self, exchange: Exchange, target: Target, link: Link) -> None:
-        report = side_doors.route_refusal(target, exchange.scope["method"], exchange.has_body)
+        report = side_doors.route_rejection(target, exchange.scope["method"], exchange.has_body)
         if report is not None:
-            exchange.event.record = verdict_record(exchange, "rejected", Decision("rejected", report))
-            exchange.decide("rejected")
-            await exchange.reject(report)
+            await side_doors.reject(exchange, report)
             return
         exchange.decide("unchecked")
         upload = Upload(exchange.receive, self._settings.client_timeout, Connection.of(exchange.scope))

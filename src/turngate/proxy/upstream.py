@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlsplit
 import httpx
 
 from turngate.providers import PROVIDERS
-from turngate.proxy import headers, refusal
-from turngate.proxy.refusal import Refusal
+from turngate.proxy import errors, headers
+from turngate.proxy.errors import ProxyError
 from turngate.proxy.signing import Signer
 from turngate.proxy.target import Target
 from turngate.proxy.transport import AiohttpTransport, OutOfDescriptors
@@ -83,7 +83,7 @@ class Link:
         try:
             response = await self.transport.handle_async_request(request)
         except OutOfDescriptors:
-            raise refusal.out_of_descriptors() from None
+            raise errors.out_of_descriptors() from None
         except httpx.TransportError as error:
             raise self.failure(str(error), silent=isinstance(error, httpx.ReadTimeout)) from None
         if not 200 <= response.status_code <= 599:
@@ -91,9 +91,9 @@ class Link:
             raise self.failure(f"it answered with the status {response.status_code}")
         return response
 
-    def failure(self, cause: str, *, silent: bool = False) -> Refusal:
+    def failure(self, cause: str, *, silent: bool = False) -> ProxyError:
         text = f"the upstream at {self.origin.netloc.decode()} failed: {cause}."
-        return Refusal(504, "upstream_timeout", text) if silent else Refusal(502, "upstream_unreachable", text)
+        return ProxyError(504, "upstream_timeout", text) if silent else ProxyError(502, "upstream_unreachable", text)
 
 
 def _trust(settings: Settings) -> ssl.SSLContext:

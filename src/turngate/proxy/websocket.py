@@ -9,7 +9,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from turngate.model.text import header_text
-from turngate.proxy import headers, refusal
+from turngate.proxy import errors, headers
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.target import Target
 from turngate.proxy.upstream import Link
@@ -74,8 +74,8 @@ async def opened(
     except TimeoutError:
         raise link.failure("it did not finish the WebSocket handshake in time", silent=True) from None
     except (OSError, EOFError, ValueError, WebSocketException) as error:
-        if refusal.lacks_descriptors(error):
-            raise refusal.out_of_descriptors() from None
+        if errors.lacks_descriptors(error):
+            raise errors.out_of_descriptors() from None
         raise link.failure("the WebSocket handshake failed") from None
 
     exchange.replying = True

@@ -242,7 +242,7 @@ def reply_call_as_text(asked: Asked, output: Output) -> Iterator[Fault]:
 
 @reply_rule(
     "off",
-    explanation="A call's arguments do not fit its tool's JSON Schema. It needs `turngate[schema]`. A reference to "
+    explanation="A call's arguments do not fit its tool's JSON Schema. It needs the `schema` extra. A reference to "
     "another document is never fetched, and a schema that cannot be used is passed over.",
     remedy="Answer the call with an error that says so, or ask again.",
     bad=_answered(_REQUEST, calls("call_1", arguments='{"city": 7}')),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from turngate.model.findings import Json
+from turngate.model.refusal import CONTENT_STATUSES
 from turngate.store.clients import OTHERS, name_and_version
 from turngate.store.database import Database, Row, storable
 from turngate.store.filters import Clause, Filter, Page
@@ -21,7 +22,6 @@ MAX_CLIENTS = 200  # How many clients keep their names when a period's rows are 
 _BY_THE_MINUTE = 6 * HOUR + 5 * MINUTE  # How far back a range may begin and still be counted in minutes.
 _MINUTES_KEPT = 7 * HOUR
 _MAX_FLAGGED = 12
-_REFUSALS = (400, 422)
 _STEPS = (*(n * MINUTE for n in (1, 2, 5)), *(n * HOUR for n in (1, 2, 6, 12)), *(n * DAY for n in (1, 7, 30, 420)))
 _MAX_SPANS = 90
 
@@ -100,7 +100,7 @@ def fate_of(records: Sequence[Json], status: int | None, *, measured: bool) -> F
             severities.setdefault(finding["rule"], finding["severity"])  # Rejections come first.
         flagged = storable(" ".join([f"{rule}:{level}" for rule, level in severities.items()][:_MAX_FLAGGED]))
     if event in ("would_reject", "warned"):
-        answer = "refused" if refusal or status in _REFUSALS else "accepted" if status and status < 300 else ""
+        answer = "refused" if refusal or status in CONTENT_STATUSES else "accepted" if status and status < 300 else ""
     reply_rule = storable(by_event["bad_reply"].get("rule")) if "bad_reply" in by_event else ""
     return Fate(*fate[:4], event, storable(first.get("rule")), flagged, answer, refusal, reply_rule, int(measured))
 

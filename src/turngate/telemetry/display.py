@@ -50,7 +50,7 @@ def describe(record: Json) -> str:
         said = ", ".join(f"{key} {inert(str(record.get(f'upstream_{key}')))}" for key in ("status", "code", "param"))
         lines.append(f"The request passed the check, and the upstream refused it: {said}.")
         if record.get("rescue_would_mend"):
-            lines.append('With mode = "rescue" it would have been mended and sent again.')
+            lines.append('With mode = "rescue" turngate would have fixed it and sent it again.')
     elif record["event"] == "rescued":
         lines.append(f"The upstream answered {inert(str(record.get('upstream_status')))}, and took the edited request.")
     elif record["event"] == "bad_reply":

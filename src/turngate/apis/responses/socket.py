@@ -4,7 +4,7 @@ import re
 
 from turngate.model.decoding import Unreadable, as_object, as_text, decode
 from turngate.model.findings import Json
-from turngate.model.socket import Asked, Purpose, SocketForm, Told
+from turngate.model.socket import ClientMessage, Purpose, ServerMessage, SocketForm
 
 _REQUEST = re.compile(rb'\s*\{\s*"type"\s*:\s*"response\.create"')
 _SIGNALS = ("response.cancel", "response.interrupt")
@@ -13,29 +13,29 @@ _ABOUT_OTHER_MESSAGES = ("response.steer.", "response.inject.")
 
 
 class ResponsesSocket(SocketForm):
-    def asked(self, message: bytes) -> Asked:
+    def asked(self, message: bytes) -> ClientMessage:
         if _REQUEST.match(message) and b'"stream_id"' not in message:  # The usual case needs no second parse.
-            return Asked(Purpose.REQUEST)
+            return ClientMessage(Purpose.REQUEST)
         try:
             document = decode(message)
         except Unreadable:
-            return Asked(Purpose.REQUEST)
+            return ClientMessage(Purpose.REQUEST)
         body = as_object(document.value)
         if document.repeated_keys or body.get("type") in (None, "response.create"):
-            return Asked(Purpose.REQUEST, _lane(body))
+            return ClientMessage(Purpose.REQUEST, _lane(body))
         is_signal = body["type"] in _SIGNALS and not any(type(value) in (dict, list) for value in body.values())
-        return Asked(Purpose.SIGNAL if is_signal else Purpose.OTHER, _lane(body))
+        return ClientMessage(Purpose.SIGNAL if is_signal else Purpose.OTHER, _lane(body))
 
-    def told(self, message: bytes) -> Told | None:
+    def told(self, message: bytes) -> ServerMessage | None:
         try:
             event = as_object(decode(message).value)
         except Unreadable:
             return None
         kind = as_text(event.get("type"))
         if kind == "error":
-            return Told(_lane(event), True, _status(event))
+            return ServerMessage(_lane(event), True, _status(event))
         if kind.startswith("response.") and not kind.startswith(_ABOUT_OTHER_MESSAGES):
-            return Told(_lane(event), kind in _FINAL)
+            return ServerMessage(_lane(event), kind in _FINAL)
         return None
 
     def error(self, body: Json, status: int, lane: str | None) -> Json:

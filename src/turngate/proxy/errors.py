@@ -4,7 +4,7 @@ import errno
 import socket
 
 
-class Refusal(Exception):
+class ProxyError(Exception):
     """`outcome` is how the request counts in the metrics, unless it has been counted already."""
 
     def __init__(self, status: int, code: str, text: str, outcome: str = "refused") -> None:
@@ -19,30 +19,30 @@ class Refusal(Exception):
         return "server_error" if self.status >= 500 else "invalid_request_error"
 
 
-def overloaded(setting: str) -> Refusal:
-    return Refusal(503, "overloaded", f"the proxy is at its {setting} limit. Try again shortly.", "overloaded")
+def overloaded(setting: str) -> ProxyError:
+    return ProxyError(503, "overloaded", f"the proxy is at its {setting} limit. Try again shortly.", "overloaded")
 
 
-def out_of_descriptors() -> Refusal:
+def out_of_descriptors() -> ProxyError:
     text = "the proxy has run out of file descriptors. Try again shortly; its operator can raise `ulimit -n`."
-    return Refusal(503, "overloaded", text, "overloaded")
+    return ProxyError(503, "overloaded", text, "overloaded")
 
 
-def signed_for_us() -> Refusal:
+def signed_for_us() -> ProxyError:
     text = (
         "this request has an AWS signature (SigV4). That covers the host, which here is the proxy's, so AWS would "
         "refuse it. Have the proxy sign with its own credentials (aws_sign = true) or supply a Bedrock API key "
         "(api_key_env). Or send such a key yourself (AWS_BEARER_TOKEN_BEDROCK), which boto3 does only over HTTPS."
     )
-    return Refusal(400, "signed_request", text)
+    return ProxyError(400, "signed_request", text)
 
 
-def too_large(limit: int) -> Refusal:
-    return Refusal(413, "request_too_large", f"the body is over {limit:,} bytes, the proxy's max_body_bytes.")
+def too_large(limit: int) -> ProxyError:
+    return ProxyError(413, "request_too_large", f"the body is over {limit:,} bytes, the proxy's max_body_bytes.")
 
 
-def stalled() -> Refusal:
-    return Refusal(408, "request_timeout", "the body stopped arriving for longer than the proxy's client_timeout.")
+def stalled() -> ProxyError:
+    return ProxyError(408, "request_timeout", "the body stopped arriving for longer than the proxy's client_timeout.")
 
 
 def lacks_descriptors(error: BaseException) -> bool:
