@@ -136,7 +136,7 @@ def test_every_field_event_and_metric_is_described():
 
 def test_every_error_code_of_the_proxy_is_listed():
     source = "".join(path.read_text() for path in (ROOT / "src/turngate/proxy").rglob("*.py"))
-    raised = set(re.findall(r'Refusal\(\s*(\d{3}), "(\w+)"', source))
+    raised = set(re.findall(r'ProxyError\(\s*(\d{3}), "(\w+)"', source))
     assert raised
     assert raised - set(re.findall(r"^\| (\d{3}) \| `(\w+)`", text_of("relay.md"), re.MULTILINE)) == set()
 
