@@ -144,3 +144,9 @@ def test_days_of_history(cli, tmp_path):
     assert json.loads(logs(known.poisoned, "--format=json"))["caused_by"]["request_id"] == known.bad_reply
     assert "The newest 20 of 120 problems." in logs()
     assert cli("logs", "--store", tmp_path / "db", "--trace", "x").exit_code == 2
+
+
+def test_a_cause_that_the_provider_refused_differs_from_its_warning(cli, observed):
+    shown = cli("report", "--store", observed[0], "--client", "warned").stdout
+    rows = shown.partition("Causes\n")[2].partition("\n\n")[0].splitlines()[1:]
+    assert sorted("(refused by the provider)" in row for row in rows) == [False, True]

@@ -101,8 +101,7 @@ def _print(record: Json, output: str) -> None:
 def _show(database: Database, request_id: str, output: str, body: bool, store_arguments: list[str]) -> None:
     found = record_table.by_request(database, request_id)
     if not found:
-        why = "A request without findings leaves none, and retention removes old and repeated ones"
-        raise Failure(f"there is no record of {quote(request_id)}. {why}")
+        raise Failure(f"there is no record of {quote(request_id)}. {record_table.WHY_NO_RECORD}")
     captured, state = record_table.capture(database, request_id), record_table.capture_state(database, request_id)
     if body:
         if captured is None:
@@ -209,7 +208,7 @@ def _list_trace(database: Database, where: Filter, limit: int | None) -> None:
     for record in reversed(found["items"]):
         _print_linked(database, record, "text")
     if not found["total"]:
-        say("No record of this trace matches. A request without findings leaves none.")
+        say(f"No record of this trace matches. {record_table.WHY_NO_RECORD}")
     else:
         newest = f"The newest {len(found['items']):,} of " if found["total"] > len(found["items"]) else ""
         say(f"{newest}{count(found['total'], 'record')} in this trace.")

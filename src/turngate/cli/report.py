@@ -140,8 +140,9 @@ def _versions(client: Json) -> str:
 
 def _cause_row(cause: Json) -> tuple[object, ...]:
     release = f" in {inert(cause['first_version'])}" if cause["first_version"] else ""
+    refused = "(refused by the provider)" if cause["stage"] == "provider" else ""
     return (
-        *(_name(cause["client"]), inert(cause["rule"]) or "(refused by the provider)", inert(cause["tool"]) or "-"),
+        *(_name(cause["client"]), f"{inert(cause['rule'])} {refused}".strip(), inert(cause["tool"]) or "-"),
         *(inert(cause["shape"] or cause["place"]) or "-", cause["conversations"], cause["count"]),
         local_time(cause["first"])[:-3] + release,
         inert(cause["record"]["request_id"]) if cause["record"] else "-",
