@@ -37,7 +37,8 @@ def test_the_session_is_part_of_the_one_verdict(body, mode, level, event, rules)
 
 @pytest.mark.parametrize(("body", "mode", "parses"), [(GOOD, "repair", 1), (BAD, "enforce", 1), (BAD, "repair", 2)])
 def test_only_a_body_that_is_rewritten_is_parsed_again(monkeypatch, body, mode, parses):
-    calls, decode = [], decision.decode
-    monkeypatch.setattr(decision, "decode", lambda *given, **options: calls.append(1) or decode(*given, **options))
+    calls = []
+    for parser in (decision.decode, decision.decode_again):
+        monkeypatch.setattr(decision, parser.__name__, lambda *given, parse=parser: calls.append(1) or parse(*given))
     decide(job(body, mode, session=Pin("s", "chat", "direct")))
     assert len(calls) == parses

@@ -18,6 +18,7 @@ def _found() -> Mapping[Api, WireApi]:
     return {api.name: api for api in sorted((package.API for package in packages), key=lambda api: api.position)}
 
 
+_PLAIN_ROLES = ("user", "assistant", "system")
 APIS = _found()
 DEFAULT_API = next(iter(APIS.values()))  # For a body that gives nothing away, and for errors on other routes.
 
@@ -56,6 +57,8 @@ def api_of_transcript(entries: list[object]) -> WireApi | None:
     """The API that a list of messages gives away, if it does."""
     hint = None
     for entry in map(as_object, entries):
+        if len(entry) == 2 and type(entry.get("content")) is str and entry.get("role") in _PLAIN_ROLES:
+            continue  # A plain text turn gives nothing away, and most entries are one.
         for api in APIS.values():
             likeness = api.likeness_of_entry(entry)
             if likeness == Likeness.CERTAIN:

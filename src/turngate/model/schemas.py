@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from urllib.parse import unquote
 
 from turngate.model.decoding import as_list, as_object, value_at
@@ -22,16 +23,16 @@ def has_type(node: Json, name: str) -> bool:
 def tool_schemas(view: View) -> list[Schema]:
     if view.schemas is None:
         view.schemas = [
-            Schema((*tool.path, *tool.schema_keys), root, tool.spec.get("strict") is True)
+            Schema(tool.path + keys, root, tool.spec.get("strict") is True)
             for tool in view.tools
-            if (root := tool.schema) is not None
+            if (keys := tool.schema_keys) and (root := value_at(tool.spec, keys)) is not None
         ]
     return view.schemas
 
 
 def tool_nodes(view: View) -> list[tuple[Schema, Path, Json]]:
     if view.schema_nodes is None:
-        view.schema_nodes = [(schema, path, node) for schema in tool_schemas(view) for path, node in nodes(schema)]
+        view.schema_nodes = list(chain.from_iterable(map(nodes, tool_schemas(view))))
     return view.schema_nodes
 
 
@@ -39,19 +40,19 @@ def output_schemas(view: View) -> Iterator[Schema]:
     return view.api.output_schemas(view)
 
 
-def nodes(schema: Schema) -> list[tuple[Path, Json]]:
+def nodes(schema: Schema) -> list[tuple[Schema, Path, Json]]:
     """The root and every schema below it, outermost first."""
-    found = [(schema.path, schema.root)] if type(schema.root) is dict else []
-    for path, node in found:  # The list grows as it is read.
-        if _BRANCHES.isdisjoint(node):
-            continue
-        for key, value in node.items():
-            if key in _SINGLE and type(value) is dict:
-                found.append(((*path, key), value))
-            elif key in _MAPS or key in _LISTS:
-                for name, child in as_object(value).items() if key in _MAPS else enumerate(as_list(value)):
-                    if type(child) is dict:
-                        found.append(((*path, key, name), child))
+    found = [(schema, schema.path, schema.root)] if type(schema.root) is dict else []
+    for _, path, node in found:  # The list grows as it is read.
+        for key in node:
+            if key in _BRANCHES:
+                value, place = node[key], (*path, key)
+                if key not in _SINGLE:
+                    for name, child in as_object(value).items() if key in _MAPS else enumerate(as_list(value)):
+                        if type(child) is dict:
+                            found.append((schema, place + (name,), child))  # noqa: RUF005 - twice as fast.
+                elif type(value) is dict:
+                    found.append((schema, place, value))
     return found
 
 

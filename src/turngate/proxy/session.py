@@ -5,14 +5,14 @@ from turngate.proxy.exchange import Exchange
 from turngate.proxy.request import Request
 from turngate.store.journal import Journal
 from turngate.store.session_lookup import Claim, SessionLookup, StoreThreads
-from turngate.store.sessions import Session
+from turngate.store.sessions import Pinned
 from turngate.telemetry.event import Event
 
 
 class Visit:
     """One request in a session. A broken request begins none, and is not journalled."""
 
-    def __init__(self, lookup: SessionLookup, journal: Journal, session: Session | None) -> None:
+    def __init__(self, lookup: SessionLookup, journal: Journal, session: Pinned | None) -> None:
         self._lookup, self._journal, self._session = lookup, journal, session
         self.journalled = False
         self.change: str | None = None  # For a broken request: how it differs from the last accepted one.
@@ -21,7 +21,7 @@ class Visit:
     def pin(self) -> Pin | None:
         return self._session and Pin(self._lookup.claim.id, self._session.api, self._session.history)
 
-    def _fits(self, session: Session) -> bool:
+    def _fits(self, session: Pinned) -> bool:
         return (session.api, session.history) == (self._lookup.claim.api, self._lookup.claim.history)
 
     async def loses_race_to_begin(self) -> bool:

@@ -63,6 +63,7 @@ class Database:
         self.location, self.postgres = location, is_postgres(location)
         self._errors: tuple[type[Exception], ...] = (sqlite3.Error, OSError)
         self._connection: Any = None
+        self.salt: bytes | None = None  # The store's own, once it has been read. It never changes.
         if "://" in location and not self.postgres:
             raise StoreError(f'store must be a file, a postgresql:// URL or "none", not {inert(shown(location))}')
         if self.postgres:

@@ -8,7 +8,7 @@ from turngate.model.framing import StreamEvent
 from turngate.store import sessions, transcripts
 from turngate.store.last_turn import LastTurns
 from turngate.store.pool import Pool
-from turngate.store.sessions import Session
+from turngate.store.sessions import Pinned
 from turngate.telemetry.background import Background
 from turngate.telemetry.event import Event
 from turngate.telemetry.losses import Losses
@@ -18,7 +18,7 @@ _MAX_QUEUED = 128 * 1024 * 1024
 
 
 class _Turn(NamedTuple):
-    session: Session
+    session: Pinned
     started: int
     request: bytes
     reply: bytes | list[StreamEvent]  # Empty if it did not arrive whole.
@@ -34,12 +34,12 @@ class Journal:
     def __init__(self, pool: Pool, losses: Losses, max_depth: int) -> None:
         self._pool, self._losses = pool, losses
         self._contract, self._last_turns = transcripts.Contract(max_depth), LastTurns()
-        self._followed: dict[str, Session] = {}  # By request id.
+        self._followed: dict[str, Pinned] = {}  # By request id.
         self._turns: Background[_Turn] = Background(
             self._commit, lambda lost, error: losses.report("journal", lost, error), max_bytes=_MAX_QUEUED, max_batch=1
         )
 
-    def follow(self, event: Event, session: Session) -> None:
+    def follow(self, event: Event, session: Pinned) -> None:
         """Journal this request in `session`, if the upstream accepts it."""
         self._followed[event.request_id] = session
 

@@ -12,7 +12,7 @@ from turngate.store import sessions, transcripts
 from turngate.store.database import Database
 from turngate.store.journal import MAX_JOURNALLED_BYTES
 from turngate.store.pool import Pool
-from turngate.store.sessions import Key, Session
+from turngate.store.sessions import Key, Pinned
 from turngate.telemetry.losses import Losses
 
 T = TypeVar("T")
@@ -75,16 +75,16 @@ class SessionLookup:
         self._threads, self.claim = threads, claim
         self._seconds_left: float | None = WAIT_SECONDS
 
-    async def find(self) -> Session | None:
+    async def find(self) -> Pinned | None:
         claim = self.claim
         return await self._ask(lambda database: sessions.get(database, claim.key(database)))
 
-    async def begin(self) -> Session | None:
+    async def begin(self) -> Pinned | None:
         """Returns the session as it is stored: of two first requests, one wins."""
         claim = self.claim
         return await self._ask(lambda database: sessions.pin(database, claim.key(database), claim.api, claim.history))
 
-    async def change_since(self, session: Session, request: bytes, max_depth: int) -> str | None:
+    async def change_since(self, session: Pinned, request: bytes, max_depth: int) -> str | None:
         """How `request` differs from the last one that the session accepted."""
 
         def query(database: Database) -> str | None:

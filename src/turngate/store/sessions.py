@@ -55,6 +55,16 @@ class Session(NamedTuple):
         return {**self.key._asdict(), "api": self.api, "history": self.history, "length": self.length, **times}
 
 
+class Pinned(NamedTuple):
+    """What a request needs to know of its session. It is read for each one, and every column costs."""
+
+    key: Key
+    seq: int
+    api: Api
+    history: History
+    accepted: int
+
+
 def _session(row: Row) -> Session:
     return Session(row[0], Key(*row[1:4]), row[4], row[5] or "direct", *row[6:])
 
@@ -70,12 +80,15 @@ def owner_of(database: Database, credential: bytes | None) -> str:
     """None stands for the shared scope. The salt is the store's own, so replicas agree and no table helps a guess."""
     if credential is None:
         return SHARED
-    return hmac.new(meta(database, "salt").encode(), credential, "sha256").hexdigest()[:24]
+    if database.salt is None:
+        database.salt = meta(database, "salt").encode()
+    return hmac.new(database.salt, credential, "sha256").hexdigest()[:24]
 
 
-def get(database: Database, key: Key) -> Session | None:
-    rows = database.run(f"SELECT {_COLUMNS} FROM turngate_sessions WHERE {_KEY}", *key)
-    return _session(rows[0]) if rows else None
+def get(database: Database, key: Key) -> Pinned | None:
+    sql = f"SELECT seq, api, coalesce(history, 'direct'), accepted FROM turngate_sessions WHERE {_KEY}"
+    rows = database.run(sql, *key)
+    return Pinned(key, *rows[0]) if rows else None
 
 
 def _matching(id: str | None, owner: str | None, upstream: str | None) -> tuple[str, list[str]]:
@@ -119,7 +132,7 @@ def key_for_import(database: Database, id: str, owner: str | None, upstream: str
         return Key(usable_id(upstream or "default"), usable_id(owner or SHARED), usable_id(id))
 
 
-def pin(database: Database, key: Key, api: Api, history: History) -> Session | None:
+def pin(database: Database, key: Key, api: Api, history: History) -> Pinned | None:
     """Insert the session if it is absent, and return it as it is stored: of two first requests, one wins."""
     if existing := get(database, key):
         return existing
@@ -131,7 +144,7 @@ def pin(database: Database, key: Key, api: Api, history: History) -> Session | N
     return get(database, key)
 
 
-def commit(database: Database, session: Session, transcript: Transcript | None, started: int) -> None:
+def commit(database: Database, session: Pinned, transcript: Transcript | None, started: int) -> None:
     """Make `transcript` the session's, unless it was deleted meanwhile or a request that began later has written."""
     with database.transaction(session.key.lock):
         # The key too: in a store that was replaced meanwhile, `seq` may be another session's.
@@ -157,16 +170,16 @@ def _write(database: Database, seq: int, transcript: Transcript, started: int) -
     )
 
 
-def _stored_digests(database: Database, seq: int) -> tuple[str | None, list[str]]:
+def _stored_digests(database: Database, seq: int) -> tuple[str, list[str]]:
     """That of the fields, and those of the entries. They come as one row: each row costs a turn at Python's lock."""
-    joined = "string_agg" if database.postgres else "group_concat"
-    sql = f"SELECT {joined}(position || ' ' || digest, ' ') FROM turngate_session_items WHERE session = ?"
-    words = (database.run(sql, seq)[0][0] or "").split()
-    digests = dict(zip(map(int, words[::2]), words[1::2], strict=True))
-    return digests.pop(_FIELDS, None), [digests[position] for position in sorted(digests)]
+    # SQLite has no ORDER BY in an aggregate before 3.44, and keeps the order of a subquery for group_concat.
+    joined = "string_agg(digest, ' ' ORDER BY position)" if database.postgres else "group_concat(digest, ' ')"
+    items = "SELECT position, digest FROM turngate_session_items WHERE session = ? ORDER BY position"
+    fields_digest, *digests = (database.run(f"SELECT {joined} FROM ({items}) AS items", seq)[0][0] or "").split(" ")
+    return fields_digest, digests
 
 
-def last_accepted(database: Database, session: Session) -> list[Item]:
+def last_accepted(database: Database, session: Pinned) -> list[Item]:
     """The digests and outlines of the last accepted request's transcript."""
     sql = """SELECT digest, outline FROM turngate_session_items
         WHERE session = ? AND position >= 0 AND position < ? ORDER BY position"""

@@ -255,7 +255,7 @@ def strict_tool_limits(
 ) -> Iterator[Fault]:
     strict = [schema for schema in tool_schemas(view) if schema.strict]
     optional = unions = 0
-    for _, node in (found for schema in strict for found in nodes(schema)):
+    for _, _, node in (found for schema in strict for found in nodes(schema)):
         properties = as_object(node.get("properties"))
         optional += len(properties.keys() - {name for name in as_list(node.get("required")) if type(name) is str})
         unions += sum("anyOf" in one or type(one.get("type")) is list for one in map(as_object, properties.values()))
