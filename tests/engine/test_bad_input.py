@@ -15,10 +15,19 @@ from tests.support.strategies import EXAMPLES, any_json, mutated, places
 from turngate.engine.drawing import draw_checked
 from turngate.library import checker_for
 from turngate.model.decoding import decode, encode
+from turngate.model.view import View
 from turngate.rules import RULES
 from turngate.rules.reference import profile_for
 
 EVERY_RULE = dict.fromkeys(RULES, "warn")
+
+
+def on_tools_alone(checker, checked):
+    """The rules that are skipped for tools which have passed look at nothing else."""
+    view, context, profile = checker.read(checked.document, checked.api)
+    bare = View(view.api, None, None, None, None, None, None, view.tools)
+    for active in (active for active in checker.plan(profile) if active.rule.needs == "tools"):
+        assert list(active.check(bare, None)) == list(active.check(view, context))
 
 
 def exercise(body, api, profile):
@@ -30,6 +39,8 @@ def exercise(body, api, profile):
     assert report.ok
     with mock.patch("turngate.engine.check.lacking", return_value=()):  # No rule's `needs` hides a finding.
         assert lenient.check(body, api).report == report
+    if checked.view is not None:
+        on_tools_alone(lenient, checked)
     checker_for(profile, "projected").check(body, api)
     fixed = turngate.repair(body, api, profile=profile)
     assert fixed.report.ok or not (fixed.edits or checked.report.ok)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from turngate import apis, providers
+from turngate.engine.clean_tools import CleanTools
 from turngate.model.decoding import MAX_DEPTH, Document, Unreadable, as_list, as_text, decode, wire_bytes
 from turngate.model.findings import (
     HISTORIES,
@@ -106,6 +107,7 @@ class Checker:
         self.rule_set = rule_set
         self.reserved = policy.reserved if policy else RESERVED_FIELDS
         self._plans: dict[object, list[Active]] = {}
+        self._clean_tools = CleanTools()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A helper process has the standard rule set, and makes its own plans."""
@@ -189,14 +191,7 @@ class Checker:
             found += self.findings(projection_not_possible, api, _projection_faults(view, projected))
             if is_projected := projected is not view.body:
                 view, context, profile = self.read(document._replace(value=projected), api, facts)
-        # What cannot be read would only set off rules further down, and hide the cause among their findings.
-        unreadable = bool(view.shape_faults) and self.level(invalid_shape.id, api) == "reject"
-        for active in self.plan(profile, lacking(view, context.pairing)):
-            if unreadable and active.rule.topic != Topic.BODY:
-                break
-            for _ in active.check(view, context):  # Nearly every rule finds nothing, and that has to be quick.
-                found += findings_of(active, view.key, active.faults(view, context))
-                break
+        found += self._run_rules(view, context, profile)
         return Checked(
             Report(self.ranked(found) if found else found),
             api,
@@ -206,6 +201,21 @@ class Checker:
             profile.provider,
             document,
         )
+
+    def _run_rules(self, view: View, context: Context, profile: Profile) -> list[Finding]:
+        # What cannot be read would only set off rules further down, and hide the cause among their findings.
+        unreadable = bool(view.shape_faults) and self.level(invalid_shape.id, profile.api) == "reject"
+        tools = CleanTools.key(profile, view.tools)
+        found: list[Finding] = []
+        for active in self.plan(profile, lacking(view, context.pairing, tools_passed=tools in self._clean_tools)):
+            if unreadable and active.rule.topic != Topic.BODY:
+                return found
+            for _ in active.check(view, context):  # Nearly every rule finds nothing, and that has to be quick.
+                found += findings_of(active, view.key, active.faults(view, context))
+                break
+        if tools and all(self.rule_set[finding.rule].needs != "tools" for finding in found):
+            self._clean_tools.add(tools)
+        return found
 
     def findings(self, rule: Rule, api: Api, faults: Iterable[Fault]) -> list[Finding]:
         """For faults that were found outside the pass over a view."""

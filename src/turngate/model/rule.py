@@ -52,6 +52,7 @@ class Topic(IntEnum):
     REPLY = 10  # About what the model answered.
 
 
+# A rule that needs "tools" may read nothing but `view.tools`: it is not run again on tools that have passed.
 Need: TypeAlias = Literal["tools", "calls or results", "structured content", "a pairing fault"]
 # When a rejection holds in `observe` mode too. "guarded": under a policy or a `history` other than direct.
 Binding: TypeAlias = Literal["always", "guarded", "history"]
@@ -177,10 +178,10 @@ def rules_in(*modules: ModuleType) -> tuple[Rule, ...]:
     return tuple(value for module in modules for value in vars(module).values() if isinstance(value, Rule))
 
 
-def lacking(view: View, pairing: Pairing) -> tuple[Need | None, ...]:
+def lacking(view: View, pairing: Pairing, *, tools_passed: bool) -> tuple[Need | None, ...]:
     """What a request does not have, so that the rules which need it can be left out."""
     return (
-        None if view.tools else "tools",
+        None if view.tools and not tools_passed else "tools",
         None if view.steps or view.unpaired else "calls or results",
         None if view.structured else "structured content",
         None if pairing.has_faults else "a pairing fault",

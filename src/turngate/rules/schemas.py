@@ -196,6 +196,7 @@ def schema_invalid(view: View, context: Context, *, takes_aliases: bool = False)
     evidence="Conflicting reports: https://github.com/MoonshotAI/kimi-code/issues/2661",
     errors=("type should be defined in anyOf items instead of the parent",),
     fixes=[writes("the type into each branch")],
+    needs="tools",
 )
 def schema_type_beside_anyof(view: View, context: Context) -> Iterator[Fault]:
     for _, path, node in tool_nodes(view):

@@ -18,6 +18,7 @@ _STRICT = chat(tools=[tool(parameters=_CLOSED, strict=True)])
 
 
 def _strict_objects(view: View, *, tools: bool) -> Iterator[tuple[Path, Json]]:
+    tools = tools and any(tool.spec.get("strict") for tool in view.tools)
     for schema in (*(tool_schemas(view) if tools else ()), *output_schemas(view)):
         if schema.strict:
             yield from ((path, node) for _, path, node in nodes(schema) if has_type(node, "object"))

@@ -73,6 +73,7 @@ def tool_name_too_long(view: View, context: Context, *, safe: int = 64, limit: i
         "maximum tools limit",
         "At most ... function declarations",
     ),
+    needs="tools",
 )
 def too_many_tools(view: View, context: Context, *, limit: int) -> Iterator[Fault]:
     if len(view.tools) > limit and len(declared := view.api.declared(view)) > limit:
@@ -102,6 +103,7 @@ def _keep_the_first(draft: Draft, context: Context, faults: Sequence[Fault]) -> 
         "function name ... is duplicated",
     ),
     fixes=[DROPS_THE_TOOL],
+    needs="tools",
 )
 def duplicate_tool_name(view: View, context: Context) -> Iterator[Fault]:
     if len({declared.name for declared in view.tools}) == len(view.tools):

@@ -73,6 +73,7 @@ def empty_tools(view: View, context: Context) -> Iterator[Fault]:
     evidence="Quoted error: https://github.com/RooCodeInc/Roo-Code/issues/10334",
     errors=("mixed values for strict",),
     fixes=[RELAXES_EVERY_TOOL],
+    needs="tools",
 )
 def mixed_strict_tools(view: View, context: Context) -> Iterator[Fault]:
     functions = [tool for tool in view.tools if tool.schema_key]

@@ -249,6 +249,7 @@ def toolset_name_mismatch(view: View, context: Context) -> Iterator[Fault]:
     good=claude(tools=[claude_tool(strict=True)]),
     evidence="Recorded 400s from Anthropic.",
     fixes=[RELAXES_EVERY_TOOL],
+    needs="tools",
 )
 def strict_tool_limits(
     view: View, context: Context, *, most_tools: int, most_optional: int, most_unions: int

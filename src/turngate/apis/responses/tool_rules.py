@@ -18,6 +18,7 @@ from turngate.model.view import View
     good=responses(tools=[FUNCTION]),
     evidence="Quoted error: https://github.com/stanfordnlp/dspy/issues/9943",
     errors=("Missing required parameter: tools[ ... ].name",),
+    needs="tools",
 )
 def chat_shaped_tool(view: View, context: Context) -> Iterator[Fault]:
     for path, _, spec, schema_key in view.tools:

@@ -1,0 +1,33 @@
+"""An agent sends the same tools with every turn. Once the rules on tools have passed them, they need not run again."""
+
+import hashlib
+import marshal
+from collections.abc import Hashable, Sequence
+
+from turngate.model.view import Tool
+from turngate.providers import Profile
+
+_MAX_KEPT = 4096
+
+
+class CleanTools:
+    """It holds digests, and never text."""
+
+    def __init__(self) -> None:
+        self._keys: set[Hashable] = set()
+
+    @staticmethod
+    def key(profile: Profile, tools: Sequence[Tool]) -> Hashable | None:
+        """None if there is nothing to remember them by."""
+        try:  # Later versions of the format also record which objects are shared, and so vary for equal values.
+            return (profile, hashlib.sha256(marshal.dumps(list(map(tuple, tools)), 2)).digest()) if tools else None
+        except ValueError:  # They hold an ExactNumber.
+            return None
+
+    def __contains__(self, key: Hashable | None) -> bool:
+        return key in self._keys
+
+    def add(self, key: Hashable) -> None:
+        if len(self._keys) >= _MAX_KEPT and key not in self._keys:
+            self._keys.clear()
+        self._keys.add(key)
