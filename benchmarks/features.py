@@ -83,8 +83,11 @@ def measure(start: Start, seconds: float, rounds: int) -> str:
         for options, work in cases:  # The warm-up, in which `rescue` also learns what a later turn needs.
             load.run(targets[options], work, seconds)
         runs = [[load.confirmed(targets[options], work, seconds) for options, work in cases] for _ in range(rounds)]
-    costs = [statistics.median(run.cpu_ms for run in own) for own in zip(*runs, strict=True)]
-    rows = [[work.name, f"{cost:.2f}", f"{cost / costs[0]:.1f}"] for (_, work), cost in zip(cases, costs, strict=True)]
+    by_case = list(zip(*runs, strict=True))
+    rows = [
+        [work.name, f"{statistics.median(run.cpu_ms for run in own):.2f}", f"{load.cpu_ratio(own, by_case[0]):.1f}"]
+        for (_, work), own in zip(cases, by_case, strict=True)
+    ]
     missed = sum(run.unjournalled for one in runs for run in one)
     note = f"\n\n{missed} requests with `sessions` were not journalled, so that figure is too low." if missed else ""
     return table(["Work", "CPU ms", "÷ agent"], rows) + note

@@ -2,8 +2,9 @@
 
 import asyncio
 import itertools
+import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import aiohttp
@@ -38,6 +39,12 @@ class Result:
     @property
     def cpu_ms(self) -> float:
         return 1000 * self.cpu_seconds / len(self.latencies)
+
+
+def cpu_ratio(these: Sequence[Result], those: Sequence[Result]) -> float:
+    """The median of each round's own ratio, since the machine's speed drifts from round to round."""
+    rounds = zip(these, those, strict=True)
+    return statistics.median(one.cpu_ms / other.cpu_ms for one, other in rounds if one.latencies and other.latencies)
 
 
 def _is_right(work: Work, status: int, reply: bytes) -> bool:

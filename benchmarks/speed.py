@@ -43,7 +43,7 @@ def measure(targets: list[Target], chosen: list[Work], seconds: float, rounds: i
             for target in able:
                 runs[target.name].append(load.run(target, work, seconds))
         cpu = {name: statistics.median(run.cpu_ms for run in own if run.latencies) for name, own in runs.items()}
-        ratios = [f"{cpu[peer] / cpu['turngate']:.2f}" if peer in cpu else "" for peer in peers]
+        ratios = [f"{load.cpu_ratio(runs[peer], runs['turngate']):.2f}" if peer in cpu else "" for peer in peers]
         cpu_rows.append([label, *(f"{cpu[name]:.2f}" if name in cpu else "failed" for name in names), *ratios])
         for name in (name for name in names if name in runs):
             own, direct = runs[name], runs["direct"]

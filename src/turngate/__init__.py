@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from turngate.library import check, check_reply, project, repair
     from turngate.model.findings import Finding, Report, RequestRejected
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 __all__ = [
     "Edit",
     "Finding",
