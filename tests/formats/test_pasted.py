@@ -103,3 +103,10 @@ def test_a_slip_is_named_with_its_line(cli, write, text, words):
 def test_a_caret_at_the_end_of_a_text_is_no_escape_of_cmd(printed, write):
     body = {"model": "m", "messages": [{"role": "user", "content": "x^2 fails here ^"}]}
     assert printed(write("f.txt", f"curl {URL} -d {shlex.quote(json.dumps(body))}")) == body
+
+
+def test_a_debug_log_that_is_not_utf8_is_not_misread(cli, tmp_path):
+    options = {"url": "/chat/completions", "json_data": request("chat", "u:café")}
+    (path := tmp_path / "f.txt").write_text(f"Request options: {options!r}\n", encoding="cp1252")
+    result = cli("repair", path)
+    assert (result.exit_code != 0, "caf\ufffd" in result.stdout, "not UTF-8" in result.output) == (True, False, True)

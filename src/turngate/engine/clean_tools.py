@@ -19,8 +19,8 @@ class CleanTools:
     @staticmethod
     def key(profile: Profile, tools: Sequence[Tool]) -> Hashable | None:
         """None if there is nothing to remember them by."""
-        try:  # Later versions of the format also record which objects are shared, and so vary for equal values.
-            return (profile, hashlib.sha256(marshal.dumps(list(map(tuple, tools)), 2)).digest()) if tools else None
+        try:  # marshal is the quickest. It may write equal values in two ways, which costs only one more check.
+            return (profile, hashlib.sha256(marshal.dumps(list(map(tuple, tools)))).digest()) if tools else None
         except ValueError:  # They hold an ExactNumber.
             return None
 

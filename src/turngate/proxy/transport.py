@@ -8,7 +8,6 @@ does not document. Each such place says so, and pyproject.toml admits only the r
 """
 
 import asyncio
-import contextlib
 import math
 import select
 import ssl
@@ -33,7 +32,6 @@ from turngate.proxy.tracebacks import drop_tracebacks
 _AUTOMATIC_HEADERS = frozenset(("accept", "accept-encoding", "content-type", "user-agent"))
 _FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)
 _IDLE_SECONDS = 30
-_WRITTEN_AT_ONCE = 16 * 1024  # Well within what a transport buffers without making the writer wait.
 _MAX_CLOSED_CONNECTIONS = 3  # Passed over for one request.
 _PEER_CLOSED = getattr(select, "POLLRDHUP", 0)
 
@@ -84,15 +82,9 @@ class _Sockets:
 class _RequestBody(aiohttp.Payload):
     """aiohttp holds the headers back for the body's first bytes, so until `write` writes, nothing has been sent."""
 
-    def __init__(
-        self,
-        body: bytes | httpx.AsyncByteStream,
-        sockets: _Sockets,
-        deadline: asyncio.Timeout | None,
-        silence: float,
-    ) -> None:
+    def __init__(self, body: bytes | httpx.AsyncByteStream, sockets: _Sockets, silence: float) -> None:
         super().__init__(None, content_type="application/octet-stream")
-        self._body, self._sockets, self._deadline, self._silence = body, sockets, deadline, silence
+        self._body, self._sockets, self._silence = body, sockets, silence
         self.found_closed = False
 
     @property
@@ -118,11 +110,10 @@ class _RequestBody(aiohttp.Payload):
             raise ConnectionResetError
         try:
             if isinstance(self._body, bytes):
-                await writer.write(self._body)
+                await self._write(stream, self._body)
             else:
                 async for chunk in self._body:
-                    self._extend_deadline()
-                    await writer.write(chunk)
+                    await self._write(stream, chunk)
         except BaseException as error:
             drop_tracebacks(error)
             if transport.get_write_buffer_size():
@@ -131,10 +122,12 @@ class _RequestBody(aiohttp.Payload):
         finally:
             self._body = b""
 
-    def _extend_deadline(self) -> None:
-        if self._deadline is not None:
-            with contextlib.suppress(RuntimeError):  # The reply's headers have come, and the deadline is over.
-                self._deadline.reschedule(asyncio.get_running_loop().time() + self._silence)
+    async def _write(self, stream: StreamWriter, data: bytes) -> None:
+        """aiohttp's own timer starts only when the body is out, and a stuck upstream may never read it."""
+        await stream.write(data, drain=False)
+        if stream.protocol.writing_paused:
+            async with asyncio.timeout(self._silence):
+                await stream.drain()
 
 
 class ReplyBody(httpx.AsyncByteStream):
@@ -259,7 +252,7 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
         self, origin: httpx.URL, *, connect: float, silence: float, tls: ssl.SSLContext | None, proxy: str | None
     ) -> None:
         self._origin = f"{origin.scheme}://{origin.netloc.decode()}"
-        self._connect, self._silence, self._proxy = connect, silence, proxy
+        self._silence, self._proxy = silence, proxy
         self._sockets = _Sockets()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=tls or True),
@@ -275,25 +268,17 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
         assert isinstance(request.stream, httpx.AsyncByteStream)
         body = b"".join(request.stream) if isinstance(request.stream, httpx.ByteStream) else request.stream
         try:
-            if body == b"" and request.method != "POST":
-                response = await self._request(request, None)
-            elif isinstance(body, bytes) and len(body) <= _WRITTEN_AT_ONCE:
-                response = await self._send(request, body, None)
-            else:
-                # aiohttp's own timer starts only when the body is out, and a stuck upstream may never read it.
-                async with asyncio.timeout(self._connect + self._silence) as deadline:
-                    response = await self._send(request, body, deadline)
+            has_body = body != b"" or request.method == "POST"
+            response = await (self._send(request, body) if has_body else self._request(request, None))
         except _FAILURES as error:
             raise _translated(error) from None
         return httpx.Response(response.status, headers=response.raw_headers, stream=ReplyBody(response, self._silence))
 
-    async def _send(
-        self, request: httpx.Request, body: bytes | httpx.AsyncByteStream, deadline: asyncio.Timeout | None
-    ) -> aiohttp.ClientResponse:
+    async def _send(self, request: httpx.Request, body: bytes | httpx.AsyncByteStream) -> aiohttp.ClientResponse:
         """Takes another connection only if the last was found closed before its first byte."""
         passed_over = 0
         while True:
-            payload = _RequestBody(body, self._sockets, deadline, self._silence)
+            payload = _RequestBody(body, self._sockets, self._silence)
             try:
                 return await self._request(request, payload)
             except _FAILURES as error:

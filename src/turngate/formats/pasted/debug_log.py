@@ -21,7 +21,8 @@ def requests(lines: Iterable[bytes], api: Api | None, first: int) -> Iterator[En
     for number, line in enumerate(lines, first):
         if (start := line.find(_MARK)) >= 0:
             end = line.rfind(b"}") + 1 or len(line)
-            yield _request(line[start + len(_MARK) - 1 : end].decode(errors="replace") or "{", api, number)
+            text = line[start + len(_MARK) - 1 : end].decode(errors="surrogateescape")
+            yield _request(text or "{", api, number)
 
 
 def _request(text: str, api: Api | None, number: int) -> Entry:
