@@ -55,6 +55,7 @@ def test_a_cut_stream_ends_in_an_error_after_its_last_whole_frame(target):
     assert (reader.feed(start + stream.frames[2][:20]) + reader.finish(), reader.complete) == (start, False)
     after = reader_for(api, stream)
     after.feed(start + reader.error_frame(StreamEvent(b"", b'{"error": {"code": 503}}')))
+    after.finish()
     assert after.assembly.failed
 
 

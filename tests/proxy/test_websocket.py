@@ -82,6 +82,7 @@ def test_a_failed_handshake_comes_back_as_http(serve, echo, dead_port):
 def test_a_handshake_may_have_many_headers(serve, echo):
     upgrade = {"connection": "upgrade", "upgrade": "websocket", "sec-websocket-version": 13}
     asked = raw_request("/v1/realtime?many", b"", [*upgrade.items(), ("sec-websocket-key", "A" * 22 + "==")], "GET")
+    asked = asked.replace(b"Content-Length: 0\r\n", b"")  # websockets takes that only from release 16 on.
     with connected(serve("--upstream", echo[0]), asked) as peer:
         assert read_until(peer, b"\r\n").startswith(b"HTTP/1.1 401")
 

@@ -111,7 +111,7 @@ def test_the_sdk_is_not_imported_unless_it_is_asked_for(serve, upstream):
 def test_without_the_extra_one_line_says_how_to_get_it(serve, upstream, collector):
     prelude = "import sys; sys.modules['opentelemetry.sdk'] = None"
     served = serve("--upstream", upstream.url, env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}, prelude=prelude)
-    assert served.stderr.count("turngate[otel]") == 1
+    assert served.stderr.count(".[otel]") == 1
     assert served.post(GOOD).status_code == 200
 
 
