@@ -44,9 +44,9 @@ def aborted_body(proxy, api):
 
 
 def test_promise_10_each_event_goes_out_as_it_arrives(proxy, upstream):
+    done = threading.Event()
+    upstream.behave = lambda call: done.wait(PATIENCE)
     with connected(proxy, raw_request(body=GOOD)) as peer:
-        done = threading.Event()
-        upstream.behave = lambda call: done.wait(PATIENCE)
         (call,) = eventually(lambda: upstream.calls)
         call.start_stream()
         read_until(peer, b"\r\n\r\n")
