@@ -59,7 +59,8 @@ def main() -> None:
             with start("--max-requests", "20000", "--workers", "2") as target:
                 rows += limits.crowd(target)
         if "memory" in arguments.parts:
-            with start("--mode", "rescue", "--profile", "generic") as target:
+            (settings := Path(name, "memory.toml")).write_text(limits.MEMORY_SETTINGS)
+            with start("--config", str(settings), "--profile", "generic") as target:
                 rows += limits.memory(target)
         if "limits" in arguments.parts:
             ready = []

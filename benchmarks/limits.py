@@ -17,6 +17,7 @@ from benchmarks.bodies import conversation, series, with_a_lost_result
 from benchmarks.features import REPAIRED, RESCUED, each_a_new_conversation, with_stale_thinking
 from benchmarks.load import Work
 from benchmarks.targets import Target
+from benchmarks.upstream import ANSWER, STALE
 from tests.support.processes import COMMAND
 from turngate.rules import RULES
 from turngate.store import record_table, schema
@@ -24,44 +25,39 @@ from turngate.telemetry.record import Record, now, timestamp
 
 Rows = Iterator[list[str]]
 _RECORDS = 1_000_000
+_REJECTED = (400, "unanswered_tool_call")
+MEMORY_SETTINGS = 'mode = "rescue"\n[clients.observed]\nmode = "observe"\n'
 
 
 def memory(target: Target, requests: int = 1_000_000) -> Rows:
-    """`target` is in `rescue` mode, which has the most outcomes."""
+    """`target` has MEMORY_SETTINGS."""
     small, stale = series(2), each_a_new_conversation(series(6, 1, written=with_stale_thinking))
-    mix = [  # Of every 200.
-        (170, Work("clean", small, 64)),
-        (
-            6,
-            Work(
-                "warned",
-                series(2, model="claude-opus-4-6", written=_ending_on_the_assistant),
-                64,
-                counted=("requests warned",),
-            ),
-        ),
-        (6, Work("repaired", series(6, written=with_a_lost_result), 64, counted=REPAIRED)),
-        (
-            6,
-            Work(
-                "rejected",
-                series(6, faulty=True, extra_body={"model": "x"}),
-                64,
-                refused=True,
-                counted=("requests rejected",),
-            ),
-        ),
-        (6, Work("rescued", stale, 64, path="/v1/messages", counted=RESCUED)),
-        (6, Work("unchecked", small, 64, path="/v1/completions", counted=("requests unchecked",))),
+    prefilled = series(2, model="claude-opus-4-6", written=_ending_on_the_assistant)
+    broken = series(6, faulty=True, extra_body={"model": "x"})
+
+    def work(name: str, body: Callable[[int], bytes], *counted: str, **options: Any) -> Work:
+        return Work(name, body, 64, counted=counted or (f"requests {name}",), **options)
+
+    others = [
+        work("warned", prefilled),
+        work("would_reject", broken, client="observed"),
+        work("repaired", series(6, written=with_a_lost_result), *REPAIRED),
+        work("rejected", broken, answer=_REJECTED),
+        work("rescued", stale, *RESCUED, path="/v1/messages"),
+        work("upstream_rejected", series(2, user=STALE), "upstream_rejected", answer=(400, "signature")),
+        work("bad_reply", series(2, 1, tool_choice="required"), "replies would_withhold"),
+        work("unchecked", small, path="/v1/completions"),
+        work("refused", small, path="/u/nobody/v1/chat/completions", answer=(404, "unknown_upstream")),
     ]
+    mix = [(200 - 3 * len(others), Work("clean", small, 64)), *((3, one) for one in others)]  # Of every 200.
     load.run(target, mix[0][1], 60, requests // 100)
     sizes = [target.megabytes()]
     for _ in range(5):
-        for share, work in mix:
-            load.confirmed(target, work, 600, requests * share // 1000)
+        for share, one in mix:
+            load.confirmed(target, one, 600, requests * share // 1000)
         sizes.append(target.megabytes())
     shown = ", ".join(f"{size:.0f}" for size in sizes)
-    kinds = ", ".join(work.name for _, work in mix)
+    kinds = ", ".join(one.name for _, one in mix)
     yield [f"Memory over {requests:,} requests ({kinds}), every {requests // 5:,}", f"{shown} MB"]
 
 
@@ -79,7 +75,7 @@ def long_transcripts(target: Target) -> Rows:
     for kind, faulty in (("valid", False), ("a fault in every round", True)):
         cost = []
         for messages in (4_000, 40_000):
-            work = Work("", series(messages, 20, faulty=faulty), 1, refused=faulty)
+            work = Work("", series(messages, 20, faulty=faulty), 1, answer=_REJECTED if faulty else (200, ANSWER))
             load.run(target, work, 1)
             runs = [load.run(target, work, 3) for _ in range(3)]
             assert not any(run.errors for run in runs)

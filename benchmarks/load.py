@@ -20,7 +20,8 @@ class Work:
     body: Callable[[int], bytes]
     connections: int
     stream: bool = False
-    refused: bool = False
+    answer: tuple[int, str] = (200, ANSWER)  # The status of a whole reply, and words that it must hold.
+    client: str = "benchmark"
     path: str = "/v1/chat/completions"
     session: bool = False  # Each connection is one, for a target that keeps them.
     counted: tuple[str, ...] = ("requests forwarded", "replies clean")  # What turngate's metrics say of each request.
@@ -48,11 +49,9 @@ def cpu_ratio(these: Sequence[Result], those: Sequence[Result]) -> float:
 
 
 def _is_right(work: Work, status: int, reply: bytes) -> bool:
-    if work.refused:
-        return status == 400 and b"unanswered_tool_call" in reply
     if work.stream:
         return status == 200 and reply.count(b"tick ") == CHUNKS and b"[DONE]" in reply
-    return status == 200 and ANSWER.encode() in reply
+    return status == work.answer[0] and work.answer[1].encode() in reply
 
 
 def run(target: Target, work: Work, seconds: float, requests: int = 10**7) -> Result:
@@ -78,7 +77,11 @@ def run(target: Target, work: Work, seconds: float, requests: int = 10**7) -> Re
         return False
 
     async def connection(session: aiohttp.ClientSession, until: float, name: str) -> None:
-        headers = {**target.headers, "x-turngate-session": name} if work.session else target.headers
+        headers = {
+            **target.headers,
+            "user-agent": work.client,
+            **({"x-turngate-session": name} if work.session else {}),
+        }
         own_numbers = itertools.count()
         while time.monotonic() < until and (number := next(numbers)) < requests:
             try:
