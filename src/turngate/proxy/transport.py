@@ -114,6 +114,8 @@ class _RequestBody(aiohttp.Payload):
             else:
                 async for chunk in self._body:
                     await self._write(stream, chunk)
+                async with asyncio.timeout(self._silence):
+                    await stream.write_eof()
         except BaseException as error:
             drop_tracebacks(error)
             if transport.get_write_buffer_size():
