@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from turngate.model.decoding import exact_value_at
 from turngate.model.findings import Json
 
-_MAX_REMEMBERED = 100_000  # Entries, of all sessions together: about 25 MB.
+_MAX_REMEMBERED = 100_000  # Entries, of all sessions together: about 30 MB.
 _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
