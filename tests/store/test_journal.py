@@ -175,6 +175,8 @@ def test_kill_9_at_seeded_points_always_leaves_a_valid_transcript(journalled, lo
                 )
                 for call in history[-1].get("tool_calls", ()):
                     history.append({"role": "tool", "tool_call_id": call["id"], "content": "rain"})
+                if turn == 0:  # The journal writes in the background, and the kill must find something stored.
+                    exported(served, 1, name)
                 progress.release()
 
     seeded, lengths = random.Random(7), []
