@@ -1,15 +1,13 @@
 """A JSON value that knows where in its file it stands."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from turngate.model.decoding import as_list, as_object, value_at
+from turngate.model.decoding import as_list, as_object, past_separators, value_at
 from turngate.model.findings import Json, Path
 
 SKIPPER = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=len)  # It only finds a value's end.
-_BETWEEN = re.compile(r"[\s,:\ufeff]*")
 
 
 class Lines:
@@ -22,7 +20,7 @@ class Lines:
     def line_of(self, path: Path) -> int:
         """Of the last value on the way, where the path goes on inside a string or nowhere."""
         self._text = self._text or self._data.decode()
-        offset, line = self._next(0), self._first
+        offset, line = past_separators(self._text, 0), self._first
         for key in path:
             if offset not in self._scanned:
                 self._scanned[offset] = dict(self._members(offset, line))
@@ -31,21 +29,17 @@ class Lines:
             offset, line = self._scanned[offset][key]
         return line
 
-    def _next(self, offset: int) -> int:
-        gap = _BETWEEN.match(self._text, offset)
-        return gap.end() if gap else offset
-
     def _members(self, start: int, line: int) -> Iterator[tuple[str | int, tuple[int, int]]]:
-        text, offset, index = self._text, self._next(start + 1), 0
+        text, offset, index = self._text, past_separators(self._text, start + 1), 0
         opening = text[start]
         while opening in "[{" and text[offset] not in "]}":
             key: str | int = index
             if opening == "{":
                 key, offset = SKIPPER.raw_decode(text, offset)
-                offset = self._next(offset)
+                offset = past_separators(text, offset)
             line, start = line + text.count("\n", start, offset), offset
             yield key, (offset, line)
-            offset, index = self._next(SKIPPER.raw_decode(text, offset)[1]), index + 1
+            offset, index = past_separators(text, SKIPPER.raw_decode(text, offset)[1]), index + 1
 
 
 class Record(NamedTuple):

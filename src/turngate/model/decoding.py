@@ -17,6 +17,7 @@ from turngate.model.findings import MAX_FINDINGS, Path
 MAX_DEPTH = 200  # Also the fixed limit of jiter.
 _WORTH_SHARING = 256 * 1024
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+_BETWEEN_VALUES = re.compile(r"[\s,:\ufeff]*")
 _MAX_INT_DIGITS = 4000  # Python refuses to convert integers of over 4,300 digits.
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
@@ -69,6 +70,12 @@ def decode_again(data: bytes) -> Any:
 def exact_value_at(text: str, start: int) -> tuple[Any, int]:
     """Likewise for the one value that begins at `start`. Also returns where it ends."""
     return _EXACT.raw_decode(text, start)
+
+
+def past_separators(text: str, at: int) -> int:
+    """Where the next value or closing bracket stands, in text that is known to be JSON."""
+    gap = _BETWEEN_VALUES.match(text, at)
+    return gap.end() if gap else at
 
 
 def _decode_quickly(data: bytes) -> Any:

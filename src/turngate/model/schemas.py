@@ -23,9 +23,9 @@ def has_type(node: Json, name: str) -> bool:
 def tool_schemas(view: View) -> list[Schema]:
     if view.schemas is None:
         view.schemas = [
-            Schema(tool.path + keys, root, tool.spec.get("strict") is True)
+            Schema((*tool.path, *tool.schema_keys), root, tool.spec.get("strict") is True)
             for tool in view.tools
-            if (keys := tool.schema_keys) and (root := value_at(tool.spec, keys)) is not None
+            if (root := tool.schema) is not None
         ]
     return view.schemas
 
@@ -44,15 +44,15 @@ def nodes(schema: Schema) -> list[tuple[Schema, Path, Json]]:
     """The root and every schema below it, outermost first."""
     found = [(schema, schema.path, schema.root)] if type(schema.root) is dict else []
     for _, path, node in found:  # The list grows as it is read.
-        for key in node:
-            if key in _BRANCHES:
-                value, place = node[key], (*path, key)
-                if key not in _SINGLE:
-                    for name, child in as_object(value).items() if key in _MAPS else enumerate(as_list(value)):
-                        if type(child) is dict:
-                            found.append((schema, place + (name,), child))  # noqa: RUF005 - twice as fast.
-                elif type(value) is dict:
-                    found.append((schema, place, value))
+        if _BRANCHES.isdisjoint(node):
+            continue
+        for key, value in node.items():
+            if key in _SINGLE and type(value) is dict:
+                found.append((schema, (*path, key), value))
+            elif key in _MAPS or key in _LISTS:
+                for name, child in as_object(value).items() if key in _MAPS else enumerate(as_list(value)):
+                    if type(child) is dict:
+                        found.append((schema, (*path, key, name), child))
     return found
 
 

@@ -190,7 +190,7 @@ class ReplyBody(httpx.AsyncByteStream):
                 return
             self._waiting_since = time.monotonic()
             try:
-                while content.exception() is None and not content.is_eof():
+                while self._is_open:
                     if taken == content.total_bytes:
                         return
                     chunk = content.read_nowait()

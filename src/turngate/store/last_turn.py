@@ -1,14 +1,12 @@
 """Spares the journal the entries that a session's last turn had already: they are recognised, and not parsed."""
 
-import re
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from turngate.model.decoding import exact_value_at
+from turngate.model.decoding import exact_value_at, past_separators
 from turngate.model.findings import Json
 
 _MAX_REMEMBERED = 100_000  # Entries, of all sessions together: about 30 MB.
-_PUNCTUATION = re.compile(r"[\s,:]*")
 
 
 class Mark(NamedTuple):
@@ -71,10 +69,10 @@ def shortened(text: str, key: str, known: Sequence[Entry]) -> Shortened:
     body: Json = {}
     skipped, start, end = 0, 0, 0
     marks: list[Mark] = []
-    at = _next(text, text.index("{") + 1)
+    at = past_separators(text, text.index("{") + 1)
     while text[at] != "}":
         name, at = exact_value_at(text, at)
-        at = _next(text, at)
+        at = past_separators(text, at)
         if name == key and text[at] == "[":
             start = at + 1
             skipped, at = _skip(text, start, known)
@@ -84,21 +82,17 @@ def shortened(text: str, key: str, known: Sequence[Entry]) -> Shortened:
             body[name], at = exact_value_at(text, at)
             if name == key:  # Of a repeated key the last counts.
                 skipped, start, end, marks = 0, 0, 0, []
-        at = _next(text, at)
+        at = past_separators(text, at)
     return Shortened(body, skipped, marks, Mark.of(text[:start] + text[end:]))
-
-
-def _next(text: str, at: int) -> int:
-    punctuation = _PUNCTUATION.match(text, at)
-    return punctuation.end() if punctuation else at
 
 
 def _skip(text: str, at: int, known: Sequence[Entry]) -> tuple[int, int]:
     """How many of the known entries can be passed over, and where the last of them ends."""
     skipped, end = 0, at
     for number, ((size, hashed), _, settled) in enumerate(known, 1):
-        if hash(text[at : (at := at + size)]) != hashed:
+        if hash(text[at : at + size]) != hashed:
             break
+        at += size
         if settled:
             skipped, end = number, at
     return skipped, end
@@ -107,7 +101,7 @@ def _skip(text: str, at: int, known: Sequence[Entry]) -> tuple[int, int]:
 def _entries(text: str, at: int) -> tuple[list[Any], list[Mark], int]:
     """The rest of a list, and the place of its closing bracket."""
     entries, marks = [], []
-    while text[start := _next(text, at)] != "]":
+    while text[start := past_separators(text, at)] != "]":
         entry, end = exact_value_at(text, start)
         entries.append(entry)
         marks.append(Mark.of(text[at:end]))

@@ -4,13 +4,13 @@ import pytest
 
 import turngate
 from tests.support import native
+from tests.support.shorthand import PNG
 from tests.support.sites import Site, assert_site
 from turngate.model.route import Facts
 
 B = "converse"
 CALL, RESULT = native.call(B), native.result(B)
 POINT = {"cachePoint": {"type": "default"}}
-PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
 def user(*blocks):

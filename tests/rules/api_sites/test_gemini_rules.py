@@ -4,6 +4,7 @@ import pytest
 
 import turngate
 from tests.support import native
+from tests.support.shorthand import PNG
 from tests.support.sites import Site, assert_site
 from turngate.model.route import Facts
 
@@ -12,7 +13,6 @@ SKIP = "skip_thought_signature_validator"
 CALL, RESULT = native.call(G), native.result(G)
 PARAMETERS = "tools[0].functionDeclarations[0].parameters"
 CITY = f"{PARAMETERS}.properties.city"
-PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
 def user(*parts):
