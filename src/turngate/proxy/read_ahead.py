@@ -11,7 +11,8 @@ class _Replay(httpx.AsyncByteStream):
     """A reply's body, of which the start has been read already."""
 
     def __init__(self, stream: httpx.AsyncByteStream) -> None:
-        self._stream, self.rest = stream, aiter(stream)
+        self._stream = stream
+        self.rest: AsyncIterator[bytes] | None = aiter(stream)  # None once the body has ended.
         self.start: list[bytes] = []
         self.failure: httpx.TransportError | None = None
 
@@ -20,8 +21,9 @@ class _Replay(httpx.AsyncByteStream):
             yield chunk
         if self.failure is not None:
             raise self.failure
-        async for chunk in self.rest:
-            yield chunk
+        if self.rest is not None:
+            async for chunk in self.rest:
+                yield chunk
 
     async def aclose(self) -> None:
         await self._stream.aclose()
@@ -32,6 +34,7 @@ async def read_ahead(response: httpx.Response, limit: int) -> bytes | None:
     assert isinstance(response.stream, httpx.AsyncByteStream)
     reader, size = ReplyReader(response, keep=limit), 0
     response.stream = replay = _Replay(response.stream)
+    assert replay.rest is not None
     try:
         async for chunk in replay.rest:
             replay.start.append(chunk)
@@ -44,6 +47,7 @@ async def read_ahead(response: httpx.Response, limit: int) -> bytes | None:
     except BaseException:
         await replay.aclose()
         raise
+    replay.rest = None
     await replay.aclose()
     reader.finish(ended=True)
     return kept if isinstance(kept := reader.kept, bytes) else None
