@@ -1,34 +1,18 @@
-import contextlib
-import subprocess
-
-import httpx
 import openai
 import pytest
 
-from tests.interop import environments
+from tests.judges import servers
 from tests.support.loops import client_for
-from tests.support.processes import Served, eventually
-from tests.support.wire import free_port
+from tests.support.processes import Served
 
-ASK = {"role": "user", "content": "What is the capital of France?"}
-OPTIONS = {"model": "smollm2", "temperature": 0, "max_tokens": 24}
+ASK = {"role": "user", "content": "How are you?"}
+OPTIONS = {"model": servers.MODEL, "temperature": 0, "max_tokens": 24}
 
 
 @pytest.fixture(scope="module")
 def llama():
-    command = [environments.llama_server(), "--model", environments.model(), "--jinja", "--ctx-size", "1024"]
-    url = f"http://127.0.0.1:{(port := free_port())}"
-
-    def is_ready():
-        with contextlib.suppress(httpx.TransportError):
-            return httpx.get(f"{url}/health").is_success
-
-    with subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port)]) as server:
-        try:
-            eventually(is_ready)
-            yield url
-        finally:
-            server.kill()
+    with servers.llamacpp("Qwen-Qwen2.5-7B-Instruct", context=1024) as url:
+        yield url
 
 
 @pytest.fixture
@@ -39,9 +23,9 @@ def served(llama):
 
 def test_a_plain_chat(served):
     with client_for("chat", served.url) as client:
-        assert "Paris" in client.chat.completions.create(messages=[ASK], **OPTIONS).choices[0].message.content
+        assert "Fine" in client.chat.completions.create(messages=[ASK], **OPTIONS).choices[0].message.content
         chunks = client.chat.completions.create(messages=[ASK], stream=True, **OPTIONS)
-        assert "Paris" in "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices)
+        assert "Fine" in "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices)
     assert served.metric("findings_total") == served.metric("cut_streams_total") == 0
 
 

@@ -4,7 +4,25 @@ from typing import NamedTuple
 
 from tests.judges import install, servers
 
-_LLAMACPP = ["Qwen3.5-4B", "Qwen-Qwen3-0.6B", "Qwen3-Coder", "Qwen-Qwen2.5-7B-Instruct", "mistralai-Mistral-Nemo-Instruct-2407", "mistralai-Ministral-3-14B-Reasoning-2512", "Mistral-Small-3.2-24B-Instruct-2506", "meta-llama-Llama-3.1-8B-Instruct", "meta-llama-Llama-3.3-70B-Instruct", "google-gemma-2-2b-it", "google-gemma-4-31B-it", "openai-gpt-oss-120b", "deepseek-ai-DeepSeek-V3.1", "GLM-4.6", "MiniMax-M2", "moonshotai-Kimi-K2", "ibm-granite-granite-3.3-2B-Instruct"]
+_LLAMACPP = [
+    "Qwen3.5-4B",
+    "Qwen-Qwen3-0.6B",
+    "Qwen3-Coder",
+    "Qwen-Qwen2.5-7B-Instruct",
+    "mistralai-Mistral-Nemo-Instruct-2407",
+    "mistralai-Ministral-3-14B-Reasoning-2512",
+    "Mistral-Small-3.2-24B-Instruct-2506",
+    "meta-llama-Llama-3.1-8B-Instruct",
+    "meta-llama-Llama-3.3-70B-Instruct",
+    "google-gemma-2-2b-it",
+    "google-gemma-4-31B-it",
+    "openai-gpt-oss-120b",
+    "deepseek-ai-DeepSeek-V3.1",
+    "GLM-4.6",
+    "MiniMax-M2",
+    "moonshotai-Kimi-K2",
+    "ibm-granite-granite-3.3-2B-Instruct",
+]
 _TEMPLATES = {
     "llamacpp": _LLAMACPP,
     "ollama": servers.OLLAMA_MODELS,

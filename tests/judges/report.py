@@ -9,7 +9,7 @@ from tests.judges.trial import SET_UP
 _LEGEND = """\
 Refused leaves out the refusals that the tiny model's set-up caused, which have their own table. Lost counts every
 request that came back, on its first or its later turn, without something that must stay. Calls are medians. False
-rejections are requests that the judge takes and turngate rejects; those that break a contract rule are counted apart."""
+rejections are requests that the judge takes and turngate rejects. Those that break a contract rule stand apart."""
 
 
 def _back(refusals):
