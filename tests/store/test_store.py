@@ -111,7 +111,7 @@ def test_a_newer_store_is_refused(database, location):
         schema.open_store(location)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_released_store_opens_whole(tmp_path, version):
     """Each dump is what its release wrote. It is never regenerated."""
     with contextlib.closing(sqlite3.connect(tmp_path / "db")) as old:

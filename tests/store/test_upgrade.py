@@ -1,4 +1,4 @@
-"""From store format 1. `test_store.py` has the dump that the release itself wrote, and the start of many at once."""
+"""From store formats 1 and 2. `test_store.py` has the dumps that releases wrote, and the start of many at once."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from tests.support.history import TRACE, body_of, record_of
-from turngate.store import ledger, problems, record_table, schema
+from turngate.store import ledger, lessons, problems, record_table, schema
 from turngate.store.database import StoreError
 from turngate.store.filters import Filter, Page
 from turngate.store.report import report
@@ -52,6 +52,17 @@ def assert_whole(database, records=RECORDS):
     assert (client["requests"], client["share"], client["readiness"]) == (len(records), None, "not_ready")
 
 
+def test_format_2_gains_the_lessons_and_keeps_all_else(old, location, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:2])
+        schema.open_store(location).close()
+    assert (schema.meta(old, "version"), schema.meta(old, "entered")) == ("2", "50")
+    with contextlib.closing(schema.open_store(location)) as database:
+        assert_whole(database)
+        lessons.insert(database, [(b"key", b"id", now() + 60_000, "text")])
+        assert lessons.find(database, [b"key"]) == {b"key": ["text"]}
+
+
 DYING = """
 import os, sys
 from turngate.store import database, ledger, schema
@@ -68,7 +79,7 @@ schema.open_store(sys.argv[1])
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGKILL")
 def test_kill_9_in_the_new_tables_and_then_among_the_records(old, location):
-    for commit, version, entered in ((1, "1", ""), (4, "2", "20")):
+    for commit, version, entered in ((1, "1", ""), (4, "3", "20")):
         assert subprocess.run([sys.executable, "-c", DYING, location, str(commit)]).returncode == -signal.SIGKILL
         assert (schema.meta(old, "version"), schema.meta(old, "entered")) == (version, entered)
     with contextlib.closing(schema.open_store(location)) as database:

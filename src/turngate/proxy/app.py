@@ -16,6 +16,7 @@ from turngate.proxy.upstream import Link
 from turngate.runtime.asgi import Receive, Scope, Send
 from turngate.settings import Settings
 from turngate.settings.upstreams import Upstream
+from turngate.store.lessons import SharedLessons
 from turngate.telemetry.event import Consumers
 from turngate.telemetry.log import whereabouts
 from turngate.telemetry.metrics import Metrics
@@ -44,13 +45,14 @@ class Proxy:
         upstreams: Mapping[str, Upstream],
         links: Mapping[str, Link],
         sessions: Sessions | None,
+        lessons: SharedLessons | None,
         consumers: Consumers,
         metrics: Metrics,
         spans: "Spans | None" = None,
     ) -> None:
         self.admission = Admission(settings, upstreams)
         self._links, self._metrics, self._generation = dict(links), metrics, _Generation()
-        self._flow = Flow(settings, self.admission, self._links, sessions)
+        self._flow = Flow(settings, self.admission, self._links, sessions, lessons)
         self._sockets = Sockets(settings, self.admission, self._links, metrics, self._serve, self._flow.run)
         self._budget, self._consumers, self._spans = Budget(settings.max_buffered_bytes), consumers, spans
 

@@ -22,6 +22,7 @@ from turngate.proxy.unchecked import UncheckedRoutes
 from turngate.proxy.upstream import Link
 from turngate.settings import Settings
 from turngate.store.journal import MAX_JOURNALLED_BYTES
+from turngate.store.lessons import SharedLessons
 
 
 class Flow:
@@ -31,8 +32,10 @@ class Flow:
         admission: Admission,
         links: Mapping[str, Link],
         sessions: Sessions | None,
+        lessons: SharedLessons | None,
     ) -> None:
         self._admission, self._links, self._sessions = admission, links, sessions
+        self._lessons = lessons
         self._reader, self._decider = RequestReader(settings), Decider()
         self._rescuer = Rescuer(self._decider)
         self._unchecked = UncheckedRoutes(settings)

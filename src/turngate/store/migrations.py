@@ -58,6 +58,13 @@ MIGRATIONS: Sequence[Sequence[str]] = (
             request_id TEXT NOT NULL, tag {name}, at BIGINT NOT NULL, PRIMARY KEY (request_id, tag)) {by_key}""",
         "CREATE INDEX turngate_tags_by_tag ON turngate_tags (tag, at)",
     ),
+    # This only adds, too.
+    (
+        """CREATE TABLE turngate_lessons (
+            seq {serial}, key {blob} NOT NULL, id {blob} NOT NULL, expires BIGINT NOT NULL, text {blob} NOT NULL,
+            UNIQUE (key, id))""",
+        "CREATE INDEX turngate_lessons_by_expiry ON turngate_lessons (expires)",
+    ),
 )
 
 # What the {placeholders} above stand for. `name` is text that sorts by its bytes.

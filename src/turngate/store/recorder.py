@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from turngate.model.text import header_text, inert
-from turngate.store import counts, record_table, retention, sessions
+from turngate.store import counts, lessons, record_table, retention, sessions
 from turngate.store.clients import OTHERS
 from turngate.store.counts import HOUR, MINUTE, Fate, Seen, Tally
 from turngate.store.pool import Pool
@@ -109,8 +109,9 @@ class Recorder:
         before = now() - int(days * 86_400_000)
         more_records = self._pool.use(lambda database: retention.prune(database, before, max_records))
         more_sessions = self._pool.use(lambda database: sessions.prune(database, before, max_sessions))
+        more_lessons = self._pool.use(lessons.prune)
         rest = max(_PRUNE_EVERY, min(60, 9 * (time.monotonic() - began)))  # A tenth of the time at most, in a storm.
-        self._next_prune = 0 if more_records or more_sessions else time.monotonic() + rest
+        self._next_prune = 0 if more_records or more_sessions or more_lessons else time.monotonic() + rest
 
     def close(self, patient: Callable[[], bool]) -> None:
         self._next_prune = float("inf")

@@ -1,9 +1,7 @@
-"""What a request asks the store about its session. It is the only thing that a request waits for there."""
+"""What a request asks the store about its session."""
 
-import asyncio
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 from turngate.apis import transcript_key
@@ -11,13 +9,12 @@ from turngate.model.findings import Api, History
 from turngate.store import sessions, transcripts
 from turngate.store.database import Database
 from turngate.store.journal import MAX_JOURNALLED_BYTES
-from turngate.store.pool import Pool
 from turngate.store.sessions import Key, Pinned
-from turngate.telemetry.losses import Losses
+from turngate.store.threads import NoAnswer
+from turngate.store.threads import StoreThreads as StoreThreads
 
 T = TypeVar("T")
 WAIT_SECONDS = 0.25  # For all of one request's questions together.
-_THREADS = 4
 
 
 class Claim(NamedTuple):
@@ -31,41 +28,6 @@ class Claim(NamedTuple):
 
     def key(self, database: Database) -> Key:
         return Key(self.upstream, sessions.owner_of(database, self.credential), sessions.usable_id(self.id))
-
-
-class NoAnswer:
-    """The store failed, or took too long. The loss has been reported."""
-
-
-class StoreThreads:
-    """Runs queries off the event loop."""
-
-    def __init__(self, pool: Pool, losses: Losses) -> None:
-        self._pool, self._losses = pool, losses
-        self._threads = ThreadPoolExecutor(_THREADS)
-        self._free = asyncio.Semaphore(_THREADS)
-
-    async def ask(self, query: Callable[[Database], T], seconds: float) -> T | NoAnswer:
-        try:
-            async with asyncio.timeout(seconds):
-                # The wait is here, where giving up frees `query`. The executor's queue would keep it, and its body.
-                await self._free.acquire()
-                running = asyncio.wrap_future(self._threads.submit(self._run, query))
-                running.add_done_callback(lambda _: self._free.release())
-                return await asyncio.shield(running)
-        except TimeoutError:
-            self._losses.report("journal", 1, None)
-            return NoAnswer()
-
-    def _run(self, query: Callable[[Database], T]) -> T | NoAnswer:
-        try:
-            return self._pool.use(query)
-        except Exception as error:  # noqa: BLE001 - whatever is wrong with the store, the request goes on.
-            self._losses.report("journal", 1, error)
-            return NoAnswer()
-
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
 
 
 class SessionLookup:

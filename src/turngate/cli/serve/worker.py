@@ -19,9 +19,10 @@ from turngate.runtime.listener import Listener
 from turngate.runtime.signals import Stop
 from turngate.store.database import StoreError
 from turngate.store.journal import Journal
+from turngate.store.lessons import SharedLessons
 from turngate.store.pool import Pool
 from turngate.store.recorder import Recorder, Retention
-from turngate.store.session_lookup import StoreThreads
+from turngate.store.threads import StoreThreads
 from turngate.telemetry.event import Consumer, Consumers
 from turngate.telemetry.log import LibraryErrors, Log
 from turngate.telemetry.losses import Losses
@@ -69,6 +70,7 @@ class _Worker:
         self._spans = self._open_spans(flushing) if plan.traced else None
         self._pool: Pool | None = None
         self._sessions: Sessions | None = None
+        self._lessons: SharedLessons | None = None
         if plan.store:
             self._open_store(plan.store, flushing)
         if self._spans is not None:  # The spans and the records go out at the same time.
@@ -94,8 +96,10 @@ class _Worker:
         recorder = Recorder(pool, losses, retention, settings.max_capture_bytes if settings.capture else None)
         flushing.callback(recorder.close, self._is_patient)
         self._consumers.append(recorder)
+        self._lessons = SharedLessons(pool, losses)  # In every mode, since a reload may turn `rescue` on.
+        flushing.callback(self._lessons.close)
         if settings.sessions:
-            threads, journal = StoreThreads(pool, losses), Journal(pool, losses, settings.max_depth)
+            threads, journal = StoreThreads(pool, losses, "journal"), Journal(pool, losses, settings.max_depth)
             flushing.callback(threads.close)
             flushing.callback(journal.close, self._is_patient)
             self._consumers.append(journal)
@@ -111,7 +115,9 @@ class _Worker:
             upstreams, links = await self._links.open(plan)
             self._configured = admin.Configured(settings, upstreams, plan.base_urls)
             consumers = Consumers(self._consumers)
-            proxy = Proxy(settings, upstreams, links, self._sessions, consumers, plan.metrics, self._spans)
+            proxy = Proxy(
+                settings, upstreams, links, self._sessions, self._lessons, consumers, plan.metrics, self._spans
+            )
             stack.push_async_callback(proxy.aclose)
             admission = proxy.admission
             page = admin.application(lambda: self._configured, plan.metrics, self._pool, lambda: not admission.draining)
