@@ -254,11 +254,21 @@ def test_enforce_inflates_a_compressed_stream_to_hold_its_calls(served, upstream
     assert served.event("bad_reply", observed)["rule"] == "reply_arguments_not_json"
 
 
-@pytest.mark.parametrize(("offered", "sent"), [("gzip, br;q=0.9, zstd", "gzip, zstd"), ("br", "identity")])
-def test_only_enforce_narrows_the_encodings_on_offer(served, upstream, offered, sent):
+@pytest.mark.parametrize(
+    ("offered", "sent"),
+    [
+        ("GZip;q=0.5, br;q=0.9, zstd, dcb", "GZip;q=0.5, zstd"),
+        ("br", "identity"),
+        ("*", "identity"),
+        ("br, identity;q=0", "identity"),
+        ("gzip,deflate,identity", "gzip,deflate,identity"),
+    ],
+)
+def test_a_checked_route_offers_only_encodings_that_can_be_read(served, upstream, offered, sent):
     send(served, "bare", "chat", request(), headers=[("accept-encoding", offered)])
     exchange(served, body=request(), headers=[("accept-encoding", offered)])
-    assert [call.values("accept-encoding") for call in upstream.calls] == [[sent], [offered]]
+    exchange(served, "/v1/models", headers=[("accept-encoding", offered)], method="GET")
+    assert [call.values("accept-encoding") for call in upstream.calls] == [[sent], [sent], [offered]]
 
 
 @pytest.mark.parametrize(

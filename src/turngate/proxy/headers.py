@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from turngate.apis import APIS
+from turngate.model.compression import ENCODINGS
 from turngate.model.wire_api import WireApi
 from turngate.providers import Provider
 from turngate.runtime.asgi import Headers
@@ -22,6 +23,7 @@ _KEY_PARAMETERS = (b"key", b"api_key", b"api-key")
 _SIGNATURE = re.compile(rb"AWS4-[\w-]+ +Credential=([^/,]*)")  # SigV4's or SigV4a's, up to the access key's id.
 _WITH_A_SIGNATURE = (b"x-amz-date", b"x-amz-security-token", b"x-amz-content-sha256", b"x-amz-region-set")
 ABOUT_THE_BYTES = (b"content-encoding", b"content-md5", b"content-digest", b"repr-digest", b"digest")
+_READABLE = frozenset(name.encode() for name in ENCODINGS)
 MAX_REPLY_HEADERS = 1000
 MAX_REPLY_HEADER_BYTES = 64 * 1024
 # All that a page may send to another origin without asking first, by the Fetch standard.
@@ -66,6 +68,21 @@ def for_client(headers: Headers) -> Headers:
     headers = [(name.lower(), value) for name, value in headers]
     dropped = _dropped(headers, _NOT_RETURNED)
     return [header for header in headers if header[0] not in dropped]
+
+
+def with_readable_encodings(headers: Headers) -> Headers:
+    """The upstream is offered only the encodings that we can undo. Browsers and Node also offer Brotli."""
+    if (narrowed := _narrowed(joined(headers, b"accept-encoding"))) is None:
+        return headers
+    return [*without(headers, b"accept-encoding"), (b"accept-encoding", narrowed)]
+
+
+def _narrowed(accepted: bytes) -> bytes | None:
+    """None means that nothing has to go. A refusal of `identity` goes too, as it could leave the upstream no choice."""
+    offers = {offer.partition(b";")[0].strip().lower(): offer.strip() for offer in accepted.split(b",")}
+    if offers.keys() - _READABLE <= {b"", b"identity"}:
+        return None
+    return b", ".join(offer for name, offer in offers.items() if name in _READABLE) or b"identity"
 
 
 def without(headers: Headers, *names: bytes) -> Headers:

@@ -5,7 +5,6 @@ import time
 import httpx
 
 from turngate.model import envelope
-from turngate.model.compression import ENCODINGS
 from turngate.proxy import headers
 from turngate.proxy.body import Upload
 from turngate.proxy.errors import ProxyError
@@ -16,11 +15,9 @@ from turngate.proxy.reply_check import ReplyCheck
 from turngate.proxy.target import Target
 from turngate.proxy.transport import ReplyBody
 from turngate.proxy.upstream import Link
-from turngate.runtime.asgi import Headers
 from turngate.runtime.listener import Connection
 from turngate.telemetry.event import UpstreamFailure
 
-_READABLE = (b"identity", *(name.encode() for name in ENCODINGS))
 _CUT = "the upstream's stream ended before the reply was complete. Discard what came, and try again."
 
 
@@ -32,8 +29,8 @@ async def send(
     sent = link.request_headers(target, scope["headers"])
     if edited:
         sent = headers.without(sent, *headers.ABOUT_THE_BYTES)
-    if target.upstream.replies == "enforce" and exchange.route is not None:
-        sent = _with_readable_encodings(sent)
+    if exchange.route is not None:  # Whatever the settings, we read its reply: for a cut, or for a refusal's cause.
+        sent = headers.with_readable_encodings(sent)
     if isinstance(body, Upload) and b"content-length" in exchange.header:
         sent.append((b"content-length", exchange.header[b"content-length"]))
     stream = body if isinstance(body, Upload) else httpx.ByteStream(body)
@@ -47,15 +44,6 @@ async def send(
         raise
     event.upstream_seconds, event.upstream_status = time.perf_counter() - began, response.status_code
     return response
-
-
-def _with_readable_encodings(sent: Headers) -> Headers:
-    """Browsers and Node offer Brotli, and a reply in that would pass unchecked."""
-    offers = [offer.strip() for offer in headers.joined(sent, b"accept-encoding").split(b",") if offer.strip()]
-    readable = [offer for offer in offers if offer.partition(b";")[0].strip().lower() in _READABLE]
-    if readable == offers:
-        return sent
-    return [*headers.without(sent, b"accept-encoding"), (b"accept-encoding", b", ".join(readable) or b"identity")]
 
 
 async def _push(exchange: Exchange, body: ReplyBody, reader: ReplyReader) -> None:
