@@ -31,11 +31,11 @@ def test_promise_2_body_and_query_arrive_byte_for_byte(proxy, upstream):
 def test_promise_3_statuses_and_headers_cross_unchanged(proxy, upstream, status):
     kept = [("date", "then"), ("server", "theirs"), ("set-cookie", "a=1"), ("set-cookie", "b=2"), ("retry-after", "7")]
     dropped = [("Connection", "X-Hop"), ("x-hop", "1"), ("keep-alive", "timeout=5"), ("te", "trailers")]
-    upstream.behave = lambda call: call.reply(b"\x00raw", status, kept + dropped)
+    upstream.behave = lambda call: call.reply(b"\x00raw", status, kept + dropped, "length")
     sent = [("x-twice", "1"), ("x-twice", "2"), ("authorization", "Bearer k")]
     reply = exchange(proxy, CHAT, GOOD, [*sent, *dropped, ("X-Turngate-Client", "me"), ("proxy-authorization", "p")])
     assert (reply.status, reply.body) == (status, b"\x00raw")
-    assert reply.getheaders()[:-1] == [("content-length", "4"), *kept]
+    assert reply.getheaders()[:-1] == [*kept, ("content-length", "4")]
     assert reply.getheaders()[-1][0] == "x-turngate-request-id"
     arrived = [header for header in upstream.calls[0].headers if header[0].lower() != "content-length"]
     assert arrived == [("Host", upstream.url[7:]), *sent]
@@ -58,7 +58,7 @@ def test_replies_without_a_body_leave_the_connection_usable(proxy, upstream, met
 
 def test_promise_4_nothing_is_encoded_or_decoded(proxy, upstream):
     packed = gzip.compress(b'{"ok": true}')
-    upstream.behave = lambda call: call.reply(packed, headers=[("content-encoding", "gzip")])
+    upstream.behave = lambda call: call.reply(packed, headers=[("content-encoding", "gzip")], framing="length")
     reply = exchange(proxy, CHAT, GOOD)
     assert (reply.body, reply.headers["content-encoding"], reply.length) == (packed, "gzip", 0)
     assert upstream.calls[0].values("accept-encoding") == []

@@ -35,9 +35,20 @@ class Call:
         else:
             self.body = self.file.read(int(*self.values("content-length") or "0"))
 
-    def reply(self, body=b'{"ok": true}', status=200, headers=()):
-        lines = [f"HTTP/1.1 {status} X", f"content-length: {len(body)}", *(f"{k}: {v}" for k, v in headers)]
-        self.socket.sendall("\r\n".join(lines).encode() + b"\r\n\r\n" + body)
+    def reply(self, body=b'{"ok": true}', status=200, headers=(), framing="chunked", cut=False):
+        """Hosted providers send nearly every reply in chunks, streamed or not, and so that is the default."""
+        lines = [f"HTTP/1.1 {status} X", *(f"{name}: {value}" for name, value in headers)]
+        if framing == "length" or status in (204, 304) or self.method == "HEAD":
+            lines.append(f"content-length: {len(body)}")
+        elif framing == "chunked":
+            lines.append("transfer-encoding: chunked")
+            halves = body[: len(body) // 2], body[len(body) // 2 :]
+            body = b"".join(b"%x\r\n%b\r\n" % (len(half), half) for half in halves if half) + b"0\r\n\r\n"
+        else:
+            lines.append("connection: close")
+        self.socket.sendall("\r\n".join(lines).encode() + b"\r\n\r\n" + (body[: len(body) // 2] if cut else body))
+        if cut or framing == "close":
+            self.hang_up()
 
     def start_stream(self, headers=b""):
         self.socket.sendall(STREAM_HEAD % headers)

@@ -25,7 +25,7 @@ from turngate.model.text import quote
 from turngate.model.view import View
 from turngate.model.wire_api import WireApi
 from turngate.providers import PROVIDERS
-from turngate.runtime.asgi import Receive, Scope, Send, respond
+from turngate.runtime.asgi import Receive, Scope, Send
 from turngate.runtime.listener import Connection
 
 MAX_BODY_BYTES = 256 * 1024 * 1024
@@ -203,7 +203,10 @@ def _scripted_error(api: WireApi, reply: Reply) -> _Error:
 
 
 async def _respond(send: Send, status: int, body: Json, headers: Sequence[tuple[bytes, bytes]] = ()) -> None:
-    await respond(send, status, encode(body), list(headers))
+    """The reply has no Content-Length, so it goes in chunks, as nearly all replies of hosted providers do."""
+    sent = [(b"content-type", b"application/json"), *headers]
+    await send({"type": "http.response.start", "status": status, "headers": sent})
+    await send({"type": "http.response.body", "body": encode(body)})
 
 
 def _new_id(prefix: str) -> str:
