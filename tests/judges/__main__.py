@@ -1,11 +1,15 @@
 """Measures rescue before real servers that can refuse a request."""
 
 import argparse
+import contextlib
 import json
 import os
+import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+
+import psutil
 
 from tests.judges import panel, selection, servers
 from tests.judges.report import report
@@ -25,6 +29,13 @@ def _isolate():
     os.execvp("unshare", [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "-", *sys.orig_argv])
 
 
+def _kill_servers():
+    """The servers are in sessions of their own, so a signal to this command does not reach them."""
+    for server in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            server.kill()
+
+
 def main():
     parser = argparse.ArgumentParser(prog="scripts/judges", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="a part of a judge's name, such as ollama/ or nemo")
@@ -33,7 +44,7 @@ def main():
     parser.add_argument("--case", default="", metavar="TEXT", help="use only the requests whose id holds this text")
     parser.add_argument("--jobs", type=_positive, default=2, metavar="N", help="run N judges at once (default: 2)")
     parser.add_argument("--save", metavar="FILE", help="write each refusal and each rejection as a line of JSON")
-    parser.add_argument("--fresh", action="store_true", help="ask the judges again for verdicts that are cached")
+    parser.add_argument("--fresh", action="store_true", help="ask the judges again, even where a reply is cached")
     options = parser.parse_args()
     try:
         judges = panel.named(options.names)
@@ -62,8 +73,14 @@ def main():
         print(f"{judge} refused {len(trial.refusals)} in {time.monotonic() - began:.0f} s", file=sys.stderr)
         return trial
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with saved, ThreadPoolExecutor(options.jobs) as pool:
-        trials = [trial for trial in pool.map(run, judges) if trial]
+        try:
+            trials = [trial for trial in pool.map(run, judges) if trial]
+        except KeyboardInterrupt:
+            pool.shutdown(wait=False, cancel_futures=True)
+            _kill_servers()
+            return "Interrupted."
     print(report(trials))
     return len(trials) < len(judges)
 

@@ -8,7 +8,8 @@ from tests.judges.servers import MODEL
 from tests.support import cases
 
 SEED = 1
-RECORDINGS = 40  # For each API, this many with tool results and this many others.
+AGENTS = 48  # An agent's requests are long and much alike.
+RECORDINGS = 16  # For each API, this many with tool results and this many others.
 APIS = ("chat", "responses", "messages")
 
 
@@ -67,7 +68,8 @@ def selected():
     if not cases.CASES.is_dir():
         return own()
     chance = random.Random(SEED)
-    sources = {name: cases.field(name) for name in ("reports", "missed", "judged", "agents")}
+    sources = {name: cases.field(name) for name in ("reports", "missed", "judged")}
+    sources["agents"] = chance.sample(cases.field("agents"), AGENTS)
     sources["reported"] = list(map(json.loads, (cases.CASES / "reported.jsonl").read_text().splitlines()))
     sources["recorded"] = list(_recordings(chance))
     shared = [
@@ -77,6 +79,7 @@ def selected():
         # A WebSocket frame is not an HTTP request.
         if case["api"] in APIS and isinstance(case["body"], dict) and case["body"].get("type") != "response.create"
     ]
+    shared = list({json.dumps(case[1:]): case for case in shared}.values())  # Many faults share a twin.
     chance.shuffle(shared)
     return own() + shared
 

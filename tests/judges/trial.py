@@ -1,6 +1,5 @@
 """Sends requests to one judge, and those that it refuses through `turngate serve --mode rescue`."""
 
-import hashlib
 import json
 import re
 from dataclasses import dataclass, field
@@ -8,10 +7,11 @@ from dataclasses import dataclass, field
 import httpx
 
 import turngate
-from tests.judges import install, selection
+from tests.judges import selection
+from tests.judges.connection import Connection, verdict_of
 from tests.judges.losses import losses
 from tests.judges.panel import Judge
-from tests.judges.recorder import Line, Verdict, verdict_of
+from tests.judges.recorder import recording
 from tests.support.bodies import PATHS
 from tests.support.processes import Served
 from turngate.rules import RULES
@@ -35,29 +35,13 @@ class Trial:
     rejections: list = field(default_factory=list)  # turngate's, of requests that the judge takes.
 
 
-def _has_tool_role(line):
+def _has_tool_role(connection):
     """The server must take a valid tool loop. llama.cpp also shows its prompt, which must hold the result."""
     body = selection.tool_loop("aaaa11111")
-    if not line.ask(PATHS["chat"], body)[0].accepted:
+    if not connection.ask(PATHS["chat"], body)[0].accepted:
         return False
     result = body["messages"][-1]["content"]
-    return line.judge.server != "llamacpp" or result in line.ask("/apply-template", body)[1].text
-
-
-def _direct_verdicts(line, cases, fresh):
-    """Verdicts are cached by the body's hash, until the server's version or the way that we run it changes."""
-    judge = line.judge
-    set_up = b"".join((install.HERE / f"{name}.py").read_bytes() for name in ("servers", "recorder", "mistral_server"))
-    name = f"{judge.server}-{judge.version}-{judge.template}-{hashlib.sha256(set_up).hexdigest()[:8]}.jsonl"
-    (path := install.CACHE / "verdicts" / name).parent.mkdir(exist_ok=True)
-    known = {} if fresh or not path.exists() else dict(map(json.loads, path.read_text().splitlines()))
-    with path.open("a", buffering=1) as cache:
-        for case in cases:
-            digest = hashlib.sha256(json.dumps([case.api, case.body]).encode()).hexdigest()
-            if digest not in known:
-                known[digest] = line.ask(PATHS[case.api], case.body)[0]
-                cache.write(json.dumps([digest, known[digest]]) + "\n")
-            yield case, Verdict(*known[digest])
+    return connection.judge.server != "llamacpp" or result in connection.ask("/apply-template", body)[1].text
 
 
 def _rejections(judge, case):
@@ -69,33 +53,33 @@ def _rejections(judge, case):
             yield {**case._asdict(), "outcome": outcome, "profile": profile, "rules": rules}
 
 
-def _through_proxy(line, proxy, api, body, key, errors):
-    line.tried.clear()
+def _through_proxy(recorder, proxy, api, body, key, errors):
+    recorder.tried.clear()
     headers = {"authorization": f"Bearer {key}", "content-type": "application/json"}
     try:
-        reply = line.http.post(proxy.url + PATHS[api], content=json.dumps(body), headers=headers)
+        reply = recorder.connection.http.post(proxy.url + PATHS[api], content=json.dumps(body), headers=headers)
     except (httpx.RemoteProtocolError, httpx.ReadError):
         reply = None
-    tried = [{"body": sent, **verdict._asdict()} for sent, verdict in line.tried]
+    tried = [{"body": sent, **verdict._asdict()} for sent, verdict in recorder.tried]
     if reply is None:
         return {"outcome": "connection dropped", "tried": tried}
     if not tried:
         return {"outcome": "rejected", "rule": reply.headers.get("x-turngate-rule"), "tried": tried}
     calls = int(reply.headers.get("x-turngate-attempts", len(tried)))
-    accepted, verdict = line.tried[-1]
+    accepted, verdict = recorder.tried[-1]
     if not (verdict.accepted and verdict_of(reply).accepted):
         return {"outcome": "dead", "calls": calls, "tried": tried}
     lost = losses(body, accepted, [*errors, *(one["error"] or "" for one in tried)])
     return {"outcome": "brought back", "calls": calls, "lost": lost, "tried": tried}
 
 
-def _rescue(line, proxy, case, verdict, key):
+def _rescue(recorder, proxy, case, verdict, key):
     set_up = next((kind for kind, words in SET_UP.items() if re.search(words, verdict.error, re.I)), None)
-    first = _through_proxy(line, proxy, case.api, case.body, key, [verdict.error])
+    first = _through_proxy(recorder, proxy, case.api, case.body, key, [verdict.error])
     refusal = {**case._asdict(), **verdict._asdict(), "set_up": set_up, **first}
     if first["outcome"] == "brought back":
         errors = [verdict.error, *(one["error"] or "" for one in first["tried"])]
-        refusal["later"] = _through_proxy(line, proxy, case.api, selection.next_turn(case), key, errors)
+        refusal["later"] = _through_proxy(recorder, proxy, case.api, selection.next_turn(case), key, errors)
     return refusal
 
 
@@ -103,15 +87,16 @@ def hold(judge, cases, fresh=False):
     """Each request has a key of its own, so that what rescue learns from one does not help the next."""
     cases = [case for case in cases if case.api in judge.apis]
     with judge.start() as url, httpx.Client(timeout=300, trust_env=False, verify=False) as http:
-        line = Line(judge, url, http)
-        trial = Trial(judge, _has_tool_role(line), len(cases))
+        connection = Connection(judge, url, http, fresh)
+        trial = Trial(judge, _has_tool_role(connection), len(cases))
         # The tiny model's replies are not worth checking, and the renderer's are lists of tokens.
         options = ("--mode", "rescue", "--replies", "off", "--store", "none")
-        with line.recorder() as recorder, Served("--upstream", f"{recorder}/v1", *options) as proxy:
-            for number, (case, verdict) in enumerate(_direct_verdicts(line, cases, fresh)):
+        with recording(connection) as recorder, Served("--upstream", f"{recorder.url}/v1", *options) as proxy:
+            for number, case in enumerate(cases):
+                verdict, _ = connection.ask(PATHS[case.api], case.body)
                 if verdict.accepted:
                     trial.unparsed_replies += verdict.unparsed_reply
                     trial.rejections += _rejections(judge, case)
                 else:
-                    trial.refusals.append(_rescue(line, proxy, case, verdict, f"made-up-key-{number}"))
+                    trial.refusals.append(_rescue(recorder, proxy, case, verdict, f"made-up-key-{number}"))
     return trial
