@@ -36,6 +36,7 @@ def _read(records: Iterable[Record]) -> Iterator[Conversation]:
     made = Conversation("responses", fields={"store": False}, mended=_MENDED)
     history: list[Record] = []
     turns: list[int] = []  # Where in the history each starts.
+    settled = 0  # The history opens with this many turns that a compaction has cut down to the user's words.
     for record in records:
         kind, payload = record.fields.get("type"), as_object(record.fields.get("payload"))
         new: list[Record] = []
@@ -45,19 +46,23 @@ def _read(records: Iterable[Record]) -> Iterator[Conversation]:
             made.model = made.fields["model"] = model
         elif kind == "response_item":
             new = [record.child("payload")]
-        elif kind == "compacted":
+        elif kind == "compacted" and payload.get("replacement_history") is not None:
             new = [*record.members("payload", "replacement_history")]
-            if payload.get("replacement_history") is None:  # Early releases keep the user's words, and add a summary.
-                summary = {"role": "user", "content": [{"type": "input_text", "text": as_text(payload.get("message"))}]}
-                new = [*(history[index] for index in turns), record._replace(value={"type": "message", **summary})]
-            history, turns = [], []
+            history, turns, settled = [], [], 0
+        elif kind == "compacted":  # Early releases keep the user's words, and add a summary.
+            words = [{"type": "input_text", "text": as_text(payload.get("message"))}]
+            new = [record._replace(value={"type": "message", "role": "user", "content": words})]
+            history[settled:] = [history[index] for index in turns[settled:]]
+            turns[settled:] = range(settled, len(history))
+            settled = len(turns)
         elif payload.get("type") == "thread_rolled_back" and type(undone := payload.get("num_turns")) is int:
             for _ in range(min(undone, len(turns))):
                 del history[turns.pop() :]
+            settled = min(settled, len(turns))
         for item in new:
-            if _starts_turn(item):
-                turns.append(len(history))
             if item.fields.get("type") not in _LOCAL_ITEMS:
+                if _starts_turn(item):
+                    turns.append(len(history))
                 history.append(item)
     for item in history:
         made.add(_as_sent(item.value) if item.fields else item.value, item)
