@@ -1,6 +1,10 @@
 """`turngate repair --write`."""
 
 import json
+import os
+import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -103,4 +107,44 @@ def test_a_file_that_changed_meanwhile_is_left_alone(tmp_path):
 def test_what_cannot_be_mended_in_place_stays(cli, write, tmp_path, lines, code):
     before = write("s.jsonl", *lines).read_bytes()
     assert cli("repair", tmp_path / "s.jsonl", "--write").exit_code == code
+    assert [one.read_bytes() for one in tmp_path.iterdir()] == [before]
+
+
+@pytest.mark.parametrize(("name", "code"), [("SIGINT", 1), ("SIGTERM", -signal.SIGTERM), ("SIGHUP", -signal.SIGHUP)])
+def test_a_signal_during_the_write_leaves_only_the_file(write, tmp_path, name, code):
+    path = write("s.jsonl", *chained(*BAD_ID))
+    before = path.read_bytes()
+    program = f"""
+import os, signal, turngate.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+os.fsync = lambda descriptor: signal.raise_signal(signal.{name})
+turngate.cli.main()
+"""
+    assert subprocess.run([sys.executable, "-c", program, "repair", path, "--write"], timeout=120).returncode == code
+    assert [one.read_bytes() for one in tmp_path.iterdir()] == [before]
+
+
+@pytest.fixture
+def shared(write):
+    """A conversation whose group is not the one that a new file gets."""
+    path = write("s.jsonl", *chained(*BAD_ID))
+    groups = set(os.getgroups() if os.geteuid() else (1, 2)) - {path.stat().st_gid}
+    os.chown(path, -1, min(groups) if groups else pytest.skip("This user has only one group."))
+    return path
+
+
+def test_the_file_and_its_backup_keep_the_group(cli, shared, tmp_path):
+    group = shared.stat().st_gid
+    assert cli("repair", shared, "--write").exit_code == 0
+    assert [one.stat().st_gid for one in tmp_path.iterdir()] == [group] * 2
+
+
+def test_a_file_whose_group_cannot_be_kept_is_left_alone(cli, shared, tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise PermissionError
+
+    before = shared.read_bytes()
+    monkeypatch.setattr(os, "chown", refuse)
+    assert "its owner and group" in cli("repair", shared, "--write").stderr
     assert [one.read_bytes() for one in tmp_path.iterdir()] == [before]

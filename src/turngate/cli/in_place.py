@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ from turngate.model.decoding import Document
 from turngate.model.text import count, inert
 
 Mend = Callable[[Saved, Document, Checked, Checker], Repaired]
+_STOP_SIGNALS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 def mend_file(path: str, model: str | None, checkers: Checkers, mend: Mend) -> None:
@@ -81,25 +83,35 @@ def _conversations(path: str, lines: list[bytes], model: str | None) -> list[Sav
 
 
 def replace_file(path: str, before: bytes, after: bytes) -> str:
-    """Returns the name of the backup. If the file no longer holds `before`, nothing changes."""
-    real = os.path.realpath(path)
-    made: list[str] = []
+    """Returns the name of the backup. If the file no longer holds `before`, or a signal comes, nothing changes."""
+    real, source = os.path.realpath(path), text_files.name_of(path)
     try:
-        made.append(new := _write_beside(real, after))
-        made.append(copy := _write_beside(real, before))
-        backup = next(name for name in _backup_names(real) if not os.path.lexists(name))
-        if Path(real).read_bytes() != before:
-            raise Failure(
-                f"{text_files.name_of(path)} changed during the repair and was left alone. Quit the agent first"
-            )
-        os.rename(copy, backup)
-        os.replace(new, real)
+        with _signals_deferred() as received, _beside(real, after) as new, _beside(real, before) as copy:
+            backup = next(name for name in _backup_names(real) if not os.path.lexists(name))
+            if Path(real).read_bytes() != before:
+                raise Failure(f"{source} changed during the repair and was left alone. Quit the agent first")
+            if received:
+                raise Failure(f"the repair was interrupted, and {source} was left alone")
+            os.rename(copy, backup)
+            os.replace(new, real)
     except OSError as error:
-        raise Failure(f"cannot write beside {text_files.name_of(path)}: {error.strerror}") from None
-    finally:
-        for name in filter(os.path.exists, made):
-            os.unlink(name)
+        raise Failure(f"cannot write beside {source}: {error.strerror}") from None
     return backup
+
+
+@contextlib.contextmanager
+def _signals_deferred() -> Iterator[list[int]]:
+    """Collects the signals that would stop the process, and delivers them once the block has cleaned up."""
+    received: list[int] = []
+    heeded = (one for one in _STOP_SIGNALS if signal.getsignal(one) != signal.SIG_IGN)
+    handlers = {one: signal.signal(one, lambda number, _: received.append(number)) for one in heeded}
+    try:
+        yield received
+    finally:
+        for one, handler in handlers.items():
+            signal.signal(one, handler)
+        for number in received:
+            signal.raise_signal(number)
 
 
 def _backup_names(path: str) -> Iterator[str]:
@@ -107,19 +119,26 @@ def _backup_names(path: str) -> Iterator[str]:
     return (f"{path}.bak{number if number > 1 else ''}" for number in itertools.count(1))
 
 
-def _write_beside(like: str, data: bytes) -> str:
-    """A new file beside `like`, with its owner and its mode."""
-    status = os.stat(like)
+@contextlib.contextmanager
+def _beside(like: str, data: bytes) -> Iterator[str]:
+    """A temporary file beside `like`, with its owner, group and mode. It is removed unless the block renames it."""
+    wanted = os.stat(like)
     descriptor, name = tempfile.mkstemp(".tmp", ".turngate-", os.path.dirname(like))
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
             file.flush()
             os.fsync(descriptor)
-        if os.stat(name).st_uid != status.st_uid:
-            os.chown(name, status.st_uid, status.st_gid)
+        made = os.stat(name)
+        if (made.st_uid, made.st_gid) != (wanted.st_uid, wanted.st_gid):
+            try:
+                os.chown(name, wanted.st_uid, wanted.st_gid)
+            except PermissionError:
+                raise Failure(
+                    f"{text_files.name_of(like)} was left alone, because you may not give a new file its owner and "
+                    "group. Repair a copy of it"
+                ) from None
         shutil.copymode(like, name)
-    except OSError:
-        os.unlink(name)
-        raise
-    return name
+        yield name
+    finally:
+        Path(name).unlink(missing_ok=True)
