@@ -1,5 +1,6 @@
 """The command line, one module a command. A command's module is imported only when it runs."""
 
+import contextlib
 import io
 import sys
 from importlib import import_module
@@ -21,6 +22,14 @@ class _Commands(click.Group):
             return None if ctx.resilient_parsing else ctx.fail(unknown("command", cmd_name, _COMMANDS))
         command: click.Command = getattr(import_module(f"turngate.cli.{cmd_name}"), cmd_name)
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        with contextlib.suppress(MemoryError):
+            return super().invoke(ctx)
+        # The traceback is gone by now, and with it all that the command held.
+        from turngate.cli.common import OUT_OF_MEMORY, Failure
+
+        raise Failure(OUT_OF_MEMORY)
 
 
 @click.group(

@@ -1,5 +1,6 @@
 """`turngate check`."""
 
+import contextlib
 import os
 import sys
 from collections import Counter
@@ -92,6 +93,12 @@ class _Run:
     forms: Counter[str] = field(default_factory=Counter)
 
     def file(self, source: str, entries: Iterator[Entry], *, from_folder: bool) -> None:
+        with contextlib.suppress(MemoryError):
+            self._file(source, entries, from_folder=from_folder)
+            return
+        self._complain(f"{source} was not checked to its end: turngate {common.OUT_OF_MEMORY}")
+
+    def _file(self, source: str, entries: Iterator[Entry], *, from_folder: bool) -> None:
         tally, skipped = self.tally, 0
         before = tally["checked"] + tally["not read"]
         try:

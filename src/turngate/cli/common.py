@@ -15,6 +15,7 @@ from turngate.providers import GENERIC, PROVIDERS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Checkers = Callable[[str | None], Checker]  # Takes the profile that a file implies for a request, as a URL does.
+OUT_OF_MEMORY = "ran out of memory. Allow the process more, or split the input"
 
 
 class Failure(click.ClickException):

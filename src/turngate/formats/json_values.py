@@ -1,16 +1,19 @@
 """The JSON values of a file, be it one document, several one after another, or JSON Lines."""
 
 import json
+import mmap
 import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
 from turngate.formats.records import SKIPPER, Lines, Record
-from turngate.model.decoding import Document, Unreadable, decode
+from turngate.model.decoding import Document, Unreadable, decode, wire_bytes
 
 _LOOK_AHEAD_LINES = 200
 _LOOK_AHEAD_BYTES = 4 * 1024 * 1024
+_MOST_GROWTH = 48  # Bytes of memory for a byte of JSON. Nested empty lists come near it.
+_SPARE_BYTES = 4 * 1024 * 1024
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 
 
@@ -28,9 +31,26 @@ class Value(NamedTuple):
 def parsed(data: bytes, *, exact: bool = False, line: int = 1) -> Document | str:
     """The document, or why it cannot be read. `line` is the one that it starts on."""
     try:
-        return decode(data, exact=exact)
+        return decode(data, exact=exact, quickly=_has_room(len(data) * _MOST_GROWTH + _SPARE_BYTES))
     except Unreadable as error:
         return _javascript_habit(data, line) or str(error)
+
+
+def _has_room(size: int) -> bool:
+    """Whether the process may have `size` bytes more. Reserving them touches no page."""
+    try:
+        mmap.mmap(-1, size, access=mmap.ACCESS_COPY).close()
+    except OSError:
+        return False
+    return True
+
+
+def opened(value: object) -> object:
+    """`value`, or what it decodes to if it is a string of JSON, as it often is in exports."""
+    if type(value) is str and value.lstrip().startswith(("[", "{")):
+        document = parsed(wire_bytes(value), exact=True)
+        return value if isinstance(document, str) else document.value
+    return value
 
 
 def about_it(problem: str) -> str:

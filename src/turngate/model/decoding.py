@@ -50,10 +50,13 @@ class _Repeating(dict[str, Any]):
     key: str
 
 
-def decode(data: bytes, max_depth: int = MAX_DEPTH, *, exact: bool = False) -> Document:
-    """Parse UTF-8 JSON. With `exact`, every number keeps its value through `encode`."""
+def decode(data: bytes, max_depth: int = MAX_DEPTH, *, exact: bool = False, quickly: bool = True) -> Document:
+    """Parse UTF-8 JSON. With `exact`, every number keeps its value through `encode`.
+
+    Out of memory, the quick parser aborts the process, and only the other raises MemoryError.
+    """
     data = data.removeprefix(codecs.BOM_UTF8)
-    if max_depth >= MAX_DEPTH:
+    if quickly and max_depth >= MAX_DEPTH:
         try:
             value = _decode_quickly(data)
             return Document(decode_again(data) if exact else value)

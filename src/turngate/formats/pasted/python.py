@@ -4,18 +4,21 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 from turngate.formats.entries import NotRead
 from turngate.formats.json_values import Value, parsed
 from turngate.model.decoding import encode
 
-_OPENING = re.compile(rb"\s*+(?:[\[\s]*+\{\s*'|\[\s*[A-Z]\w*\(|\w+ ?= ?[\[{])")
+_OPENING = re.compile(rb"\s*+(?:[\[\s]*+\{\s*'|\[\s*[A-Z]\w*\(|[A-Z]\w*\(\s*\w+=|\w+ ?= ?[\[{])")
 _CONSTANT = re.compile(rb'"(?:[^"\\]|\\.)*+"?|:\s*(None|True|False)\b')
+_STRING = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
 # A string, which stays, or an object that has no literal: <function f at 0x1>, <Role.USER: 'user'>.
-_OPAQUE = re.compile(
-    r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?|<[\w.]+: ('[^'\n]*')>|(<(?:[^<>\n]|<[^<>\n]*+>)++>)"""
-)
+_OPAQUE = re.compile(_STRING + r"|<[\w.]+: ('[^'\n]*')>|(<(?:[^<>\n]|<[^<>\n]*+>)++>)")
+_TOKEN = re.compile(_STRING + r"|[][(){}]")
+_NESTING = {**dict.fromkeys("[({", 1), **dict.fromkeys("])}", -1)}
+_DEEP = 100  # The parser's stack holds nearly twice as many levels of brackets.
 _ABSENT = ("NOT_GIVEN", "NotGiven", "Omit", "omit", "_OPAQUE")
 _GONE = object()
 
@@ -48,8 +51,18 @@ def literals(text: str, first: int) -> list[tuple[int, Any]]:
         raise NotRead(
             f"looks like a Python repr, but line {before + (error.lineno or 1)} cannot be read: {cause}"
         ) from None
-    except (ValueError, RecursionError, MemoryError):
-        raise NotRead("looks like a Python repr, but is nested too deeply, or is not UTF-8 text") from None
+    except ValueError:
+        raise NotRead("looks like a Python repr, but is not UTF-8 text") from None
+    except (RecursionError, MemoryError) as error:
+        # Python's parser also raises MemoryError when its own stack is full.
+        if isinstance(error, MemoryError) and not _is_deep(source):
+            raise
+        raise NotRead("looks like a Python repr, but is nested too deeply") from None
+
+
+def _is_deep(source: str) -> bool:
+    steps = (_NESTING.get(found[0], 0) for found in _TOKEN.finditer(source))
+    return any(depth > _DEEP for depth in accumulate(steps))
 
 
 def _statement(node: ast.stmt) -> Any:
@@ -65,7 +78,7 @@ def _value(node: ast.AST) -> Any:
             return data.decode(errors="replace")
         case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
             return -number
-        case ast.List(members) | ast.Tuple(members):
+        case ast.List(members) | ast.Tuple(members) | ast.Set(members):
             return [None if value is _GONE else value for value in map(_value, members)]
         case ast.Dict(keys, members) if all(isinstance(key, ast.Constant) for key in keys):
             pairs = ((str(_value(key)), _value(member)) for key, member in zip(keys, members, strict=True) if key)
