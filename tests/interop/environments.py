@@ -12,6 +12,12 @@ PACKAGES = {
         *("pydantic-ai-slim[openai,anthropic]==2.82.0", "openai-agents==0.28.0"),
         *("agent-framework-core==1.26.0", "agent-framework-openai==1.18.2"),
     ],
+    "exports": [
+        *("langchain==1.7.1", "langchain-openai==1.8.11", "langchain-anthropic==1.9.3"),
+        *("langfuse==5.3.0", "google-genai==3.12.0"),
+        *("openinference-instrumentation-openai==0.1.81", "openinference-instrumentation-anthropic==3.1.0"),
+        *("openinference-instrumentation-langchain==0.1.90", "openinference-instrumentation-google-genai==1.4.14"),
+    ],
     "litellm": ["litellm==1.108.22"],
     "core-1.13.0": ["agent-framework-core==1.13.0", "agent-framework-openai==1.13.0"],
     "core-1.14.0": ["agent-framework-core==1.14.0", "agent-framework-openai==1.13.0"],

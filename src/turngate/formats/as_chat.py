@@ -10,7 +10,7 @@ from turngate.model.findings import Json
 
 
 def conversation() -> Conversation:
-    return Conversation("chat")
+    return Conversation("chat", has_reasoning=False)
 
 
 def as_string(value: object) -> str:

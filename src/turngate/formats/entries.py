@@ -16,6 +16,7 @@ from turngate.model.text import inert
 
 REQUEST = "a request body"
 MESSAGES = "a list of messages"
+_ASK_FOR_REASONING = ("reasoning_content_missing", "thought_signature_missing")
 
 
 class NotRead(Exception):
@@ -44,6 +45,7 @@ class Saved:
     converted: bool = False  # An edited body cannot go back into that form.
     conversation: Conversation | None = None  # What the body was rebuilt from.
     reply: bytes | None = None  # The provider's, where the file has that too.
+    notes: tuple[str, ...] = ()  # What was assumed in reading it.
 
     @property
     def api_is_guessed(self) -> bool:
@@ -92,6 +94,8 @@ class Saved:
         silent = set(self.conversation.mended if on_resume else ())
         if self.conversation.adapted:
             silent.update(rule.id for rule in checker.rule_set.values() if not rule.is_contract)
+        if not self.conversation.has_reasoning:
+            silent.update(_ASK_FOR_REASONING)
         if not silent:
             return checker
         levels: dict[str, Level] = {**dict.fromkeys(silent, "off"), **checker.overrides}

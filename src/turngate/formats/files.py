@@ -231,7 +231,7 @@ def _at_path(values: Iterable[Value], pattern: paths.Pattern, api: Api | None) -
 
 
 def _found_at(match: Record, document: Document, api: Api | None) -> Iterator[Entry]:
-    value, label = paths.opened(match.value), paths.show(match.path)
+    value, label = json_values.opened(match.value), paths.show(match.path)
     document = document._replace(value=value)
     saved = Saved(match.line, document, api, label, converted=True)
     if value is None or value == []:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from turngate.formats import forms
-from turngate.formats.json_values import parsed
+from turngate.formats.json_values import opened
 from turngate.formats.records import Record
-from turngate.model.decoding import as_list, as_object, wire_bytes
+from turngate.model.decoding import as_list, as_object
 from turngate.model.findings import Path
 from turngate.model.text import inert, quote
 
@@ -46,14 +46,6 @@ def show(pattern: Pattern | Path) -> str:
         return "[*]" if step is None else f"[{step}]"
 
     return inert("".join(map(written, pattern)).removeprefix(".") or ".", 240)
-
-
-def opened(value: object) -> object:
-    """`value`, or what it decodes to if it is a string of JSON, as it often is in exports."""
-    if type(value) is str and value.lstrip().startswith(("[", "{")):
-        document = parsed(wire_bytes(value), exact=True)
-        return value if isinstance(document, str) else document.value
-    return value
 
 
 def matches(record: Record, pattern: Pattern) -> Iterator[Record]:

@@ -32,6 +32,7 @@ class Conversation:
     label: str | None = None
     is_subagent: bool = False
     adapted: bool = False  # The agent adapts it to each provider, so only the contract rules apply.
+    has_reasoning: bool = True  # False if it was left out, with its signatures, so that its rules cannot apply.
     mended: frozenset[str] = frozenset()  # The rules whose faults the agent mends by itself on resume.
     unread: list[tuple[int, str]] = field(default_factory=list)  # Lines that were passed over, and why.
     notes: list[str] = field(default_factory=list)

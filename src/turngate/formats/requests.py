@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from turngate import apis
 from turngate.apis import APIS, as_request, transcript_key
-from turngate.formats import exchanges, forms, paths, traces
+from turngate.formats import as_chat, as_responses, exchanges, forms, paths, traces
 from turngate.formats.entries import MESSAGES, REQUEST, Entry, Foreign, Saved, Skipped
-from turngate.formats.json_values import parsed
+from turngate.formats.frameworks import langchain, langgraph, otel
+from turngate.formats.json_values import opened, parsed
 from turngate.formats.reader import Conversation, Form
 from turngate.formats.records import Record
-from turngate.model.decoding import Document, as_object, as_text, value_at, wire_bytes
+from turngate.model.decoding import Document, as_list, as_object, as_text, value_at, wire_bytes
 from turngate.model.findings import Json, Path
 from turngate.model.route import NO_FACTS, Facts
 from turngate.providers import profile_of
@@ -19,6 +20,10 @@ _STORED = Facts(stored=True)
 _TRANSCRIPT_KEYS = frozenset(api.transcript_key for api in APIS.values())
 _REQUEST_KEYS = _TRANSCRIPT_KEYS | {"model"}
 _WRAPPER_KEYS = ("body", *(api.batch_key for api in APIS.values() if api.batch_key))  # `body` goes with a URL.
+_UNRECORDED = (
+    "it opens with tool results, so it is taken to continue an earlier response. Langfuse does not record "
+    "previous_response_id, so whether it did was not checked."
+)
 
 
 def is_message(value: object) -> bool:
@@ -40,6 +45,7 @@ def _wrapper_key(entry: Json) -> str | None:
 def _holds_request(value: object) -> bool:
     entry = as_object(value)
     is_request = not _REQUEST_KEYS.isdisjoint(entry) or bool(_wrapper_key(entry) or traces.form_of(entry))
+    is_request = is_request or langgraph.state_path(entry) is not None
     return type(value) is list or (is_request and not is_message(entry) and not _is_line(entry))
 
 
@@ -52,7 +58,10 @@ def within(saved: Saved, document: Document, record: Record, *, may_be_training:
     value = document.value
     outer = as_object(value)
     is_batch = type(outer.get("requests")) is list
-    if is_batch or (type(value) is list and value and all(map(_holds_request, value))):
+    state = langgraph.state_path(value)
+    if state is not None:
+        yield from _from_state(saved, document, record, state)
+    elif is_batch or (type(value) is list and value and all(map(_holds_request, value))):
         yield from _each(saved, document, record, ("requests",) if is_batch else ())
     elif type(as_object(outer.get("log")).get("entries")) is list:
         for position, exchange in enumerate(outer["log"]["entries"], 1):
@@ -118,22 +127,67 @@ def _with_model(saved: Saved, model: str) -> Saved:
     return replace(saved, document=saved.document._replace(value={"model": model, **saved.document.value}))
 
 
+def _from_state(saved: Saved, document: Document, record: Record, path: Path) -> Iterator[Entry]:
+    messages = part(document, *path, "messages")
+    if as_list(messages.value):
+        own = replace(_as(saved, langchain.FORM.name), document=messages, converted=True)
+        yield from within(own, messages, record.child(*path, "messages"))
+    elif langgraph.is_unstarted(value_at(document.value, path)):
+        yield Skipped()
+    else:
+        yield Foreign(forms.UNNAMED, saved.line, saved.label, saved.data, paths.suggestions(document.value))
+
+
 def _from_trace(saved: Saved, name: str, record: Record) -> Iterator[Entry]:
-    for given, label, model in traces.inputs(record):
-        value = paths.opened(given.value)
-        own = replace(_as(saved, name), line=given.line, label=label or saved.label, data=None, converted=True)
+    for found in traces.inputs(record):
+        value, line = opened(found.record.value), found.record.line
+        own = replace(_as(saved, name), line=line, label=found.label or saved.label, data=None, converted=True)
         if type(value) is str and value.lstrip().startswith(("[{", '{"')):  # Tracers cut long values short.
             yield replace(own, document=parsed(wire_bytes(value)), wrapped=True)
-        elif not value or not (type(value) is list or not _TRANSCRIPT_KEYS.isdisjoint(as_object(value))):
-            yield Skipped()
+        elif all(type(one) is str for one in as_list(value)) and _TRANSCRIPT_KEYS.isdisjoint(as_object(value)):
+            yield Skipped()  # It holds nothing, or plain text such as prompts to complete or to embed.
         else:
-            document = Document(value)
             # The lines of what stood in a string or among attributes are not known.
-            for one in within(replace(own, document=document), document, Record(value, given.line)):
-                if isinstance(one, Saved):  # It was sent as it stands, so it may not end on a call.
-                    facts = Facts(model or None, holds_tools=True)
-                    one = replace(_with_model(one, model), facts=facts, rewrap=lambda body: body)
-                yield one
+            for one in _recorded(replace(own, document=Document(value)), found, Record(value, line)):
+                yield _as_sent(one, found) if isinstance(one, Saved) else one
+
+
+def _recorded(saved: Saved, found: traces.Input, record: Record) -> Iterator[Entry]:
+    if found.is_flattened:
+        made = as_chat.conversation()
+        for message in record.members():
+            as_chat.pass_on(made, message)
+        return rebuilt(saved, otel.FORM, [made], surrogates=True)
+    if found.by_langfuse and (messages := langchain.from_langfuse(as_list(record.value))):
+        made_all = langchain.FORM.read(record._replace(value=messages).members())
+        return rebuilt(saved, langchain.FORM, made_all, surrogates=True)
+    return within(saved, Document(record.value), record)
+
+
+def _as_sent(saved: Saved, found: traces.Input) -> Saved:
+    """A traced request was sent as it stands, so it may not end on a call. It may continue an earlier response."""
+    held, chat = found.responses, saved.conversation
+    if found.by_langfuse and not held and _seems_continued(saved):
+        held, saved = {"previous_response_id": "resp_not_recorded"}, replace(saved, notes=(_UNRECORDED,))
+    if held is not None and chat and chat.api == "chat":
+        made = as_responses.conversation(chat, held)
+        saved = replace(saved, document=Document(made.body(), (), True), api=made.api, conversation=made)
+    elif held and isinstance(saved.document, Document) and "input" in as_object(saved.document.value):
+        saved = replace(saved, document=Document({**held, **saved.document.value}))
+    facts = Facts(found.model or None, holds_tools=True)
+    return replace(_with_model(saved, found.model), facts=facts, rewrap=lambda body: body)
+
+
+def _seems_continued(saved: Saved) -> bool:
+    """Whether the input opens with results, and holds none of the later turns that a trimmed history would."""
+    body = {} if isinstance(saved.document, str) else as_object(saved.document.value)
+    entries = map(as_object, saved.conversation.items if saved.conversation else as_list(body.get("input")))
+    kinds = [as_text(one.get("role") or one.get("type")) for one in entries]
+    kinds = [kind for kind in kinds if kind not in ("system", "developer")]
+    if saved.conversation:  # It may have gone to any API, so a user's message after the results is a later turn too.
+        return set(kinds) == {"tool"}
+    is_new = all(kind == "user" or kind.endswith(("_output", "_response")) for kind in kinds)
+    return is_new and kinds[:1] not in ([], ["user"]) and body.keys().isdisjoint(traces.HELD)
 
 
 def _foreign(saved: Saved, value: object) -> Foreign | None:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from turngate.formats.json_values import opened
 from turngate.formats.records import Record
-from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.decoding import as_list, as_object, as_text, value_at
 from turngate.model.findings import Json
 
 _SPANS = "OpenTelemetry spans"
@@ -13,17 +14,33 @@ _OTLP = ("resourceSpans", "resource_spans", "resourceLogs", "resource_logs")
 _NESTING = (*_OTLP, "scopeSpans", "scope_spans", "spans", "scopeLogs", "scope_logs", "logRecords", "log_records")
 _WHOLE = ("gen_ai.input.messages", "ai.prompt.messages")
 _FLATTENED = ("gen_ai.prompt.", "llm.input_messages.")  # OpenLLMetry's and OpenInference's, an attribute to a field.
-_MODEL = ("gen_ai.request.model", "llm.model_name", "ai.model.id")
+_OBSERVED = "langfuse.observation"
+_MODEL = ("gen_ai.request.model", "llm.model_name", "ai.model.id", f"{_OBSERVED}.model.name")
+_KIND = "openinference.span.kind"
+_PARAMETERS = ("llm.invocation_parameters", f"{_OBSERVED}.model.parameters")
+_OBSERVATIONS = (
+    *("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL"),
+)
+_OBSERVED_MODEL = ("model", "providedModelName", "provided_model_name")
+HELD = ("previous_response_id", "conversation")  # With either, the provider holds the start of the conversation.
 
 
 class Input(NamedTuple):
     record: Record  # The span. Its value is the input: messages, a request, JSON text of either, or None.
     label: str
-    model: str = ""
+    model: str
+    responses: Json | None  # Set if the span shows that the API was Responses: those of `HELD` that it records.
+    is_flattened: bool = False  # The input was put together as Chat messages, from an attribute for each field.
+    by_langfuse: bool = False
+
+
+def _is_observation(value: Json) -> bool:
+    return value.get("type") in _OBSERVATIONS and not value.keys().isdisjoint(("input", "traceId", "trace_id"))
 
 
 def form_of(value: Json) -> str | None:
-    if value.get("type") in ("GENERATION", "SPAN", "EVENT") and ("input" in value or "traceId" in value):
+    first = as_object(value_at(value, ("data", 0)))  # Langfuse's API answers in pages.
+    if _is_observation(value) or _is_observation(first) or "observations" in first:
         return _LANGFUSE
     if "model" in value or "role" in value or "messages" in value or "previous_response_id" in value:
         return None
@@ -32,7 +49,9 @@ def form_of(value: Json) -> str | None:
     is_span = "attributes" in value and not value.keys().isdisjoint(("spanId", "span_id", "context"))
     if is_span or not value.keys().isdisjoint(_OTLP):
         return _SPANS
-    return _SPANS if any(name.startswith(("gen_ai.", "llm.", "ai.")) for name in _attributes(value)) else None
+    return (
+        _SPANS if any(name.startswith(("gen_ai.", "llm.", "ai.", "langfuse.")) for name in _attributes(value)) else None
+    )
 
 
 def inputs(record: Record) -> Iterator[Input]:
@@ -41,12 +60,23 @@ def inputs(record: Record) -> Iterator[Input]:
 
 def _generations(record: Record) -> Iterator[Input]:
     fields = record.fields
-    if "observations" in fields:
-        for observation in record.members("observations"):
+    if key := next((key for key in ("observations", "data") if key in fields), None):
+        for observation in record.members(key):
             yield from _generations(observation)
     else:
         given = fields.get("input") if fields.get("type", "GENERATION") == "GENERATION" else None
-        yield Input(record._replace(value=given), as_text(fields.get("id")), as_text(fields.get("model")))
+        held = _held(fields.get("modelParameters"), fields.get("model_parameters"))
+        model = _first(fields, _OBSERVED_MODEL)
+        yield Input(record._replace(value=given), as_text(fields.get("id")), model, held or None, by_langfuse=True)
+
+
+def _first(fields: Json, names: tuple[str, ...]) -> str:
+    return next(filter(None, (as_text(fields.get(name)) for name in names)), "")
+
+
+def _held(*parameters: object) -> Json:
+    """The fields of a request that name what the provider holds, from wherever a tracer put its parameters."""
+    return {key: one[key] for one in map(as_object, map(opened, parameters)) for key in HELD if one.get(key)}
 
 
 def _spans(record: Record) -> Iterator[Input]:
@@ -58,11 +88,35 @@ def _spans(record: Record) -> Iterator[Input]:
     attributes = _attributes(span)
     for event in as_list(span.get("events")):
         attributes = {**_attributes(as_object(event)), **attributes}
-    given = next((attributes[name] for name in _WHOLE if name in attributes), None) or _unflattened(attributes)
     span_id = span.get("spanId") or span.get("span_id") or as_object(span.get("context")).get("span_id")
-    label = f"{as_text(span.get('name'))} {as_text(span_id)}".strip()
-    model = next((as_text(attributes[name]) for name in _MODEL if name in attributes), "")
-    yield Input(record._replace(value=given), label, model)
+    name, model = as_text(span.get("name")), _first(attributes, _MODEL)
+    held = _held(*map(attributes.get, _PARAMETERS))
+    responses = held if held or name.lower().endswith(("response", "responses")) else None
+    given, is_flattened = next(filter(None, map(attributes.get, _WHOLE)), None) or _request(attributes), False
+    by_langfuse = (
+        not given and attributes.get(f"{_OBSERVED}.type") == "generation" and f"{_OBSERVED}.input" in attributes
+    )
+    if attributes.get(_KIND, "LLM") != "LLM":  # A chain's or an agent's messages are its state, and were not sent.
+        given = None
+    elif by_langfuse:
+        given = attributes[f"{_OBSERVED}.input"]
+    elif not given:
+        given, is_flattened = _unflattened(attributes), True
+    label = f"{name} {as_text(span_id)}".strip()
+    yield Input(record._replace(value=given), label, model, responses, is_flattened, by_langfuse)
+
+
+def _request(attributes: Json) -> Json | None:
+    """OpenInference also records the whole request, which says more than the messages that it flattens."""
+    if _KIND not in attributes:
+        return None
+    body = as_object(opened(attributes.get("input.value")))
+    entries = [entry for key in ("messages", "input", "contents") for entry in as_list(body.get(key))]
+    if len(entries) == 1 and type(entries[0]) is list:  # LangChain passes a batch of one conversation.
+        entries = entries[0]
+        body = {"messages": entries}
+    # An object that the tracer could not write as JSON stands there as its repr.
+    return body if entries and all(type(entry) is dict for entry in entries) else None
 
 
 def _attributes(holder: Json) -> Json:

@@ -47,13 +47,13 @@ def verdict_on(request: Saved, checker: Checker) -> Verdict:
             request, checked, [], check_saved(checker, checked.view.body, request.reply, checked.api, request.facts)
         )
     if (conversation := request.conversation) is None:
-        return Verdict(request, checked, [])
+        return Verdict(request, checked, [*request.notes])
     unread = [
         Finding(invalid_json.id, "warn", None, f"line {line} was not read: {cause}")
         for line, cause in conversation.unread[:MAX_FINDINGS]
     ]
     checked = replace(checked, report=Report([*checked.report.findings, *unread]))
-    verdict = Verdict(request, checked, [*conversation.notes])
+    verdict = Verdict(request, checked, [*request.notes, *conversation.notes])
     if conversation.mended and checked.pairing and checked.pairing.has_faults:
         shown = {finding.rule for finding in checked.report.findings}
         found = request.check(request.checker(checker, on_resume=False)).report.findings

@@ -12,6 +12,7 @@ from turngate.model.findings import Json
 _ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "function", "chat": None}
 # Blocks in which the content repeats a call, with the keys of its id and its arguments.
 _CALL_BLOCKS = {"tool_call": ("id", "args"), "tool_use": ("id", "input"), "function_call": ("call_id", "arguments")}
+_DEFINITION_KEYS = ("type", "function", "parameters", "input_schema", "function_declarations", "toolSpec")
 
 
 def _fits(item: Json) -> bool:
@@ -26,6 +27,31 @@ def _opened(item: Json) -> tuple[str, Json]:
     fields = as_object(item.get("kwargs")) or as_object(item.get("data")) or item
     name = (as_list(item.get("id")) or [None])[-1] if "lc" in item else item.get("type")
     return as_text(name).removesuffix("Chunk").removesuffix("Message").lower(), fields
+
+
+def from_langfuse(messages: list[Any]) -> list[Any] | None:
+    """The messages as LangChain dumps them, if Langfuse's callback handler recorded them.
+
+    The handler gives each message a role, keeps LangChain's own calls, and appends each tool's definition as a message.
+    """
+    said = [one for one in messages if not _is_definition(as_object(one))]
+    if len(said) == len(messages) and not any(map(_has_own_fields, map(as_object, said))):
+        return None
+    return [_with_kind(one) if "role" in as_object(one) else one for one in said]
+
+
+def _is_definition(message: Json) -> bool:
+    described = not as_object(message.get("content")).keys().isdisjoint(_DEFINITION_KEYS)
+    return described and message.get("role") == "tool" and "tool_call_id" not in message
+
+
+def _has_own_fields(message: Json) -> bool:
+    has_own_calls = any("args" in as_object(call) for call in as_list(message.get("tool_calls")))
+    return "role" in message and (has_own_calls or "additional_kwargs" in message or "invalid_tool_calls" in message)
+
+
+def _with_kind(message: Json) -> Json:
+    return {**message, "type": message["role"] if message["role"] in ("tool", "function") else "chat"}
 
 
 def _read(records: Iterable[Record]) -> Iterator[Conversation]:

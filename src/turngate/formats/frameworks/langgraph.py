@@ -1,0 +1,25 @@
+"""LangGraph's snapshots and checkpoints. Both are named tuples, so JSON has them as lists, and a repr by field."""
+
+from turngate.model.decoding import as_object, value_at
+from turngate.model.findings import Path
+
+# Where each has its config, which identifies it, and where it has the graph's state.
+_PLACES: tuple[tuple[Path, Path], ...] = (
+    ((2,), (0,)),
+    (("config",), ("values",)),
+    ((0,), (1, "channel_values")),
+    (("config",), ("checkpoint", "channel_values")),
+)
+
+
+def state_path(value: object) -> Path | None:
+    """Where the graph's state is, if `value` is a snapshot or a checkpoint."""
+    for config, state in _PLACES:
+        if "configurable" in as_object(value_at(value, config)) and type(value_at(value, state)) is dict:
+            return state
+    return None
+
+
+def is_unstarted(state: object) -> bool:
+    """Whether this is the state from before the graph's first step, with which every thread's history opens."""
+    return not any(value for key, value in as_object(state).items() if key != "__start__")
