@@ -6,7 +6,9 @@ from urllib.parse import unquote
 _DECODINGS = 4
 # What must stand before a route that is one common word: /threads/ID/messages, for one, is another API.
 OWNER = r"(?:^|/(?:v\d[^/]*|openai|anthropic|api|codex|deployments/[^/]+))"
-_DEPLOYMENT = re.compile(r"/(?:deployments|engines)/(.+?)/(?:chat/completions|responses|messages)\Z", re.IGNORECASE)
+_DEPLOYMENT = re.compile(
+    r"/(?:deployments|engines)/(.+?)/(?:chat/completions|responses(?:/compact)?|messages)\Z", re.IGNORECASE
+)
 
 
 def _decoded(path: str) -> str:

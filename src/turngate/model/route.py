@@ -30,6 +30,7 @@ class Route(NamedTuple):
     model: str | None = None
     holds_tools: bool = False
     streams: bool | None = None  # Where the path says so, and not the body.
+    compacts: bool = False  # It asks for a shorter history, and not for the model's next turn.
 
     def facts(self, header: Callable[[str], str]) -> Facts:
         """`header` gives all the values of the header with that name, or an empty string."""

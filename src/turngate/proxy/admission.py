@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 
-from turngate.proxy import errors, headers
+from turngate.proxy import errors, headers, side_doors
 from turngate.proxy.errors import ProxyError
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.target import Target, Targets
@@ -31,6 +31,8 @@ class Admission:
         if target.upstream.clients:
             client = exchange.event.client or ""
             target = target._replace(upstream=target.upstream.for_client(client, name_and_version(client)[0]))
+        if target.route is not None and target.route.compacts:
+            target = _as_compaction(exchange, target)
         exchange.aim_at(target)
         if target.upstream.lends_key:
             self._authorise(exchange)
@@ -52,3 +54,11 @@ class Admission:
         given = exchange.keys
         if token is not None and not any(token_matches(key, token.get_secret_value()) for key in given):
             raise ProxyError(401, "invalid_client_token", "give the proxy's client_token as your API key.")
+
+
+def _as_compaction(exchange: Exchange, target: Target) -> Target:
+    """A compaction takes no token limit and returns an opaque history, so any bounds must allow its route."""
+    if side_doors.route_rejection(target, exchange.scope.get("method", "GET"), has_body=True) is not None:
+        return target._replace(route=None)
+    exchange.header.pop(b"x-turngate-session", None)  # It is no turn of its session.
+    return target._replace(upstream=target.upstream.for_compaction)

@@ -1,6 +1,8 @@
 """Each upstream with what it inherits filled in, and the checks that span several settings."""
 
+import dataclasses
 import fnmatch
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -59,6 +61,14 @@ class Upstream(BaseModel):
     def at(self, url: str) -> "Upstream":
         clients = {pattern: upstream.at(url) for pattern, upstream in self.clients.items()}
         return self.model_copy(update={"url": url, "clients": clients})
+
+    @functools.cached_property
+    def for_compaction(self) -> "Upstream":
+        """A compaction takes few of a request's options, and has no reply to check."""
+        own = self.checker
+        policy = own.policy and dataclasses.replace(own.policy, max_output_tokens=None, pin={})
+        checker = type(own)(own.profile, own.history, own.overrides, policy, own.max_depth, own.profiles)
+        return self.model_copy(update={"checker": checker, "extra_body": {}, "replies": "off"})
 
     @property
     def lends_key(self) -> bool:

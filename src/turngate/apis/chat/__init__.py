@@ -22,6 +22,10 @@ from turngate.model.wire_api import Likeness, WireApi
 _ROUTE = re.compile(r"/chat/completions\Z")
 # Perplexity's job queue only ends like it, and wraps the body.
 _LOOK_ALIKE = re.compile(r"(?<!/deployments)(?<!/engines)/async/chat/completions\Z")
+# Mistral's other models on Vertex take other bodies at the same route: OCR a document, and Codestral also a prompt.
+_ON_VERTEX = re.compile(
+    r"/publishers/mistralai/models/(mistral-(?:large|medium|small|nemo)[^/:]*):(?:stream)?rawPredict\Z", re.IGNORECASE
+)
 _OWN_FIELDS = ("functions", "max_completion_tokens", "response_format", "stream_options", "reasoning_effort")
 _SIGNED_FIELDS = (
     "reasoning_details",
@@ -52,6 +56,8 @@ class Chat(WireApi):
     essential_fields = ("functions", "function_call")
 
     def match(self, path: str) -> Route | None:
+        if named := _ON_VERTEX.search(path):
+            return Route(self, named[1])
         folded = path.casefold()
         return Route(self, paths.deployment(path)) if _ROUTE.search(folded) and not _LOOK_ALIKE.search(folded) else None
 

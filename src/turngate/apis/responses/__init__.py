@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from turngate.apis import paths
 from turngate.apis.responses import id_rules, item_rules, reader, tool_rules
-from turngate.apis.responses.replies import ResponsesReplies
+from turngate.apis.responses.compaction import CompactionWriter, RepliesOrCompactions
 from turngate.apis.responses.socket import ResponsesSocket
 from turngate.apis.responses.speech import ResponsesSpeech
 from turngate.apis.responses.writer import ResponsesWriter
@@ -18,10 +18,11 @@ from turngate.model.pairing import Interruption
 from turngate.model.projection import visible_message
 from turngate.model.route import Route
 from turngate.model.rule import rules_in
+from turngate.model.socket import SocketForm
 from turngate.model.view import RESULT, Image, Step, View
 from turngate.model.wire_api import Likeness, WireApi
 
-_ROUTE = re.compile(paths.OWNER + r"/responses\Z")
+_ROUTE = re.compile(paths.OWNER + r"/responses(/compact)?\Z")
 _AGENT = re.compile(r"/(?:agents|applications)/[^/]+/(?:[^/]+/){0,3}protocols/openai/")  # Of Azure's Foundry.
 _OWN_FIELDS = ("input", "previous_response_id", "conversation", "instructions", "prompt")
 _OUTPUT_TYPES = {"function_call": "function_call_output", "custom_tool_call": "custom_tool_call_output"}
@@ -35,10 +36,10 @@ class Responses(WireApi):
     position = 2
     usual_path = "/v1/responses"
     rules = rules_in(tool_rules, id_rules, item_rules)
-    replies = ResponsesReplies()
+    replies = RepliesOrCompactions()
     writer = ResponsesWriter()
     speech = ResponsesSpeech()
-    socket = ResponsesSocket()
+    socket: ClassVar[SocketForm | None] = ResponsesSocket()
     contract_levels: ClassVar[Mapping[str, Level]] = {"duplicate_tool_result": "warn"}  # No refusal is on record.
 
     transcript_key = "input"
@@ -59,7 +60,10 @@ class Responses(WireApi):
 
     def match(self, path: str) -> Route | None:
         folded = path.casefold()
-        return Route(self, paths.deployment(path), bool(_AGENT.search(folded))) if _ROUTE.search(folded) else None
+        if (found := _ROUTE.search(folded)) is None:
+            return None
+        api = COMPACT if found[1] else self
+        return Route(api, paths.deployment(path), bool(_AGENT.search(folded)), compacts=api is COMPACT)
 
     def likeness_of_entry(self, entry: Json) -> Likeness:
         if "call_id" in entry or ("role" not in entry and "type" in entry):
@@ -183,4 +187,14 @@ class Responses(WireApi):
         return visible_message(without(entry, "id"))  # OpenAI refuses a stored message whose reasoning item is gone.
 
 
-API = Responses()
+class Compact(Responses):
+    """/responses/compact takes the same history, and only over HTTP."""
+
+    writer = CompactionWriter()
+    socket = None
+
+    def __reduce__(self) -> str:
+        return "COMPACT"
+
+
+API, COMPACT = Responses(), Compact()
