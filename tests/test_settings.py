@@ -98,6 +98,11 @@ def test_start_up_failures_are_one_line_and_exit_2(tmp_path):
         ("/v1", "/chat/completions", "/v1/chat/completions"),
         ("/v1", "/v1beta/models", "/v1/v1beta/models"),
         ("/anthropic", "/v1/messages/count_tokens", "/anthropic/v1/messages/count_tokens"),
+        ("", "/messages", "/v1/messages"),
+        ("/anthropic", "/messages/count_tokens", "/anthropic/v1/messages/count_tokens"),
+        ("/gateway", "/messages", "/gateway/messages"),
+        ("", "/chat/completions", "/chat/completions"),
+        ("", "/v1beta/v1beta/files", "/v1beta/files"),
         ("/api/v1", "/v1/messages", "/api/v1/messages"),
     ],
 )

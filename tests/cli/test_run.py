@@ -54,6 +54,20 @@ def test_check_fails_only_a_run_that_would_have_passed(upstream, body, own, code
     assert run("run", "--check", "--mode", "observe", "--upstream", upstream.url, *command).returncode == code
 
 
+@pytest.mark.parametrize(
+    ("flag", "command", "code"),
+    [
+        ("--check", ["true"], 0),
+        ("--require-requests", ["true"], 1),
+        ("--require-requests", ["sh", "-c", "exit 5"], 5),
+        ("--require-requests", posting(then="urllib.request.urlopen(os.environ['OPENAI_BASE_URL'] + '/models')"), 1),
+        ("--require-requests", posting(GOOD), 0),
+    ],
+)
+def test_a_run_can_be_required_to_check_a_request(upstream, flag, command, code):
+    assert run("run", flag, "--upstream", upstream.url, "--", *command).returncode == code
+
+
 def test_no_request_no_command_and_a_killed_one():
     done = run("run", "sh", "-c", "kill -9 $$")
     assert (done.returncode, "no request came" in done.stderr) == (137, True)
@@ -120,6 +134,12 @@ def reached(variable, added, environ=(), **settings):
             {"CLOUD_ML_REGION": "us-east5"},
             "https://us-east5-aiplatform.googleapis.com/v1/x",
         ),
+        ("GEMINI_API_BASE", "/models/m", {}, "https://generativelanguage.googleapis.com/v1beta/models/m"),
+        ("GEMINI_API_BASE", "/v1beta/files", {}, "https://generativelanguage.googleapis.com/v1beta/files"),
+        ("GEMINI_API_BASE", "/models/m", {"GEMINI_API_BASE": "http://a/v1alpha"}, "http://a/v1alpha/models/m"),
+        ("ANTHROPIC_BASE_URL", "/messages", {"ANTHROPIC_BASE_URL": "http://a"}, "http://a/v1/messages"),
+        ("ANTHROPIC_FOUNDRY_BASE_URL", "/v1/messages", {}, None),
+        ("ANTHROPIC_AWS_BASE_URL", "/v1/messages", {"AWS_REGION": "eu-west-1", "AWS_BEARER_TOKEN_BEDROCK": "k"}, None),
         ("AZURE_OPENAI_ENDPOINT", "/openai", {}, None),
         ("AZURE_OPENAI_ENDPOINT", "/openai/v1/x", {"AZURE_OPENAI_ENDPOINT": "http://a/"}, "http://a/openai/v1/x"),
         ("ANTHROPIC_BEDROCK_BASE_URL", "/x", {"AWS_REGION": "eu-west-1"}, None),

@@ -55,25 +55,28 @@ def test_a_tool_loop_finishes_with_no_finding(strict_provider, tmp_path, kind, p
     assert {received.body.get("type") for received in checked} == {"response.create" if kind is Codex else None}
 
 
+def turngate_run(agent, *options):
+    agent.env["PYTHONPATH"] = coding_agents.SOURCE
+    return [sys.executable, "-m", "turngate", "run", "--check", "--require-requests", *options, "--"]
+
+
 @pytest.mark.parametrize(("kind", "profile"), AGENTS)
 def test_turngate_run_is_all_the_set_up(strict_provider, tmp_path, kind, profile):
     agent = kind(tmp_path)
-    under = [
-        sys.executable,
-        "-m",
-        "turngate",
-        "run",
-        "--check",
-        "--upstream",
-        strict_provider.base_url,
-        "--profile",
-        profile,
-        "--",
-    ]
-    agent.env["PYTHONPATH"] = coding_agents.SOURCE
-    if kind is Codex:  # It reads no variable.
-        under += ["sh", "-c", 'exec "$0" -c openai_base_url="$OPENAI_BASE_URL" "$@"']
+    under = turngate_run(agent, "--upstream", strict_provider.url, "--profile", profile)
     assert " requests, 0 broken" in assert_finishes_a_loop(agent, strict_provider, under=under).stderr
+    assert all(received.path.startswith("/v1") for received in strict_provider.requests if received.api)
+
+
+@pytest.mark.parametrize("own_provider", [False, True])
+def test_codex_goes_through_turngate_run_to_the_url_that_it_had(strict_provider, tmp_path, own_provider):
+    agent = Codex(tmp_path, None if own_provider else strict_provider.url)
+    provider = f'{{name = "Mine", base_url = "{strict_provider.base_url}", env_key = "CODEX_API_KEY"}}'
+    options = ("-c", "model_provider=mine", "-c", f"model_providers.mine={provider}") if own_provider else ()
+    arguments = ("exec", "--skip-git-repo-check", "-c", "hide_agent_reasoning=true", *options, "Hi.")
+    strict_provider.script("All done.")
+    done = agent.run(*arguments, under=turngate_run(agent))
+    assert (done.returncode, done.stdout.strip()) == (0, "All done."), done.stderr
 
 
 @pytest.mark.allow_invalid_requests

@@ -51,19 +51,29 @@ def test_an_invalid_request_is_a_failure_whatever_becomes_of_the_400(pytester, o
     assert result.stdout.str().count("^ orphan_tool_result") >= 4
 
 
-def test_one_flag_redirects_a_whole_suite(pytester):
+def test_one_flag_redirects_a_whole_suite(pytester, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_FOUNDRY_RESOURCE", "mine")
     pytester.makepyfile(
         """
-        import contextlib, os, anthropic, openai
+        import contextlib, os, anthropic, httpx, openai
 
         assert os.environ["OPENAI_BASE_URL"].startswith("http://127.0.0.1:")
         for name in ("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"):
             assert os.environ[name].startswith("http://127.0.0.1:")
+        for name in ("GEMINI_API_BASE", "ANTHROPIC_AWS_BASE_URL", "AWS_BEDROCK_BASE_URL", "ANTHROPIC_FOUNDRY_BASE_URL"):
+            assert os.environ[name].startswith("http://127.0.0.1:")
+        foundry = anthropic.AnthropicFoundry(api_key="made-up")
         made_on_import = openai.OpenAI()
 
         def test_good():
             messages = [{"role": "user", "content": "Hi"}]
             assert anthropic.Anthropic().messages.create(model="m", max_tokens=9, messages=messages)
+            assert foundry.messages.create(model="m", max_tokens=9, messages=messages)
+
+        def test_the_path_on_vertex_is_the_sdks_own(strict_provider):
+            path = "/v1/publishers/google/models/m:generateContent"
+            httpx.post(os.environ["GOOGLE_VERTEX_BASE_URL"] + path, json={"contents": [{"parts": [{"text": "Hi"}]}]})
+            assert strict_provider.requests[0].path == path
 
         def test_falls_back():
             with contextlib.suppress(Exception):
@@ -71,5 +81,5 @@ def test_one_flag_redirects_a_whole_suite(pytester):
         """
     )
     result = pytester.runpytest_subprocess("--strict-provider")
-    result.assert_outcomes(passed=1, failed=1)
+    result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(["*tool_choice_without_tools*"])

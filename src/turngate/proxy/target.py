@@ -12,9 +12,11 @@ from turngate.model.text import quote
 from turngate.model.wire_api import WireApi
 from turngate.proxy.errors import ProxyError
 from turngate.settings import DEFAULT_UPSTREAM
+from turngate.settings.base_urls import VERTEX_SEGMENT
 from turngate.settings.upstreams import Upstream
 
 _VERSION = re.compile(r"v1(?:alpha|beta1?)?")
+_BASES_WITHOUT_VERSION = ("", "anthropic")  # The last segments of base URLs that are meant for an SDK that adds /v1.
 
 
 class Target(NamedTuple):
@@ -46,6 +48,9 @@ class Targets:
             raise ProxyError(
                 404, "unknown_upstream", f"no upstream is called {quote(name)}. Use /u/NAME/v1 with a known one."
             )
+        # LiteLLM adds /v1beta on some routes, though on others it needs its base URL to end in that.
+        if parts[:1] == [VERTEX_SEGMENT] or parts[:2] == ["v1beta", "v1beta"]:
+            del parts[0]
         path = "/" + "/".join(parts) + ("/" if parts and raw_path.endswith("/") else "")
         here = apis.route(path)
         owner = here.api if here and here.model else apis.owner_of(path)
@@ -53,6 +58,8 @@ class Targets:
         version = f"/{parts[0]}" if parts and _VERSION.fullmatch(parts[0]) else None
         if base and version and (base.endswith(version) or (version == "/v1" and not owner.sdk_adds_version)):
             rest = path.removeprefix(version)
+        elif base.rpartition("/")[2] in _BASES_WITHOUT_VERSION and _lacks_version(path):
+            rest = f"/v1{path}"
         full = base + rest
         # The base may hold the start of the route, or name the model or the agent.
         there = apis.route(full)
@@ -60,6 +67,11 @@ class Targets:
         if here and there and here.api is there.api:
             route = there._replace(model=there.model or here.model)
         return Target(upstream, path, full.encode("latin-1"), route, route.api if route else owner)
+
+
+def _lacks_version(path: str) -> bool:
+    """Whether the vendor's own SDK would have put /v1 before this path. Vercel's AI SDK does not."""
+    return any(api.sdk_adds_version and f"/v1{path}/".startswith(f"{api.usual_path}/") for api in apis.APIS.values())
 
 
 def _without_dot_segments(raw_path: str) -> list[str]:

@@ -32,20 +32,15 @@ def pytest_configure(config: pytest.Config) -> None:
 def _redirect_sdks(config: pytest.Config) -> None:
     import os
 
-    provider, patch = _provider(config), pytest.MonkeyPatch()
+    from turngate.settings import base_urls
+
+    paths = {variable: vendor.ending for vendor in base_urls.vendors(os.environ) for variable in vendor.variables}
+    wanted, patch = base_urls.redirected(os.environ, _provider(config).url, paths, is_mock=True), pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
-    for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_VERTEX_BASE_URL"):
-        patch.setenv(name, provider.base_url)
-    for name in (
-        *("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
-        *("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"),
-        *("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"),
-    ):
-        patch.setenv(name, provider.url)
-    if os.environ.get("AZURE_OPENAI_ENDPOINT"):  # Only then: some frameworks switch to Azure when they see it.
-        patch.setenv("AZURE_OPENAI_ENDPOINT", provider.url)
-    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"):
-        patch.setenv(name, os.environ.get(name) or "turngate-mock")
+    for name in os.environ.keys() - wanted.keys():
+        patch.delenv(name)
+    for name, value in wanted.items() - os.environ.items():
+        patch.setenv(name, value)
 
 
 def _provider(config: pytest.Config) -> "StrictProvider":

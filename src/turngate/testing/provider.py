@@ -1,6 +1,7 @@
 """The strict provider for use from Python. It runs in a thread, so sync and async code can both call it."""
 
 import asyncio
+import dataclasses
 import threading
 from collections.abc import Mapping
 from typing import Any, Self
@@ -10,6 +11,7 @@ from turngate.mock import script
 from turngate.mock.app import MAX_BODY_BYTES, ProviderApp, Received
 from turngate.model.findings import History, Level
 from turngate.runtime import listener, process, sockets
+from turngate.settings.base_urls import VERTEX_SEGMENT
 
 
 class StrictProvider:
@@ -45,6 +47,7 @@ class StrictProvider:
         self._app.replies.extend(script.parse(replies))
 
     def _receive(self, received: Received) -> None:
+        received = dataclasses.replace(received, path=received.path.removeprefix(f"/{VERTEX_SEGMENT}"))
         self.requests.append(received)
         if not received.report.ok:
             self._invalid.append(received)

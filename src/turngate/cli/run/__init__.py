@@ -17,19 +17,20 @@ from turngate.store.database import StoreError
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--check", is_flag=True, help="Exit with 1 if COMMAND succeeds but sent a broken request.")
+@click.option("--require-requests", is_flag=True, help="Exit with 1 if COMMAND succeeds but no request was checked.")
 @config_option
 @setting_flags
 @rule_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(check: bool, config: Path | None, command: tuple[str, ...], **flags: Any) -> None:
+def run(check: bool, require_requests: bool, config: Path | None, command: tuple[str, ...], **flags: Any) -> None:
     """Run COMMAND behind the proxy, as in: turngate run -- claude
 
-    Starts a proxy on a free port, and points OPENAI_BASE_URL, ANTHROPIC_BASE_URL and the like at it. Without
-    --upstream, requests go on to the URL that the variable had before, or else to the vendor's own API.
+    Starts a proxy on a free port, and points OPENAI_BASE_URL, ANTHROPIC_BASE_URL and the like at it. Codex gets
+    an option instead. Without --upstream, requests go on to the URL that was set before, or else to the vendor's API.
 
     It takes the options of `serve`, and exits with COMMAND's exit code.
     """
-    from turngate.cli.run import variables
+    from turngate.cli.run import codex, variables
     from turngate.cli.run.child import Child
     from turngate.cli.run.summary import Summary
     from turngate.cli.serve import worker
@@ -45,18 +46,21 @@ def run(check: bool, config: Path | None, command: tuple[str, ...], **flags: Any
         if loaded.workers > 1:
             warnings.append("`run` always uses one worker")
         routing = variables.routing(loaded.model_copy(update={"workers": 1}), os.environ)
+        redirect = codex.redirect(command, os.environ, loaded, routing.settings) if codex.is_codex(command) else None
         for warning in (*warnings, *routing.warnings):
             warn(warning)
         plan = prepare(routing.settings, os.environ, warn)
     except (SettingsError, ListenError, StoreError) as error:
         raise Failure(str(error)) from None
 
-    stop, summary = Stop(), Summary()
+    stop, summary, origin = Stop(), Summary(), url_of(plan.proxy_socket)
+    arguments = redirect.command(command, origin) if redirect else command
     # The sockets are listening already, so the command need not wait for the worker.
-    child = Child(command, routing.environment(url_of(plan.proxy_socket), os.environ), stop)
+    child = Child(arguments, routing.environment(origin, os.environ), stop)
     with open(os.devnull, "wb") as nowhere:  # The log would write over the command's own screen.
         worker.run(plan, host=worker.Host(stop, nowhere.fileno(), summary))
     code = child.exit_code()
     say(summary.text(has_store=plan.store is not None, left_out=routing.left_out), err=True)
     sys.stderr.flush()
-    os._exit(code or int(check and summary.broken > 0))  # As in `serve`, no thread may hold up the exit.
+    fails = (check and summary.broken > 0) or (require_requests and summary.checked == 0)
+    os._exit(code or int(fails))  # As in `serve`, no thread may hold up the exit.

@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from turngate.apis import APIS
 from turngate.model.text import count, inert
 from turngate.telemetry.display import EVENT_TONES, paint
 from turngate.telemetry.event import Event
 from turngate.telemetry.record import Record
 
 _BROKEN = ("rejected", "would_reject", "repaired", "rescued")
+_CHECKED = ("forwarded", "warned", "would_reject", "repaired", "rejected")
 _MAX_KEPT, _MAX_SHOWN = 1000, 10  # Causes.
+_NONE_CHECKED = "None of them was a request that turngate checks: docs/apis.md lists those routes."
 _NONE_CAME = (
     "turngate: no request came, so nothing was checked. If the command did call a model, it takes its base URL from "
     "somewhere other than variables such as OPENAI_BASE_URL: docs/agents.md has each agent's set-up."
@@ -20,7 +23,7 @@ class Summary:
     """A consumer of events."""
 
     def __init__(self) -> None:
-        self.broken = 0
+        self.broken = self.checked = 0
         self._outcomes: Counter[str] = Counter()
         self._causes: Counter[str] = Counter()
         self._lines: dict[str, str] = {}  # The first case of each cause.
@@ -33,6 +36,7 @@ class Summary:
             return  # Its requests have events of their own, or came over HTTP instead.
         records = [record for record in (event.record, *event.later) if record is not None]
         self._outcomes[event.outcome or "abandoned"] += 1
+        self.checked += event.api in APIS and event.outcome in _CHECKED
         self.broken += event.api != "websocket" and any(record.event in _BROKEN for record in records)
         for record in records:
             self._note(record.fingerprint, _line(record))
@@ -50,6 +54,8 @@ class Summary:
         outcomes = ", ".join(f"{number} {outcome}" for outcome, number in self._outcomes.most_common())
         total = f"turngate: {count(self._outcomes.total(), 'request')}, {self.broken} broken ({outcomes})"
         lines = [total if self._outcomes else _NONE_CAME]
+        if self._outcomes and not self.checked:
+            lines.append(_NONE_CHECKED)
         lines += [f"  {number} x {self._lines[cause]}" for cause, number in self._causes.most_common(_MAX_SHOWN)]
         if len(self._causes) > _MAX_SHOWN:
             lines.append(f"  and {count(len(self._causes) - _MAX_SHOWN, 'more cause')}")

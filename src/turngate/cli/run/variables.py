@@ -1,4 +1,4 @@
-"""The variables from which SDKs and agents take a base URL, and what `turngate run` sets each to."""
+"""What `turngate run` sets each base URL to, and the upstream to which that leads."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -6,51 +6,23 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from turngate.settings import MOCK, Settings, SettingsError, UpstreamSettings
+from turngate.settings import MOCK, Settings, SettingsError, UpstreamSettings, base_urls
+from turngate.settings.base_urls import AWS_SDKS, BEDROCK_KEY, GOOGLE_DOMAIN, Vendor
 
-_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
-_SIGNED = (
-    "Requests to Bedrock went there directly: a signed one cannot pass through a proxy. Set AWS_BEARER_TOKEN_BEDROCK, "
-    "or pass --aws-sign."
-)
-_AWS_SDKS = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
 _NEEDS_HTTPS = (
     "Any requests from AWS's own SDKs went to Bedrock directly: boto3 sends AWS_BEARER_TOKEN_BEDROCK only over HTTPS. "
     "To check them, unset it and pass --aws-sign."
 )
-
-
-class _Vendor(NamedTuple):
-    name: str  # Of its upstream.
-    variables: tuple[str, ...]  # Each program reads one of these.
-    url: str | None  # None if the environment does not say enough to tell.
-    version: str = ""  # What its SDKs expect a base URL to end in.
-    is_aws: bool = False
-
-
-def _vendors(environ: Mapping[str, str]) -> list[_Vendor]:
-    region = environ.get("AWS_REGION") or environ.get("AWS_DEFAULT_REGION")
-    bedrock = f"https://bedrock-runtime.{region}.amazonaws.com" if region else None
-    vertex, claude = _vertex(environ.get("GOOGLE_CLOUD_LOCATION")), _vertex(environ.get("CLOUD_ML_REGION"))
-    anthropic = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL")
-    vendors = [
-        _Vendor("openai", ("OPENAI_BASE_URL", "OPENAI_API_BASE"), "https://api.openai.com/v1", "/v1"),
-        # With /v1, since Anthropic's SDKs add it to the variable and Vercel's does not.
-        _Vendor("anthropic", anthropic, "https://api.anthropic.com/v1"),
-        _Vendor("gemini", ("GOOGLE_GEMINI_BASE_URL",), "https://generativelanguage.googleapis.com"),
-        _Vendor("vertex", ("GOOGLE_VERTEX_BASE_URL",), vertex),
-        _Vendor("vertex-claude", ("ANTHROPIC_VERTEX_BASE_URL",), claude and f"{claude}/v1", "/v1"),
-        _Vendor("bedrock", (_AWS_SDKS, "ANTHROPIC_BEDROCK_BASE_URL"), bedrock, is_aws=True),
-    ]
-    if environ.get("AZURE_OPENAI_ENDPOINT"):  # Only then: some frameworks switch to Azure when they see it.
-        vendors.append(_Vendor("azure", ("AZURE_OPENAI_ENDPOINT",), None))
-    return vendors
-
-
-def _vertex(location: str | None) -> str | None:
-    if location in ("us", "eu"):
-        return f"https://aiplatform.{location}.rep.googleapis.com"
-    return f"https://{'' if location == 'global' else f'{location}-'}aiplatform.googleapis.com" if location else None
+_NEEDS_PROJECT = (
+    "behind a proxy, google-genai does not look for a project in your credentials: set GOOGLE_CLOUD_PROJECT, unless "
+    "the command names its own"
+)
+# What has Claude Code use each upstream on AWS.
+_SWITCHES = {
+    "bedrock": "CLAUDE_CODE_USE_BEDROCK",
+    "mantle-claude": "CLAUDE_CODE_USE_MANTLE",
+    "anthropic-aws": "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+}
 
 
 class Routing(NamedTuple):
@@ -60,65 +32,80 @@ class Routing(NamedTuple):
     left_out: list[str]  # Notes for the summary, about traffic that bypasses the proxy.
 
     def environment(self, origin: str, environ: Mapping[str, str]) -> dict[str, str]:
-        made = {**environ, **{variable: origin + path for variable, path in self.paths.items()}}
-        if self.settings.upstream == MOCK:  # SDKs do not start without a key.
-            made |= {name: "turngate-mock" for name in _KEYS if not made.get(name)}
-        if any(name.lower() in ("http_proxy", "all_proxy") for name in environ):  # It could not reach our port.
-            exempt = environ.get("no_proxy") or environ.get("NO_PROXY")
-            if exempt != "*":
-                made["no_proxy"] = made["NO_PROXY"] = ",".join(filter(None, (exempt, urlsplit(origin).hostname)))
-        return made
+        return base_urls.redirected(environ, origin, self.paths, is_mock=self.settings.upstream == MOCK)
 
 
 def routing(settings: Settings, environ: Mapping[str, str]) -> Routing:
     if settings.upstream is None and settings.api_key_env is not None:
         raise SettingsError("api_key_env needs --upstream, or the one key would go to every vendor")
-    made, upstreams = Routing(settings, {}, [], []), dict(settings.upstreams)
-    for vendor in _vendors(environ):
-        if vendor.is_aws and not _takes_aws_requests(settings, vendor, environ):
-            if environ.get("CLAUDE_CODE_USE_BEDROCK") or any(map(environ.get, vendor.variables)):
-                made.left_out.append(_SIGNED)
-        elif vendor.name in settings.upstreams:
-            made.paths.update(dict.fromkeys(vendor.variables, f"/u/{vendor.name}{vendor.version}"))
-        elif settings.upstream is not None:
-            made.paths.update(dict.fromkeys(vendor.variables, vendor.version))
+    made = Routing(settings.model_copy(update={"upstreams": dict(settings.upstreams)}), {}, [], [])
+    for vendor in base_urls.vendors(environ):
+        if vendor.aws_keys and not _takes_aws_requests(settings, vendor, environ):
+            if any(map(environ.get, (_SWITCHES.get(vendor.name, ""), *vendor.variables))):
+                made.left_out.append(_went_directly(vendor))
+        elif (path := chosen_path(settings, vendor.name, vendor.ending)) is not None:
+            made.paths.update(dict.fromkeys(vendor.variables, path))
         else:
-            upstreams |= _upstreams_of(vendor, environ, made)
+            _lead_on(vendor, environ, made)
     # With an upstream that was asked for, failing is better than going somewhere else.
-    is_asked_for = settings.upstream is not None or "bedrock" in settings.upstreams
-    if environ.get("AWS_BEARER_TOKEN_BEDROCK") and not is_asked_for and made.paths.pop(_AWS_SDKS, None):
+    if environ.get(BEDROCK_KEY) and chosen_path(settings, "bedrock") is None and made.paths.pop(AWS_SDKS, None):
         made.left_out.append(_NEEDS_HTTPS)
-    return made._replace(settings=settings.model_copy(update={"upstreams": upstreams}))
+    uses_vertex = base_urls.selects_vertex(environ) or environ.get("GOOGLE_CLOUD_LOCATION")
+    if uses_vertex and not any(map(environ.get, ("GOOGLE_CLOUD_PROJECT", "GOOGLE_API_KEY", "GEMINI_API_KEY"))):
+        made.warnings.append(_NEEDS_PROJECT)
+    return made
 
 
-def _takes_aws_requests(settings: Settings, vendor: _Vendor, environ: Mapping[str, str]) -> bool:
+def chosen_path(settings: Settings, name: str, ending: str = "") -> str | None:
+    """The path of the upstream that the user's settings choose for a vendor, if they choose one."""
+    if name in settings.upstreams:
+        return f"/u/{name}{ending}"
+    return ending if settings.upstream is not None else None
+
+
+def add_upstream(settings: Settings, name: str, url: str, *, signs: bool = False) -> str | None:
+    """Add an upstream to `settings`, with a number if its name is taken. Returns its path, or None for a bad URL."""
+    try:
+        upstream = UpstreamSettings(url=url, profile=settings.profile, extra_body=settings.extra_body, aws_sign=signs)
+    except ValidationError:
+        return None
+    free, number = name, 1
+    while settings.upstreams.setdefault(free, upstream) != upstream:
+        number += 1
+        free = f"{name}-{number}"
+    return f"/u/{free}"
+
+
+def ending_of(url: str) -> str:
+    """With this after an upstream's path, whatever a program adds to it reaches the same place as at `url`."""
+    return "/v1" if urlsplit(url).path.rstrip("/").endswith("/v1") else ""
+
+
+def _takes_aws_requests(settings: Settings, vendor: Vendor, environ: Mapping[str, str]) -> bool:
     own = settings.upstreams.get(vendor.name)
-    replaces_signature = (own or settings).aws_sign or (own or settings).api_key_env is not None
+    chosen = own or settings
+    replaces_signature = (chosen.aws_sign and vendor.is_bedrock) or chosen.api_key_env is not None
     is_mock = (own.url if own else settings.upstream) == MOCK
-    return replaces_signature or is_mock or bool(environ.get("AWS_BEARER_TOKEN_BEDROCK"))
+    return replaces_signature or is_mock or any(map(environ.get, vendor.aws_keys))
 
 
-def _upstreams_of(vendor: _Vendor, environ: Mapping[str, str], made: Routing) -> dict[str, UpstreamSettings]:
-    """An upstream for each URL in the vendor's variables. An unset variable gets the URL of the first that is set."""
-    settings, upstreams = made.settings, dict[str, UpstreamSettings]()
+def _went_directly(vendor: Vendor) -> str:
+    return (
+        f"{' and '.join(vendor.variables)} did not lead to the proxy, since a request that is signed for AWS cannot "
+        f"pass through one. Set {vendor.aws_keys[0]}{', or pass --aws-sign' if vendor.is_bedrock else ''}."
+    )
+
+
+def _lead_on(vendor: Vendor, environ: Mapping[str, str], made: Routing) -> None:
+    """Lead each variable on to the URL that it holds. An unset one gets the URL of the first that is set."""
     first_held = next(filter(None, map(environ.get, vendor.variables)), None)
     for variable in vendor.variables:
         held = environ.get(variable) or first_held
         if (url := held or vendor.url) is None:
             continue
-        try:
-            signs = vendor.is_aws and settings.aws_sign
-            upstream = UpstreamSettings(
-                url=url, profile=settings.profile, extra_body=settings.extra_body, aws_sign=signs
-            )
-        except ValidationError:
-            if environ.get(variable):
-                made.warnings.append(f"{variable} holds no usable URL, so it is left as it is")
-            continue
-        known = (name for name, other in upstreams.items() if other == upstream)
-        name = next(known, f"{vendor.name}-{len(upstreams) + 1}" if upstreams else vendor.name)
-        upstreams[name] = upstream
-        # Whatever a program adds to the variable then reaches the same path as before.
-        version = ("/v1" if urlsplit(url).path.rstrip("/").endswith("/v1") else "") if held else vendor.version
-        made.paths[variable] = f"/u/{name}{version}"
-    return upstreams
+        path = add_upstream(made.settings, vendor.name, url, signs=vendor.is_bedrock and made.settings.aws_sign)
+        if path is not None:
+            is_vertex = url.endswith(GOOGLE_DOMAIN) and vendor.ending.endswith(GOOGLE_DOMAIN)
+            made.paths[variable] = path + (ending_of(url) if held and not is_vertex else vendor.ending)
+        elif environ.get(variable):
+            made.warnings.append(f"{variable} holds no usable URL, so it is left as it is")
