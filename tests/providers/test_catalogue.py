@@ -14,6 +14,7 @@ from turngate.providers.models import normal_name
 from turngate.rules import RULES, apis_of
 
 FAMILIES = [name for provider in PROVIDERS.values() for name in provider.families]
+PLATFORMS = [name for name, provider in PROVIDERS.items() if provider.serves_as == "platform"]
 LEVELS = ("reject", "warn", "off")
 
 
@@ -21,6 +22,7 @@ LEVELS = ("reject", "warn", "off")
 def test_a_providers_file(provider):
     assert re.fullmatch(r"20\d\d-\d\d", provider.checked) or not provider.rules
     assert provider.serves_as in (None, "gateway", "platform")
+    assert provider.presumed.keys() <= provider.families.keys()
     for pattern in provider.hosts:
         address, slash, start = pattern.replace("*", "x").partition("/")
         host, _, port = address.partition(":")
@@ -29,10 +31,11 @@ def test_a_providers_file(provider):
         rule, cases = RULES[rule_id], table.get("for", {})
         assert table.get("evidence") or rule.is_contract, rule_id
         assert {*table.get("models", ())} <= {*FAMILIES}, rule_id
-        assert cases.keys() <= {*FAMILIES, *APIS}, rule_id
+        assert cases.keys() <= {*FAMILIES, *APIS, *PLATFORMS}, rule_id
+        assert {*table.get("on_platforms", ())} <= {*table.get("reject", ())}, rule_id
         for case in (table, *cases.values()):
             assert {api for level in LEVELS for api in case.get(level, ())} <= {*APIS}, rule_id
-            limits = case.keys() - {*LEVELS, "models", "evidence", "for", "own_host"}
+            limits = case.keys() - {*LEVELS, "models", "evidence", "for", "own_host", "on_platforms"}
             assert limits <= inspect.signature(rule.check).parameters.keys(), rule_id
 
 
@@ -46,7 +49,7 @@ def test_each_check_gets_the_limits_that_it_needs(provider):
 
 
 def test_no_name_has_two_meanings():
-    assert len({*FAMILIES, *APIS}) == len(FAMILIES) + len(APIS)
+    assert len({*FAMILIES, *APIS, *PLATFORMS}) == len(FAMILIES) + len(APIS) + len(PLATFORMS)
 
 
 def test_every_rule_holds_somewhere():

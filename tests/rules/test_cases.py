@@ -4,6 +4,8 @@ import re
 
 import turngate
 from tests.support import cases
+from turngate.engine.check import Checker
+from turngate.model.route import Facts
 
 pytestmark = cases.needs_cases
 
@@ -57,7 +59,7 @@ def test_real_transcripts_project_to_valid_ones():
 
 def test_every_case_from_a_spec_gets_its_verdict():
     def is_right(case):
-        report = check(case)
+        report = Checker(case["profile"]).check(case["body"], case["api"], Facts(case.get("model"))).report
         if case["expect"] == "forward":
             return report.ok
         here = [found for found in report.findings if element(found.param) == element(case["param"])]

@@ -31,10 +31,12 @@ class Draft:
     """Changes that are still to be made. Whatever they touch is copied, so the view's body stays as it is."""
 
     def __init__(self, view: View, protected: Sequence[Path] = ()) -> None:
-        self.view, self._protected = view, protected
+        self.view, self._protected = view, set(protected)
+        self._above_protected = {place[:end] for place in protected for end in range(len(place))}
         self._root = _Change()
         self._dropped_calls: list[int] = []
         self._results: defaultdict[int, list[Json]] = defaultdict(list)  # To go behind the entry at each index.
+        self._given_results = set[int]()  # The entries that get a result among their blocks.
 
     def _change(self, path: Path) -> _Change:
         change = self._root
@@ -43,7 +45,8 @@ class Draft:
         return change
 
     def may_touch(self, path: Path) -> bool:
-        return not any(path[: len(place)] == place[: len(path)] for place in self._protected)
+        holders = (path[:end] for end in range(len(path) + 1))
+        return path not in self._above_protected and self._protected.isdisjoint(holders)
 
     def at(self, path: Path) -> Any:
         """What stood there before any of the changes."""
@@ -67,7 +70,8 @@ class Draft:
         self.remove((self.view.key, index))
 
     def remove_step(self, step: Step) -> None:
-        self.remove(self.view.path(step))
+        for piece in (step, *step.pieces):
+            self.remove(self.view.path(piece))
 
     def drop_call(self, call: Step) -> None:
         """Remove a call, and with it whatever only led up to it."""
@@ -81,12 +85,16 @@ class Draft:
             self._results[index].append(result)
         else:
             self.insert((self.view.key, index, self.view.api.slot_key, 0 if slot == FRONT else slot + 1), result)
+            self._given_results.add(index)
 
     def body(self) -> Json:
         """The edited request. This uses the draft up."""
         view, api = self.view, self.view.api
         for index in api.stranded(view, self._dropped_calls):
             self.remove_entry(index)
+        for index in sorted(view.runs_on):  # No result may come between the pieces of a call.
+            if index in self._results:
+                self._results[index + 1][:0] = self._results.pop(index)
         for index, results in self._results.items():
             self.insert((view.key, index + 1), *api.entries_of_results(results))
         for key, change in self._root.below.get(view.key, _Change()).below.items():
@@ -94,6 +102,12 @@ class Draft:
             if change.value is not _GONE and any(one.value is _GONE for own in lists for one in own.below.values()):
                 tidy = api.tidied(_applied(view.items[int(key)], change))
                 change.value, change.below = _GONE if tidy is None else tidy, {}
+        for index in self._given_results:
+            change = self._change((view.key, index))
+            if (entry := _applied(view.items[index], change)) is not _GONE:
+                change.value, *rest = api.split_after_results(entry)
+                change.below = {}
+                self._change((view.key,)).inserted.setdefault(index + 1, [])[:0] = rest
         edited: Json = _applied(view.body, self._root)
         return edited
 

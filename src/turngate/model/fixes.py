@@ -122,9 +122,14 @@ def _turn_thinking_off(draft: Draft, context: Context, faults: Sequence[Fault]) 
     yield faults[0].path, "turned thinking off."
 
 
+def _tools_by_entry(view: View) -> dict[Path, Tool]:
+    return {tool.entry: tool for tool in view.tools}
+
+
 def tool_at(view: View, path: Path) -> Tool | None:
     """The innermost tool that holds this place."""
-    return next((tool for tool in reversed(view.tools) if path[: len(tool.entry)] == tool.entry), None)
+    tools = view.cached(_tools_by_entry)
+    return next((tools[path[:end]] for end in range(len(path), 0, -1) if path[:end] in tools), None)
 
 
 def drop_tools(draft: Draft, tools: Sequence[Tool]) -> Iterator[Change]:
@@ -182,13 +187,17 @@ def words_for(part: Json, api: WireApi | None = None) -> str:
     return as_text(part.get("text")) or f"(A part of type {quote(kind)} stood here, which this model could not take.)"
 
 
+def _reasoning(view: View) -> set[Path]:
+    return set(view.api.reasoning(view))
+
+
 def replace_part(draft: Draft, fault: Fault) -> str | None:
     """A tool's result is left where, as text, it would pass for the words of a user or the system."""
     view, path = draft.view, fault.path
     part, entry = as_object(draft.at(path)), view.items[int(path[1])]
     kind = view.api.part_kind(part)
     if kind.endswith(("thinking", "reasoning")):
-        if path in view.api.reasoning(view):
+        if path in view.cached(_reasoning):
             view.api.drop_reasoning(draft, path)
         else:  # Another API's form of it, which nothing else here is tied to.
             draft.remove(path)

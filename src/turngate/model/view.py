@@ -3,9 +3,10 @@
 A reader fills it in one pass. Pairing, the contract rules, the outline and repair work on it alone.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
 
 from turngate.model.decoding import as_list, as_object, as_text, value_at
 from turngate.model.findings import Fault, Json, Path
@@ -21,6 +22,7 @@ BREAK: Final = 3  # Ends the turn in which results may come.
 
 WHOLE: Final = -1  # The `slot` of a step that is a whole message or item.
 _ONLY_OBJECTS = frozenset({dict})
+_T = TypeVar("_T")
 
 
 @dataclass(slots=True)
@@ -37,6 +39,7 @@ class Step:
     turn: int = -1  # Calls made together share it: the index at which their turn starts.
     optional: bool = False  # Needs no partner: async, run by the server, or already reported as misplaced.
     repeatable: bool = False  # A result that a later one may follow, or a call whose id we cannot vouch for.
+    pieces: Sequence["Step"] = ()  # The later parts of a call that was stored as it was streamed.
 
 
 class Tool(NamedTuple):
@@ -105,6 +108,7 @@ class View:
     shape_faults: list[Fault] = field(default_factory=list)
     misplaced: list[Fault] = field(default_factory=list)
     respelt: list[Fault] = field(default_factory=list)  # Fields that stand in two spellings, on an API that has two.
+    runs_on: set[int] = field(default_factory=set)  # The entries that end between two pieces of a call.
 
     # Indexes that spare most rules a walk through a long transcript.
     structured: list[int] = field(default_factory=list)  # The entries whose content is more than plain text.
@@ -115,6 +119,7 @@ class View:
     _images: list[tuple[Path, Image]] | None = None
     _parts: list[tuple[Path, Any]] | None = None
     _all_parts: list[tuple[Path, Json]] | None = None
+    _cache: dict[object, Any] = field(default_factory=dict)
     _columns: dict[str, list[Any]] = field(default_factory=dict)
     _part_columns: dict[str, list[Any]] = field(default_factory=dict)
 
@@ -164,6 +169,13 @@ class View:
         if self._all_parts is None:
             self._all_parts = list(self.api.all_parts(self))
         return self._all_parts
+
+    def cached(self, compute: Callable[["View"], _T]) -> _T:
+        """Calls `compute` once for this view, so that a fix need not walk the request again for each fault."""
+        if compute not in self._cache:
+            self._cache[compute] = compute(self)
+        value: _T = self._cache[compute]
+        return value
 
     def column(self, key: str) -> list[Any]:
         """One field of every entry, or None. `in`, `any` and `all` search it much faster than a loop could."""

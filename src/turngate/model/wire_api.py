@@ -240,6 +240,14 @@ class WireApi(ABC):
     def entries_of_results(self, results: list[Json]) -> list[Json]:
         return results
 
+    def split_after_results(self, entry: Json) -> list[Json]:
+        """Returns an entry that holds results, or two entries if the API wants the text after them kept apart."""
+        return [entry]
+
+    def instructions_path(self, body: Json) -> Path | None:
+        """Returns the place of the list of parts that instructs the model, if parts can be added to it."""
+        return None
+
     @abstractmethod
     def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
         """An assistant's turn that says `note` and repeats `call` under another id."""

@@ -16,7 +16,7 @@ from turngate.model.findings import LEVELS, Api, Level
 from turngate.providers.models import normal_name
 
 GENERIC = "generic"
-_NOT_LIMITS = ("reject", "warn", "off", "models", "own_host", "evidence", "for")
+_NOT_LIMITS = ("reject", "warn", "off", "models", "own_host", "on_platforms", "evidence", "for")
 _MAX_NAME = 256
 
 
@@ -28,9 +28,10 @@ class Provider:
     key_header: str | None = None  # Where it reads a key, if its API does not say.
     otel_name: str | None = None  # As OpenTelemetry's conventions call it, if not by `name`.
     makes: list[str] = field(default_factory=list)  # The models whose maker it is.
-    serves_as: Literal["gateway", "platform"] | None = None  # The maker's rules warn behind one, and hold on the other.
+    serves_as: Literal["gateway", "platform"] | None = None  # It serves other makers' models.
     checked: str = ""  # The month in which the evidence was last read.
     families: dict[str, list[str]] = field(default_factory=dict)
+    presumed: dict[str, list[str]] = field(default_factory=dict)  # For a family, the newer models that may belong.
     rules: dict[str, dict[str, Any]] = field(default_factory=dict)
     replies: dict[str, Any] = field(default_factory=dict)  # Habits that the strict provider copies.
 
@@ -43,6 +44,10 @@ class Entry(NamedTuple):
     limits: Mapping[str, Any] = {}
     applies: bool = True  # False where the rule is about other models.
 
+    def softened(self) -> "Entry":
+        """This is the same entry, with a warning in place of a rejection."""
+        return self._replace(level="warn") if self.level == "reject" else self
+
 
 class Profile(NamedTuple):
     """A provider's rules for one API and one model. It holds the model's maker and families, and not its name."""
@@ -51,13 +56,17 @@ class Profile(NamedTuple):
     api: Api
     families: frozenset[str] = frozenset()
     maker: str | None = None
+    presumed: frozenset[str] = frozenset()  # Those of the families to which the model is only presumed to belong.
     by_operator: bool = False  # `[profiles]` chose the provider, which stands behind some other host.
 
     def entry(self, rule_id: str, provider: str | None = None) -> Entry:
-        """A table under `for` adds to the rule's own where its name is that of the API or of one of the families."""
+        """A table under `for` adds to the rule's own where it is named for the API, a family or the platform."""
         name = provider or self.provider
         table = PROVIDERS[name].rules.get(rule_id, {})
-        cases = [case for key, case in table.get("for", {}).items() if key == self.api or key in self.families]
+        platform = self.provider if PROVIDERS[self.provider].serves_as == "platform" else None
+        cases = [
+            case for key, case in table.get("for", {}).items() if key in (self.api, platform) or key in self.families
+        ]
         level: Level | None = None
         limits: dict[str, Any] = {}
         for case in (table, *cases):
@@ -71,15 +80,26 @@ class Profile(NamedTuple):
         return Entry(name, level, limits, "models" not in table or not self.families.isdisjoint(table["models"]))
 
     def entries(self, rule_id: str) -> list[Entry]:
-        """Who has a say on a provider rule: the model's maker, and the provider or else `generic`."""
+        """Who has a say on a provider rule. Whatever rests on a presumed family only warns."""
+        found = self._entries(rule_id)
+        if not self.presumed:
+            return found
+        known = self._replace(families=self.families - self.presumed)._entries(rule_id)
+        return known + [entry.softened() for entry in found if entry not in known]
+
+    def _entries(self, rule_id: str) -> list[Entry]:
+        """The model's maker has a say, and so has the provider or else `generic`.
+
+        Another host may not make the maker's checks. So the maker's rule only warns there, unless the host is a
+        platform and the rule's `on_platforms` names this API.
+        """
         own = self.entry(rule_id)
         found = [own if own.level else self.entry(rule_id, GENERIC)]
         serves_as = PROVIDERS[self.provider].serves_as
         if serves_as and self.maker and own.level != "off":
             maker = self.entry(rule_id, self.maker)
-            found.insert(
-                0, maker._replace(level="warn") if serves_as == "gateway" and maker.level == "reject" else maker
-            )
+            confirmed = PROVIDERS[self.maker].rules.get(rule_id, {}).get("on_platforms", ())
+            found.insert(0, maker if serves_as == "platform" and self.api in confirmed else maker.softened())
         return [entry for entry in found if entry.level in ("reject", "warn")]
 
     def borrowed(self, rule_id: str) -> list[Entry]:
@@ -102,16 +122,20 @@ PROVIDERS = _load()
 
 
 @functools.cache
-def _model_patterns() -> tuple[Mapping[str, re.Pattern[str]], Mapping[str, re.Pattern[str]]]:
+def _model_patterns() -> tuple[Mapping[str, re.Pattern[str]], ...]:
     families = {name: _matcher(models) for one in PROVIDERS.values() for name, models in one.families.items()}
-    return families, {name: _matcher(one.makes) for name, one in PROVIDERS.items() if one.makes}
+    presumed = {name: _matcher(models) for one in PROVIDERS.values() for name, models in one.presumed.items()}
+    return families, presumed, {name: _matcher(one.makes) for name, one in PROVIDERS.items() if one.makes}
 
 
 @functools.lru_cache(maxsize=256)
-def _families_and_maker(model: str) -> tuple[frozenset[str], str | None]:
-    name, (families, makers) = normal_name(model), _model_patterns()
-    maker = next((maker for maker, pattern in makers.items() if pattern.match(name)), None)
-    return frozenset(family for family, pattern in families.items() if pattern.match(name)), maker
+def _classify(model: str) -> tuple[frozenset[str], str | None, frozenset[str]]:
+    """Returns a model's families, its maker, and those of the families that are only presumed."""
+    name = normal_name(model)
+    known, presumed, makers = (
+        [key for key, pattern in patterns.items() if pattern.match(name)] for patterns in _model_patterns()
+    )
+    return frozenset((*known, *presumed)), next(iter(makers), None), frozenset(presumed).difference(known)
 
 
 def resolve(provider: str, api: Api, model: str = "", chosen: Mapping[str, str] = {}) -> Profile:
@@ -119,8 +143,8 @@ def resolve(provider: str, api: Api, model: str = "", chosen: Mapping[str, str] 
     model = model[-_MAX_NAME:]
     for pattern, name in chosen.items():
         if fnmatch.fnmatchcase(model, pattern) or fnmatch.fnmatchcase(normal_name(model), pattern):
-            return Profile(name, api, *_families_and_maker(model), by_operator=name != provider)
-    return Profile(provider, api, *_families_and_maker(model))
+            return Profile(name, api, *_classify(model), by_operator=name != provider)
+    return Profile(provider, api, *_classify(model))
 
 
 def profile_of(host: str, port: int | None, path: str = "") -> str:

@@ -48,10 +48,13 @@ def matched(calls: list[Step], results: list[Step]) -> list[tuple[Step, Step | N
     """Each call with its result, by name or else by order. Empty if that would be a guess."""
     names = [result.name or as_text(result.raw.get("name")) for result in results]
     by_name = all(names) and set(names) <= {call.name for call in calls}
+    groups: defaultdict[str, tuple[list[Step], list[Step]]] = defaultdict(lambda: ([], []))
+    for call in calls:
+        groups[call.name if by_name else ""][0].append(call)
+    for result, name in zip(results, names, strict=True):
+        groups[name if by_name else ""][1].append(result)
     pairs: dict[int, Step] = {}
-    for name in set(names) if by_name else [None]:
-        own = [call for call in calls if name in (None, call.name)]
-        theirs = [result for result, its in zip(results, names, strict=True) if name in (None, its)]
+    for own, theirs in groups.values():
         alike = all((call.name, call.arguments) == (own[0].name, own[0].arguments) for call in own)
         if len(theirs) > len(own) or (0 < len(theirs) < len(own) and not alike):
             return []
@@ -62,6 +65,8 @@ def matched(calls: list[Step], results: list[Step]) -> list[tuple[Step, Step | N
 def rename(draft: Draft, new_id: str, *steps: Step) -> None:
     for step in steps:
         draft.set(draft.view.id_path(step), new_id)
+        for path in filter(draft.at, map(draft.view.id_path, step.pieces)):
+            draft.set(path, new_id)
 
 
 def keep_late_results(draft: Draft, late: Sequence[tuple[Step, Step]]) -> Iterator[Change]:

@@ -1,8 +1,10 @@
 """Contract rules that let calls be told apart: each appears once, under the right role, with an id of its own."""
 
 import json
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from turngate.apis.chat.examples import calls, chat, round_trip
 from turngate.apis.chat.examples import result as answers
@@ -165,10 +167,12 @@ def duplicate_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
 )
 def _tell_apart(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
     clashes = dict.fromkeys((first.turn, first.id) for first, _ in context.pairing.duplicate_calls)
+    sharing: defaultdict[tuple[int, str], tuple[list[Step], list[Step]]] = defaultdict(lambda: ([], []))
+    for turn in {turn for turn, _ in clashes}:
+        for step in chain(*turn_with_results(draft.view, turn)):
+            sharing[turn, step.id][step.kind != CALL].append(step)
     for turn, old in clashes:
-        calls_made, results = (
-            [step for step in steps if step.id == old] for steps in turn_with_results(draft.view, turn)
-        )
+        calls_made, results = sharing[turn, old]
         for call, result in matched(calls_made, results)[1:]:
             new_id = call_ids.new_id(old, f"{call.index} {call.slot}")
             rename(draft, new_id, *filter(None, (call, result)))
@@ -187,8 +191,8 @@ def _what_is_called(call: Step) -> tuple[str, str, str]:
     Topic.CONTRACT,
     needs="a pairing fault",
     explanation="A call has the id of an earlier call that was already answered. It is only a warning for ids of the "
-    "form `NAME:DIGITS`, which Kimi restarts in each turn, and on Chat with OpenAI or Azure when the two calls "
-    "differ, since their models sometimes repeat an id.",
+    "form `NAME:DIGITS`, which Kimi restarts in each turn, for `call_DIGITS`, which Bedrock's Mantle restarts, and "
+    "on Chat with OpenAI or Azure when the two calls differ, since their models sometimes repeat an id.",
     remedy='Give each call an id of its own. If your provider reuses ids, set reused_tool_call_id = "warn" under '
     "[rules].",
     bad=chat(*round_trip(), *round_trip()),
@@ -201,11 +205,14 @@ def _what_is_called(call: Step) -> tuple[str, str, str]:
         "duplicate ... call_id",
     ),
 )
-def reused_tool_call_id(view: View, context: Context, *, model_reissues: bool = False) -> Iterator[Fault]:
+def reused_tool_call_id(
+    view: View, context: Context, *, model_reissues: bool = False, restarted: str = ""
+) -> Iterator[Fault]:
     seen = set()
     for earlier, later in context.pairing.reused:
         seen.add(_what_is_called(earlier))
-        harmless = call_ids.NUMBERED.fullmatch(later.id) or (model_reissues and _what_is_called(later) not in seen)
+        numbered = call_ids.NUMBERED.fullmatch(later.id) or re.fullmatch(restarted, later.id)
+        harmless = numbered or (model_reissues and _what_is_called(later) not in seen)
         problem = f"the id {quote(later.id)} was already used and answered at {view.at(earlier.index)}."
         yield Fault(
             view.id_path(later), problem, mild=bool(harmless), related=(earlier.index,), subject=later.id, detail=later

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
+from types import NoneType
 from typing import Literal
 
 from turngate.apis.chat.examples import chat, round_trip
@@ -190,6 +191,7 @@ def user_after_result(view: View, context: Context) -> Iterator[Fault]:
             yield Fault(view.path(after), "a user message directly follows a tool result.", detail=after)
 
 
+@user_after_result.fix("Also does so where the rule only warns, if other fixes have brought it about.", aftermath=True)
 @user_after_result.fix("Puts a short assistant turn between them.")
 def _answer_the_result(draft: Draft, fault: Fault) -> str | None:
     view, after = draft.view, fault.detail
@@ -297,13 +299,43 @@ def role_unknown(view: View, context: Context, *, takes: Sequence[str]) -> Itera
             )
 
 
+@role_unknown.fix_all(
+    "Moves the text of a system message to `systemInstruction` (Gemini) or `system` (Converse).", order=9
+)
+def _move_instructions(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    """A message stays if the provider holds the instructions, or if it is all that the model has left to answer."""
+    view, api = draft.view, draft.view.api
+    place = api.instructions_path(view.body)
+    if place is None or view.server_state or type(draft.at(place)) not in (list, NoneType):
+        return
+    spoken = [index for index, item in enumerate(view.items) if api.role(item).lower() not in _INSTRUCTING]
+    last = max(spoken, default=-1)
+    limit = len(view.items) if spoken and not api.is_assistants(view.items[last]) else last
+    instructions = list(as_list(draft.at(place)))
+    for index in (int(fault.path[1]) for fault in faults if draft.at(fault.path).lower() in _INSTRUCTING):
+        parts = as_list(view.items[index].get(api.content_key))
+        if index < limit and parts and all(api.part_kind(part) == "text" for part in parts):
+            instructions += parts
+            draft.set(place, instructions)
+            draft.remove_entry(index)
+            yield (view.key, index), f"moved this text to {place[0]}."
+
+
+@role_unknown.fix("Gives the role `user` to a system message that cannot be moved.", lossy=True)
+def _let_the_user_instruct(draft: Draft, fault: Fault) -> str | None:
+    if draft.at(fault.path).lower() not in _INSTRUCTING:
+        return None
+    draft.set(fault.path, "user")
+    return 'wrote the role "user".'
+
+
 @role_unknown.fix(
     "Changes the role to this API's equivalent. Plain text from a tool gets a note that marks it as tool output."
 )
 def _name_the_speaker(draft: Draft, fault: Fault) -> str | None:
     view, index = draft.view, int(fault.path[1])
     role, parts = view.items[index]["role"].lower(), as_list(view.items[index].get(view.api.content_key))
-    if role not in ("assistant", "model", "tool", "function", "human", *_INSTRUCTING):
+    if role not in ("assistant", "model", "tool", "function", "human"):
         return None
     meant = view.api.message("assistant" if role in ("assistant", "model") else "user", "")["role"]
     draft.set(fault.path, meant)
@@ -338,6 +370,7 @@ def results_split(view: View, context: Context) -> Iterator[Fault]:
             yield Fault((view.key, start), problem, related=(first, last), detail=results)
 
 
+@results_split.fix("Also does so where the rule only warns, if other fixes have brought it about.", aftermath=True)
 @results_split.fix("Moves the later results into the message that holds the first.")
 def _gather_results(draft: Draft, fault: Fault) -> str | None:
     staying = [result for result in fault.detail if result.index == fault.detail[0].index]

@@ -89,6 +89,23 @@ SITES = [
     moves(
         {"type": 5, "nullable": True, "max_items": "3"}, "", "needs items", {"type": ["array", "null"], "maxItems": 3}
     ),
+    moves({"type": ["string"]}, ".type", "cannot be a list"),
+    moves({"type": "INTEGER", "enum": ["7", "9"]}, ".enum", "needs the type", {"type": "integer", "enum": [7, 9]}),
+    moves(
+        {"type": "NUMBER", "format": "enum", "enum": ["0.5", "2", "many", "true"], "const": 2},
+        ".const",
+        "no keyword",
+        {"type": "number", "enum": [0.5, 2, "many", "true"], "const": 2},
+    ),
+    mends(
+        "text_after_function_response",
+        with_role("user", {"text": "Be brief."}),
+        "contents[2].parts[1]",
+        "follows a response",
+        asks(user("Hi"), model(CALL), user(RESULT), user("Be brief.")),
+        on="gemini-3.8-flash-image",
+        profile="vertex",
+    ),
     moves({"type": "integer", "enum": [1, 2]}, ".enum", "needs the type string"),
     moves({"type": "string", "format": "uri"}, ".format", "only the formats"),
     mends(

@@ -162,6 +162,9 @@ class Converse(BlockApi):
     def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
         return [{"role": "assistant", "content": [self.text_part(note), self.with_id(call, new_id)]}]
 
+    def instructions_path(self, body: Json) -> Path | None:
+        return ("system",)
+
     def visible(self, entry: Json) -> Json | None:
         blocks = [one for one in _blocks(entry) if self.part_kind(one) not in _HIDDEN and one.get("text") != ""]
         shown = {**entry, "content": blocks}

@@ -54,7 +54,7 @@ def tool_result_malformed(view: View, context: Context) -> Iterator[Fault]:
                     )
             continue
         path = view.path(step, "toolResult", "content")
-        if content in (None, []):
+        if content in (None, []) or (type(content) is str and not content.strip()):
             note = "The tool failed, and gave no message." if failed else "The tool gave no output."
             yield Fault(path, f"the result for {quote(step.id)} is empty.", mild=content == [], detail=[{"text": note}])
         else:

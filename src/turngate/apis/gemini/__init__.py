@@ -1,6 +1,7 @@
 """Gemini's generateContent, on Google AI and on Vertex."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from typing import Any
 from urllib.parse import quote
@@ -185,11 +186,22 @@ class Gemini(BlockApi):
 
     def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
         """Only a turn's first call is signed, and the copy is the first of its own."""
-        first = next(other for other in view.calls if other.turn == call.turn)
+        first = view.calls[bisect_left(view.calls, call.turn, key=lambda other: other.turn)]
         again = self.with_id(call, new_id)
         if field(first.raw, "thoughtSignature") and not field(again, "thoughtSignature"):
             again = {**again, key_in(again, "thoughtSignature"): signatures.NO_SIGNATURE}
-        return [{"role": "model", "parts": [self.text_part(note), again]}]
+        pieces = (self.with_id(piece, new_id) for piece in call.pieces)
+        return [{"role": "model", "parts": [self.text_part(note), again, *pieces]}]
+
+    def split_after_results(self, entry: Json) -> list[Json]:
+        slot = reader.text_after_responses(entry)
+        if slot is None:
+            return [entry]
+        return [{**entry, "parts": entry["parts"][:slot]}, {**entry, "parts": entry["parts"][slot:]}]
+
+    def instructions_path(self, body: Json) -> Path | None:
+        key = key_in(body, "systemInstruction")
+        return (key, "parts") if body.get(key) is None or type(body[key]) is dict else None
 
     def visible(self, entry: Json) -> Json | None:
         if self.role(entry) in ("tool", "function"):

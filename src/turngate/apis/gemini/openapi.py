@@ -3,7 +3,7 @@
 from typing import Any
 
 from turngate.apis.gemini.spelling import both, camel
-from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.decoding import Unreadable, as_list, as_object, as_text, decode, wire_bytes
 from turngate.model.findings import Json
 
 TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")  # Numbered from 1.
@@ -15,7 +15,8 @@ KEYWORDS = frozenset(
         *_COUNTS,
     )
 )
-_RENAMED = {"ref": "$ref", "defs": "$defs"}
+_RENAMED = {"ref": "$ref", "defs": "$defs", "additional_properties": "additionalProperties"}
+_SCALARS = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
 
 
 def type_of(node: Json) -> str:
@@ -43,6 +44,10 @@ def as_json_schema(node: Any) -> Any:
         made["type"] = kind
     elif type(made.get("type")) is str:
         del made["type"]
+    if kind in _SCALARS and as_list(made.get("enum")):
+        made["enum"] = [_enum_value(value, kind) for value in made["enum"]]
+    if made.get("format") == "enum":
+        del made["format"]
     if made.pop("nullable", None) is True:
         if kind:
             made["type"] = list(dict.fromkeys((kind, "null")))
@@ -50,6 +55,15 @@ def as_json_schema(node: Any) -> Any:
             if as_list(made.get(key)) and null not in made[key]:
                 made[key] = [*made[key], null]
     return made
+
+
+def _enum_value(written: Any, kind: str) -> Any:
+    """Google writes the values of every enum as strings, so an integer's "7" stands for 7."""
+    try:
+        value = decode(wire_bytes(written)).value if type(written) is str else written
+    except Unreadable:
+        return written
+    return value if type(value) in _SCALARS[kind] else written
 
 
 def _converted(name: str, value: Any) -> Any:

@@ -11,7 +11,7 @@ from turngate.model.findings import Fault
 from turngate.model.fixes import NOTHING_SAID, writes
 from turngate.model.rule import Change, Context, Topic, rule
 from turngate.model.text import kind_of, quote
-from turngate.model.view import CALL, RESULT, View
+from turngate.model.view import CALL, RESULT, Step, View
 
 
 @rule(
@@ -79,6 +79,41 @@ def _remove_bare_parts(draft: Draft, context: Context, faults: Sequence[Fault]) 
             yield path, "removed the empty part."
 
 
+_ANSWERED = gemini_round_trip()
+_NEWER = "gemini-3.8-flash"
+
+
+@rule(
+    Topic.ENDING,
+    needs="calls or results",
+    echo=True,
+    ending=True,
+    explanation="The last entry has text after a `functionResponse`. Gemini 3.6 and later refuse that, with an error "
+    "about a final model turn.",
+    remedy="Put the text in a user entry of its own, after the responses.",
+    bad=gemini(*_ANSWERED[:2], turn("user", function_response(), "Be brief."), model=_NEWER),
+    good=gemini(*_ANSWERED, turn("user", "Be brief."), model=_NEWER),
+    evidence="Quoted error: https://github.com/deepnoodle-ai/dive/pull/287",
+    errors=("ending with a model turn",),
+)
+def text_after_function_response(view: View, context: Context) -> Iterator[Fault]:
+    if view.items and (slot := reader.text_after_responses(view.items[-1])) is not None:
+        yield Fault(("contents", len(view.items) - 1, "parts", slot), "this text follows a response in the last entry.")
+
+
+@text_after_function_response.fix("Moves the text to an entry of its own.")
+def _part_text_from_responses(draft: Draft, fault: Fault) -> str | None:
+    responses, text = draft.view.api.split_after_results(draft.view.items[-1])
+    draft.set(fault.path[:2], responses)
+    draft.insert(("contents", len(draft.view.items)), text)
+    return "moved this to an entry of its own."
+
+
+def _pieces(view: View) -> Iterator[Step]:
+    """Yields every part that is a response, a call or a piece of one."""
+    return (piece for step in view.steps if step.kind in (CALL, RESULT) for piece in (step, *step.pieces))
+
+
 @rule(
     Topic.REFUSAL,
     explanation="The provider takes no `id` on a call or a response. Vertex has refused it on some routes and "
@@ -90,8 +125,8 @@ def _remove_bare_parts(draft: Draft, context: Context, faults: Sequence[Fault]) 
     errors=("Unknown name id at ... function_call", "Unknown name id at ... function_response"),
 )
 def function_id_refused(view: View, context: Context) -> Iterator[Fault]:
-    for step in view.steps:
-        if step.kind in (CALL, RESULT) and value_at(step.raw, view.api.id_keys(step)) is not None:
+    for step in _pieces(view):
+        if value_at(step.raw, view.api.id_keys(step)) is not None:
             yield Fault(view.id_path(step), "the provider does not take this id.")
 
 
@@ -106,7 +141,6 @@ def _pair_by_order(draft: Draft, context: Context, faults: Sequence[Fault]) -> I
         for (*_, place), (*_, meant) in zip(group, sorted(group), strict=True):
             if place != meant:
                 draft.set(view.path(answers[place][1]), answers[meant][1].raw)
-    for step in view.steps:
-        if step.kind in (CALL, RESULT):
-            draft.remove(view.id_path(step))
+    for step in _pieces(view):
+        draft.remove(view.id_path(step))
     yield from ((fault.path, "removed the id.") for fault in faults)

@@ -1,4 +1,7 @@
-"""Reads a Gemini request. Consecutive entries of one role are one turn, so calls and responses may each be split."""
+"""Reads a Gemini request. Consecutive entries of one role are one turn, so calls and responses may each be split.
+
+Vertex can stream one call in several parts, each but the last with `willContinue`, and takes them back as they came.
+"""
 
 from turngate.apis.gemini import matching
 from turngate.apis.gemini.spelling import both, camel, field, key_in, path_in, snake
@@ -41,6 +44,18 @@ def is_known(entry: Json) -> bool:
     return role(entry) in ("user", "assistant") and all(
         data_kind(as_object(one)) for one in as_list(entry.get("parts"))
     )
+
+
+def text_after_responses(entry: Json) -> int | None:
+    """Returns the slot of the first text that follows all of an entry's responses."""
+    found = None
+    for slot, part in reversed(list(enumerate(as_list(entry.get("parts"))))):
+        kind = data_kind(as_object(part))
+        if kind == "functionResponse":
+            return found
+        if kind == "text" and part["text"]:
+            found = slot
+    return None
 
 
 def with_lists(body: Json) -> Json:
@@ -87,6 +102,7 @@ def _read_contents(view: View) -> None:
     """This runs on every part of every request, so it builds a path only for a fault."""
     view.structured.extend(range(len(view.items)))
     previous, turn = "", -1
+    unfinished: Step | None = None  # The call whose latest piece says that another follows.
     for index, entry in enumerate(view.items):
         written, parts = entry.get("role"), entry.get("parts")
         if type(written) is not str:
@@ -95,7 +111,9 @@ def _read_contents(view: View) -> None:
             parts = view.objects(("contents", index, "parts"), parts)
         speaker = _ROLES.get(written) or role(entry)
         if speaker != previous:
-            previous, turn = speaker, index
+            previous, turn, unfinished = speaker, index, None
+        elif unfinished:
+            view.runs_on.add(index - 1)
         steps, others = [], []
         for slot, part in enumerate(parts):
             if type(part) is not dict:
@@ -105,13 +123,27 @@ def _read_contents(view: View) -> None:
             view.inner_keys.update(part)
             kind = data_kind(part)
             if kind in _STEPS:
-                steps.append(_read_step(view, Step(_STEPS[kind], index, slot, part, turn=turn), kind, speaker))
+                step = Step(_STEPS[kind], index, slot, part, turn=turn)
+                if unfinished and _continues(unfinished, field(part, "functionCall")):
+                    unfinished.pieces = pieces = as_list(unfinished.pieces)
+                    pieces.append(step)
+                else:
+                    steps.append(unfinished := _read_step(view, step, kind, speaker))
+                if step.kind != CALL or field(field(part, kind), "willContinue") is not True:
+                    unfinished = None
                 continue
             others.append(slot)
             if kind in SERVER_STEPS:
                 call_id = as_text(as_object(field(part, kind)).get("id"))
                 view.unpaired.append(Step(SERVER_STEPS[kind], index, slot, part, call_id, kind))
         add_entry_steps(view, index, speaker == "assistant", turn, steps, others)
+
+
+def _continues(call: Step, piece: object) -> bool:
+    """A later piece repeats the call's name and id, or leaves them out."""
+    if type(piece) is not dict:
+        return False
+    return piece.get("name") in (None, "", call.name) and (not call.id or piece.get("id") in (None, "", call.id))
 
 
 def _read_step(view: View, step: Step, kind: str, speaker: str) -> Step:

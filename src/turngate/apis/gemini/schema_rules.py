@@ -46,15 +46,17 @@ def _takes_its_enum(node: Json, kind: str) -> bool:
         "didn't specify the schema type field",
     ),
 )
-def parameters_outside_openapi(view: View, context: Context, *, refused: Sequence[str] = ()) -> Iterator[Fault]:
+def parameters_outside_openapi(
+    view: View, context: Context, *, refused: Sequence[str] = (), also_takes: Sequence[str] = ()
+) -> Iterator[Fault]:
     for (root, _, _), path, node in _nodes(view):
         kind = openapi.type_of(node)
         for key in node:
-            if key not in openapi.KEYWORDS and node[key] is not None:
+            if key not in openapi.KEYWORDS and key not in also_takes and node[key] is not None:
                 yield Fault(
                     (*path, key), f"parameters has no keyword {quote(key)}.", mild=key not in refused, detail=root
                 )
-        if not kind and len(as_list(node.get("type"))) > 1:
+        if as_list(node.get("type")):
             yield Fault((*path, "type"), "in parameters, a type cannot be a list.", detail=root)
         if kind == "array" and node.get("items") is None:
             yield Fault(path, "in parameters, an array needs items.", mild=True, detail=root)

@@ -30,8 +30,9 @@ def drop(draft: Draft, path: Path) -> None:
 
 
 def _begins_a_task(entry: Json) -> bool:
-    kinds = (reader.data_kind(as_object(part)) for part in as_list(entry.get("parts")))
-    return reader.role(entry) == "user" and any(kind != "functionResponse" for kind in kinds)
+    """An entry that holds a response goes on with the task, whatever else it says."""
+    kinds = [reader.data_kind(as_object(part)) for part in as_list(entry.get("parts"))]
+    return reader.role(entry) == "user" and bool(kinds) and "functionResponse" not in kinds
 
 
 def unsigned_calls(view: View) -> Iterator[Fault]:
@@ -39,7 +40,7 @@ def unsigned_calls(view: View) -> Iterator[Fault]:
     latest = next((index for index in reversed(range(len(view.items))) if _begins_a_task(view.items[index])), -1)
     firsts = {call.turn: call for call in reversed(view.calls) if call.index > latest}
     for call in reversed(firsts.values()):
-        if not field(call.raw, "thoughtSignature"):
+        if not any(field(piece.raw, "thoughtSignature") for piece in (call, *call.pieces)):
             yield Fault(
                 view.path(call, key_in(call.raw, "thoughtSignature")),
                 f"the call to {quote(call.name)} has no thoughtSignature.",

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from turngate.apis import bedrock, paths
-from turngate.apis.messages import cache_rules, content_rules, platforms, reader, thinking_rules, tool_rules
+from turngate.apis.messages import (
+    cache_rules,
+    content_rules,
+    option_rules,
+    platforms,
+    reader,
+    thinking_rules,
+    tool_rules,
+)
 from turngate.apis.messages.speech import MessagesSpeech
 from turngate.apis.messages.writer import MessagesWriter
 from turngate.model.blocks import BlockApi
@@ -29,7 +37,7 @@ class Messages(BlockApi):
     short_title = "Messages"
     position = 3
     usual_path = "/v1/messages"
-    rules = rules_in(content_rules, thinking_rules, cache_rules, tool_rules)
+    rules = rules_in(content_rules, thinking_rules, cache_rules, tool_rules, option_rules)
     replies = platforms.AnyMessagesReplies()
     writer = MessagesWriter()
     speech = MessagesSpeech()

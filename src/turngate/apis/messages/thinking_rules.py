@@ -20,6 +20,12 @@ _SIGNATURE = re.compile(r"(?!gAAAA)[A-Za-z0-9+/_-]{8}")  # It is base64, and Ope
 _LEAST_BUDGET = 1024
 
 
+def _last_spoken(view: View) -> int:
+    """Returns the index of the last user message that does not open with a result."""
+    openings = ((index, as_list(item.get("content")) or [None]) for index, item in view.entries_where("role", "user"))
+    return max((index for index, blocks in openings if as_object(blocks[0]).get("type") != "tool_result"), default=-1)
+
+
 def drop_thinking(draft: Draft, path: Path) -> None:
     """With manual thinking, a tool turn that is still going on has to open with it, so the option goes too."""
     view = draft.view
@@ -28,10 +34,9 @@ def drop_thinking(draft: Draft, path: Path) -> None:
         as_object(view.body.get("thinking")).get("type") == "enabled"
         and view.calls
         and view.calls[-1].index >= int(path[1])
+        and view.cached(_last_spoken) < int(path[1])
     ):
-        later = (item for item in view.items[int(path[1]) :] if item.get("role") == "user")
-        if all(as_object((as_list(item.get("content")) or [None])[0]).get("type") == "tool_result" for item in later):
-            turn_thinking_off(draft)
+        turn_thinking_off(draft)
 
 
 @rule(

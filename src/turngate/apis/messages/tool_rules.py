@@ -1,6 +1,6 @@
 """Provider rules on the results, server tools and deferred tools of a Messages request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from turngate.apis.messages.examples import claude, claude_round_trip, claude_tool, tool_result, tool_use
 from turngate.apis.messages.reader import declares_wait_tool
@@ -9,7 +9,7 @@ from turngate.model.draft import Draft
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault
 from turngate.model.fixes import RELAXES_EVERY_TOOL, replace_part, writes
-from turngate.model.rule import Context, Topic, rule
+from turngate.model.rule import Change, Context, Topic, rule
 from turngate.model.schemas import nodes, tool_schemas
 from turngate.model.text import quote
 from turngate.model.view import CALL, RESULT, Step, View
@@ -120,14 +120,15 @@ def server_tool_use_without_result(view: View, context: Context) -> Iterator[Fau
             )
 
 
-@server_tool_use_without_result.fix("Drops the call.", order=7)
-def _drop_cut_off_call(draft: Draft, fault: Fault) -> str | None:
-    call: Step = fault.detail
+@server_tool_use_without_result.fix_all("Drops the call.", order=7)
+def _drop_cut_off_calls(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    """A call stays if its code made other calls, since those name its block."""
     callers = (as_object(step.raw.get("caller")).get("tool_id") for step in (*draft.view.calls, *draft.view.unpaired))
-    if call.id in callers:  # The calls that its code made name this block, so it has to stay.
-        return None
-    draft.remove_step(call)
-    return f"dropped the cut-off call {quote(call.id)}."
+    named = {caller for caller in callers if type(caller) is str}
+    for fault in faults:
+        if fault.detail.id not in named:
+            draft.remove_step(fault.detail)
+            yield fault.path, f"dropped the cut-off call {quote(fault.detail.id)}."
 
 
 @rule(

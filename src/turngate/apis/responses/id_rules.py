@@ -131,7 +131,8 @@ def item_id_length(view: View, context: Context, *, limit: int) -> Iterator[Faul
 @rule(
     Topic.CONTENT,
     echo=True,
-    explanation="Two input items have the same `id`.",
+    explanation="Two input items have the same `id`. With `store: false`, OpenAI and Azure let assistant messages "
+    "share one.",
     remedy="Send each item once.",
     bad=responses(ASK, _THOUGHT, _THOUGHT, function_call(id="fc_1"), OUTPUT),
     good=responses(ASK, _THOUGHT, function_call(id="fc_1"), OUTPUT),
@@ -142,11 +143,12 @@ def item_id_length(view: View, context: Context, *, limit: int) -> Iterator[Faul
         *_MENDS_THE_ID,
     ],
 )
-def duplicate_item_id(view: View, context: Context) -> Iterator[Fault]:
+def duplicate_item_id(view: View, context: Context, *, takes_unstored_messages: bool = False) -> Iterator[Fault]:
     seen: dict[str, int] = {}
-    for index, _, item_id in _ids(view):
+    may_share = takes_unstored_messages and view.body.get("store") is False
+    for index, item, item_id in _ids(view):
         first = seen.setdefault(item_id, index)
-        if first != index:
+        if first != index and not (may_share and item.get("role") == view.items[first].get("role") == "assistant"):
             problem = f"the id {quote(item_id)} is also that of {view.at(first)}."
             yield Fault(
                 ("input", index, "id"),

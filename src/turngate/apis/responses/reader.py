@@ -53,6 +53,7 @@ def is_tool_item(item: Json) -> bool:
 def read(view: View) -> None:
     body = view.body
     view.server_state = bool(body.get("previous_response_id") or body.get("conversation"))
+    view.paused = as_object(body.get("prompt_cache_options")).get("prewarm") is True
     _read_tools(view, ("tools",), body.get("tools"))
     items = body.get("input")
     if type(items) is list:

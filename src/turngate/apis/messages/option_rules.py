@@ -1,0 +1,25 @@
+"""Provider rules on the top-level fields of a Messages request."""
+
+from collections.abc import Iterator
+
+from turngate.apis.messages.examples import claude
+from turngate.model.decoding import as_object, without
+from turngate.model.findings import Fault
+from turngate.model.rule import Context, Topic, rule
+from turngate.model.view import View
+
+
+@rule(
+    Topic.OPTIONS,
+    ending=True,
+    explanation="The request has no `max_tokens`, which Messages requires. Requests to `count_tokens` have none and "
+    "are not checked. Neither is a saved conversation, or a body that names no model.",
+    remedy="Set max_tokens.",
+    bad=claude()._replace(body=without(as_object(claude().body), "max_tokens")),
+    good=claude(),
+    evidence="`MessageCreateParams` in the types of the anthropic SDK 2.25.0.",
+    errors=("max_tokens: Field required",),
+)
+def max_tokens_missing(view: View, context: Context) -> Iterator[Fault]:
+    if view.body.get("max_tokens") is None and (context.facts.model or view.model):
+        yield Fault(("max_tokens",), "this field is required.", mild=view.server_state or view.paused)
