@@ -17,6 +17,7 @@ from turngate.model.refusal import Refusal
 from turngate.model.route import Facts
 from turngate.model.rule import Unanswered
 from turngate.rules.body import invalid_shape
+from turngate.schema_process import TimeLimit
 
 Body = Mapping[str, Any] | bytes | str | Sequence[Any]
 
@@ -86,7 +87,7 @@ def check_reply(
     A reply that cannot be read gets the warning `unreadable_reply`. Only a bad `api`, `profile` or `rules` raises
     ValueError.
     """
-    return check_saved(checker_for(profile, rules=rules), request, reply, api, Facts(model))
+    return check_saved(checker_for(profile, rules=rules), request, reply, api, Facts(model), TimeLimit().validate)
 
 
 def project(body: Body, api: Api | None = None, *, model: str | None = None) -> dict[str, Any]:

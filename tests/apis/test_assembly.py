@@ -155,3 +155,43 @@ def test_a_call_that_comes_whole_in_the_first_event_is_judged():
     assert rules(opening + named("message_stop"), "messages") == ["reply_duplicate_call_id"]
     entries = apis.named("messages").replies.entries_of_bytes(opening + named("message_stop"), streamed=True)
     assert entries == [{"role": "assistant", "content": [made, made]}]
+
+
+@pytest.mark.parametrize("arguments", ["{}", "", '{"a": "}"}'])
+def test_a_name_in_every_chunk_does_not_have_the_arguments_read_again(monkeypatch, arguments):
+    read, parse = [], assembly.parsed_arguments
+    monkeypatch.setattr(assembly, "parsed_arguments", lambda text: read.append(len(text)) or parse(text))
+    pieces = ['{"a": {}', *[arguments] * 500]
+    stream = b"".join(
+        chunk(tool_calls=[piece("weather", text, index=0, id=f"c{at}")]) for at, text in enumerate(pieces)
+    )
+    assert rules(stream + chunk("tool_calls") + DONE) == ["reply_arguments_not_json"]
+    assert sum(read) <= len("".join(pieces))
+
+
+@given(st.lists(st.sampled_from(["{", "}", '"', "\\", '\\"', '"a":', '"}"', "{}", '{"a":"', '"}', " ", ""])))
+def test_the_end_of_an_object_is_found_wherever_its_pieces_are_cut(pieces):
+    gathered = CHAT.assembly()
+    for text in pieces:
+        gathered.add("key", text)
+        assert gathered.is_whole_object("key") == (type(assembly.parsed_arguments(gathered.joined("key"))) is dict)
+
+
+def test_pieces_are_added_without_copying_what_came_before():
+    """A copy shows as a peak of memory above what is kept."""
+    cited = {"type": "content_block_delta", "index": 0, "delta": {"type": "citations_delta", "citation": None}}
+    opened = {"type": "content_block_start", "index": 0, "content_block": {"type": "text"}}
+    names = [{"choices": [{"delta": {"tool_calls": [piece(name * 8, index=0)]}}]} for name in "ab"]
+    call = {"name": "f", "willContinue": True, **dict.fromkeys(map(str, range(5000)))}
+    parts = [
+        {"candidates": [{"content": {"parts": [{"functionCall": one}]}}]} for one in (call, {"willContinue": True})
+    ]
+    for api, (first, again) in {"messages": (opened, cited), "chat": names, "gemini": parts}.items():
+        gathered = apis.named(api).replies.assembly(verbatim=True)
+        for payload in (first, *[again] * 5000):
+            gathered.gather(payload.get("type", ""), payload)
+        tracemalloc.start()
+        gathered.gather(again.get("type", ""), again)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 20_000, api

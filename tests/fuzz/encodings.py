@@ -15,7 +15,7 @@ from turngate.model.compression import Corrupt, Inflater, zstd
 from turngate.model.decoding import Unreadable, decode, encode
 from turngate.model.events import ServerSentEvents
 from turngate.model.markup import Gist, markup_in, may_begin_in
-from turngate.model.socket import Purpose
+from turngate.model.socket import ClientMessage, Purpose
 
 _CODECS = {b"gzip": gzip, b"deflate": zlib, b"zstd": zstd}
 _LIMIT = 1024 * 1024
@@ -127,9 +127,15 @@ def markup_seeds():
     return [b"Well. <tool_call>{}", b" <|tool_call_begin|>", b"[TOOL_CALLS]f", b'<<invoke name="f">', b" \n"]
 
 
+def _told(message, lane):
+    follower = _SOCKET.follower()
+    follower.sent(b"{}", ClientMessage(Purpose.REQUEST, lane))
+    return follower.heard(message)
+
+
 def sockets(data):
     """No message that could carry a transcript passes as a mere signal, and a request keeps its lane."""
-    asked, told = _SOCKET.asked(data), _SOCKET.told(data)
+    asked, told = _SOCKET.asked(data), _told(data, None)
     try:
         message, repeated_keys, _ = decode(data)
     except Unreadable:
@@ -142,7 +148,7 @@ def sockets(data):
     if type(message) is dict and type(message.get("stream_id")) is str:
         assert asked.lane == (message["stream_id"] or None)
     assert told is None or told.status == 200 or (told.final and 400 <= told.status <= 599)
-    assert _SOCKET.told(encode(_SOCKET.error({}, 400, asked.lane))) == (asked.lane, True, 400)
+    assert _told(encode(_SOCKET.error({}, 400, asked.lane)), asked.lane) == (asked.lane, True, 400)
 
 
 def sockets_seeds():

@@ -4,6 +4,7 @@ import queue
 import signal
 import threading
 
+import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
@@ -52,8 +53,8 @@ class Peer:
 
 
 @contextlib.contextmanager
-def opened(url, **options):
-    with connect(url.replace("http", "ws") + "/v1/responses", max_size=None, proxy=None, **options) as connection:
+def opened(url, path="/v1/responses", **options):
+    with connect(url.replace("http", "ws") + path, max_size=None, proxy=None, **options) as connection:
         yield Peer(connection)
 
 
@@ -68,8 +69,8 @@ class Puppet:
         done[1].wait(PATIENCE)
 
     @contextlib.contextmanager
-    def both_ends(self, served):
-        with opened(served.url) as client:
+    def both_ends(self, served, path="/v1/responses"):
+        with opened(served.url, path) as client:
             upstream, done = self._arrived.get(timeout=PATIENCE)
             try:
                 yield client, upstream
@@ -248,6 +249,112 @@ def test_the_upgrade_is_refused_where_a_setting_needs_the_whole_conversation(ser
         assert cause in json.loads(error.value.response.body)["error"]["message"]
     with puppet.both_ends(served) as (client, _):
         assert client.ask(create("r:a"))["status"] == 400
+
+
+@pytest.fixture(scope="module")
+def enforcing(puppet):
+    with Served("--upstream", puppet.url, "--replies", "enforce") as served:
+        yield served
+        assert served.events("internal_error") == []
+
+
+STEER = {"type": "response.steer", "previous_response_id": "resp_1", "input": "Be brief."}
+CALLED = {"type": "function_call", "call_id": "c", "name": "weather", "arguments": "{}"}
+FORCED = {"tools": [tool("responses")], "tool_choice": "required"}
+APPEND = {"type": "content_part_buffer.append", "buffer_id": "b", "data": "!"}
+STEERED = {"status": "incomplete", "incomplete_details": {"reason": "steered"}, "output": []}
+
+
+def steering(outcome):
+    return {"type": f"response.steer.{outcome}", "steer": {"id": "s", "previous_response_id": "resp_1"}}
+
+
+def ended(**fields):
+    reply = {**COMPLETED["response"], **fields}
+    return {"type": f"response.{reply['status']}", "response": reply}
+
+
+def passes(sender, receiver, *messages):
+    for message in messages:
+        sender.send(message)
+        assert receiver.take() == message
+
+
+def is_judged_as_forced(client, upstream):
+    upstream.send(COMPLETED)
+    return client.take().get("error", {}).get("code") == "reply_ignored_tool_choice"
+
+
+@pytest.mark.parametrize("lane", [{}, {"stream_id": "a"}])
+@pytest.mark.parametrize(
+    "between",
+    [
+        [ended(**STEERED), CREATED, COMPLETED],
+        [COMPLETED, CREATED, COMPLETED],
+        [ended(**STEERED), CREATED, steering("accepted"), ended(**STEERED), CREATED, COMPLETED],
+        [ended(**STEERED), steering("failed")],
+        [ended(output=[CALLED]), steering("pending")],
+        [ended(output=[CALLED])],
+    ],
+    ids=["cut short", "completed", "twice", "failed", "pending", "call"],
+)
+def test_a_request_behind_a_steer_is_matched_with_its_own_reply(enforcing, puppet, between, lane):
+    with puppet.both_ends(enforcing) as (client, upstream):
+        passes(client, upstream, create(tools=[tool("responses")], **lane), STEER, create(**FORCED, **lane))
+        passes(upstream, client, *({**one, **lane} for one in (CREATED, steering("accepted"), *between, CREATED)))
+        upstream.send({**COMPLETED, **lane})
+        assert client.take()["error"]["code"] == "reply_ignored_tool_choice"
+
+
+def test_what_is_sent_during_a_successor_waits_for_its_end(enforcing, puppet):
+    with puppet.both_ends(enforcing) as (client, upstream):
+        passes(client, upstream, create(), STEER)
+        passes(upstream, client, CREATED, steering("accepted"), ended(**STEERED), CREATED)
+        client.send(create("r:a"))
+        passes(client, upstream, create(**FORCED))
+        passes(upstream, client, COMPLETED)
+        assert client.take()["error"]["code"] == "orphan_tool_result"
+        assert is_judged_as_forced(client, upstream)
+
+
+@pytest.mark.parametrize(
+    ("command", "error", "begun"),
+    [
+        (APPEND, {"details": {}}, True),
+        (APPEND, {"code": "buffer_not_found"}, False),
+        (APPEND, {"param": "data"}, True),
+        (STEER, {"param": "input[0].role"}, True),
+    ],
+)
+def test_an_error_about_a_command_leaves_the_turn_open(enforcing, puppet, command, error, begun):
+    with puppet.both_ends(enforcing) as (client, upstream):
+        passes(client, upstream, create(**FORCED), command)
+        passes(upstream, client, *[CREATED] * begun, {"type": "error", "status": 400, "error": error})
+        assert is_judged_as_forced(client, upstream)
+
+
+def test_a_buffer_error_ends_the_request_that_names_the_buffer(enforcing, puppet):
+    part = {"type": "content_part_buffer_reference", "buffer_id": "b"}
+    with puppet.both_ends(enforcing) as (client, upstream):
+        passes(client, upstream, APPEND, {**create(), "input": [{"role": "user", "content": [part]}]}, create(**FORCED))
+        gone = {"type": "error", "status": 400, "error": {"details": {"buffer_id": "b"}}}
+        passes(upstream, client, gone, gone)
+        assert is_judged_as_forced(client, upstream)
+
+
+@pytest.mark.parametrize("path", ["/v1/responses", "/v1/realtime"])
+def test_an_idle_socket_keeps_no_message(serve, puppet, path):
+    # The C library then gives large blocks back at once.
+    served = serve("--upstream", puppet.url, env={"MALLOC_MMAP_THRESHOLD_": "131072"})
+    process, text, sizes = psutil.Process(served.process.pid), "x" * 4_000_000, []
+    with contextlib.ExitStack() as sockets:
+        for _ in range(8):
+            client, upstream = sockets.enter_context(puppet.both_ends(served, path))
+            passes(client, upstream, {**create(), "input": text})
+            passes(upstream, client, ended(instructions=text))
+            served.http.get(f"{served.url}/healthz")
+            sizes.append(process.memory_info().rss)
+    assert min(sizes[-2:]) - sizes[0] < 3 * len(text)
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """The reply rules, through `turngate.check_reply`: a case and a near miss for each finding."""
 
+import difflib
 import json
 
 import pytest
@@ -196,10 +197,61 @@ def test_schemas(api):
     only(check(api, reply(api, call(arguments='{"SECRET": 1}')), rules=SCHEMAS), rule, '"city" is missing')
 
 
-def test_a_schema_that_cannot_be_used_is_passed_over_and_nothing_is_fetched(upstream):
+def test_a_schema_that_cannot_be_used_is_not_called_clean_and_nothing_is_fetched(upstream):
     for schema in ({"$ref": f"{upstream.url}/schema.json"}, {"type": "dict"}, {"$ref": "#"}, {**SCHEMA, "required": 7}):
-        assert check("chat", reply("chat", call()), rules=SCHEMAS, tools=[tool("chat", schema=schema)]) == []
+        findings = check("chat", reply("chat", call()), rules=SCHEMAS, tools=[tool("chat", schema=schema)])
+        assert only(findings, "unreadable_reply", "the schema cannot be used", "warn") == place("chat")
     assert upstream.connections == 0
+
+
+def test_a_call_with_no_one_schema_or_no_readable_arguments_is_not_called_clean():
+    twins = [tool("chat"), tool("chat", schema={"type": "object"})]
+    only(check("chat", reply("chat", call()), rules=SCHEMAS, tools=twins), "unreadable_reply", "several tools", "warn")
+    deep = reply("chat", call(arguments='{"a":' * 5000 + "1" + "}" * 5000))
+    only(check("chat", deep, rules=SCHEMAS), "unreadable_reply", "nested too deeply", "warn")
+    assert check("chat", reply("chat", call("other")), rules=SCHEMAS | {"reply_unknown_tool": "off"}) == []
+
+
+def gemini_reply(reason, *parts):
+    return {"candidates": [{"finishReason": reason, "content": {"role": "model", "parts": list(parts)}}]}
+
+
+@pytest.mark.parametrize(
+    ("api", "answer", "severity"),
+    [
+        ("gemini", gemini_reply("MALFORMED_RESPONSE"), "reject"),
+        ("gemini", gemini_reply("UNEXPECTED_TOOL_CALL", {"text": "Well"}), "reject"),
+        ("gemini", gemini_reply("MISSING_THOUGHT_SIGNATURE"), "reject"),
+        ("gemini", gemini_reply("TOO_MANY_TOOL_CALLS"), "warn"),
+        ("gemini", gemini_reply("SAFETY"), None),
+        ("gemini", gemini_reply("STOP", {"audioTranscription": {"text": "Hello."}}), None),
+        ("gemini", gemini_reply("STOP", {"text": "", "audioTranscription": {"text": "Hello."}}), None),
+        ("converse", {"output": {"message": {"content": []}}, "stopReason": "malformed_model_output"}, "reject"),
+        ("messages", {"content": [], "stop_reason": "schema_enforcement_failed"}, "reject"),
+        ("chat", {"choices": [{"message": {}, "finish_reason": "a_filter: MALFORMED_FUNCTION_CALL"}]}, "reject"),
+    ],
+)
+def test_a_reply_that_the_provider_calls_failed(api, answer, severity):
+    streamed = [b"data: %b\n\n" % json.dumps(answer).encode()] * (api == "gemini")
+    for given in (answer, *streamed):
+        findings = turngate.check_reply({"model": "m"}, given, api).findings
+        assert [(one.rule, one.severity) for one in findings] == [("reply_failed", severity)] * bool(severity)
+
+
+def test_a_prewarm_needs_no_answer():
+    assert check("responses", reply("responses"), tool_choice="required", prompt_cache_options={"prewarm": True}) == []
+    only(check("responses", reply("responses"), prompt_cache_options={"prewarm": False}), "reply_empty", "", "warn")
+
+
+@pytest.mark.parametrize(("level", "most"), [("warn", 40), ("off", 0)])
+def test_many_misspelt_calls_take_few_comparisons(monkeypatch, level, most):
+    compared, ratio = [], difflib.SequenceMatcher.ratio
+    monkeypatch.setattr(difflib.SequenceMatcher, "ratio", lambda self: compared.append(1) or ratio(self))
+    tools = [tool("chat", f"look_up_record_{number}") for number in range(128)]
+    answer = reply("chat", *(call(f"look_up_recrod_{number}", id=f"c{number}") for number in range(100, 850)))
+    findings = check("chat", answer, tools=tools, rules={"reply_unknown_tool": level})
+    assert len(compared) <= most
+    assert level == "off" or (len(findings), 'is "look_up_record_100"' in findings[0].message) == (50, True)
 
 
 def test_the_schema_rule_says_which_extra_it_needs(monkeypatch):

@@ -1,7 +1,7 @@
 """The check of a reply: what to keep of its request, and the findings. It does no I/O."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from turngate import apis, providers
@@ -9,11 +9,12 @@ from turngate.engine.check import Active, Checker, findings_of
 from turngate.model import call_ids
 from turngate.model.decoding import Unreadable, as_object, decode, wire_bytes
 from turngate.model.findings import MAX_FINDINGS, Api, Fault, Finding, Report
-from turngate.model.outputs import Asked, Output, OutputCall
+from turngate.model.outputs import UNJUDGED, Asked, Output, OutputCall, Unchecked
 from turngate.model.replies import Replies
 from turngate.model.route import NO_FACTS, Facts
-from turngate.model.rule import Rule, Topic
+from turngate.model.rule import Judge, Rule, Topic
 from turngate.model.stream import StreamReader
+from turngate.model.validation import Validate, validate
 from turngate.model.view import View
 from turngate.rules import RULES
 from turngate.rules.argument_schemas import require_validator
@@ -29,6 +30,7 @@ _RULES_WITHOUT_CALLS = [(rule, check) for rule, check in _RULES if rule.needs is
 class Judged(NamedTuple):
     report: Report
     calls: Sequence[OutputCall] = ()  # Those at fault.
+    unchecked: Sequence[Fault] = ()  # What a rule could not judge. With any, the reply is not known to be clean.
 
 
 def require_extras(checker: Checker) -> None:
@@ -72,26 +74,39 @@ def _schemas(view: View) -> dict[str, object]:
     """Namespaces may share a name, and then we cannot say whose schema holds."""
     schemas: dict[str, object] = {}
     for tool in view.tools:
-        schemas[tool.name] = None if tool.name in schemas else view.api.json_schema(tool)
+        schema = view.api.json_schema(tool)
+        schemas[tool.name] = schema if schemas.get(tool.name, schema) == schema else UNJUDGED
     return schemas
 
 
-def judge(checker: Checker, api: Api, asked: Asked, outputs: Sequence[Output]) -> Judged:
+def judge(checker: Checker, api: Api, asked: Asked, outputs: Sequence[Output], validate: Validate = validate) -> Judged:
     has_calls = any(output.calls for output in outputs)
-    if has_calls and any(call.name not in asked.tools for output in outputs for call in output.calls):
-        asked = asked._replace(name_forms=_name_forms(checker, api, asked.model))
+    if has_calls:
+        asked = asked._replace(tools=dict.fromkeys(asked.tools), used_ids=frozenset(asked.used_ids), validate=validate)
+        if any(call.name not in asked.tools for output in outputs for call in output.calls):
+            asked = asked._replace(name_forms=_name_forms(checker, api, asked.model))
     found: list[Finding] = []
     at_fault: dict[object, OutputCall] = {}
+    unchecked: list[Fault] = []
+
+    def faults(check: Judge) -> Iterator[Fault]:
+        """A rule runs only for as long as its findings are kept, and not at all if it is off."""
+        for output in outputs:
+            for fault in check(asked, output):
+                if isinstance(fault, Unchecked):
+                    unchecked.append(fault)
+                    continue
+                if fault.detail:
+                    at_fault[fault.path] = fault.detail
+                yield fault
+
     for rule, check in _RULES if has_calls else _RULES_WITHOUT_CALLS:
-        faults = [fault for output in outputs for fault in check(asked, output)]
-        if faults and (own := _findings(checker, rule, faults)):
-            found += own
-            at_fault |= {fault.path: fault.detail for fault in faults if fault.detail}
+        found += _findings(checker, rule, faults(check))
     found.sort(key=lambda finding: finding.severity != "reject")
-    return Judged(Report(found[:MAX_FINDINGS]), list(at_fault.values())[:MAX_FINDINGS])
+    return Judged(Report(found[:MAX_FINDINGS]), list(at_fault.values())[:MAX_FINDINGS], unchecked)
 
 
-def _findings(checker: Checker, rule: Rule, faults: Sequence[Fault]) -> list[Finding]:
+def _findings(checker: Checker, rule: Rule, faults: Iterable[Fault]) -> list[Finding]:
     level = checker.overrides.get(rule.id) or rule.level
     if level is None or level == "off":
         return []
@@ -108,7 +123,12 @@ def _name_forms(checker: Checker, api: Api, model: str) -> list[re.Pattern[str]]
 
 
 def check_saved(
-    checker: Checker, request: object, reply: object, api: Api | None = None, facts: Facts = NO_FACTS
+    checker: Checker,
+    request: object,
+    reply: object,
+    api: Api | None = None,
+    facts: Facts = NO_FACTS,
+    validate: Validate = validate,
 ) -> Report:
     """Each is bytes, or whatever could be sent as JSON. The reply's bytes may be those of a whole stream."""
     require_extras(checker)
@@ -120,7 +140,9 @@ def check_saved(
         outputs = _saved_outputs(view.api.replies, view.api.replies.choices(body), wire_bytes(reply))
     except Unreadable as error:
         return Report(_findings(checker, unreadable_reply, [Fault((), f"the reply was not checked: {error}")]))
-    return judge(checker, name, asked_by(checker, view, facts), outputs).report
+    report, _, unchecked = judge(checker, name, asked_by(checker, view, facts), outputs, validate)
+    found = [*report.findings, *_findings(checker, unreadable_reply, unchecked)]
+    return Report(sorted(found, key=lambda finding: finding.severity != "reject")[:MAX_FINDINGS])
 
 
 def _request_body(request: object, max_depth: int) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import ClassVar
 
@@ -14,6 +15,37 @@ from turngate.model.outputs import parsed_arguments
 MAX_REPLY_BYTES = 16 * 1024 * 1024  # Kept of one reply. Past this it goes unchecked.
 _OVERHEAD = 64  # Of one more string in a list.
 _TYPE = re.compile(rb'"type"\s*:\s*"([a-z_.]{1,40})"')
+_STRUCTURE = re.compile(r'\\.?|["{}]', re.DOTALL)
+
+
+class _Braces:
+    """Finds where a JSON object ends in a growing list of pieces. It reads each piece once."""
+
+    def __init__(self) -> None:
+        self._read = self._depth = 0
+        self._in_string = self._in_escape = False
+        self._is_whole: bool | None = None  # None until the outermost brace has closed.
+
+    def is_whole(self, pieces: list[str]) -> bool:
+        new, self._read = "".join(pieces[self._read :]), len(pieces)
+        if self._is_whole is not None:
+            self._is_whole &= not new.strip()
+        elif new and self._closes_in(new):
+            self._is_whole = type(parsed_arguments("".join(pieces))) is dict
+        return bool(self._is_whole)
+
+    def _closes_in(self, text: str) -> bool:
+        marks, self._in_escape = _STRUCTURE.findall(text, int(self._in_escape)), False
+        for mark in marks:
+            if mark == '"':
+                self._in_string = not self._in_string
+            elif mark == "\\":
+                self._in_escape = True
+            elif not self._in_string and mark in "{}":
+                self._depth += 1 if mark == "{" else -1
+                if self._depth <= 0:
+                    return True
+        return False
 
 
 class Assembly(ABC):
@@ -31,6 +63,7 @@ class Assembly(ABC):
         self._room = MAX_REPLY_BYTES
         self._pieces: dict[Hashable, list[str]] = {}
         self._gists: dict[Hashable, markup.Gist] = {}
+        self._braces: defaultdict[Hashable, _Braces] = defaultdict(_Braces)
         self._has_text = False
         self._in_markup: set[Hashable] = set()
 
@@ -92,8 +125,7 @@ class Assembly(ABC):
 
     def is_whole_object(self, key: Hashable) -> bool:
         """Whether the pieces so far make a JSON object."""
-        last = next((piece for piece in reversed(self._pieces.get(key, ())) if piece.strip()), "")
-        return last.rstrip().endswith("}") and type(parsed_arguments(self.joined(key))) is dict
+        return self._braces[key].is_whole(self._pieces.get(key, []))
 
     def wants_text(self, data: bytes) -> bool:
         """For `matters`: whether text in these bytes could change the gist."""

@@ -1,11 +1,12 @@
 """A reply as the reply rules see it, and what its request asked of it. Both are the same for every API."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Final, Literal, NamedTuple, TypeAlias
 
 from turngate.model.decoding import TooDeep, Unreadable, decode, wire_bytes
-from turngate.model.findings import Path
+from turngate.model.findings import Fault, Path
+from turngate.model.validation import Validate, validate
 
 # "normal": the model chose to stop, with or without calls. "other": a filter, a refusal, a pause, or nothing said.
 Finish: TypeAlias = Literal["normal", "length", "other"]
@@ -28,6 +29,21 @@ class OutputCall(NamedTuple):
     grouped: bool = False  # It names a namespace or a toolset, whose members the request may not list.
 
 
+class Failure(NamedTuple):
+    """The provider's own word, in a reply with status 200, that it could not produce the answer."""
+
+    meaning: str  # It completes "the provider says that".
+    remedy: str | None = None
+    mild: bool = False  # What the reply does hold is fit for use.
+
+
+MALFORMED = Failure("the model's output was malformed")
+
+
+class Unchecked(Fault):
+    """A rule yields this for a part of the reply that it could not judge."""
+
+
 class Output(NamedTuple):
     """One answer. A reply has one for each choice."""
 
@@ -36,21 +52,23 @@ class Output(NamedTuple):
     text: str = ""  # Not reasoning. Of a stream, only its gist.
     calls: Sequence[OutputCall] = ()
     has_more: bool = False  # It holds something that is no text, call or reasoning, such as an image.
+    failure: Failure | None = None
 
 
 class Asked(NamedTuple):
     """All that is kept of a request while its reply comes."""
 
     model: str = ""
-    tools: Sequence[str] = ()
+    tools: Collection[str] = ()
     hidden_tools: bool = False  # The model may have tools that `tools` does not name.
     hosted_tools: bool = False  # The provider may run a tool, and show no call of it.
     forces: bool = False
     forbids: bool = False
     allowed: Sequence[str] = ()  # If any, the model may call only these.
     wants_answer: bool = True
-    used_ids: Sequence[str] = ()
+    used_ids: Collection[str] = ()
     schemas: Mapping[str, Any] = {}  # By tool, and only if a rule needs them.
+    validate: Validate = validate  # It holds a value to one of `schemas`.
     name_forms: Sequence[re.Pattern[str]] = ()  # What this provider takes back as the name of a call.
 
 

@@ -1,6 +1,7 @@
 """How an API carries its requests and replies over a WebSocket. Only some can."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -28,13 +29,28 @@ class ServerMessage(NamedTuple):
     status: int = 200  # What a POST would have got, were this the whole reply.
 
 
-class SocketForm(ABC):
-    @abstractmethod
-    def asked(self, message: bytes) -> ClientMessage: ...
+class Follower(ABC):
+    """Follows one socket, to tell which of the server's messages answer a request."""
 
     @abstractmethod
-    def told(self, message: bytes) -> ServerMessage | None:
-        """None for a message that belongs to no reply."""
+    def sent(self, message: bytes, asked: ClientMessage) -> None:
+        """Note a message that goes on to the server."""
+
+    @abstractmethod
+    def heard(self, message: bytes) -> ServerMessage | None:
+        """None unless the message is part of the reply to its lane's oldest open request."""
+
+    @abstractmethod
+    def unasked(self) -> Collection[str | None]:
+        """The lanes in which a reply that no request asked for is running or comes next."""
+
+
+class SocketForm(ABC):
+    @abstractmethod
+    def follower(self) -> Follower: ...
+
+    @abstractmethod
+    def asked(self, message: bytes) -> ClientMessage: ...
 
     @abstractmethod
     def error(self, body: Json, status: int, lane: str | None) -> Json:

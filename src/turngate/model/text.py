@@ -1,10 +1,12 @@
 """Callers' strings on their way into a message, a log or a terminal: cut to length and made inert."""
 
 import difflib
+import heapq
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, pairwise
 
 MAX_SHOWN = 80
+_SHORTLIST = 4
 
 
 def inert(text: str, limit: int = MAX_SHOWN) -> str:
@@ -32,7 +34,14 @@ def kind_of(value: object) -> str:
 def nearest(word: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The candidate most like `word`. Both sides may be a caller's, so the work is bounded."""
     known = {name[:MAX_SHOWN].casefold(): name for name in islice(candidates, 256)}
-    matches = difflib.get_close_matches(word[:MAX_SHOWN].casefold(), known, n=1, cutoff=cutoff)
+    word = word[:MAX_SHOWN].casefold()
+    pairs = set(pairwise(f" {word} "))
+
+    def shared_pairs(name: str) -> float:
+        return len(pairs.intersection(pairwise(f" {name} "))) / (len(word) + len(name) + 2)
+
+    # difflib is slow, so it sees only the names that share the most pairs of letters with the word.
+    matches = difflib.get_close_matches(word, heapq.nlargest(_SHORTLIST, known, shared_pairs), n=1, cutoff=cutoff)
     return known[matches[0]] if matches else None
 
 

@@ -10,7 +10,7 @@ import httpx
 from websockets.exceptions import ConnectionClosed
 
 from turngate.model.findings import Report
-from turngate.model.socket import ClientMessage, Purpose, ServerMessage, SocketForm
+from turngate.model.socket import ClientMessage, Purpose, SocketForm
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.turn import Answer, Turn
 from turngate.proxy.upstream import Link
@@ -29,7 +29,8 @@ class CheckedSocket:
         self._awaited: dict[str | None, deque[Answer]] = {}  # By lane, oldest first.
         self._latest: dict[str | None, asyncio.Task[None]] = {}  # By lane.
         self._turns: dict[asyncio.Task[None], _Passage] = {}
-        self._heard, self._has_lanes = time.monotonic(), False
+        self._follower, self._heard = form.follower(), time.monotonic()
+        self._followed = asyncio.Event()  # Set when the upstream has said something, or is gone.
 
     async def run(self, silence: float, drain_began: asyncio.Event) -> None:
         try:
@@ -40,10 +41,16 @@ class CheckedSocket:
                     task.cancel()
             await self._turns_ended()
 
-    def expect(self, lane: str | None, answer: Answer) -> None:
+    def expect(self, lane: str | None, request: bytes, answer: Answer) -> None:
+        self._follower.sent(request, ClientMessage(Purpose.REQUEST, lane))
         if not self._awaited:
             self._heard = time.monotonic()
         self._awaited.setdefault(lane, deque()).append(answer)
+
+    async def unasked_reply_ended(self, lane: str | None) -> None:
+        while lane in self._follower.unasked() and not self.relay.upstream_is_gone:
+            self._followed.clear()
+            await self._followed.wait()
 
     async def _outward(self) -> None:
         async for message in self.relay.from_client():
@@ -51,6 +58,7 @@ class CheckedSocket:
             if asked.purpose is Purpose.REQUEST or (asked.purpose is Purpose.OTHER and self._barred):
                 await self._begin(message, asked).settled.wait()  # So that no later message overtakes it.
             else:
+                self._follower.sent(_bytes(message), asked)
                 await self.relay.to_upstream(message)
             del message
             if len(self._turns) >= _MAX_OPEN_TURNS:
@@ -65,6 +73,7 @@ class CheckedSocket:
         self._latest[lane], self._turns[task] = task, passage
 
         def ended(task: asyncio.Task[None]) -> None:
+            turn.end()
             self._turns.pop(task).end()
             if self._latest.get(lane) is task:
                 del self._latest[lane]
@@ -77,11 +86,13 @@ class CheckedSocket:
             while True:
                 await self._pass_back(await self._next_message(silence))
                 self._heard = time.monotonic()
+                self._followed.set()
         except ConnectionClosed:
             failure: httpx.TransportError = httpx.ReadError("it closed the WebSocket")
         except TimeoutError:
             failure = httpx.ReadTimeout("it was silent for longer than upstream_timeout")
         self.relay.upstream_is_gone = True
+        self._followed.set()
         if self.relay.client_is_gone:  # The upstream has only answered the client's own close.
             return
         for answers in self._awaited.values():
@@ -102,26 +113,22 @@ class CheckedSocket:
 
     async def _pass_back(self, message: Message) -> None:
         data = _bytes(message)
-        told = self.form.told(data)
-        lane = self._lane_of(told) if told else None
-        answers = self._awaited.get(lane)
-        if told is None or answers is None:
+        told = self._follower.heard(data)
+        if told is None or (answers := self._awaited.get(told.lane)) is None:
             await self.relay.to_client(message)
             return
         answer = answers.popleft() if told.final else answers[0]
         if not answers:
-            del self._awaited[lane]
+            del self._awaited[told.lane]
         await answer.put(data, told)
-
-    def _lane_of(self, told: ServerMessage) -> str | None:
-        """A server that knows no lanes names none, and answers in order."""
-        self._has_lanes |= told.lane is not None
-        return told.lane if self._has_lanes or None in self._awaited else next(iter(self._awaited), None)
 
     async def _drain(self, began: asyncio.Event) -> None:
         """An idle socket must not hold up a shutdown."""
         await began.wait()
         await self._turns_ended()
+        while (lanes := self._follower.unasked()) and not self.relay.upstream_is_gone:
+            await self.unasked_reply_ended(next(iter(lanes)))
+            await self._turns_ended()
         await self.relay.go_away()
 
     async def _turns_ended(self) -> None:
@@ -136,7 +143,7 @@ class _Passage(httpx.AsyncBaseTransport):
         self, socket: CheckedSocket, lane: str | None, earlier: asyncio.Task[None] | None, *, is_text: bool
     ) -> None:
         self._socket, self._lane, self._earlier, self._is_text = socket, lane, earlier, is_text
-        self._answer = Answer()
+        self._answer, self._was_sent = Answer(), False
         self.settled = asyncio.Event()  # Its request has gone on, or never will.
 
     @property
@@ -147,9 +154,10 @@ class _Passage(httpx.AsyncBaseTransport):
         relay = self._socket.relay
         if relay.upstream_is_gone:
             raise httpx.WriteError("it closed the WebSocket")
-        self._socket.expect(self._lane, self._answer)
+        self._was_sent = True
+        self._socket.expect(self._lane, await request.aread(), self._answer)
         with contextlib.suppress(ConnectionClosed):  # The answer then fails.
-            await relay.upstream.send(await request.aread(), text=self._is_text)
+            await relay.upstream.send(request.content, text=self._is_text)
         self.settled.set()
         return await self._answer.response()
 
@@ -159,6 +167,8 @@ class _Passage(httpx.AsyncBaseTransport):
         if self._earlier is not None:
             await asyncio.wait([self._earlier])
             self._earlier = None
+        if not self._was_sent:
+            await self._socket.unasked_reply_ended(self._lane)
         await self._socket.relay.to_client(message.decode())
 
     def end(self) -> None:

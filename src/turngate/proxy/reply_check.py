@@ -10,6 +10,7 @@ from turngate.model.outputs import Output
 from turngate.proxy.exchange import Exchange
 from turngate.proxy.records import reply_record
 from turngate.proxy.tracebacks import drop_tracebacks
+from turngate.schema_process import TimeLimit
 from turngate.telemetry.log import whereabouts
 
 
@@ -34,13 +35,15 @@ class ReplyCheck:
         if self._asked is None or not outputs:
             return None
         try:
-            report, calls = judge(self._upstream.checker, exchange.dialect.name, self._asked, outputs)
+            report, calls, unchecked = judge(
+                self._upstream.checker, exchange.dialect.name, self._asked, outputs, TimeLimit().validate
+            )
         except Exception as error:  # noqa: BLE001 - a bug in a rule is ours, and must not cost the caller its reply.
             event.bug = whereabouts(error)
             drop_tracebacks(error)
             return None
         if not report.findings:
-            event.reply_verdict = "clean"
+            event.reply_verdict = "unchecked" if unchecked else "clean"
             return None
         withheld = self.enforces and not report.ok
         event.reply_verdict = "withheld" if withheld else "warned" if report.ok else "would_withhold"

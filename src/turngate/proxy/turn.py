@@ -52,6 +52,10 @@ class Turn(Exchange):
     def abort(self) -> None:
         """The socket stays open for the next request."""
 
+    def end(self) -> None:
+        """`send` refers back to the turn, which would keep its messages until the next collection of cycles."""
+        del self.send
+
     async def reply(self, status: int, body: Json, *headers: tuple[bytes, bytes]) -> None:
         self.replying = True
         await self._write(encode(self._form.error(body, status, self._lane)))

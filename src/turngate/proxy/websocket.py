@@ -2,11 +2,14 @@
 
 import asyncio
 import contextlib
+import copy
 from collections.abc import AsyncIterator, Coroutine
 
 from websockets import http11
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.frames import Frame
+from websockets.protocol import Event
 
 from turngate.model.text import header_text
 from turngate.proxy import errors, headers
@@ -23,6 +26,14 @@ _GOING_AWAY, _SERVER_ERROR = 1001, 1011
 
 # websockets has no parameter for these.
 http11.MAX_NUM_HEADERS, http11.MAX_LINE_LENGTH = headers.MAX_REPLY_HEADERS, headers.MAX_REPLY_HEADER_BYTES
+
+
+class _Connection(ClientConnection):
+    def process_event(self, event: Event) -> None:
+        """The parser keeps its last frame until the next one comes, so the frame must not keep its data."""
+        super().process_event(copy.copy(event) if isinstance(event, Frame) else event)
+        if isinstance(event, Frame):
+            event.data = b""
 
 
 class _Connect(connect):
@@ -62,6 +73,7 @@ async def opened(
             close_timeout=1,
             max_size=settings.max_body_bytes,
             max_queue=4,
+            create_connection=_Connection,
         )
     except InvalidStatus as error:
         exchange.replying = True
@@ -102,6 +114,7 @@ class Relay:
         async def outward() -> None:
             async for message in self.from_client():
                 await self.to_upstream(message)
+                del message  # The next one may be hours away.
 
         async def inward() -> None:
             with contextlib.suppress(ConnectionClosed):

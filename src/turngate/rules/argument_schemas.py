@@ -3,9 +3,14 @@
 from importlib.util import find_spec
 from typing import Any
 
-from turngate.model.decoding import as_object
-from turngate.model.findings import Json, show_path
+from turngate.model.findings import show_path
+from turngate.model.outputs import UNJUDGED
 from turngate.model.text import quote
+from turngate.model.validation import NoVerdict, Validate
+
+
+class NotChecked(Exception):
+    """Its text gives the reason."""
 
 
 def require_validator() -> None:
@@ -15,21 +20,16 @@ def require_validator() -> None:
         )
 
 
-def violation(schema: Any, arguments: Json) -> str | None:
-    """The first, in words that come from the schema alone. The validator's own would quote the arguments."""
-    from jsonschema import Draft202012Validator, validators
-    from referencing import Registry
-
-    try:
-        # With a registry of its own, a validator fetches nothing.
-        validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-        error = next(validator.iter_errors(arguments), None)
-    except Exception:  # noqa: BLE001 - on a caller's broken schema it may raise anything.
+def violation(schema: Any, arguments: Any, validate: Validate) -> str | None:
+    """The first, in words. Raises NotChecked where there is no verdict."""
+    if arguments is UNJUDGED:
+        raise NotChecked("they came in pieces, or are nested too deeply")
+    if schema is UNJUDGED:
+        raise NotChecked("several tools have that name")
+    found = validate(schema, arguments)
+    if found is None:
         return None
-    if error is None:
-        return None
-    where = show_path(tuple(error.absolute_schema_path)) or "its root"
-    if error.validator == "required" and isinstance(error.validator_value, list):
-        missing = next(name for name in error.validator_value if name not in as_object(error.instance))
-        return f"{quote(str(missing))} is missing ({where})"
-    return f"they break {where}"
+    if isinstance(found, NoVerdict):
+        raise NotChecked(found.reason)
+    where = show_path(found.keyword) or "its root"
+    return f"they break {where}" if found.missing is None else f"{quote(found.missing)} is missing ({where})"

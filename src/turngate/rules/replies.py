@@ -7,10 +7,10 @@ from turngate.apis.chat.examples import calls, chat, choose, round_trip, tool
 from turngate.model.examples import ASK
 from turngate.model.findings import Fault, Json
 from turngate.model.markup import markup_in
-from turngate.model.outputs import UNJUDGED, Asked, NotJson, Output, OutputCall
+from turngate.model.outputs import UNJUDGED, Asked, NotJson, Output, OutputCall, Unchecked
 from turngate.model.rule import Example, Rule, Topic, reply_rule
-from turngate.model.text import kind_of, nearest, quote
-from turngate.rules.argument_schemas import violation
+from turngate.model.text import MAX_SHOWN, kind_of, nearest, quote
+from turngate.rules.argument_schemas import NotChecked, violation
 
 
 def _answered(request: Example, message: Json, reason: str | None = None) -> Example:
@@ -23,6 +23,7 @@ _WRAPPER = "multi_tool_use.parallel"  # OpenAI's models use it for parallel call
 _REQUEST = chat(tools=[tool()])
 _GOOD = _answered(_REQUEST, calls("call_1", arguments='{"city": "Oslo"}'))
 _TEXT = {"role": "assistant", "content": "It may rain."}
+_MAX_HINTS = 5  # For one answer. Each takes a search through the tools.
 _ASK_AGAIN = "Do not run or save this reply: ask again."
 
 
@@ -55,6 +56,22 @@ def _fault(call: OutputCall, problem: str, *, mild: bool = False) -> Fault:
 
 def _the(call: OutputCall) -> str:
     return f"the call of {quote(shown_name(call.name))}" if call.name else "a call"
+
+
+@reply_rule(
+    "reject",
+    explanation="The reply has status 200, but its finish reason says that the provider failed to produce it, as "
+    "Gemini's `MALFORMED_RESPONSE` and Bedrock's `malformed_model_output` do. An agent that reads only the content "
+    "takes it for an answer. Gemini's `TOO_MANY_TOOL_CALLS` and `NO_IMAGE` only warn. A filter's stop is no failure.",
+    remedy=_ASK_AGAIN,
+    bad=_answered(chat(), _TEXT, "error"),
+    good=_answered(chat(), _TEXT),
+    evidence="The finish reasons in the SDKs of Google, AWS and Anthropic",
+)
+def reply_failed(asked: Asked, output: Output) -> Iterator[Fault]:
+    if failure := output.failure:
+        problem = f"the reply failed: the provider says that {failure.meaning}."
+        yield Fault(output.path, problem, failure.remedy, failure.mild)
 
 
 @reply_rule(
@@ -150,11 +167,11 @@ def reply_ignored_tool_choice(asked: Asked, output: Output) -> Iterator[Fault]:
         wanted = f"a call of {quote(asked.allowed[0])}" if len(asked.allowed) == 1 else "a call"
         problem = f"the request forced {wanted}, and the reply finished without any."
         yield Fault(output.path, problem, mild=asked.hosted_tools and not asked.allowed)
+    names, allowed = frozenset(asked.allowed), quote(", ".join(asked.allowed[:MAX_SHOWN]))
     for call in _own(output):
         if asked.forbids:
             yield _fault(call, f"the request allowed no calls, and the reply has {_the(call)}.")
-        elif asked.allowed and call.name and call.name not in asked.allowed and not _is_cut(output, call):
-            allowed = quote(", ".join(asked.allowed))
+        elif names and call.name and call.name not in names and not _is_cut(output, call):
             yield _fault(
                 call, f"the request allowed only {allowed}, and the reply has {_the(call)}.", mild=call.grouped
             )
@@ -173,9 +190,12 @@ def reply_ignored_tool_choice(asked: Asked, output: Output) -> Iterator[Fault]:
 def reply_unknown_tool(asked: Asked, output: Output) -> Iterator[Fault]:
     if asked.hidden_tools:
         return
+    hints: dict[str, str | None] = {}
     for call in _own(output):
         if call.name and call.name not in asked.tools and not call.grouped and not _has_bad_name(asked, call):
-            hint = f" The nearest is {quote(match)}." if (match := nearest(call.name, asked.tools)) else ""
+            if call.name not in hints and len(hints) < _MAX_HINTS:
+                hints[call.name] = nearest(call.name, asked.tools)
+            hint = f" The nearest is {quote(match)}." if (match := hints.get(call.name)) else ""
             yield _fault(call, f"the model called {quote(call.name)}, which is not among the tools.{hint}")
 
 
@@ -205,9 +225,8 @@ def reply_missing_call_id(asked: Asked, output: Output) -> Iterator[Fault]:
     needs="calls or results",
 )
 def reply_reused_call_id(asked: Asked, output: Output) -> Iterator[Fault]:
-    used = frozenset(asked.used_ids)
     for call in _own(output):
-        if call.id and call.id in used:
+        if call.id and call.id in asked.used_ids:
             yield _fault(call, f"the model gave a call the id {quote(call.id)}, which the history has already.")
 
 
@@ -243,7 +262,7 @@ def reply_call_as_text(asked: Asked, output: Output) -> Iterator[Fault]:
 @reply_rule(
     "off",
     explanation="A call's arguments do not fit its tool's JSON Schema. It needs the `schema` extra. A reference to "
-    "another document is never fetched, and a schema that cannot be used is passed over.",
+    "another document is never fetched. If a schema cannot be used, or takes too long, the reply counts as unchecked.",
     remedy="Answer the call with an error that says so, or ask again.",
     bad=_answered(_REQUEST, calls("call_1", arguments='{"city": 7}')),
     good=_GOOD,
@@ -252,10 +271,15 @@ def reply_call_as_text(asked: Asked, output: Output) -> Iterator[Fault]:
 )
 def reply_arguments_violate_schema(asked: Asked, output: Output) -> Iterator[Fault]:
     for call in _own(output):
-        schema = asked.schemas.get(call.name or "")
-        judged = schema is not None and type(call.arguments) is dict and not _is_cut(output, call)
-        if judged and (broken := violation(schema, call.arguments)):
-            yield _fault(call, f"the arguments of {_the(call)} do not fit its schema: {broken}.")
+        schema, may_fit = asked.schemas.get(call.name or ""), type(call.arguments) is dict or call.arguments is UNJUDGED
+        if schema is None or not may_fit or _is_cut(output, call):
+            continue
+        try:
+            if broken := violation(schema, call.arguments, asked.validate):
+                yield _fault(call, f"the arguments of {_the(call)} do not fit its schema: {broken}.")
+        except NotChecked as cause:
+            problem = f"the arguments of {_the(call)} were not checked against its schema: {cause}."
+            yield Unchecked(call.path, problem, "Check them before you run the call.")
 
 
 unreadable_reply = Rule(
@@ -263,7 +287,8 @@ unreadable_reply = Rule(
     topic=Topic.REPLY,
     level="warn",
     explanation="A saved reply was not checked: it is an error, a stream that was cut, or in a form that turngate does "
-    "not know. The proxy passes such a reply on, and counts it as unchecked.",
+    "not know. Or the schema rule could not check one of its calls. The proxy passes such a reply on, "
+    "and counts it as unchecked.",
     remedy="Give the whole body of a successful reply, decompressed, with its own request.",
     bad=_REQUEST._replace(reply={"error": {"message": "Overloaded."}}),
     good=_GOOD,

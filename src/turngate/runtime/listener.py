@@ -226,6 +226,22 @@ class Connection(HttpToolsProtocol):
             super().on_message_complete()
 
 
+def _websocket_protocol() -> type[asyncio.Protocol]:
+    """The import waits until a listener needs it."""
+    from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+    from websockets.frames import Frame
+
+    class WebSocket(WebSocketsSansIOProtocol):
+        def handle_events(self) -> None:
+            """The parser keeps its last frame until the next one comes, so the frame must not keep its data."""
+            frames = [event for event in self.conn.events if isinstance(event, Frame)]
+            super().handle_events()
+            for frame in frames:
+                frame.data = b""
+
+    return WebSocket
+
+
 class Listener(uvicorn.Server):
     """Signals and the order of shutdown are left to the owner."""
 
@@ -243,7 +259,7 @@ class Listener(uvicorn.Server):
             app,
             interface="asgi3",
             http=Connection,
-            ws="websockets-sansio" if max_frame_bytes else "none",
+            ws=_websocket_protocol() if max_frame_bytes else "none",
             ws_max_size=max_frame_bytes or 0,
             ws_per_message_deflate=False,
             ws_ping_timeout=write_timeout,

@@ -37,6 +37,7 @@ class ChatAssembly(Assembly):
         super().__init__(choices, verbatim=verbatim)
         self._finished: set[int] = set()
         self._choices: dict[int, _Choice] = {}
+        self._name_lengths: dict[Hashable, int] = {}
 
     @property
     def reached(self) -> bool:
@@ -123,9 +124,12 @@ class ChatAssembly(Assembly):
     def _extend(self, called: Json, piece: Json, text_field: str, key: Hashable) -> None:
         """A name may come in pieces, or again in every event."""
         name, text = as_text(piece.get("name")), piece.get(text_field)
-        if piece.get("name") is not None and name != called.get("name"):
-            called["name"] = called.get("name", "") + name
-            self.spend(len(name))
+        if piece.get("name") is not None:
+            called["name"] = called.get("name") or name  # `_fill` puts the whole name here.
+        length = self._name_lengths.get(key, 0)
+        if name and (len(name) != length or name != self.joined((key, "name"))):
+            self._name_lengths[key] = length + len(name)
+            self.add((key, "name"), name)
         if text is not None:
             called[text_field] = ""
             self.add(key, text if type(text) is str else encode(text).decode())
@@ -139,11 +143,15 @@ class ChatAssembly(Assembly):
         message |= {key: _join_text(pieces) for key, pieces in choice.texts.items()}
         for slot, call in enumerate(choice.calls):
             for kind, text_field in _CALL_TEXT_FIELDS.items():
-                if text_field in call.get(kind, ()):
-                    call[kind][text_field] = self.joined((index, slot, kind))
-        if "arguments" in message.get("function_call", ()):
-            message["function_call"]["arguments"] = self.joined((index, "legacy"))
+                self._fill(call.get(kind, {}), text_field, (index, slot, kind))
+        self._fill(message.get("function_call", {}), "arguments", (index, "legacy"))
         return message
+
+    def _fill(self, called: Json, text_field: str, key: Hashable) -> None:
+        if "name" in called:
+            called["name"] = self.joined((key, "name"))
+        if text_field in called:
+            called[text_field] = self.joined(key)
 
 
 def _index(choice: Json) -> int:

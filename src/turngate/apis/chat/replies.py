@@ -5,12 +5,18 @@ from collections.abc import Iterator
 from turngate.apis.chat.assembly import TEXT_FIELDS, ChatAssembly
 from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.findings import Json, Path
-from turngate.model.outputs import UNJUDGED, Finish, Output, OutputCall, parsed_arguments
+from turngate.model.outputs import MALFORMED, UNJUDGED, Failure, Finish, Output, OutputCall, parsed_arguments
 from turngate.model.replies import Replies
 
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("stop", "tool_calls", "function_call", "eos", "end_turn", "tool_use"), "normal"),
     **dict.fromkeys(("length", "model_length", "max_tokens"), "length"),
+}
+_FAILURES = {
+    "error": Failure("it ended in an error"),  # Mistral and OpenRouter.
+    "insufficient_system_resource": Failure("it ran out of capacity"),  # DeepSeek.
+    "aborted": Failure("it broke the reply off"),  # DeepSeek.
+    "malformed_function_call": MALFORMED,  # Gemini.
 }
 
 
@@ -41,7 +47,8 @@ def _output(path: Path, choice: Json) -> Output:
         parts = list(map(as_object, text))
         has_more |= any(part.get("type") not in ("text", "thinking", "reasoning") for part in parts)
         text = "".join(as_text(part.get("text")) for part in parts if part.get("type") == "text")
-    return Output(path, finish, as_text(text), list(_calls(path, message)), has_more)
+    failure = _FAILURES.get(as_text(choice.get("finish_reason")).rpartition(" ")[2].lower())  # Gemini adds a prefix.
+    return Output(path, finish, as_text(text), list(_calls(path, message)), has_more, failure)
 
 
 def _calls(path: Path, message: Json) -> Iterator[OutputCall]:

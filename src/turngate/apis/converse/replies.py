@@ -7,7 +7,7 @@ from turngate.apis.converse.reader import block_kind
 from turngate.model.assembly import Assembly
 from turngate.model.decoding import as_list, as_object, as_text, encode, value_at
 from turngate.model.findings import Json
-from turngate.model.outputs import UNJUDGED, Finish, NotJson, Output, OutputCall, parsed_arguments
+from turngate.model.outputs import MALFORMED, UNJUDGED, Finish, NotJson, Output, OutputCall, parsed_arguments
 
 _CONTENT = ("output", "message", "content")
 _MATTERS = re.compile(rb"BlockSt|message|metadata|toolUse|error")
@@ -105,7 +105,8 @@ class ConverseReplies(bedrock.RepliesInFrames):
             has_more |= kind not in ("", "text", "toolUse", "reasoningContent")
         if reason == "malformed_tool_use":
             calls.append(OutputCall(("stopReason",), None, None, NotJson("Bedrock could not read the model's call")))
-        return [Output(_CONTENT[:-1], _FINISHES.get(reason, "other"), "".join(texts), calls, has_more)]
+        failure = MALFORMED if reason == "malformed_model_output" else None
+        return [Output(_CONTENT[:-1], _FINISHES.get(reason, "other"), "".join(texts), calls, has_more, failure)]
 
     def entries(self, reply: Json) -> list[Json]:
         blocks = as_list(value_at(reply, _CONTENT))

@@ -10,13 +10,22 @@ from turngate.model.assembly import Assembly
 from turngate.model.decoding import as_list, as_object, as_text, encode, without
 from turngate.model.findings import Json, Path
 from turngate.model.framing import Framing
-from turngate.model.outputs import UNJUDGED, Finish, NotJson, Output, OutputCall
+from turngate.model.outputs import MALFORMED, UNJUDGED, Failure, Finish, NotJson, Output, OutputCall
 from turngate.model.replies import Replies
 from turngate.model.route import Facts
 
 _MAX_CANDIDATES = 128
 _MATTERS = re.compile(rb"finish|function|error|block|Data|_data|xecut|tool")
 _FINISHES: dict[str, Finish] = {"STOP": "normal", "MALFORMED_FUNCTION_CALL": "normal", "MAX_TOKENS": "length"}
+_FAILURES = {
+    "MALFORMED_RESPONSE": MALFORMED,
+    "UNEXPECTED_TOOL_CALL": Failure("the model called a tool that the request does not offer"),
+    "MISSING_THOUGHT_SIGNATURE": Failure(
+        "the request lacks a thought signature", "Send each of the model's parts back with its thoughtSignature."
+    ),
+    "TOO_MANY_TOOL_CALLS": Failure("it stopped the model after too many calls", "Ask it to go on.", mild=True),
+    "NO_IMAGE": Failure("the model made no image", "Ask again.", mild=True),
+}
 _REASONS = {1: "STOP", 2: "MAX_TOKENS"}  # Google's older clients ask for enums as numbers.
 _STATUSES = {
     "authentication_error": (401, "UNAUTHENTICATED"),
@@ -46,6 +55,11 @@ def _candidates(reply: Json) -> dict[int, Json]:
 
 def _is_blocked(reply: Json) -> bool:
     return bool(field(field(reply, "promptFeedback"), "blockReason"))
+
+
+def _holds_more(part: Json) -> bool:
+    """Whether a part has something other than text, also of a kind that we do not know."""
+    return any(value is not None and key != "text" and key not in reader.BESIDE_DATA for key, value in part.items())
 
 
 def _is_in_pieces(call: Json) -> bool:
@@ -86,8 +100,8 @@ class _Assembly(Assembly):
                     self._take_call(self._parts[index], part)
                 elif data == "text":
                     self._take_text(index, part)
-                elif self.verbatim or (data and part.get("thought") is not True):
-                    self._parts[index].append(part if self.verbatim else {data: {}})
+                elif self.verbatim or (_holds_more(part) and part.get("thought") is not True):
+                    self._parts[index].append(part if self.verbatim else {data or "unknown": {}})
                     self.spend(256)
         return completes
 
@@ -95,7 +109,7 @@ class _Assembly(Assembly):
         call = as_object(field(part, "functionCall"))
         begun = as_object(parts[-1].get("functionCall")) if parts else {}
         if begun.get("willContinue") is True and not call.get("name"):
-            parts[-1] = {"functionCall": {**begun, "partialArgs": [], "willContinue": call.get("willContinue")}}
+            begun.update(partialArgs=[], willContinue=call.get("willContinue"))
         else:
             parts.append(part if self.verbatim else {"functionCall": call})
             self.spend(256 + len(encode(call)))
@@ -104,6 +118,10 @@ class _Assembly(Assembly):
         """Pieces of text make one part, which a signature ends."""
         parts, is_thought = self._parts[index], part.get("thought") is True
         if is_thought and not self.verbatim:
+            return
+        if not (self.verbatim or part["text"]) and _holds_more(part):
+            parts.append({"unknown": {}})
+            self.spend(256)
             return
         last = parts[-1] if parts else {}
         if "text" not in last or (last.get("thought") is True) != is_thought or field(last, "thoughtSignature"):
@@ -144,10 +162,10 @@ def _output(path: Path, candidate: Json) -> Output:
             calls.append(OutputCall(place, None, None, hosted=True))
         elif part.get("thought") is not True:
             texts.append(as_text(part.get("text")))
-            has_more |= kind not in ("", "text")
+            has_more |= not part.get("text") and _holds_more(part)
     if reason == "MALFORMED_FUNCTION_CALL":  # The call itself is left out.
         calls.append(OutputCall((*path, "finishReason"), None, None, NotJson("Gemini could not read its own call")))
-    return Output(path, _FINISHES.get(reason, "other"), "".join(texts), calls, has_more)
+    return Output(path, _FINISHES.get(reason, "other"), "".join(texts), calls, has_more, _FAILURES.get(reason))
 
 
 class GeminiReplies(Replies):

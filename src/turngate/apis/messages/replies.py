@@ -6,7 +6,7 @@ from turngate.model.assembly import Assembly
 from turngate.model.decoding import as_list, as_object, as_text, encode
 from turngate.model.findings import Json
 from turngate.model.framing import StreamEvent
-from turngate.model.outputs import UNJUDGED, Finish, NotJson, Output, OutputCall, parsed_arguments
+from turngate.model.outputs import UNJUDGED, Failure, Finish, NotJson, Output, OutputCall, parsed_arguments
 from turngate.model.replies import Replies
 
 _THINKING_DELTAS = {"thinking_delta": "thinking", "signature_delta": "signature"}
@@ -15,6 +15,7 @@ _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("end_turn", "tool_use"), "normal"),
     **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), "length"),
 }
+_FAILURES = {"schema_enforcement_failed": Failure("the model's output does not fit its schema")}
 
 
 class _Assembly(Assembly):
@@ -36,9 +37,10 @@ class _Assembly(Assembly):
         if kind == "message_start":  # A call made by code that the provider runs comes whole, in here.
             message = as_object(payload.get("message"))
             self._reason = as_text(message.get("stop_reason"))[:64]
-            for block in as_list(message.get("content")):
-                self._open(as_object(block))
-            return any(block.get("type") == "tool_use" for block in self._blocks)
+            blocks = list(map(as_object, as_list(message.get("content"))))
+            for block in blocks:
+                self._open(block)
+            return any(block.get("type") == "tool_use" for block in blocks)
         if kind == "message_delta":
             self._reason = as_text(delta.get("stop_reason"))[:64] or self._reason
             return True
@@ -71,7 +73,8 @@ class _Assembly(Assembly):
         elif kind in _THINKING_DELTAS:
             self.add((slot, _THINKING_DELTAS[kind]), as_text(delta.get(_THINKING_DELTAS[kind])))
         elif kind == "citations_delta":
-            block["citations"] = [*as_list(block.get("citations")), delta.get("citation")]
+            block["citations"] = as_list(block.get("citations")) or []
+            block["citations"].append(delta.get("citation"))
         else:
             block.update({key: value for key, value in delta.items() if key != "type"})
 
@@ -113,8 +116,9 @@ class MessagesReplies(Replies):
                 calls.clear()
             elif not kind.endswith("thinking"):
                 has_more = True
-        finish = _FINISHES.get(as_text(reply.get("stop_reason")), "other")
-        return [Output(("content",), finish, "".join(texts), calls, has_more)]
+        reason = as_text(reply.get("stop_reason"))
+        finish = _FINISHES.get(reason, "other")
+        return [Output(("content",), finish, "".join(texts), calls, has_more, _FAILURES.get(reason))]
 
     def entries(self, reply: Json) -> list[Json]:
         blocks = [_without_blanks(block) for block in map(as_object, as_list(reply.get("content")))]

@@ -53,8 +53,7 @@ class ResponsesReplies(Replies):
     assembly = _Assembly
 
     def wants_answer(self, view: View) -> bool:
-        """On a WebSocket, `generate: false` only warms the connection up."""
-        return super().wants_answer(view) and view.body.get("generate") is not False
+        return super().wants_answer(view) and generates(view.body)
 
     def outputs(self, reply: Json) -> list[Output]:
         if type(reply.get("output")) is not list or reply.get("status") in ("failed", "cancelled"):
@@ -82,6 +81,16 @@ class ResponsesReplies(Replies):
     def error_event(self, body: Json) -> StreamEvent:
         """The spec's event is flat, and the Python SDK raises only on the nested form."""
         return StreamEvent(b"error", encode({**body["error"], "type": "error", "sequence_number": 0, **body}))
+
+
+def awaits_caller(item: Json) -> bool:
+    """Whether the conversation cannot go on until the caller has answered this item."""
+    return _is_callers(item) or item.get("type") == "mcp_approval_request"
+
+
+def generates(body: Json) -> bool:
+    """False for a request that only warms up the connection or the prompt cache."""
+    return body.get("generate") is not False and as_object(body.get("prompt_cache_options")).get("prewarm") is not True
 
 
 def _finish(reply: Json) -> Finish:
