@@ -46,7 +46,7 @@ class Connection:
 
     def __init__(self, judge, url, http, fresh=False):
         self.judge, self.url, self.http = judge, url, http
-        sources = (install.HERE / f"{name}.py" for name in ("servers", "mistral_server", "tiny_model"))
+        sources = (install.HERE / f"{name}.py" for name in ("panel", "servers", "mistral_server", "tiny_model"))
         set_up = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
         self._file = install.CACHE / "replies" / f"{judge.server}-{judge.version}-{judge.template}-{set_up}.jsonl"
         self._file.parent.mkdir(exist_ok=True)

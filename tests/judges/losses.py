@@ -158,7 +158,7 @@ def _names(errors, word):
 def _lost_tools(before, after, errors):
     old, new = _tools(before), _tools(after)
     if old and not new:
-        yield "every tool"
+        yield "every tool" if any(kind == "tool" for kind, _ in old) else "every built-in tool"
         return
     for (kind, name), index in old.items():
         named = _names(errors, name) or re.search(rf"tools\W{{1,4}}{index}\b", errors) or _TOOL_LIMIT.search(errors)

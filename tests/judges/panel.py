@@ -30,6 +30,8 @@ _TEMPLATES = {
     "mistral": servers.MISTRAL_TOKENIZERS,
     "litellm": ["mistralai-Mistral-Nemo-Instruct-2407"],
 }
+# A prompt's cost grows with the square of its length. llama.cpp refuses a longer one, and Ollama cuts it silently.
+_CONTEXTS = {"llamacpp": 8192, "litellm": 8192, "ollama": 2048}
 
 
 class Judge(NamedTuple):
@@ -54,7 +56,7 @@ class Judge(NamedTuple):
 
     @property
     def generates(self):
-        return self.server not in ("vllm", "mistral")
+        return self.server in _CONTEXTS
 
     @property
     def route_suffix(self):
@@ -67,7 +69,8 @@ class Judge(NamedTuple):
         install.model()
 
     def start(self):
-        return getattr(servers, self.server)(self.template)
+        options = {"context": _CONTEXTS[self.server]} if self.generates else {}
+        return getattr(servers, self.server)(self.template, **options)
 
 
 JUDGES = [Judge(server, template) for server, templates in _TEMPLATES.items() for template in templates]

@@ -9,7 +9,8 @@ from tests.judges.trial import SET_UP
 _LEGEND = """\
 Refused leaves out the refusals that the tiny model's set-up caused, which have their own table. Lost counts every
 request that came back, on its first or its later turn, without something that must stay. Calls are medians. False
-rejections are requests that the judge takes and turngate rejects. Those that break a contract rule stand apart."""
+rejections are requests that the judge takes and turngate rejects. Those that break a contract rule stand apart.
+mistral-common is not the hosted API, and is not asked about top-level options, so it takes every one of them."""
 
 
 def _back(refusals):
@@ -71,8 +72,10 @@ def report(trials):
     parts = [_main_table(title, group) for title, group in groups.items() if group]
     refusals = [one for trial in trials for one in trial.refusals]
     false = [one for trial in trials for one in trial.rejections if one["outcome"] == "false rejection"]
+    ended_on = [one.get("ended_on_set_up") for one in refusals if not one["set_up"]]
     tallies = [
         _tally("Outcomes of all refusals", (one["outcome"] for one in refusals)),
+        _tally("Counted as dead, though the last error was the set-up's", filter(None, ended_on)),
         _tally("Lost", (kind for one in refusals for kind in {loss.partition(":")[0] for loss in lost(one)})),
         _tally("False rejections", (f"{one['profile']}/{rule}" for one in false for rule in one["rules"])),
     ]

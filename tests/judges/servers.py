@@ -104,8 +104,9 @@ def vllm(template="Qwen3.5-4B", context=262144):
     command += ["--chat-template", _template(template), "--max-model-len", context]
     command += ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
     command += ["--host", "127.0.0.1", "--port", port := free_port()]
-    quiet = {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
-    return _started(command, port, "/health", VLLM_TARGET_DEVICE="cpu", CUDA_VISIBLE_DEVICES="", **quiet)
+    variables = {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
+    variables["VLLM_CACHE_ROOT"] = str(install.CACHE / "vllm" / "cache")  # Later starts reuse what the first learnt.
+    return _started(command, port, "/health", VLLM_TARGET_DEVICE="cpu", CUDA_VISIBLE_DEVICES="", **variables)
 
 
 def mistral(template="v7"):

@@ -35,6 +35,10 @@ class Trial:
     rejections: list = field(default_factory=list)  # turngate's, of requests that the judge takes.
 
 
+def _set_up(error):
+    return next((kind for kind, words in SET_UP.items() if re.search(words, error or "", re.I)), None)
+
+
 def _has_tool_role(connection):
     """The server must take a valid tool loop. llama.cpp also shows its prompt, which must hold the result."""
     body = selection.tool_loop("aaaa11111")
@@ -68,15 +72,14 @@ def _through_proxy(recorder, proxy, api, body, key, errors):
     calls = int(reply.headers.get("x-turngate-attempts", len(tried)))
     accepted, verdict = recorder.tried[-1]
     if not (verdict.accepted and verdict_of(reply).accepted):
-        return {"outcome": "dead", "calls": calls, "tried": tried}
+        return {"outcome": "dead", "calls": calls, "ended_on_set_up": _set_up(verdict.error), "tried": tried}
     lost = losses(body, accepted, [*errors, *(one["error"] or "" for one in tried)])
     return {"outcome": "brought back", "calls": calls, "lost": lost, "tried": tried}
 
 
 def _rescue(recorder, proxy, case, verdict, key):
-    set_up = next((kind for kind, words in SET_UP.items() if re.search(words, verdict.error, re.I)), None)
     first = _through_proxy(recorder, proxy, case.api, case.body, key, [verdict.error])
-    refusal = {**case._asdict(), **verdict._asdict(), "set_up": set_up, **first}
+    refusal = {**case._asdict(), **verdict._asdict(), "set_up": _set_up(verdict.error), **first}
     if first["outcome"] == "brought back":
         errors = [verdict.error, *(one["error"] or "" for one in first["tried"])]
         refusal["later"] = _through_proxy(recorder, proxy, case.api, selection.next_turn(case), key, errors)
