@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.bodies import BAD, GOOD, request
 from turngate.engine.decide import Job, Pin, decide
-from turngate.model.route import NO_FACTS
+from turngate.model.request.route import NO_FACTS
 from turngate.rules import RULES
 from turngate.settings import Settings, SettingsError
 from turngate.settings.loading import load

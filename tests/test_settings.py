@@ -9,7 +9,7 @@ import pytest
 from tests.support.bodies import BAD
 from tests.support.processes import run
 from turngate import settings
-from turngate.proxy.target import Targets
+from turngate.proxy.inbound.target import Targets
 from turngate.settings.loading import load
 from turngate.settings.upstreams import resolve_upstreams
 

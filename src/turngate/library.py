@@ -10,13 +10,13 @@ from turngate.engine.check import Checked, Checker
 from turngate.engine.judge import check_saved
 from turngate.engine.repair import Options, Repaired
 from turngate.formats import forms, objects
-from turngate.model import projection
-from turngate.model.decoding import Document, Unreadable, decode, wire_bytes, with_python_numbers
 from turngate.model.findings import Api, Fault, History, Json, Level, Report, RequestRejected
+from turngate.model.json.decoding import Document, Unreadable, decode, wire_bytes, with_python_numbers
 from turngate.model.refusal import Refusal
-from turngate.model.route import Facts
+from turngate.model.request import projection
+from turngate.model.request.route import Facts
 from turngate.model.rule import Unanswered
-from turngate.rules.body import invalid_shape
+from turngate.rules.contract.body import invalid_shape
 from turngate.schema_process import TimeLimit
 
 Body = Mapping[str, Any] | bytes | str | Sequence[Any]

@@ -16,7 +16,7 @@ import threading
 import time
 from typing import Any
 
-from turngate.model.validation import NoVerdict, Validity, validate
+from turngate.model.reply.validation import NoVerdict, Validity, validate
 
 _TOO_SLOW = NoVerdict("that takes too long")
 _SECONDS_FOR_A_REPLY = 0.2

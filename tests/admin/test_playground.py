@@ -11,7 +11,7 @@ from tests.support.bodies import BAD, GOOD, request
 from tests.support.processes import Served
 from turngate import apis
 from turngate.admin import changes, composer
-from turngate.model.decoding import decode
+from turngate.model.json.decoding import decode
 
 CONFIG = """
 upstream = "mock"

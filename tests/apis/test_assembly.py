@@ -11,8 +11,8 @@ import turngate
 from tests.support.bodies import request, tool
 from tests.support.streams import event_reader
 from turngate import apis
-from turngate.model import assembly, framing, markup
-from turngate.model.events import event
+from turngate.model.reply import assembly, framing, markup
+from turngate.model.reply.events import event
 
 CHAT = apis.named("chat").replies
 DONE = b"data: [DONE]\n\n"

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.streams import event_reader
-from turngate.model import stream as streams
+from turngate.model.reply import stream as streams
 
 STREAMS = [
     ("chat", b"data: [DONE]\n\n", True),

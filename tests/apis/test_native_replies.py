@@ -9,9 +9,9 @@ import turngate
 from tests.support.native import NATIVE, request
 from turngate import apis
 from turngate.apis import aws_frames
-from turngate.model.answers import Answer, Author, MadeCall
-from turngate.model.framing import StreamEvent
-from turngate.model.stream import StreamReader
+from turngate.model.reply.framing import StreamEvent
+from turngate.model.reply.stream import StreamReader
+from turngate.model.reply.writer import Answer, Author, MadeCall
 
 G, B = NATIVE
 TARGETS = [

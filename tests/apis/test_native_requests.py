@@ -12,8 +12,8 @@ import turngate
 from tests.support.native import KEYS, MODELS, NATIVE, PROFILES, body, call, entry, forcing, request, result, tools
 from turngate import apis
 from turngate.engine.check import Checker
-from turngate.model.policy import Policy
-from turngate.model.route import Facts
+from turngate.model.request.policy import Policy
+from turngate.model.request.route import Facts
 from turngate.proxy.provider_errors import code_and_param
 
 G, B = NATIVE

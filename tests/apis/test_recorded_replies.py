@@ -13,9 +13,9 @@ from tests.support.cases import CASES, field, needs_cases
 from turngate.apis import APIS
 from turngate.engine.check import Checker
 from turngate.engine.judge import judge
-from turngate.model.decoding import encode
-from turngate.model.outputs import Asked
-from turngate.model.stream import StreamReader
+from turngate.model.json.decoding import encode
+from turngate.model.reply.outputs import Asked
+from turngate.model.reply.stream import StreamReader
 from turngate.providers import PROVIDERS
 
 pytestmark = needs_cases

@@ -10,7 +10,7 @@ import pytest
 from tests.support.bodies import BAD, GOOD
 from tests.support.processes import COMMAND, PATIENCE, run
 from turngate.cli.run.variables import routing
-from turngate.proxy.target import Targets
+from turngate.proxy.inbound.target import Targets
 from turngate.settings import Settings, SettingsError
 from turngate.settings.upstreams import resolve_upstreams
 

@@ -12,7 +12,7 @@ from google.oauth2.credentials import Credentials
 
 from turngate.cli.run import codex
 from turngate.cli.run.variables import routing
-from turngate.proxy.target import Targets
+from turngate.proxy.inbound.target import Targets
 from turngate.settings import Settings, SettingsError
 from turngate.settings.upstreams import resolve_upstreams
 

@@ -14,8 +14,8 @@ from tests.support.bodies import APIS
 from tests.support.strategies import EXAMPLES, any_json, mutated, places
 from turngate.engine.drawing import draw_checked
 from turngate.library import checker_for
-from turngate.model.decoding import decode, encode
-from turngate.model.view import View
+from turngate.model.json.decoding import decode, encode
+from turngate.model.request.view import View
 from turngate.rules import RULES
 from turngate.rules.reference import profile_for
 

@@ -8,7 +8,7 @@ from tests.support.bodies import BAD, GOOD
 from turngate.engine import decide as decision
 from turngate.engine.check import Checker
 from turngate.engine.decide import Job, Pin, decide
-from turngate.model.route import NO_FACTS
+from turngate.model.request.route import NO_FACTS
 
 MISMATCH, FAULT = "session_mismatch", "interrupted_tool_group"
 

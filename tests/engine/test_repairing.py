@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import turngate
 from tests.support.bodies import APIS, forcing, key, request, tool, transcript
 from tests.support.strategies import specs
-from turngate.rules.pairing import UNKNOWN_OUTCOME
+from turngate.rules.contract.pairing import UNKNOWN_OUTCOME
 
 apis = st.sampled_from(APIS)
 modes = st.sampled_from(["answer", "drop"])

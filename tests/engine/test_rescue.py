@@ -14,7 +14,7 @@ from turngate import apis
 from turngate.engine.check import Checker
 from turngate.engine.decide import Job, decide
 from turngate.engine.review import Refused, review
-from turngate.model.route import NO_FACTS
+from turngate.model.request.route import NO_FACTS
 
 MODELS = {"chat": "gpt-5.2", "responses": "gpt-5.2", "messages": "claude-opus-4-6"}
 PROFILES = {"chat": ["openai", "mistral", "anthropic"], "responses": ["openai"], "messages": ["anthropic"]}

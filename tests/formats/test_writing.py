@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from tests.formats.sessions import META, asks, call, chained, claude, codex, output, result, text, use
-from turngate.cli import in_place
 from turngate.cli.common import Failure
+from turngate.cli.files import in_place
 
 GO, DONE = ("user", "Go"), ("assistant", text("Done."))
 BAD_ID = GO, ("assistant", use("a.b")), ("user", result("a.b")), DONE

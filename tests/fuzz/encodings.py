@@ -10,12 +10,12 @@ import zlib
 from turngate import apis
 from turngate.apis import aws_frames
 from turngate.apis.gemini.json_array import JsonArray
-from turngate.model import images as image_headers
-from turngate.model.compression import Corrupt, Inflater, zstd
-from turngate.model.decoding import Unreadable, decode, encode
-from turngate.model.events import ServerSentEvents
-from turngate.model.markup import Gist, markup_in, may_begin_in
-from turngate.model.socket import ClientMessage, Purpose
+from turngate.model.json.compression import Corrupt, Inflater, zstd
+from turngate.model.json.decoding import Unreadable, decode, encode
+from turngate.model.reply.events import ServerSentEvents
+from turngate.model.reply.markup import Gist, markup_in, may_begin_in
+from turngate.model.reply.socket import ClientMessage, Purpose
+from turngate.model.request import images as image_headers
 
 _CODECS = {b"gzip": gzip, b"deflate": zlib, b"zstd": zstd}
 _LIMIT = 1024 * 1024

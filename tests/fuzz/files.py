@@ -9,7 +9,7 @@ from tests.formats import test_dumps, test_pasted, test_writing
 from tests.formats.sessions import META, chained
 from tests.formats.test_agents import SAVED
 from tests.support.bodies import BAD, request
-from turngate.cli.verdicts import as_text
+from turngate.cli.files.verdicts import as_text
 from turngate.engine.check import Checker
 from turngate.engine.repair import Options, repair
 from turngate.formats import files as reading

@@ -13,14 +13,14 @@ from turngate.engine.decide import Job, decide
 from turngate.engine.review import Refused, review
 from turngate.mock.answers import answers
 from turngate.mock.script import Call, Reply
-from turngate.model.answers import Author
-from turngate.model.decoding import Unreadable, decode, encode
-from turngate.model.route import NO_FACTS
-from turngate.model.stream import StreamReader
+from turngate.model.json.decoding import Unreadable, decode, encode
+from turngate.model.reply.stream import StreamReader
+from turngate.model.reply.writer import Author
+from turngate.model.request.route import NO_FACTS
 from turngate.providers import PROVIDERS
 from turngate.proxy.errors import ProxyError
+from turngate.proxy.inbound.target import Targets
 from turngate.proxy.provider_errors import code_and_param
-from turngate.proxy.target import Targets
 from turngate.rules import RULES
 from turngate.rules.reference import profile_for
 from turngate.settings import Settings

@@ -16,14 +16,15 @@ from tests.fuzz.targets import APIS, ASKED
 from tests.support.bodies import BAD, request
 from turngate import apis
 from turngate.admin.app import Configured, application
-from turngate.cli import log_lines, main
+from turngate.cli import main
+from turngate.cli.records import log_lines
 from turngate.engine.check import Checker
 from turngate.formats import files, paths
 from turngate.mock import script
 from turngate.mock.answers import answers
-from turngate.model.answers import Author
-from turngate.model.decoding import Unreadable, as_list, decode, encode
 from turngate.model.findings import finding_json
+from turngate.model.json.decoding import Unreadable, as_list, decode, encode
+from turngate.model.reply.writer import Author
 from turngate.providers.models import normal_name
 from turngate.proxy import headers
 from turngate.runtime.access import Hosts

@@ -12,8 +12,8 @@ import pytest
 import trustme
 
 from tests.conftest import missing
-from tests.proxy.test_framing import GOOD, OUTCOMES
-from tests.proxy.test_keys import NOWHERE_ELSE
+from tests.proxy.inbound.test_keys import NOWHERE_ELSE
+from tests.proxy.reply.test_framing import GOOD, OUTCOMES
 from tests.support.bodies import request
 from tests.support.processes import PATIENCE, Served, eventually
 from tests.support.sdks import SDKS, Sdks

@@ -5,7 +5,7 @@ import re
 import turngate
 from tests.support import cases
 from turngate.engine.check import Checker
-from turngate.model.route import Facts
+from turngate.model.request.route import Facts
 
 pytestmark = cases.needs_cases
 

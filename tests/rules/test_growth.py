@@ -8,7 +8,7 @@ from tests.support import native
 from tests.support.bodies import request, tool
 from turngate.engine.check import Checker
 from turngate.engine.repair import Options, repair
-from turngate.model.decoding import decode, encode
+from turngate.model.json.decoding import decode, encode
 
 
 def says(role, content):

@@ -6,7 +6,7 @@ import turngate
 from tests.support import native
 from tests.support.bodies import request, tool
 from turngate.engine.check import Checker
-from turngate.model.route import Facts
+from turngate.model.request.route import Facts
 from turngate.providers import PROVIDERS, Profile, profile_of
 
 PLATFORMS = ("bedrock", "vertex", "foundry")

@@ -6,8 +6,8 @@ import pytest
 import turngate
 from tests.support.bodies import APIS, forcing, request, tool
 from turngate.engine.check import Checker
-from turngate.model.policy import RESERVED_FIELDS, Policy
-from turngate.model.route import Facts
+from turngate.model.request.policy import RESERVED_FIELDS, Policy
+from turngate.model.request.route import Facts
 from turngate.model.rule import Topic
 from turngate.providers import PROVIDERS, profile_of
 from turngate.rules import RULES

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from tests.support.bodies import request
 from turngate.engine import outline
 from turngate.engine.check import Checker
-from turngate.model.decoding import encode
 from turngate.model.findings import finding_json
+from turngate.model.json.decoding import encode
 from turngate.store import counts, record_table, retention
 from turngate.store.counts import DAY, HOUR, MINUTE, Seen
 from turngate.store.record_table import Entry

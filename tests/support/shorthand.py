@@ -8,10 +8,10 @@ from turngate.apis.responses import examples as responses_examples
 from turngate.engine.check import Checker
 from turngate.engine.repair import Options
 from turngate.engine.rescue import repair_refused
-from turngate.model.decoding import decode
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.json.decoding import decode
 from turngate.model.refusal import Refusal
-from turngate.model.route import NO_FACTS
+from turngate.model.request.route import NO_FACTS
 
 VAGUE = "Bad request"  # It confirms any warning.
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="

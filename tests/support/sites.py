@@ -6,9 +6,9 @@ from typing import NamedTuple
 from turngate.engine.check import Checker
 from turngate.engine.repair import Options
 from turngate.engine.rescue import repair_refused
-from turngate.model.decoding import decode
+from turngate.model.json.decoding import decode
 from turngate.model.refusal import Refusal
-from turngate.model.route import NO_FACTS
+from turngate.model.request.route import NO_FACTS
 
 
 class Site(NamedTuple):

@@ -1,6 +1,6 @@
 from turngate import apis
-from turngate.model.events import ServerSentEvents
-from turngate.model.stream import StreamReader
+from turngate.model.reply.events import ServerSentEvents
+from turngate.model.reply.stream import StreamReader
 
 
 def event_reader(api, choices=1, keep=0, *, holds=False):

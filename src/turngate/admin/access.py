@@ -5,7 +5,7 @@ import binascii
 from collections.abc import MutableMapping
 from typing import Any
 
-from turngate.model.decoding import encode
+from turngate.model.json.decoding import encode
 from turngate.runtime.access import Hosts, token_matches
 from turngate.runtime.asgi import App, Receive, Scope, Send, respond
 from turngate.settings import Settings, is_loopback

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request, Response
 
-from turngate.model.decoding import encode
+from turngate.model.json.decoding import encode
 
 _MAX_BODY_BYTES = 16 * 1024 * 1024
 

@@ -3,8 +3,8 @@
 import difflib
 import re
 
-from turngate.model.decoding import encode
 from turngate.model.findings import Json
+from turngate.model.json.decoding import encode
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|\[\]|\{\}|[^\[\]{},:"]+|.', re.DOTALL)
 _CONTEXT = 3

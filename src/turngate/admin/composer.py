@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from turngate import apis
 from turngate.engine.check import Checker
-from turngate.model.answers import Answer, Author, MadeCall
-from turngate.model.decoding import as_list, encode, without
 from turngate.model.findings import Api, Json
-from turngate.model.pairing import pair
-from turngate.model.view import CALL, RESULT, WHOLE, Step, View
+from turngate.model.json.decoding import as_list, encode, without
+from turngate.model.reply.writer import Answer, Author, MadeCall
+from turngate.model.request.pairing import pair
+from turngate.model.request.view import CALL, RESULT, WHOLE, Step, View
 from turngate.rules import RULES
 
 Addition = Literal["user", "assistant", "call", "result"]

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from turngate import apis
 from turngate.engine.outline import steps_at
-from turngate.model.decoding import as_list, as_text, encode
 from turngate.model.findings import Json
-from turngate.model.speech import Outcome, Piece, Speech
-from turngate.model.view import CALL, RESULT, WHOLE, Step, View
+from turngate.model.json.decoding import as_list, as_text, encode
+from turngate.model.request.display import Outcome, Piece, Speech
+from turngate.model.request.view import CALL, RESULT, WHOLE, Step, View
 
 _MAX_TEXT = 20_000
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{1000,}={0,2}")

@@ -10,11 +10,11 @@ from turngate.engine.check import Checked
 from turngate.engine.decide import Decision, Job, decide
 from turngate.formats import files, forms
 from turngate.formats.entries import MESSAGES, REQUEST, NotRead, Saved
-from turngate.model.decoding import Unreadable, as_object, decode, encode
 from turngate.model.findings import Api, Json, Report, finding_json, show_path
-from turngate.model.route import NO_FACTS, Facts
+from turngate.model.json.decoding import Unreadable, as_object, decode, encode
+from turngate.model.request.route import NO_FACTS, Facts
+from turngate.model.request.view import View
 from turngate.model.text import inert
-from turngate.model.view import View
 from turngate.rules import RULES
 
 _WHOLE_UP_TO = 60  # Entries. A longer transcript is shown around its faults.

@@ -10,7 +10,7 @@ from turngate.admin.configured import Configured
 from turngate.apis import APIS
 from turngate.engine.check import Checker
 from turngate.engine.decide import Job
-from turngate.model.decoding import Unreadable, decode
+from turngate.model.json.decoding import Unreadable, decode
 from turngate.model.text import unknown
 from turngate.providers import GENERIC
 from turngate.settings import ApiName, Mode

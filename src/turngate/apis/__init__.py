@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from importlib import import_module
 
 from turngate.apis import paths
-from turngate.model.decoding import as_list, as_object
+from turngate.model.api.wire_api import Likeness, WireApi
 from turngate.model.findings import Api, Json
-from turngate.model.route import Route
+from turngate.model.json.decoding import as_list, as_object
+from turngate.model.request.route import Route
+from turngate.model.request.view import View
 from turngate.model.text import unknown
-from turngate.model.view import View
-from turngate.model.wire_api import Likeness, WireApi
 
 
 def _found() -> Mapping[Api, WireApi]:

@@ -5,9 +5,9 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-from turngate.model.decoding import Unreadable, as_text, encode
 from turngate.model.findings import Json
-from turngate.model.framing import Framing, StreamEvent
+from turngate.model.json.decoding import Unreadable, as_text, encode
+from turngate.model.reply.framing import Framing, StreamEvent
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
 _PRELUDE = struct.Struct(">III")

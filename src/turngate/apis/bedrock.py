@@ -3,11 +3,11 @@
 import re
 
 from turngate.apis import aws_frames
-from turngate.model.decoding import as_text
 from turngate.model.findings import Json
-from turngate.model.framing import Framing
-from turngate.model.replies import Replies
-from turngate.model.route import Facts
+from turngate.model.json.decoding import as_text
+from turngate.model.reply.framing import Framing
+from turngate.model.reply.replies import Replies
+from turngate.model.request.route import Facts
 
 _MODEL = re.compile("/model/(.+)", re.IGNORECASE | re.DOTALL)  # An ARN has a slash of its own.
 _EXCEPTIONS = {

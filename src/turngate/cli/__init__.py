@@ -10,7 +10,20 @@ import click
 from turngate import __version__
 from turngate.model.text import unknown
 
-_COMMANDS = ("serve", "run", "check", "repair", "project", "rules", "explain", "logs", "report", "sessions", "mock")
+# The module of each command, in the order of the help.
+_COMMANDS = {
+    "serve": "serve",
+    "run": "run",
+    "check": "files.check",
+    "repair": "files.repair",
+    "project": "files.project",
+    "rules": "rules",
+    "explain": "explain",
+    "logs": "records.logs",
+    "report": "records.report",
+    "sessions": "records.sessions",
+    "mock": "mock",
+}
 
 
 class _Commands(click.Group):
@@ -20,7 +33,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None if ctx.resilient_parsing else ctx.fail(unknown("command", cmd_name, _COMMANDS))
-        command: click.Command = getattr(import_module(f"turngate.cli.{cmd_name}"), cmd_name)
+        command: click.Command = getattr(import_module(f"turngate.cli.{_COMMANDS[cmd_name]}"), cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> object:

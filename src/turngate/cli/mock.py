@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
-from turngate.cli import common, text_files
+from turngate.cli import common
 from turngate.cli.common import Failure, say
+from turngate.cli.files import text_files
 from turngate.formats import json_values
 from turngate.mock import script
-from turngate.model.decoding import encode
 from turngate.model.findings import History, Level
+from turngate.model.json.decoding import encode
 from turngate.model.text import inert
 
 if TYPE_CHECKING:

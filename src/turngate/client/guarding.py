@@ -14,10 +14,10 @@ from turngate import apis
 from turngate.client.frameworks import advice
 from turngate.client.values import is_left_out, plain, replayable
 from turngate.engine.check import Checker
-from turngate.model.decoding import as_text
 from turngate.model.findings import History, Level, Report, RequestRejected
+from turngate.model.json.decoding import as_text
 from turngate.providers import profile_of
-from turngate.rules.body import overrides, reserved_field_override
+from turngate.rules.contract.body import overrides, reserved_field_override
 
 Client = TypeVar("Client")
 

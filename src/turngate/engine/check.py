@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from turngate import apis, providers
 from turngate.engine.clean_tools import CleanTools
-from turngate.model.decoding import MAX_DEPTH, Document, Unreadable, as_list, as_text, decode, wire_bytes
 from turngate.model.findings import (
     HISTORIES,
     LEVELS,
@@ -22,18 +21,19 @@ from turngate.model.findings import (
     Severity,
     show_path,
 )
-from turngate.model.pairing import Pairing, pair
-from turngate.model.policy import RESERVED_FIELDS, Policy
-from turngate.model.projection import project
-from turngate.model.route import NO_FACTS, Facts
+from turngate.model.json.decoding import MAX_DEPTH, Document, Unreadable, as_list, as_text, decode, wire_bytes
+from turngate.model.request.pairing import Pairing, pair
+from turngate.model.request.policy import RESERVED_FIELDS, Policy
+from turngate.model.request.projection import project
+from turngate.model.request.route import NO_FACTS, Facts
+from turngate.model.request.view import View
 from turngate.model.rule import Check, Context, Need, Rule, Topic, lacking
 from turngate.model.text import kind_of, unknown
-from turngate.model.view import View
 from turngate.providers import GENERIC, PROVIDERS, Entry, Profile
 from turngate.rules import RULES, apis_of
-from turngate.rules.body import invalid_json, invalid_shape
-from turngate.rules.bounds import projection_not_possible
-from turngate.rules.pairing import interrupted_tool_group
+from turngate.rules.contract.body import invalid_json, invalid_shape
+from turngate.rules.contract.pairing import interrupted_tool_group
+from turngate.rules.contract.policy import projection_not_possible
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ import hashlib
 import marshal
 from collections.abc import Hashable, Sequence
 
-from turngate.model.view import Tool
+from turngate.model.request.view import Tool
 from turngate.providers import Profile
 
 _MAX_KEPT = 4096

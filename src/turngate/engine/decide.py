@@ -12,15 +12,15 @@ from turngate.engine.check import Checked, Checker
 from turngate.engine.judge import asked_by
 from turngate.engine.repair import Edit, Lesson, Options, Repaired, repair
 from turngate.engine.rescue import conversation_keys
-from turngate.model.decoding import Document, TooDeep, Unreadable, decode, decode_again, encode
 from turngate.model.findings import Api, Fault, Finding, History, Json, Report
-from turngate.model.outputs import Asked
-from turngate.model.projection import project
-from turngate.model.route import Facts
+from turngate.model.json.decoding import Document, TooDeep, Unreadable, decode, decode_again, encode
+from turngate.model.reply.outputs import Asked
+from turngate.model.request.projection import project
+from turngate.model.request.route import Facts
+from turngate.model.request.view import View
 from turngate.model.rule import Unanswered
 from turngate.model.text import inert
-from turngate.model.view import View
-from turngate.rules.bounds import session_mismatch
+from turngate.rules.contract.policy import session_mismatch
 
 Verdict = Literal["rejected", "would_reject", "warned", "repaired"]
 

@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 from turngate import apis, providers
 from turngate.engine.check import Active, Checker, findings_of
-from turngate.model import call_ids
-from turngate.model.decoding import Unreadable, as_object, decode, wire_bytes
 from turngate.model.findings import MAX_FINDINGS, Api, Fault, Finding, Report
-from turngate.model.outputs import UNJUDGED, Asked, Output, OutputCall, Unchecked
-from turngate.model.replies import Replies
-from turngate.model.route import NO_FACTS, Facts
+from turngate.model.json.decoding import Unreadable, as_object, decode, wire_bytes
+from turngate.model.reply.outputs import UNJUDGED, Asked, Output, OutputCall, Unchecked
+from turngate.model.reply.replies import Replies
+from turngate.model.reply.stream import StreamReader
+from turngate.model.reply.validation import Validate, validate
+from turngate.model.request import call_ids
+from turngate.model.request.route import NO_FACTS, Facts
+from turngate.model.request.view import View
 from turngate.model.rule import Judge, Rule, Topic
-from turngate.model.stream import StreamReader
-from turngate.model.validation import Validate, validate
-from turngate.model.view import View
 from turngate.rules import RULES
-from turngate.rules.argument_schemas import require_validator
-from turngate.rules.calls import history_tool_name_invalid
-from turngate.rules.replies import reply_arguments_violate_schema, unreadable_reply
+from turngate.rules.provider.calls import history_tool_name_invalid
+from turngate.rules.reply.argument_schemas import require_validator
+from turngate.rules.reply.replies import reply_arguments_violate_schema, unreadable_reply
 
 _MAX_KEPT = 2048  # Of a request's tool names, and of its latest call ids.
 _MAX_LENGTH = 256  # Of each.

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from turngate.model.decoding import as_text
 from turngate.model.findings import Finding, Json
+from turngate.model.json.decoding import as_text
+from turngate.model.request.view import CALL, RESULT, Step, View
 from turngate.model.text import inert
-from turngate.model.view import CALL, RESULT, Step, View
 
 _CONTEXT = 2  # Entries on each side of a place.
 _MAX_PLACES = 8

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from turngate.engine.check import Active, Checked, Checker
-from turngate.model.decoding import Document, encode, value_at
-from turngate.model.draft import Draft, OffLimits
+from turngate.model.edits.draft import Draft, OffLimits
 from turngate.model.findings import Api, Fault, Json, Path, Report, show_path
-from turngate.model.route import NO_FACTS, Facts
+from turngate.model.json.decoding import Document, encode, value_at
+from turngate.model.request.route import NO_FACTS, Facts
 from turngate.model.rule import Check, Fix, Topic, Unanswered
 
 _ROUNDS = 4  # One edit can uncover a fault of an earlier fix, but such chains are short.

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from turngate.engine.check import Active, Checked, Checker, Reading, findings_of
 from turngate.engine.repair import Lesson, Options, Repaired, digest, repair
-from turngate.model.decoding import Document, as_list, as_object, as_text
 from turngate.model.findings import Fault, Finding, Path, Report
+from turngate.model.json.decoding import Document, as_list, as_object, as_text
 from turngate.model.refusal import Refusal
-from turngate.model.route import Facts
+from turngate.model.request.route import Facts
+from turngate.model.request.view import View
 from turngate.model.rule import Rule, Topic
-from turngate.model.view import View
 from turngate.rules import apis_of
-from turngate.rules.translated import ON_ANY_API
+from turngate.rules.provider.translated import ON_ANY_API
 
 _OPENING_ENTRIES = 4
 

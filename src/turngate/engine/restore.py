@@ -3,9 +3,9 @@
 from turngate.apis import as_request
 from turngate.engine.check import Checker
 from turngate.engine.repair import Edit, Mender, Options
-from turngate.model.decoding import Document
 from turngate.model.findings import Api, Json, RequestRejected
-from turngate.model.route import NO_FACTS
+from turngate.model.json.decoding import Document
+from turngate.model.request.route import NO_FACTS
 
 
 def restore(body: object, api: Api | None) -> tuple[Api, Json, list[Edit]]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from turngate.engine import outline, rescue
 from turngate.engine.decide import Decision, Job, forwarded_bytes
 from turngate.engine.repair import Lesson, Options, Repaired, repair
-from turngate.model.decoding import Unreadable, decode
 from turngate.model.findings import Report
+from turngate.model.json.decoding import Unreadable, decode
 from turngate.model.refusal import Refusal
 from turngate.model.text import inert
 

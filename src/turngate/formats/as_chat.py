@@ -5,8 +5,8 @@ from typing import Any
 
 from turngate.formats.reader import Conversation
 from turngate.formats.records import Record
-from turngate.model.decoding import as_object, as_text, encode
 from turngate.model.findings import Json
+from turngate.model.json.decoding import as_object, as_text, encode
 
 
 def conversation() -> Conversation:

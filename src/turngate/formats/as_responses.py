@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from turngate.formats.reader import Conversation
-from turngate.model.decoding import as_list, as_object
 from turngate.model.findings import Json
+from turngate.model.json.decoding import as_list, as_object
 
 
 def conversation(chat: Conversation, fields: Json) -> Conversation:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from turngate.formats.json_values import parsed
-from turngate.model.decoding import as_object, as_text, encode
 from turngate.model.findings import Json
+from turngate.model.json.decoding import as_object, as_text, encode
 
 
 class Editor:

@@ -9,9 +9,9 @@ from turngate.apis import detect, transcript_key
 from turngate.engine.check import Checked, Checker
 from turngate.formats import forms
 from turngate.formats.reader import Conversation
-from turngate.model.decoding import Document, as_list, as_object
 from turngate.model.findings import Api, Json, Level
-from turngate.model.route import NO_FACTS, Facts
+from turngate.model.json.decoding import Document, as_list, as_object
+from turngate.model.request.route import NO_FACTS, Facts
 from turngate.model.text import inert
 
 REQUEST = "a request body"

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 from turngate import apis
 from turngate.formats.entries import Saved, Skipped
 from turngate.formats.json_values import parsed
-from turngate.model.decoding import as_list, as_object, as_text, wire_bytes
 from turngate.model.findings import Json
+from turngate.model.json.decoding import as_list, as_object, as_text, wire_bytes
 from turngate.providers import profile_of
 
 

@@ -15,8 +15,8 @@ from turngate.formats.json_values import Value
 from turngate.formats.pasted import curl, debug_log, fences, python
 from turngate.formats.reader import Form
 from turngate.formats.records import Record
-from turngate.model.decoding import Document, as_object
 from turngate.model.findings import Api
+from turngate.model.json.decoding import Document, as_object
 
 T = TypeVar("T")
 # How far to read before giving up on recognising a file.

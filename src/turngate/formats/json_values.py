@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from turngate.formats.records import SKIPPER, Lines, Record
-from turngate.model.decoding import Document, Unreadable, decode, wire_bytes
+from turngate.model.json.decoding import Document, Unreadable, decode, wire_bytes
 
 _LOOK_AHEAD_LINES = 200
 _LOOK_AHEAD_BYTES = 4 * 1024 * 1024

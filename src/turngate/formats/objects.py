@@ -9,7 +9,7 @@ from typing import Any
 from turngate.formats import forms, requests
 from turngate.formats.entries import Saved
 from turngate.formats.records import Record
-from turngate.model.decoding import MAX_DEPTH, TooDeep, Unreadable, decode
+from turngate.model.json.decoding import MAX_DEPTH, TooDeep, Unreadable, decode
 
 
 def rebuilt(messages: object) -> Saved | None:

@@ -9,8 +9,8 @@ from itertools import islice
 from turngate.formats import forms
 from turngate.formats.json_values import opened
 from turngate.formats.records import Record
-from turngate.model.decoding import as_list, as_object
 from turngate.model.findings import Path
+from turngate.model.json.decoding import as_list, as_object
 from turngate.model.text import inert, quote
 
 Pattern = tuple[str | int | None, ...]  # None stands for every member.

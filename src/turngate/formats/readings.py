@@ -9,8 +9,8 @@ from turngate.apis import APIS, DEFAULT_API, api_of_transcript, read, transcript
 from turngate.engine.check import Checked, Checker
 from turngate.formats import forms
 from turngate.formats.entries import Saved
-from turngate.model.decoding import Document
 from turngate.model.findings import Api, Json, Report
+from turngate.model.json.decoding import Document
 from turngate.providers import GENERIC, PROVIDERS
 
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from turngate.model.decoding import as_list, as_object, past_separators, value_at
 from turngate.model.findings import Json, Path
+from turngate.model.json.decoding import as_list, as_object, past_separators, value_at
 
 SKIPPER = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=len)  # It only finds a value's end.
 

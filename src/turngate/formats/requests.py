@@ -11,9 +11,9 @@ from turngate.formats.frameworks import langchain, langgraph, otel
 from turngate.formats.json_values import opened, parsed
 from turngate.formats.reader import Conversation, Form
 from turngate.formats.records import Record
-from turngate.model.decoding import Document, as_list, as_object, as_text, value_at, wire_bytes
 from turngate.model.findings import Json, Path
-from turngate.model.route import NO_FACTS, Facts
+from turngate.model.json.decoding import Document, as_list, as_object, as_text, value_at, wire_bytes
+from turngate.model.request.route import NO_FACTS, Facts
 from turngate.providers import profile_of
 
 _STORED = Facts(stored=True)

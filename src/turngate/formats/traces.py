@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from turngate.formats.json_values import opened
 from turngate.formats.records import Record
-from turngate.model.decoding import as_list, as_object, as_text, value_at
 from turngate.model.findings import Json
+from turngate.model.json.decoding import as_list, as_object, as_text, value_at
 
 _SPANS = "OpenTelemetry spans"
 _LANGFUSE = "a Langfuse export"

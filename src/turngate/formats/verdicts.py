@@ -10,7 +10,7 @@ from turngate.formats.entries import Saved
 from turngate.formats.reader import Place
 from turngate.model.findings import MAX_FINDINGS, Finding, Report
 from turngate.model.text import count
-from turngate.rules.body import invalid_json
+from turngate.rules.contract.body import invalid_json
 
 _INDEXES = re.compile(r"\w+\[(\d+)\](?:\.\w+\[(\d+)\])?")
 _UNREAD = re.compile(r"line (\d+) was not read")

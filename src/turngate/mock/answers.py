@@ -4,10 +4,10 @@ import json
 
 from turngate.mock.made_up import value_for
 from turngate.mock.script import Call, Reply
-from turngate.model.answers import Answer, Author, MadeCall
-from turngate.model.decoding import as_list, as_object, as_text
-from turngate.model.schemas import output_schemas
-from turngate.model.view import RESULT, Tool, View
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.reply.writer import Answer, Author, MadeCall
+from turngate.model.request.schemas import output_schemas
+from turngate.model.request.view import RESULT, Tool, View
 
 _MAX_CHOICES = 128  # OpenAI's limit.
 

@@ -13,17 +13,17 @@ from turngate.engine.check import Checked, Checker
 from turngate.engine.drawing import draw_checked
 from turngate.mock.answers import answers
 from turngate.mock.script import Reply
-from turngate.model import envelope
-from turngate.model.answers import Answer, Author
-from turngate.model.compression import Corrupt, Inflater, UnknownEncoding
-from turngate.model.decoding import encode
-from turngate.model.events import ServerSentEvents
+from turngate.model.api.wire_api import WireApi
 from turngate.model.findings import Api, Json, Report
-from turngate.model.route import Facts, Route
-from turngate.model.socket import Purpose, SocketForm
+from turngate.model.json.compression import Corrupt, Inflater, UnknownEncoding
+from turngate.model.json.decoding import encode
+from turngate.model.reply import envelope
+from turngate.model.reply.events import ServerSentEvents
+from turngate.model.reply.socket import Purpose, SocketForm
+from turngate.model.reply.writer import Answer, Author
+from turngate.model.request.route import Facts, Route
+from turngate.model.request.view import View
 from turngate.model.text import quote
-from turngate.model.view import View
-from turngate.model.wire_api import WireApi
 from turngate.providers import PROVIDERS
 from turngate.runtime.asgi import Receive, Scope, Send
 from turngate.runtime.listener import Connection

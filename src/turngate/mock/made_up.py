@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.findings import Json
+from turngate.model.json.decoding import as_list, as_object, as_text
 
 _FORMATS = {
     "date-time": "2026-01-02T03:04:05Z",

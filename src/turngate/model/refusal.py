@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from turngate.model.decoding import value_at
 from turngate.model.findings import Json, Path
+from turngate.model.json.decoding import value_at
 
 CONTENT_STATUSES = (400, 422)  # With these a provider refuses what a request says.
 _MAX_TEXT = 16 * 1024

@@ -10,15 +10,15 @@ from enum import IntEnum
 from types import ModuleType
 from typing import Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, Unpack
 
-from turngate.model.decoding import Document
-from turngate.model.draft import Draft, OffLimits
+from turngate.model.edits.draft import Draft, OffLimits
 from turngate.model.findings import Api, Fault, History, Json, Level, Path
-from turngate.model.outputs import Asked, Output
-from turngate.model.pairing import Pairing
-from turngate.model.policy import Policy
+from turngate.model.json.decoding import Document
 from turngate.model.refusal import Refusal
-from turngate.model.route import Facts
-from turngate.model.view import View
+from turngate.model.reply.outputs import Asked, Output
+from turngate.model.request.pairing import Pairing
+from turngate.model.request.policy import Policy
+from turngate.model.request.route import Facts
+from turngate.model.request.view import View
 
 Unanswered: TypeAlias = Literal["answer", "drop"]
 

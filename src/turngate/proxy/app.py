@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Mapping
 from typing import TYPE_CHECKING
 
-from turngate.proxy.admission import Admission
-from turngate.proxy.body import Budget, ClientGone, Share
 from turngate.proxy.errors import ProxyError
-from turngate.proxy.exchange import Exchange
 from turngate.proxy.flow import Flow
-from turngate.proxy.session import Sessions
-from turngate.proxy.sockets import Sockets, Way
+from turngate.proxy.inbound.admission import Admission
+from turngate.proxy.inbound.body import Budget, ClientGone, Share
+from turngate.proxy.inbound.exchange import Exchange
+from turngate.proxy.inbound.session import Sessions
 from turngate.proxy.tracebacks import drop_tracebacks
-from turngate.proxy.upstream import Link
+from turngate.proxy.upstream.link import Link
+from turngate.proxy.websocket.routing import Sockets, Way
 from turngate.runtime.asgi import Receive, Scope, Send
 from turngate.settings import Settings
 from turngate.settings.upstreams import Upstream

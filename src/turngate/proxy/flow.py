@@ -7,19 +7,19 @@ import httpx
 from turngate.engine.decide import Decision, Job
 from turngate.engine.review import Refused
 from turngate.model.refusal import CONTENT_STATUSES
-from turngate.proxy import gate, relay
-from turngate.proxy.admission import Admission
-from turngate.proxy.decider import Decider
-from turngate.proxy.exchange import Exchange
+from turngate.proxy.inbound.admission import Admission
+from turngate.proxy.inbound.exchange import Exchange
+from turngate.proxy.inbound.request import Request, RequestReader
+from turngate.proxy.inbound.session import Sessions, Visit
+from turngate.proxy.offload.decider import Decider
 from turngate.proxy.provider_errors import MAX_ERROR_BYTES
 from turngate.proxy.records import refusal_record, verdict_record
-from turngate.proxy.reply import Expected, ReplyReader
-from turngate.proxy.reply_check import ReplyCheck
-from turngate.proxy.request import Request, RequestReader
+from turngate.proxy.reply import gate, relay
+from turngate.proxy.reply.check import ReplyCheck
+from turngate.proxy.reply.reader import Expected, ReplyReader
 from turngate.proxy.second_try import Rescuer
-from turngate.proxy.session import Sessions, Visit
 from turngate.proxy.unchecked import UncheckedRoutes
-from turngate.proxy.upstream import Link
+from turngate.proxy.upstream.link import Link
 from turngate.settings import Settings
 from turngate.store.journal import MAX_JOURNALLED_BYTES
 from turngate.store.lessons import SharedLessons

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from turngate.apis import APIS
-from turngate.model.compression import ENCODINGS
-from turngate.model.wire_api import WireApi
+from turngate.model.api.wire_api import WireApi
+from turngate.model.json.compression import ENCODINGS
 from turngate.providers import Provider
 from turngate.runtime.asgi import Headers
 

@@ -2,7 +2,7 @@
 
 import re
 
-from turngate.model.decoding import Unreadable, as_list, as_object, as_text, decode
+from turngate.model.json.decoding import Unreadable, as_list, as_object, as_text, decode
 
 MAX_ERROR_BYTES = 64 * 1024  # A longer error is not read.
 _WORD = re.compile(r"[\w.\[\]-]{1,120}", re.ASCII)

@@ -7,12 +7,12 @@ from dataclasses import asdict
 from turngate.engine.decide import Decision
 from turngate.engine.review import Refused, Review
 from turngate.model.findings import Report, finding_json
-from turngate.model.outputs import OutputCall
+from turngate.model.reply.outputs import OutputCall
 from turngate.model.text import inert
-from turngate.proxy.exchange import Exchange
 from turngate.proxy.headers import joined
+from turngate.proxy.inbound.exchange import Exchange
 from turngate.proxy.provider_errors import code_and_param
-from turngate.rules.replies import shown_name
+from turngate.rules.reply.replies import shown_name
 from turngate.telemetry.record import Kind, Record, fingerprint, now, timestamp
 
 MAX_EDITS = 1000  # In one record.

@@ -8,17 +8,18 @@ import httpx
 from turngate.engine.decide import Job
 from turngate.engine.repair import Lesson
 from turngate.engine.review import Refused, Review
-from turngate.proxy import headers, relay
-from turngate.proxy.decider import Decider
+from turngate.proxy import headers
 from turngate.proxy.errors import ProxyError
-from turngate.proxy.exchange import Exchange
+from turngate.proxy.inbound.exchange import Exchange
+from turngate.proxy.inbound.request import Request
+from turngate.proxy.inbound.target import Target
 from turngate.proxy.lessons import Lessons, scope_of
+from turngate.proxy.offload.decider import Decider
 from turngate.proxy.provider_errors import MAX_ERROR_BYTES
-from turngate.proxy.read_ahead import read_ahead
 from turngate.proxy.records import rescue_record
-from turngate.proxy.request import Request
-from turngate.proxy.target import Target
-from turngate.proxy.upstream import Link
+from turngate.proxy.reply import relay
+from turngate.proxy.reply.read_ahead import read_ahead
+from turngate.proxy.upstream.link import Link
 
 MAX_CALLS = 3
 

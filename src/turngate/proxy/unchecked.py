@@ -1,11 +1,12 @@
 """The way of a request on a route whose bodies we do not check."""
 
-from turngate.proxy import relay, side_doors
-from turngate.proxy.body import Upload
-from turngate.proxy.exchange import Exchange
-from turngate.proxy.reply import ReplyReader
-from turngate.proxy.target import Target
-from turngate.proxy.upstream import Link
+from turngate.proxy.inbound import bypass
+from turngate.proxy.inbound.body import Upload
+from turngate.proxy.inbound.exchange import Exchange
+from turngate.proxy.inbound.target import Target
+from turngate.proxy.reply import relay
+from turngate.proxy.reply.reader import ReplyReader
+from turngate.proxy.upstream.link import Link
 from turngate.runtime.listener import Connection
 from turngate.settings import Settings
 
@@ -15,9 +16,9 @@ class UncheckedRoutes:
         self._settings = settings
 
     async def relay(self, exchange: Exchange, target: Target, link: Link) -> None:
-        report = side_doors.route_rejection(target, exchange.scope["method"], exchange.has_body)
+        report = bypass.route_rejection(target, exchange.scope["method"], exchange.has_body)
         if report is not None:
-            await side_doors.reject(exchange, report)
+            await bypass.reject(exchange, report)
             return
         exchange.decide("unchecked")
         upload = Upload(exchange.receive, self._settings.client_timeout, Connection.of(exchange.scope))

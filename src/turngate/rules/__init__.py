@@ -8,29 +8,25 @@ from turngate import providers
 from turngate.apis import APIS
 from turngate.model.findings import Api
 from turngate.model.rule import Rule, Topic, rules_in
-from turngate.rules import (
-    body,
-    bounds,
+from turngate.rules.contract import body, choice, identity, pairing, policy
+from turngate.rules.provider import (
     calls,
-    choice,
     content,
-    identity,
+    error_places,
     images,
     options,
     order,
-    pairing,
-    pointed,
     quirks,
     reasoning,
-    replies,
     schemas,
     strict,
     tools,
 )
+from turngate.rules.reply import replies
 
 _SHARED = rules_in(
     body,
-    bounds,
+    policy,
     identity,
     pairing,
     choice,
@@ -44,7 +40,7 @@ _SHARED = rules_in(
     options,
     quirks,
     reasoning,
-    pointed,
+    error_places,
     replies,
 )
 _OWN = (rule for api in APIS.values() for rule in api.rules)

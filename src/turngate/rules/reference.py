@@ -2,8 +2,8 @@
 
 from turngate import providers
 from turngate.apis import APIS
-from turngate.model.decoding import encode
 from turngate.model.findings import Api, Json, Level
+from turngate.model.json.decoding import encode
 from turngate.model.rule import Example, Rule, Topic
 from turngate.providers import GENERIC
 from turngate.rules import apis_of

@@ -18,9 +18,9 @@ from pydantic import (
 )
 
 from turngate.apis import APIS, named
-from turngate.model.decoding import MAX_DEPTH
 from turngate.model.findings import Api, History, Level
-from turngate.model.policy import RESERVED_FIELDS
+from turngate.model.json.decoding import MAX_DEPTH
+from turngate.model.request.policy import RESERVED_FIELDS
 from turngate.model.rule import Unanswered
 from turngate.model.text import unknown
 from turngate.providers import PROVIDERS

@@ -7,8 +7,8 @@ from typing import Any
 from turngate.engine.check import Checker
 from turngate.model.findings import Level
 from turngate.rules import RULES
-from turngate.rules.body import reserved_field_override
-from turngate.rules.bounds import session_mismatch
+from turngate.rules.contract.body import reserved_field_override
+from turngate.rules.contract.policy import session_mismatch
 
 # The rules by which a policy or `history` is kept.
 _GUARDS = frozenset(rule.id for rule in RULES.values() if rule.binding) | {session_mismatch.id}

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr
 from turngate.engine.check import Checker
 from turngate.engine.judge import require_extras
 from turngate.model.findings import Api
-from turngate.model.policy import Policy
+from turngate.model.request.policy import Policy
 from turngate.model.rule import Unanswered
 from turngate.model.text import quote
 from turngate.providers import profile_of

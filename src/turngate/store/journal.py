@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from turngate.apis import APIS
-from turngate.model.framing import StreamEvent
+from turngate.model.reply.framing import StreamEvent
 from turngate.store import sessions, transcripts
 from turngate.store.last_turn import LastTurns
 from turngate.store.pool import Pool

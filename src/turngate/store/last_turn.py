@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from turngate.model.decoding import exact_value_at, past_separators
 from turngate.model.findings import Json
+from turngate.model.json.decoding import exact_value_at, past_separators
 
 _MAX_REMEMBERED = 100_000  # Entries, of all sessions together: about 30 MB.
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from turngate.apis import transcript_key
 from turngate.engine.repair import Edit
 from turngate.engine.restore import restore
-from turngate.model.decoding import Unreadable, decode, encode
 from turngate.model.findings import Api, History, Json
+from turngate.model.json.decoding import Unreadable, decode, encode
 from turngate.model.text import inert, quote
 from turngate.store.database import Database, Row, StoreError
 from turngate.store.schema import meta

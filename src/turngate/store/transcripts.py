@@ -9,12 +9,21 @@ from typing import NamedTuple
 from turngate import apis
 from turngate.engine import outline
 from turngate.engine.check import Active, Checker
-from turngate.model.decoding import Document, Unreadable, as_object, decode, decode_again, encode, value_at, without
 from turngate.model.findings import Api, Json
-from turngate.model.pairing import Pairing
+from turngate.model.json.decoding import (
+    Document,
+    Unreadable,
+    as_object,
+    decode,
+    decode_again,
+    encode,
+    value_at,
+    without,
+)
+from turngate.model.request.pairing import Pairing
+from turngate.model.request.view import View
 from turngate.model.rule import Need
 from turngate.model.text import count, inert
-from turngate.model.view import View
 from turngate.providers import Profile
 from turngate.store.last_turn import Entry, LastTurn, shortened
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from turngate.model.findings import Json
-from turngate.model.framing import StreamEvent
+from turngate.model.reply.framing import StreamEvent
 from turngate.model.text import header_text, inert
 from turngate.telemetry.record import Record
 

@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from turngate.apis import paths
 from turngate.apis.chat import call_rules, field_rules, message_rules, option_rules, reader, tool_rules
+from turngate.apis.chat.display import ChatSpeech
 from turngate.apis.chat.replies import ChatReplies
-from turngate.apis.chat.speech import ChatSpeech
 from turngate.apis.chat.writer import ChatWriter
-from turngate.model import images
-from turngate.model.decoding import as_list, as_object, as_text
-from turngate.model.draft import Draft
+from turngate.model.api.wire_api import Likeness, WireApi
+from turngate.model.edits.draft import Draft
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.pairing import Interruption
-from turngate.model.projection import visible_message
-from turngate.model.route import Route
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request import images
+from turngate.model.request.pairing import Interruption
+from turngate.model.request.projection import visible_message
+from turngate.model.request.route import Route
+from turngate.model.request.view import CALL, Image, Step, View
 from turngate.model.rule import rules_in
-from turngate.model.view import CALL, Image, Step, View
-from turngate.model.wire_api import Likeness, WireApi
 
 _ROUTE = re.compile(r"/chat/completions\Z")
 # Perplexity's job queue only ends like it, and wraps the body.

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from turngate.model.assembly import Assembly
-from turngate.model.decoding import as_list, as_object, as_text, encode
 from turngate.model.findings import Json
-from turngate.model.framing import StreamEvent
+from turngate.model.json.decoding import as_list, as_object, as_text, encode
+from turngate.model.reply.assembly import Assembly
+from turngate.model.reply.framing import StreamEvent
 
 TEXT_FIELDS = ("content", "refusal", "reasoning_content", "reasoning")
 _OTHER_FIELDS = ("refusal", "audio", "images", "executed_tools")

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from turngate.apis.chat.examples import calls, chat, result, round_trip
-from turngate.model.decoding import as_list, as_object, as_text
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import writes
 from turngate.model.examples import ASK, say
 from turngate.model.findings import Fault
-from turngate.model.fixes import writes
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.thinking import thinks
+from turngate.model.request.view import View
 from turngate.model.rule import Change, Context, Topic, rule
 from turngate.model.text import quote
-from turngate.model.thinking import thinks
-from turngate.model.view import View
 
 NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _GOOD = chat(*round_trip())

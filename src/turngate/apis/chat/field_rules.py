@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from turngate.apis.chat.examples import chat
-from turngate.model.decoding import as_text
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import NOTHING_SAID, removes, writes
 from turngate.model.examples import ASK, say
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.fixes import NOTHING_SAID, removes, writes
+from turngate.model.json.decoding import as_text
+from turngate.model.request.view import CALL, View
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import quote
-from turngate.model.view import CALL, View
 
 _ANSWERED = chat(ASK, say("assistant", "Yes."), ASK)
 _BAD_NAME = re.compile(r"[\s<>|/\\]")

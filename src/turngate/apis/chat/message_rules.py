@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from turngate.apis.chat.examples import calls, chat, round_trip
-from turngate.model.decoding import as_object, encode
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import REPLACES_THE_PART, removes, writes
 from turngate.model.examples import ASK, say
 from turngate.model.findings import Fault, Json
-from turngate.model.fixes import REPLACES_THE_PART, removes, writes
+from turngate.model.json.decoding import as_object, encode
+from turngate.model.request.view import View
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import kind_of
-from turngate.model.view import View
 
 _ROLES_WITH_CONTENT = ("system", "developer", "user", "assistant", "tool")
 _PART_TYPES = ("text", "image_url", "input_audio", "file")

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from turngate.apis.chat.examples import chat, tool
-from turngate.model.decoding import as_list, as_object, as_text
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import remove_option, removes
 from turngate.model.examples import say
 from turngate.model.findings import Fault
-from turngate.model.fixes import remove_option, removes
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.view import View
 from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
-from turngate.model.view import View
 
 _JSON_MODE = {"type": "json_object"}
 _EMPTY_OBJECT = {"type": "object", "properties": {}, "additionalProperties": False}

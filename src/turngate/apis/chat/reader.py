@@ -1,9 +1,9 @@
 """Reads a Chat Completions request."""
 
-from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.findings import Fault, Json, Path
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.view import BREAK, CALL, RESULT, WHOLE, Choice, Step, Tool, View
 from turngate.model.text import quote
-from turngate.model.view import BREAK, CALL, RESULT, WHOLE, Choice, Step, Tool, View
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _PARTS = (None, "text", "image_url", "input_audio", "file", "refusal")

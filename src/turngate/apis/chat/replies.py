@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from turngate.apis.chat.assembly import TEXT_FIELDS, ChatAssembly
-from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.findings import Json, Path
-from turngate.model.outputs import MALFORMED, UNJUDGED, Failure, Finish, Output, OutputCall, parsed_arguments
-from turngate.model.replies import Replies
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.reply.outputs import MALFORMED, UNJUDGED, Failure, Finish, Output, OutputCall, parsed_arguments
+from turngate.model.reply.replies import Replies
 
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("stop", "tool_calls", "function_call", "eos", "end_turn", "tool_use"), "normal"),

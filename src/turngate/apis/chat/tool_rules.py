@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from turngate.apis.chat.examples import chat, tool
-from turngate.model.decoding import as_object
+from turngate.model.edits.fixes import RELAXES_EVERY_TOOL, removes
 from turngate.model.findings import Fault
-from turngate.model.fixes import RELAXES_EVERY_TOOL, removes
+from turngate.model.json.decoding import as_object
+from turngate.model.request.view import View
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import quote
-from turngate.model.view import View
 
 
 def choice_faults(view: View, forms: Sequence[str]) -> Iterator[Fault]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from turngate.model.answers import Answer, Author, Writer, pieces, token_counts
-from turngate.model.decoding import as_object
-from turngate.model.events import event
 from turngate.model.findings import Json
-from turngate.model.view import View
+from turngate.model.json.decoding import as_object
+from turngate.model.reply.events import event
+from turngate.model.reply.writer import Answer, Author, Writer, pieces, token_counts
+from turngate.model.request.view import View
 
 
 class ChatWriter(Writer):

@@ -5,17 +5,17 @@ from urllib.parse import quote
 
 from turngate.apis import bedrock
 from turngate.apis.converse import block_rules, reader
+from turngate.apis.converse.display import ConverseSpeech
 from turngate.apis.converse.replies import ConverseReplies
-from turngate.apis.converse.speech import ConverseSpeech
 from turngate.apis.converse.writer import ConverseWriter
-from turngate.model.blocks import BlockApi
-from turngate.model.decoding import as_list, as_object, as_text, value_at
+from turngate.model.api.blocks import BlockApi
+from turngate.model.api.wire_api import Likeness
 from turngate.model.findings import Json, Path
-from turngate.model.outputs import parsed_arguments
-from turngate.model.route import Route
+from turngate.model.json.decoding import as_list, as_object, as_text, value_at
+from turngate.model.reply.outputs import parsed_arguments
+from turngate.model.request.route import Route
+from turngate.model.request.view import CALL, Image, Schema, Step, View
 from turngate.model.rule import rules_in
-from turngate.model.view import CALL, Image, Schema, Step, View
-from turngate.model.wire_api import Likeness
 
 _OWN_FIELDS = (
     *("modelId", "inferenceConfig", "toolConfig", "guardrailConfig", "promptVariables", "outputConfig"),

@@ -13,13 +13,13 @@ from turngate.apis.converse.examples import (
     use_block,
 )
 from turngate.apis.converse.reader import block_kind
-from turngate.model.decoding import as_list, as_object, as_text, value_at
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import DROPS_REASONING, removes, writes
 from turngate.model.findings import Fault, Json
-from turngate.model.fixes import DROPS_REASONING, removes, writes
+from turngate.model.json.decoding import as_list, as_object, as_text, value_at
+from turngate.model.request.view import RESULT, View
 from turngate.model.rule import Change, Context, Topic, rule
 from turngate.model.text import kind_of, quote
-from turngate.model.view import RESULT, View
 
 _CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 

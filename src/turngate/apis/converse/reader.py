@@ -1,10 +1,10 @@
 """Reads a Bedrock Converse request. A block has no `type`: its one key says what it is."""
 
-from turngate.model.blocks import add_entry_steps
-from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.api.blocks import add_entry_steps
 from turngate.model.findings import Fault, Json, Path
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.view import CALL, RESULT, Choice, Step, Tool, View
 from turngate.model.text import quote
-from turngate.model.view import CALL, RESULT, Choice, Step, Tool, View
 
 MEDIA = ("image", "document", "video", "audio")
 BLOCKS = (

@@ -4,10 +4,10 @@ import re
 
 from turngate.apis import bedrock
 from turngate.apis.converse.reader import block_kind
-from turngate.model.assembly import Assembly
-from turngate.model.decoding import as_list, as_object, as_text, encode, value_at
 from turngate.model.findings import Json
-from turngate.model.outputs import MALFORMED, UNJUDGED, Finish, NotJson, Output, OutputCall, parsed_arguments
+from turngate.model.json.decoding import as_list, as_object, as_text, encode, value_at
+from turngate.model.reply.assembly import Assembly
+from turngate.model.reply.outputs import MALFORMED, UNJUDGED, Finish, NotJson, Output, OutputCall, parsed_arguments
 
 _CONTENT = ("output", "message", "content")
 _MATTERS = re.compile(rb"BlockSt|message|metadata|toolUse|error")

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 
 from turngate.apis import aws_frames
-from turngate.model.answers import Answer, Author, MadeCall, Stream, Writer, pieces, token_counts
 from turngate.model.findings import Json
-from turngate.model.outputs import UNJUDGED, NotJson, parsed_arguments
-from turngate.model.view import Tool, View
+from turngate.model.reply.outputs import UNJUDGED, NotJson, parsed_arguments
+from turngate.model.reply.writer import Answer, Author, MadeCall, Stream, Writer, pieces, token_counts
+from turngate.model.request.view import Tool, View
 
 
 class ConverseWriter(Writer):

@@ -7,18 +7,18 @@ from typing import Any
 from urllib.parse import quote
 
 from turngate.apis.gemini import matching, openapi, part_rules, reader, schema_rules, signatures
+from turngate.apis.gemini.display import GeminiSpeech
 from turngate.apis.gemini.replies import GeminiReplies
-from turngate.apis.gemini.speech import GeminiSpeech
 from turngate.apis.gemini.spelling import both, camel, field, key_in, path_in
 from turngate.apis.gemini.writer import GeminiWriter
-from turngate.model.blocks import BlockApi
-from turngate.model.decoding import as_list, as_object, as_text, value_at, without
-from turngate.model.draft import Draft
+from turngate.model.api.blocks import BlockApi
+from turngate.model.api.wire_api import Likeness
+from turngate.model.edits.draft import Draft
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.route import Route
+from turngate.model.json.decoding import as_list, as_object, as_text, value_at, without
+from turngate.model.request.route import Route
+from turngate.model.request.view import CALL, Image, Schema, Step, Tool, View
 from turngate.model.rule import rules_in
-from turngate.model.view import CALL, Image, Schema, Step, Tool, View
-from turngate.model.wire_api import Likeness
 
 _METHODS = {"generatecontent": False, "streamgeneratecontent": True}  # Whether each streams.
 _MODEL = re.compile(r"/(?:models/|(?=tunedModels/|endpoints/))(.+)", re.IGNORECASE | re.DOTALL)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from turngate.model.decoding import Unreadable
-from turngate.model.framing import Framing, StreamEvent
+from turngate.model.json.decoding import Unreadable
+from turngate.model.reply.framing import Framing, StreamEvent
 
 _BETWEEN = re.compile(rb"[^\s\[,]")
 _STRUCTURE = re.compile(rb'["{}]')

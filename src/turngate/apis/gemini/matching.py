@@ -8,8 +8,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from turngate.apis.gemini.spelling import field
-from turngate.model.decoding import as_object, as_text
-from turngate.model.view import CALL, RESULT, Step
+from turngate.model.json.decoding import as_object, as_text
+from turngate.model.request.view import CALL, RESULT, Step
 
 
 def own_id(step: Step) -> str:

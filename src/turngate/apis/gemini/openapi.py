@@ -3,8 +3,8 @@
 from typing import Any
 
 from turngate.apis.gemini.spelling import both, camel
-from turngate.model.decoding import Unreadable, as_list, as_object, as_text, decode, wire_bytes
 from turngate.model.findings import Json
+from turngate.model.json.decoding import Unreadable, as_list, as_object, as_text, decode, wire_bytes
 
 TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")  # Numbered from 1.
 _COUNTS = both("maxItems", "minItems", "maxLength", "minLength", "maxProperties", "minProperties")

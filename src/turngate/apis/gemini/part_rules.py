@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from turngate.apis.gemini import reader
 from turngate.apis.gemini.examples import QUESTION, function_call, function_response, gemini, gemini_round_trip, turn
 from turngate.apis.gemini.spelling import field, key_in
-from turngate.model.decoding import as_object, value_at
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import NOTHING_SAID, writes
 from turngate.model.findings import Fault
-from turngate.model.fixes import NOTHING_SAID, writes
+from turngate.model.json.decoding import as_object, value_at
+from turngate.model.request.view import CALL, RESULT, Step, View
 from turngate.model.rule import Change, Context, Topic, rule
 from turngate.model.text import kind_of, quote
-from turngate.model.view import CALL, RESULT, Step, View
 
 
 @rule(

@@ -5,11 +5,11 @@ Vertex can stream one call in several parts, each but the last with `willContinu
 
 from turngate.apis.gemini import matching
 from turngate.apis.gemini.spelling import both, camel, field, key_in, path_in, snake
-from turngate.model.blocks import add_entry_steps
-from turngate.model.decoding import as_list, as_object, as_text
+from turngate.model.api.blocks import add_entry_steps
 from turngate.model.findings import Fault, Json, Path
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.view import CALL, RESULT, Choice, Step, Tool, View
 from turngate.model.text import quote
-from turngate.model.view import CALL, RESULT, Choice, Step, Tool, View
 
 # A part has one of these.
 DATA = (

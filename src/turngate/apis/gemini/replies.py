@@ -6,13 +6,13 @@ from collections import defaultdict
 from turngate.apis.gemini import reader
 from turngate.apis.gemini.json_array import JsonArray
 from turngate.apis.gemini.spelling import field
-from turngate.model.assembly import Assembly
-from turngate.model.decoding import as_list, as_object, as_text, encode, without
 from turngate.model.findings import Json, Path
-from turngate.model.framing import Framing
-from turngate.model.outputs import MALFORMED, UNJUDGED, Failure, Finish, NotJson, Output, OutputCall
-from turngate.model.replies import Replies
-from turngate.model.route import Facts
+from turngate.model.json.decoding import as_list, as_object, as_text, encode, without
+from turngate.model.reply.assembly import Assembly
+from turngate.model.reply.framing import Framing
+from turngate.model.reply.outputs import MALFORMED, UNJUDGED, Failure, Finish, NotJson, Output, OutputCall
+from turngate.model.reply.replies import Replies
+from turngate.model.request.route import Facts
 
 _MAX_CANDIDATES = 128
 _MATTERS = re.compile(rb"finish|function|error|block|Data|_data|xecut|tool")

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from turngate.apis.gemini import openapi
 from turngate.apis.gemini.examples import declaring
-from turngate.model.decoding import as_list, as_object
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import removes, writes
 from turngate.model.examples import SCHEMA
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.fixes import removes, writes
+from turngate.model.json.decoding import as_list, as_object
+from turngate.model.request.schemas import tool_nodes
+from turngate.model.request.view import Schema, View
 from turngate.model.rule import Change, Context, Topic, rule
-from turngate.model.schemas import tool_nodes
 from turngate.model.text import kind_of, quote
-from turngate.model.view import Schema, View
 
 _FORMATS = (None, "", "enum", "date-time")
 

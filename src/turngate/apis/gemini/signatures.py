@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from turngate.apis.gemini import reader
 from turngate.apis.gemini.spelling import field, key_in
-from turngate.model.decoding import as_list, as_object
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
 from turngate.model.findings import Fault, Json, Path
+from turngate.model.json.decoding import as_list, as_object
+from turngate.model.request.view import View
 from turngate.model.text import quote
-from turngate.model.view import View
 
 NO_SIGNATURE = "skip_thought_signature_validator"
 

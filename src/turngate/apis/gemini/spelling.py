@@ -4,8 +4,8 @@ import functools
 import re
 from typing import Any
 
-from turngate.model.decoding import as_object
 from turngate.model.findings import Json, Path
+from turngate.model.json.decoding import as_object
 
 _CAPITAL = re.compile("[A-Z]")
 _AFTER_UNDERSCORE = re.compile("_([a-z])")

@@ -4,12 +4,12 @@ import base64
 from collections.abc import Iterator
 from urllib.parse import parse_qs, unquote
 
-from turngate.model.answers import Answer, Author, MadeCall, Stream, Writer, pieces, token_counts
-from turngate.model.decoding import encode
-from turngate.model.events import event
 from turngate.model.findings import Json
-from turngate.model.outputs import parsed_arguments
-from turngate.model.view import Tool, View
+from turngate.model.json.decoding import encode
+from turngate.model.reply.events import event
+from turngate.model.reply.outputs import parsed_arguments
+from turngate.model.reply.writer import Answer, Author, MadeCall, Stream, Writer, pieces, token_counts
+from turngate.model.request.view import Tool, View
 
 
 class GeminiWriter(Writer):

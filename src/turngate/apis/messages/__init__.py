@@ -14,17 +14,17 @@ from turngate.apis.messages import (
     thinking_rules,
     tool_rules,
 )
-from turngate.apis.messages.speech import MessagesSpeech
+from turngate.apis.messages.display import MessagesSpeech
 from turngate.apis.messages.writer import MessagesWriter
-from turngate.model.blocks import BlockApi
-from turngate.model.decoding import as_list, as_object, as_text, without
-from turngate.model.draft import Draft
+from turngate.model.api.blocks import BlockApi
+from turngate.model.api.wire_api import Likeness
+from turngate.model.edits.draft import Draft
 from turngate.model.findings import Json, Path
-from turngate.model.projection import visible_message
-from turngate.model.route import Route
+from turngate.model.json.decoding import as_list, as_object, as_text, without
+from turngate.model.request.projection import visible_message
+from turngate.model.request.route import Route
+from turngate.model.request.view import CALL, Image, Step, View
 from turngate.model.rule import rules_in
-from turngate.model.view import CALL, Image, Step, View
-from turngate.model.wire_api import Likeness
 
 _ROUTE = re.compile(paths.OWNER + r"/messages\Z")
 _LOOK_ALIKE = re.compile(r"/(?:threads|conversations|sessions)/[^/]+/messages\Z")  # An id may look like a version.

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from turngate.apis.messages.examples import claude
-from turngate.model.decoding import as_list, as_object, value_at
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import removes, writes
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.fixes import removes, writes
+from turngate.model.json.decoding import as_list, as_object, value_at
+from turngate.model.request.view import View
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import count
-from turngate.model.view import View
 
 _CACHE = {"type": "ephemeral"}
 _CACHE_1H = {"type": "ephemeral", "ttl": "1h"}

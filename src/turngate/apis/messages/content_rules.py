@@ -5,14 +5,14 @@ from itertools import groupby, takewhile
 
 from turngate.apis.messages.examples import claude, claude_round_trip, tool_result, tool_use
 from turngate.apis.messages.reader import is_directive, superseded
-from turngate.model.decoding import as_list, as_object, as_text
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import NOTHING_SAID, STRANDED, removes
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Json
-from turngate.model.fixes import NOTHING_SAID, STRANDED, removes
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.view import View
 from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
-from turngate.model.view import View
 
 _FALLBACK = {"type": "fallback", "from": {"model": "one"}, "to": {"model": "other"}}
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from turngate.apis.messages.examples import claude
-from turngate.model.decoding import as_object, without
 from turngate.model.findings import Fault
+from turngate.model.json.decoding import as_object, without
+from turngate.model.request.view import View
 from turngate.model.rule import Context, Topic, rule
-from turngate.model.view import View
 
 
 @rule(

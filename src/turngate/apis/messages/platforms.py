@@ -5,10 +5,10 @@ import re
 from turngate.apis import aws_frames, bedrock
 from turngate.apis.messages.replies import MessagesReplies
 from turngate.apis.messages.writer import MessagesWriter
-from turngate.model.answers import Stream
-from turngate.model.events import ServerSentEvents
 from turngate.model.findings import Json
-from turngate.model.view import View
+from turngate.model.reply.events import ServerSentEvents
+from turngate.model.reply.writer import Stream
+from turngate.model.request.view import View
 
 _VERTEX = re.compile(r"/publishers/anthropic/models/(?!count-tokens:)([^/]+):(?:stream)?rawPredict\Z", re.IGNORECASE)
 # InvokeModel takes each maker's own body, and from the first Claude models also a bare prompt.

@@ -1,9 +1,9 @@
 """Reads an Anthropic Messages request. The provider merges consecutive messages of one role into one turn."""
 
-from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.findings import Fault, Json
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.view import ASIDE, BREAK, CALL, RESULT, WHOLE, Choice, Step, Tool, View
 from turngate.model.text import quote
-from turngate.model.view import ASIDE, BREAK, CALL, RESULT, WHOLE, Choice, Step, Tool, View
 
 _BLOCKS = (
     *(None, "text", "image", "document", "search_result", "thinking", "redacted_thinking", "container_upload"),

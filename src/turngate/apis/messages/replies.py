@@ -2,12 +2,12 @@
 
 import re
 
-from turngate.model.assembly import Assembly
-from turngate.model.decoding import as_list, as_object, as_text, encode
 from turngate.model.findings import Json
-from turngate.model.framing import StreamEvent
-from turngate.model.outputs import UNJUDGED, Failure, Finish, NotJson, Output, OutputCall, parsed_arguments
-from turngate.model.replies import Replies
+from turngate.model.json.decoding import as_list, as_object, as_text, encode
+from turngate.model.reply.assembly import Assembly
+from turngate.model.reply.framing import StreamEvent
+from turngate.model.reply.outputs import UNJUDGED, Failure, Finish, NotJson, Output, OutputCall, parsed_arguments
+from turngate.model.reply.replies import Replies
 
 _THINKING_DELTAS = {"thinking_delta": "thinking", "signature_delta": "signature"}
 _MATTERS = re.compile(rb"content_block_st|input_json_delta|message_|error")

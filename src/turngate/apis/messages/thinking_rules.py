@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from turngate.apis.messages.content_rules import turns
 from turngate.apis.messages.examples import claude
-from turngate.model.decoding import as_list, as_object, as_text
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import DROPS_REASONING, turn_thinking_off
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Path
-from turngate.model.fixes import DROPS_REASONING, turn_thinking_off
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.view import View
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import quote
-from turngate.model.view import View
 
 _THOUGHT = {"type": "thinking", "thinking": "Clouds.", "signature": "c2lnbmVk"}
 _THOUGHTFUL = claude(ASK, say("assistant", [_THOUGHT, text("Yes.")]), ASK)

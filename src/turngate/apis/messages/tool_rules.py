@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from turngate.apis.messages.examples import claude, claude_round_trip, claude_tool, tool_result, tool_use
 from turngate.apis.messages.reader import declares_wait_tool
-from turngate.model.decoding import as_list, as_object, as_text
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import RELAXES_EVERY_TOOL, replace_part, writes
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault
-from turngate.model.fixes import RELAXES_EVERY_TOOL, replace_part, writes
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.schemas import nodes, tool_schemas
+from turngate.model.request.view import CALL, RESULT, Step, View
 from turngate.model.rule import Change, Context, Topic, rule
-from turngate.model.schemas import nodes, tool_schemas
 from turngate.model.text import quote
-from turngate.model.view import CALL, RESULT, Step, View
 
 _WAIT = {"type": "wait_20261101", "name": "wait"}
 _SEARCH = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from turngate.model.answers import Answer, Author, MadeCall, Writer, pieces, token_counts
-from turngate.model.decoding import Unreadable, decode, wire_bytes
-from turngate.model.events import event
 from turngate.model.findings import Json
-from turngate.model.view import Tool, View
+from turngate.model.json.decoding import Unreadable, decode, wire_bytes
+from turngate.model.reply.events import event
+from turngate.model.reply.writer import Answer, Author, MadeCall, Writer, pieces, token_counts
+from turngate.model.request.view import Tool, View
 
 
 class MessagesWriter(Writer):

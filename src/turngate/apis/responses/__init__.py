@@ -7,20 +7,20 @@ from typing import ClassVar
 from turngate.apis import paths
 from turngate.apis.responses import id_rules, item_rules, reader, tool_rules
 from turngate.apis.responses.compaction import CompactionWriter, RepliesOrCompactions
+from turngate.apis.responses.display import ResponsesSpeech
 from turngate.apis.responses.socket import ResponsesSocket
-from turngate.apis.responses.speech import ResponsesSpeech
 from turngate.apis.responses.writer import ResponsesWriter
-from turngate.model import images
-from turngate.model.decoding import as_list, as_object, as_text, without
-from turngate.model.draft import Draft
+from turngate.model.api.wire_api import Likeness, WireApi
+from turngate.model.edits.draft import Draft
 from turngate.model.findings import Fault, Json, Level, Path
-from turngate.model.pairing import Interruption
-from turngate.model.projection import visible_message
-from turngate.model.route import Route
+from turngate.model.json.decoding import as_list, as_object, as_text, without
+from turngate.model.reply.socket import SocketForm
+from turngate.model.request import images
+from turngate.model.request.pairing import Interruption
+from turngate.model.request.projection import visible_message
+from turngate.model.request.route import Route
+from turngate.model.request.view import RESULT, Image, Step, View
 from turngate.model.rule import rules_in
-from turngate.model.socket import SocketForm
-from turngate.model.view import RESULT, Image, Step, View
-from turngate.model.wire_api import Likeness, WireApi
 
 _ROUTE = re.compile(paths.OWNER + r"/responses(/compact)?\Z")
 _AGENT = re.compile(r"/(?:agents|applications)/[^/]+/(?:[^/]+/){0,3}protocols/openai/")  # Of Azure's Foundry.

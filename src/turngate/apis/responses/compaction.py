@@ -2,10 +2,10 @@
 
 from turngate.apis.responses.replies import ResponsesReplies
 from turngate.apis.responses.writer import ResponsesWriter
-from turngate.model.answers import Answer, Author, Stream
 from turngate.model.findings import Json
-from turngate.model.outputs import Output
-from turngate.model.view import View
+from turngate.model.reply.outputs import Output
+from turngate.model.reply.writer import Answer, Author, Stream
+from turngate.model.request.view import View
 
 _OBJECT = "response.compaction"
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from turngate.apis.responses.replies import awaits_caller
-from turngate.model.decoding import Unreadable, as_list, as_object, as_text, decode, value_at
 from turngate.model.findings import Json
-from turngate.model.socket import ClientMessage, Follower, Purpose, ServerMessage
+from turngate.model.json.decoding import Unreadable, as_list, as_object, as_text, decode, value_at
+from turngate.model.reply.socket import ClientMessage, Follower, Purpose, ServerMessage
 
 _FINAL = ("response.completed", "response.incomplete", "response.failed", "response.done", "error")
 _BUFFER = "content_part_buffer."

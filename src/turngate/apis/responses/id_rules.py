@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from turngate.apis.responses.examples import OUTPUT, function_call, responses
 from turngate.apis.responses.reader import is_generated, is_known, is_reference
-from turngate.model import call_ids
-from turngate.model.decoding import as_list, as_text, value_at
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import DROPS_REASONING, UNKNOWN_OUTCOME, replace_part
 from turngate.model.examples import ASK
 from turngate.model.findings import Fault, Json
-from turngate.model.fixes import DROPS_REASONING, UNKNOWN_OUTCOME, replace_part
+from turngate.model.json.decoding import as_list, as_text, value_at
 from turngate.model.refusal import Refusal
+from turngate.model.request import call_ids
+from turngate.model.request.view import View
 from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
-from turngate.model.view import View
 
 _GOOD = responses(ASK, function_call(id="fc_1"), OUTPUT)
 _THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": []}

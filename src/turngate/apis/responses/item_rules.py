@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from turngate.apis.responses.examples import FUNCTION, OUTPUT, function_call, responses
 from turngate.apis.responses.id_rules import put_first
 from turngate.apis.responses.reader import is_known
-from turngate.model.decoding import as_list, as_object, as_text, encode, without
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import DROPS_REASONING, REPLACES_THE_PART, removes, replace_part, writes
 from turngate.model.examples import ASK, say
 from turngate.model.findings import Fault, Path
-from turngate.model.fixes import DROPS_REASONING, REPLACES_THE_PART, removes, replace_part, writes
+from turngate.model.json.decoding import as_list, as_object, as_text, encode, without
+from turngate.model.request.view import View
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import quote
-from turngate.model.view import View
 
 _GOOD = responses(ASK, function_call(id="fc_1"), OUTPUT)
 _THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": []}

@@ -1,8 +1,8 @@
 """Reads a Responses request."""
 
-from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.findings import Json, Path
-from turngate.model.view import ASIDE, CALL, RESULT, WHOLE, Choice, Step, Tool, View
+from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.view import ASIDE, CALL, RESULT, WHOLE, Choice, Step, Tool, View
 
 _NAMED_CALLS = frozenset({"function_call", "custom_tool_call"})
 _CLIENT_CALLS = _NAMED_CALLS | {"apply_patch_call", "tool_search_call"}

@@ -2,14 +2,14 @@
 
 import re
 
-from turngate.model.assembly import Assembly
-from turngate.model.decoding import as_list, as_object, as_text, encode
 from turngate.model.findings import Json, Path
-from turngate.model.framing import StreamEvent
-from turngate.model.markup import Gist
-from turngate.model.outputs import UNJUDGED, Finish, Output, OutputCall, parsed_arguments
-from turngate.model.replies import Replies
-from turngate.model.view import View
+from turngate.model.json.decoding import as_list, as_object, as_text, encode
+from turngate.model.reply.assembly import Assembly
+from turngate.model.reply.framing import StreamEvent
+from turngate.model.reply.markup import Gist
+from turngate.model.reply.outputs import UNJUDGED, Finish, Output, OutputCall, parsed_arguments
+from turngate.model.reply.replies import Replies
+from turngate.model.request.view import View
 
 _NAMED_CALLS = ("function_call", "custom_tool_call")
 _BUILT_IN_CALLS = ("computer_call", "local_shell_call", "shell_call", "apply_patch_call")  # The caller runs these too.

@@ -4,9 +4,9 @@ import re
 
 from turngate.apis.responses.follower import ResponsesFollower, lane_of
 from turngate.apis.responses.replies import generates
-from turngate.model.decoding import Unreadable, as_object, decode
 from turngate.model.findings import Json
-from turngate.model.socket import ClientMessage, Follower, Purpose, SocketForm
+from turngate.model.json.decoding import Unreadable, as_object, decode
+from turngate.model.reply.socket import ClientMessage, Follower, Purpose, SocketForm
 
 _REQUEST = re.compile(rb'\s*\{\s*"type"\s*:\s*"response\.create"')
 _SIGNALS = ("response.cancel", "response.interrupt")

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from turngate.apis.responses.examples import FUNCTION, responses
-from turngate.model.decoding import as_list, as_object, as_text, without
-from turngate.model.draft import Draft
+from turngate.model.edits.draft import Draft
 from turngate.model.findings import Fault, Json
+from turngate.model.json.decoding import as_list, as_object, as_text, without
+from turngate.model.request.view import View
 from turngate.model.rule import Context, Topic, rule
-from turngate.model.view import View
 
 
 @rule(

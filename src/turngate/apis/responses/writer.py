@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from turngate.model.answers import Answer, Author, Writer, pieces, token_counts
-from turngate.model.events import event
 from turngate.model.findings import Json
-from turngate.model.view import View
+from turngate.model.reply.events import event
+from turngate.model.reply.writer import Answer, Author, Writer, pieces, token_counts
+from turngate.model.request.view import View
 
 
 class ResponsesWriter(Writer):

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from turngate.cli.common import Failure, rule_option, say, warn
+from turngate.cli.records.store_options import config_option
 from turngate.cli.serve import setting_flags
-from turngate.cli.store_options import config_option
 from turngate.settings import SettingsError
 from turngate.settings.loading import load
 from turngate.store.database import StoreError
@@ -33,10 +33,10 @@ def run(check: bool, require_requests: bool, config: Path | None, command: tuple
     from turngate.cli.run import codex, variables
     from turngate.cli.run.child import Child
     from turngate.cli.run.summary import Summary
-    from turngate.cli.serve import worker
-    from turngate.cli.serve.plan import prepare
     from turngate.runtime.signals import Stop
     from turngate.runtime.sockets import ListenError, url_of
+    from turngate.server import worker
+    from turngate.server.plan import prepare
 
     # The addresses in a file or the environment are meant for `serve`, which may be running.
     own = {"host": "127.0.0.1", "admin_host": "127.0.0.1", "port": 0, "admin_port": 0, "workers": 1}

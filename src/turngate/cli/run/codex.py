@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from turngate.cli.run.variables import add_upstream, chosen_path, ending_of
-from turngate.model.decoding import as_object, as_text, value_at
+from turngate.model.json.decoding import as_object, as_text, value_at
 from turngate.model.text import quote
 from turngate.settings import Settings, SettingsError
 from turngate.settings.base_urls import OPENAI_URL

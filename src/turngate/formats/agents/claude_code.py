@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from turngate.formats.agents.claude_code_edits import rewrite
 from turngate.formats.reader import Conversation, Form, Place
 from turngate.formats.records import Record
-from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.findings import Json
+from turngate.model.json.decoding import as_list, as_object, as_text
 
 # What this release was seen to mend on resume. Earlier ones are known to have died of some of these.
 _MENDING_RELEASE = (2, 1, 358)

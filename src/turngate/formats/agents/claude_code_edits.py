@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from turngate.formats.editing import Editor, align
 from turngate.formats.reader import Conversation, Place
-from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.findings import Json
+from turngate.model.json.decoding import as_list, as_object, as_text
 
 _SHARED = ("isSidechain", "agentId", "userType", "cwd", "sessionId", "version", "gitBranch", "timestamp")
 _LINKS = ("parentUuid", "logicalParentUuid", "leafUuid")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from turngate.formats.editing import Editor, align
 from turngate.formats.reader import Conversation, Form, Place
 from turngate.formats.records import Record
-from turngate.model.decoding import as_list, as_object, as_text, value_at, without
 from turngate.model.findings import Json
+from turngate.model.json.decoding import as_list, as_object, as_text, value_at, without
 
 _MENDED = frozenset({"unanswered_tool_call", "orphan_tool_result"})
 _LOCAL_ITEMS = ("ghost_snapshot", "other")

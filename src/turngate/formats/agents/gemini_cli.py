@@ -5,8 +5,8 @@ from itertools import groupby
 
 from turngate.formats.reader import Conversation, Form, Place
 from turngate.formats.records import Record
-from turngate.model.decoding import as_list, as_object, as_text, value_at
 from turngate.model.findings import Json
+from turngate.model.json.decoding import as_list, as_object, as_text, value_at
 
 _NOT_SENT = ("/", "?", "<session_context>", "<hook_context>")
 _Part = tuple[Json, Record]

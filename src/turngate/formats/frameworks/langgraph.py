@@ -1,7 +1,7 @@
 """LangGraph's snapshots and checkpoints. Both are named tuples, so JSON has them as lists, and a repr by field."""
 
-from turngate.model.decoding import as_object, value_at
 from turngate.model.findings import Path
+from turngate.model.json.decoding import as_object, value_at
 
 # Where each has its config, which identifies it, and where it has the graph's state.
 _PLACES: tuple[tuple[Path, Path], ...] = (

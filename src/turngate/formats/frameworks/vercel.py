@@ -6,8 +6,8 @@ from typing import Any
 from turngate.formats import as_chat
 from turngate.formats.reader import Conversation, Form
 from turngate.formats.records import Record
-from turngate.model.decoding import as_list, as_object, as_text
 from turngate.model.findings import Json
+from turngate.model.json.decoding import as_list, as_object, as_text
 
 _ANSWERED = ("output-available", "output-error", "output-denied", "result")
 _NOT_SAID = ("tool-", "data-", "step-", "source", "reasoning", "redacted-reasoning")

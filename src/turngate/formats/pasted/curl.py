@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from turngate.formats import exchanges, forms, paths
 from turngate.formats.entries import Entry, Foreign, NotRead, Saved, Skipped
 from turngate.formats.json_values import parsed
-from turngate.model.decoding import wire_bytes
 from turngate.model.findings import Api
+from turngate.model.json.decoding import wire_bytes
 
 _START = r"^[ \t]*(?:[$%>] )?curl(?:\.exe)?(?=\s)"
 # shlex knows neither $'...' nor continued lines, and its time grows faster than a word's length.

@@ -6,8 +6,8 @@ from turngate.formats import exchanges
 from turngate.formats.entries import Entry, NotRead, Saved, Skipped
 from turngate.formats.json_values import parsed
 from turngate.formats.pasted import python
-from turngate.model.decoding import as_object, as_text, encode
 from turngate.model.findings import Api
+from turngate.model.json.decoding import as_object, as_text, encode
 
 _MARK = b"Request options: {"
 _FORM = "an SDK's debug log"

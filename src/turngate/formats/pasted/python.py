@@ -9,7 +9,7 @@ from typing import Any
 
 from turngate.formats.entries import NotRead
 from turngate.formats.json_values import Value, parsed
-from turngate.model.decoding import encode
+from turngate.model.json.decoding import encode
 
 _OPENING = re.compile(rb"\s*+(?:[\[\s]*+\{\s*'|\[\s*[A-Z]\w*\(|[A-Z]\w*\(\s*\w+=|\w+ ?= ?[\[{])")
 _CONSTANT = re.compile(rb'"(?:[^"\\]|\\.)*+"?|:\s*(None|True|False)\b')

@@ -4,7 +4,7 @@ import hashlib
 import re
 
 from turngate.model.provider_error import ProviderError, plain
-from turngate.model.view import View
+from turngate.model.request.view import View
 from turngate.providers.errors.callers_words import without_callers_words
 from turngate.providers.errors.kinds import classify
 from turngate.providers.errors.log_fields import code_and_param

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Iterator
 
-from turngate.model.view import View
+from turngate.model.request.view import View
 
 _MAX_QUOTATIONS = 16  # Each one costs a search of the whole request.
 _QUOTED = re.compile(r"""(?<!\w)(['"`])((?:(?!\1).){1,2000}+)\1""")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from turngate.model.decoding import as_object, as_text
-from turngate.model.view import View
+from turngate.model.json.decoding import as_object, as_text
+from turngate.model.request.view import View
 
 _WORD = re.compile(r"[\w.\[\]-]{1,120}", re.ASCII)
 _LEADING_PATH = re.compile(r"([a-z_]+(?:\.[\w-]+)*):", re.ASCII)  # Anthropic has no param, and opens with the path.

@@ -1,0 +1,19 @@
+"""What was said in a Chat Completions transcript."""
+
+from collections.abc import Iterator
+
+from turngate.model.findings import Json
+from turngate.model.json.decoding import as_object
+from turngate.model.request.display import Piece, Speech
+from turngate.model.request.view import WHOLE, Step
+
+
+class ChatSpeech(Speech):
+    def beside_content(self, entry: Json) -> Iterator[Piece]:
+        if thought := entry.get("reasoning_content") or entry.get("reasoning"):
+            yield Piece("reasoning", thought)
+        yield Piece("refusal", entry.get("refusal"))
+        yield from (Piece("attachment", key) for key in ("audio", "images") if entry.get(key))
+
+    def arguments(self, call: Step) -> object:
+        return as_object(call.raw.get("function_call")).get("arguments") if call.slot == WHOLE else call.arguments

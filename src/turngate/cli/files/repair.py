@@ -1,0 +1,78 @@
+"""`turngate repair`."""
+
+import click
+
+from turngate.cli import common
+from turngate.cli.files import in_place, sources
+from turngate.cli.files.rewriting import rewrite_file
+from turngate.engine import rescue
+from turngate.engine.check import Checked, Checker
+from turngate.engine.repair import Options, Repaired
+from turngate.formats.entries import Saved
+from turngate.model.findings import Api, History, Json, Level, Report
+from turngate.model.json.decoding import Document
+from turngate.model.refusal import Refusal
+from turngate.model.rule import Unanswered
+
+
+@click.command()
+@click.argument("file")
+@common.path_option
+@common.api_option
+@common.profile_option
+@common.model_option
+@common.history_option
+@common.rule_option
+@click.option(
+    "--repair-unanswered",
+    type=click.Choice(("answer", "drop")),
+    default="answer",
+    show_default=True,
+    help="For a tool call with no result: add a placeholder result (answer), or remove the call (drop).",
+)
+@click.option("--lossy", is_flag=True, help="Also allow fixes that drop content, such as another model's reasoning.")
+@click.option(
+    "--error", metavar="TEXT", help="The provider's error for this request. The faults it names are fixed too."
+)
+@click.option("--write", is_flag=True, help="Fix a Claude Code or Codex conversation in place, keeping a backup.")
+def repair(
+    file: str,
+    inner_path: str | None,
+    api: Api | None,
+    profile: str | None,
+    model: str | None,
+    history: History,
+    rules: dict[str, Level],
+    repair_unanswered: Unanswered,
+    lossy: bool,
+    error: str | None,
+    write: bool,
+) -> None:
+    """Fix a broken request or saved conversation.
+
+    Prints the repaired request on stdout, and each edit on stderr. FILE is any file that `check` reads, or - for
+    standard input. The exit code is 1 if a request cannot be fixed without guessing.
+    """
+    checkers = common.checkers(profile, history, rules)
+    options, refusal = Options(repair_unanswered, lossy), None if error is None else Refusal(error)
+
+    def mend(request: Saved, document: Document, checked: Checked, checker: Checker) -> Repaired:
+        repaired = rescue.repair_refused(checker, document, checked, refusal, options, request.facts)
+        if refusal is not None and repaired.report.ok and not repaired.edits and not request.is_subagent:
+            common.say(
+                "The error points to nothing in this request that turngate can fix, so nothing was changed.", err=True
+            )
+        return repaired
+
+    def rewrite(
+        request: Saved, document: Document, checked: Checked, checker: Checker
+    ) -> tuple[Json, list[str]] | Report:
+        repaired = mend(request, document, checked, checker)
+        return (repaired.body, list(map(str, repaired.edits))) if repaired.report.ok else repaired.report
+
+    if not write:
+        rewrite_file(file, sources.options_of(api, inner_path, exact=True), model, checkers, rewrite)
+    elif inner_path is not None or history != "direct":
+        raise common.Failure("--write cannot be combined with --path or --history")
+    else:
+        in_place.mend_file(file, model, checkers, mend)

@@ -1,0 +1,1 @@
+"""How a fix changes a request, and the fixes that several rules share."""

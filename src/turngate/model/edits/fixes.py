@@ -1,0 +1,224 @@
+"""Fixes that rules of several kinds share."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from turngate.model.api.wire_api import WireApi
+from turngate.model.edits.draft import Draft
+from turngate.model.findings import Fault, Json, Path
+from turngate.model.json.decoding import as_list, as_object, as_text, encode
+from turngate.model.request.policy import TOKEN_LIMIT_FIELDS
+from turngate.model.request.view import Tool, View
+from turngate.model.rule import Change, Context, Fix, one_by_one
+from turngate.model.text import quote
+
+UNKNOWN_OUTCOME = "No result was recorded for this call, so its outcome is unknown. The tool may have run."
+NOTHING_SAID = "(empty)"
+_THINKING_OPTIONS = ("thinking", "reasoning_effort", "reasoning")
+_MEDIA_KEYS = ("source", "image_url", "file", "file_data", "file_id", "file_url", "input_audio", "video_url", "data")
+_WITH_AUTHORITY = ("user", "system", "developer")
+# The base64 of a PNG, JPEG, GIF, WebP or PDF, which a model cannot read as text.
+_BASE64_FILE = re.compile(r"(?:data:[^,]{1,99},)?(?:iVBORw0K|/9j/|R0lGOD|UklGR|JVBERi)[\w+/=-]{256,}")
+_RESULT_KEYS = (
+    *("toolResult", "functionResponse", "function_response", "toolResponse", "tool_response"),
+    *("codeExecutionResult", "code_execution_result"),
+)
+_BOOKKEEPING = (
+    "type",
+    "id",
+    "status",
+    "call_id",
+    "tool_use_id",
+    "cache_control",
+    "signature",
+    "thoughtSignature",
+    "thought_signature",
+)
+
+
+def removes(what: str, *, lossy: bool = False, order: int = 10) -> Fix:
+    def remove(draft: Draft, fault: Fault) -> str:
+        draft.remove(fault.path)
+        return f"removed {what}."
+
+    return Fix(f"Removes {what}.", one_by_one(remove), lossy, order)
+
+
+def writes(what: str, *, lossy: bool = False, order: int = 10) -> Fix:
+    """Puts each fault's `detail` in its place. A fault without one is left."""
+
+    def write(draft: Draft, fault: Fault) -> str | None:
+        if fault.detail is None:
+            return None
+        draft.set(fault.path, fault.detail)
+        return f"wrote {what}."
+
+    return Fix(f"Writes {what}.", one_by_one(write), lossy, order)
+
+
+def _holds_a_limit(draft: Draft, path: Path) -> bool:
+    api = draft.view.api
+    places = [api.place_of(draft.view.body, name) for name in api.token_limits]
+    places += [(*api.vendor_fields, name) for name in TOKEN_LIMIT_FIELDS]
+    return any(place[: len(path)] == path and draft.at(place) is not None for place in places)
+
+
+def remove_option(draft: Draft, fault: Fault) -> str | None:
+    """A token limit would rise if it went, so it takes the API's other name for it, or stays."""
+    view, name = draft.view, fault.path[0]
+    if fault.path[1:] or name not in TOKEN_LIMIT_FIELDS:
+        if _holds_a_limit(draft, fault.path):
+            return None
+        if not fault.path[1:] and name in (view.key, "tools", *view.api.essential_fields):
+            return None
+        draft.remove(fault.path)
+        return "removed the field."
+    other = next((one for one in view.api.token_limits if one != name), None)
+    if other is None or not draft.may_touch((other,)):
+        return None
+    limits = [value for key in (name, other) if (value := draft.at((key,))) is not None]
+    if not limits or any(type(limit) is not int for limit in limits):
+        return None
+    draft.remove(fault.path)
+    draft.set((other,), min(limits))
+    return f"moved the limit to {other}."
+
+
+def _drop_stranded_turn(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    """The turn ends at the fault's entry, or just before it."""
+    view = draft.view
+    for fault in faults:
+        index = int(fault.path[1])
+        index -= not view.api.is_assistants(view.items[index])
+        while index >= 0 and view.api.is_assistants(view.items[index]):
+            draft.remove_entry(index)
+            yield (view.key, index), "dropped the rest of the assistant's broken turn."
+            index -= 1
+
+
+def _drop_reasoning(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    blamed = {fault.path[:length] for fault in faults for length in range(2, len(fault.path) + 1)}
+    for path in draft.view.api.reasoning(draft.view):
+        if path in blamed:
+            draft.view.api.drop_reasoning(draft, path)
+            yield path, "dropped this reasoning."
+
+
+def turn_thinking_off(draft: Draft) -> None:
+    for path in ((*draft.view.api.vendor_fields, name) for name in _THINKING_OPTIONS):
+        if not path[1:] or draft.at(path) is not None:
+            draft.remove(path)
+    # Anthropic refuses to clear thinking that is not on.
+    for position, edit in enumerate(as_list(draft.at(("context_management", "edits")))):
+        if as_text(as_object(edit).get("type")).startswith("clear_thinking"):
+            draft.remove(("context_management", "edits", position))
+
+
+def _turn_thinking_off(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    """A fault's `detail` holds the fields that say "off", for a model that thinks unless it is told not to."""
+    turn_thinking_off(draft)
+    for name, value in as_object(faults[0].detail).items():
+        draft.set((*draft.view.api.vendor_fields, name), value)
+    yield faults[0].path, "turned thinking off."
+
+
+def _tools_by_entry(view: View) -> dict[Path, Tool]:
+    return {tool.entry: tool for tool in view.tools}
+
+
+def tool_at(view: View, path: Path) -> Tool | None:
+    """The innermost tool that holds this place."""
+    tools = view.cached(_tools_by_entry)
+    return next((tools[path[:end]] for end in range(len(path), 0, -1) if path[:end] in tools), None)
+
+
+def drop_tools(draft: Draft, tools: Sequence[Tool]) -> Iterator[Change]:
+    """With the last tool go the fields that may not stand without one."""
+    view = draft.view
+    dropped = {tool.entry: tool for tool in tools if draft.may_touch(tool.entry)}
+    for entry, tool in dropped.items():
+        draft.remove(entry)
+        yield entry, f"left out the tool {quote(tool.name)}."
+    for path in view.api.left_by_tools(view, dropped):
+        draft.remove(path)
+
+
+def _drop_the_tool(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    return drop_tools(draft, [tool for fault in faults if (tool := tool_at(draft.view, fault.path))])
+
+
+def _relax_the_tool(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    for tool in {tool.path: tool for fault in faults if (tool := tool_at(draft.view, fault.path))}.values():
+        if tool.spec.get("strict") is True and draft.may_touch(tool.path):
+            draft.set((*tool.path, "strict"), False)
+            yield (*tool.path, "strict"), f"turned strict off for the tool {quote(tool.name)}."
+
+
+def _relax_every_tool(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    return _relax_the_tool(draft, context, [faults[0]._replace(path=tool.path) for tool in draft.view.tools])
+
+
+def _readable(value: object) -> object:
+    if type(value) is list:
+        return list(map(_readable, value))
+    if type(value) is not dict:
+        return "(binary data)" if type(value) is str and _BASE64_FILE.fullmatch(value) else value
+    return {key: _readable(child) for key, child in value.items() if not key.startswith("encrypted_")}
+
+
+def _note_of(block: Json, kind: str) -> str:
+    """What a replayed block or item said, as text, so that a result outlives a form that is refused."""
+    said = {key: value for key, value in block.items() if key not in _BOOKKEEPING and value}
+    return f"(An earlier {kind} step: {encode(_readable(said)).decode()})" if said else f"(An earlier {kind} step.)"
+
+
+def is_a_result(part: object) -> bool:
+    """In any API's form, since gateways take one's parts on another's route."""
+    block = as_object(part)
+    return as_text(block.get("type")).endswith("tool_result") or any(map(block.get, _RESULT_KEYS))
+
+
+def words_for(part: Json, api: WireApi | None = None) -> str:
+    """Whatever can be read stays. An image, a file or a sound gives way to a note."""
+    kind = api.part_kind(part) if api else as_text(part.get("type"))
+    holds_text = as_object(part.get("source")).get("type") in ("text", "content") or "content" in part
+    if (holds_text or part.keys().isdisjoint(("text", *_MEDIA_KEYS))) and not (api and api.is_media(part)):
+        return _note_of(part, kind)
+    return as_text(part.get("text")) or f"(A part of type {quote(kind)} stood here, which this model could not take.)"
+
+
+def _reasoning(view: View) -> set[Path]:
+    return set(view.api.reasoning(view))
+
+
+def replace_part(draft: Draft, fault: Fault) -> str | None:
+    """A tool's result is left where, as text, it would pass for the words of a user or the system."""
+    view, path = draft.view, fault.path
+    part, entry = as_object(draft.at(path)), view.items[int(path[1])]
+    kind = view.api.part_kind(part)
+    if kind.endswith(("thinking", "reasoning")):
+        if path in view.cached(_reasoning):
+            view.api.drop_reasoning(draft, path)
+        else:  # Another API's form of it, which nothing else here is tied to.
+            draft.remove(path)
+        return "dropped this reasoning."
+    if is_a_result(part) and len(path) == 4 and view.api.role(entry) in _WITH_AUTHORITY:
+        return None
+    if len(path) == 2:
+        draft.set(path, view.api.message("assistant", _note_of(part, kind)))
+        return f"put the {quote(kind)} item into words."
+    draft.set(path, view.api.text_part(words_for(part, view.api), by_assistant=view.api.is_assistants(entry)))
+    return f"put text in place of the {quote(kind)} part."
+
+
+STRANDED = Fix(
+    "Drops the rest of an assistant's broken turn, where other fixes have left it in this place.",
+    _drop_stranded_turn,
+    aftermath=True,
+)
+DROPS_REASONING = Fix("Drops the reasoning.", _drop_reasoning, lossy=True)
+TURNS_THINKING_OFF = Fix("Turns thinking off.", _turn_thinking_off, lossy=True)
+RELAXES_THE_TOOL = Fix("Turns `strict` off for the tool.", _relax_the_tool, lossy=True, order=20)
+RELAXES_EVERY_TOOL = Fix("Turns `strict` off for every tool.", _relax_every_tool, lossy=True)
+DROPS_THE_TOOL = Fix("Leaves the tool out, unless `tool_choice` names it.", _drop_the_tool, lossy=True, order=30)
+REPLACES_THE_PART = Fix("Puts its text, or else a short note, in its place.", one_by_one(replace_part), lossy=True)

@@ -1,0 +1,1 @@
+"""How a reply is framed, put together and written, whichever API it is in."""

@@ -1,0 +1,67 @@
+"""What the strict provider says, and how an API writes that. Each API has a writer, as `api.writer`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from turngate.model.findings import Json
+from turngate.model.request.view import Tool, View
+
+_PIECE = 8  # Characters in one delta.
+
+
+class MadeCall(NamedTuple):
+    id: str  # Empty for a call that is to have none.
+    name: str
+    arguments: str  # A script may make these anything.
+    custom: bool  # A tool that takes free text.
+    namespace: str | None
+
+
+class Answer(NamedTuple):
+    text: str
+    calls: list[MadeCall]
+    truncated: bool = False  # It says that it hit the token limit.
+
+
+class Stream(NamedTuple):
+    content_type: bytes
+    frames: list[bytes]
+
+
+class Author(NamedTuple):
+    """What a writer needs from the world."""
+
+    now: int  # Seconds since the epoch.
+    new_id: Callable[[str], str]  # From a prefix.
+    habits: Mapping[str, Any]  # The `replies` table of the provider that it plays.
+
+
+class Writer(ABC):
+    """A stream is cut from the whole reply, so the two cannot differ."""
+
+    call_id_prefix: ClassVar[str] = "call_"
+    stream_type: ClassVar[bytes] = b"text/event-stream"
+
+    def takes_free_text(self, tool: Tool) -> bool:
+        return "custom" in (tool.path[-1], tool.spec.get("type"))
+
+    @abstractmethod
+    def whole(self, view: View, answers: list[Answer], author: Author) -> Json: ...
+
+    @abstractmethod
+    def stream(self, view: View, reply: Json) -> list[bytes]:
+        """One event in each."""
+
+    def streamed(self, view: View, reply: Json, target: str) -> Stream | None:
+        """None if the request asks for its reply in one piece. `target` is its path with its query."""
+        return Stream(self.stream_type, self.stream(view, reply)) if view.body.get("stream") is True else None
+
+
+def pieces(text: str) -> list[str]:
+    return [text[start : start + _PIECE] for start in range(0, len(text), _PIECE)]
+
+
+def token_counts(view: View, answers: list[Answer]) -> tuple[int, int]:
+    """Made-up numbers for what was read and what was written."""
+    return len(view.items) or 1, sum(len(pieces(one.text)) + len(one.calls) for one in answers)

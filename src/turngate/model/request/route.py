@@ -1,0 +1,38 @@
+"""What a request's path and headers say about it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from turngate.model.api.wire_api import WireApi
+
+
+class Facts(NamedTuple):
+    """What is known about a request from outside its body."""
+
+    model: str | None = None  # Where the path names it, as Azure's does with a deployment.
+    beta: str = ""  # The header that opts into beta features.
+    stored: bool = False  # A saved conversation, which may end anywhere.
+    holds_tools: bool = False  # The path names an agent, whose tools the server holds.
+    streams: bool | None = None  # Where the path says so, and not the body.
+
+
+NO_FACTS = Facts()
+
+
+class Route(NamedTuple):
+    """A path that takes the request body of one API.
+
+    Where a platform wraps replies and errors in its own way, `api` is a variant of the API, under the same name.
+    """
+
+    api: "WireApi"
+    model: str | None = None
+    holds_tools: bool = False
+    streams: bool | None = None  # Where the path says so, and not the body.
+    compacts: bool = False  # It asks for a shorter history, and not for the model's next turn.
+
+    def facts(self, header: Callable[[str], str]) -> Facts:
+        """`header` gives all the values of the header with that name, or an empty string."""
+        beta = header(self.api.beta_header) if self.api.beta_header else ""
+        return Facts(self.model, beta, holds_tools=self.holds_tools, streams=self.streams)

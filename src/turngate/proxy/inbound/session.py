@@ -1,0 +1,60 @@
+"""A request's part in its session: looked up before the decision, and begun or compared with after it."""
+
+from turngate.engine.decide import Job, Pin
+from turngate.proxy.inbound.exchange import Exchange
+from turngate.proxy.inbound.request import Request
+from turngate.store.journal import Journal
+from turngate.store.session_lookup import Claim, SessionLookup, StoreThreads
+from turngate.store.sessions import Pinned
+from turngate.telemetry.event import Event
+
+
+class Visit:
+    """One request in a session. A broken request begins none, and is not journalled."""
+
+    def __init__(self, lookup: SessionLookup, journal: Journal, session: Pinned | None) -> None:
+        self._lookup, self._journal, self._session = lookup, journal, session
+        self.journalled = False
+        self.change: str | None = None  # For a broken request: how it differs from the last accepted one.
+
+    @property
+    def pin(self) -> Pin | None:
+        return self._session and Pin(self._lookup.claim.id, self._session.api, self._session.history)
+
+    def _fits(self, session: Pinned) -> bool:
+        return (session.api, session.history) == (self._lookup.claim.api, self._lookup.claim.history)
+
+    async def loses_race_to_begin(self) -> bool:
+        """Begin the session if there was none. True if a request on other terms has begun it meanwhile."""
+        if self._session is not None:
+            return False
+        self._session = await self._lookup.begin()
+        return self._session is not None and not self._fits(self._session)
+
+    async def conclude(self, event: Event, job: Job, *, broken: bool) -> None:
+        if self._session is None or not self._fits(self._session):
+            return
+        if broken:
+            self.change = await self._lookup.change_since(self._session, job.data, job.checker.max_depth)
+        else:
+            self._journal.follow(event, self._session)
+            self.journalled = True
+
+
+class Sessions:
+    """With `shared`, a session belongs to every caller, and otherwise to one credential."""
+
+    def __init__(self, threads: StoreThreads, journal: Journal, *, shared: bool) -> None:
+        self._threads, self._journal, self._shared = threads, journal, shared
+
+    async def look_up(self, exchange: Exchange, request: Request) -> Visit | None:
+        """None if the request names no session. What is found goes into the request's job."""
+        session_id = exchange.text(b"x-turngate-session")
+        if session_id is None:
+            return None
+        job, credential = request.job, None if self._shared else exchange.credential
+        claim = Claim(exchange.event.upstream, credential, session_id, job.api, job.checker.history)
+        lookup = SessionLookup(self._threads, claim)
+        visit = Visit(lookup, self._journal, await lookup.find())
+        request.job = job._replace(session=visit.pin)
+        return visit

@@ -1,0 +1,88 @@
+"""From a request's path to its upstream, its API and its path there. No path can leave the upstream's base."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from turngate import apis
+from turngate.apis import paths
+from turngate.model.api.wire_api import WireApi
+from turngate.model.request.route import Route
+from turngate.model.text import quote
+from turngate.proxy.errors import ProxyError
+from turngate.settings import DEFAULT_UPSTREAM
+from turngate.settings.base_urls import VERTEX_SEGMENT
+from turngate.settings.upstreams import Upstream
+
+_VERSION = re.compile(r"v1(?:alpha|beta1?)?")
+_BASES_WITHOUT_VERSION = ("", "anthropic")  # The last segments of base URLs that are meant for an SDK that adds /v1.
+
+
+class Target(NamedTuple):
+    upstream: Upstream
+    local_path: str  # Without /u/NAME.
+    upstream_path: bytes
+    route: Route | None  # Whose body a POST here carries.
+    dialect: WireApi  # Whose error envelope its callers expect.
+
+
+class Targets:
+    def __init__(self, upstreams: Mapping[str, Upstream]) -> None:
+        self._upstreams = upstreams
+        self._bases = {name: urlsplit(upstream.url).path.rstrip("/") for name, upstream in upstreams.items()}
+        prefixes = [upstream.prefix for upstream in upstreams.values()]
+        usual = [prefix + api.usual_path for prefix in prefixes for api in apis.APIS.values()]
+        self._usual = {path.encode(): self._resolve(path) for path in usual}
+
+    def resolve(self, raw_path: bytes) -> Target:
+        return self._usual.get(raw_path) or self._resolve(raw_path.decode("latin-1"))
+
+    def _resolve(self, raw_path: str) -> Target:
+        parts = _without_dot_segments(raw_path)
+        name = DEFAULT_UPSTREAM
+        if len(parts) > 1 and unquote(parts[0]) == "u":
+            name, parts = unquote(parts[1]), parts[2:]
+        upstream = self._upstreams.get(name)
+        if upstream is None:
+            raise ProxyError(
+                404, "unknown_upstream", f"no upstream is called {quote(name)}. Use /u/NAME/v1 with a known one."
+            )
+        # LiteLLM adds /v1beta on some routes, though on others it needs its base URL to end in that.
+        if parts[:1] == [VERTEX_SEGMENT] or parts[:2] == ["v1beta", "v1beta"]:
+            del parts[0]
+        path = "/" + "/".join(parts) + ("/" if parts and raw_path.endswith("/") else "")
+        here = apis.route(path)
+        owner = here.api if here and here.model else apis.owner_of(path)
+        base, rest = self._bases[name], path
+        version = f"/{parts[0]}" if parts and _VERSION.fullmatch(parts[0]) else None
+        if base and version and (base.endswith(version) or (version == "/v1" and not owner.sdk_adds_version)):
+            rest = path.removeprefix(version)
+        elif base.rpartition("/")[2] in _BASES_WITHOUT_VERSION and _lacks_version(path):
+            rest = f"/v1{path}"
+        full = base + rest
+        # The base may hold the start of the route, or name the model or the agent.
+        there = apis.route(full)
+        route = here or there
+        if here and there and here.api is there.api:
+            route = there._replace(model=there.model or here.model)
+        return Target(upstream, path, full.encode("latin-1"), route, route.api if route else owner)
+
+
+def _lacks_version(path: str) -> bool:
+    """Whether the vendor's own SDK would have put /v1 before this path. Vercel's AI SDK does not."""
+    return any(api.sdk_adds_version and f"/v1{path}/".startswith(f"{api.usual_path}/") for api in apis.APIS.values())
+
+
+def _without_dot_segments(raw_path: str) -> list[str]:
+    """The segments as they were spelt, less empty ones and those that `.` and `..` take away."""
+    kept: list[str] = []
+    for raw in raw_path.split("/"):
+        meant = unquote(raw)
+        if meant == "..":
+            del kept[-1:]
+        elif meant not in ("", "."):
+            if paths.could_climb(raw):  # Whether it does depends on the server, so it cannot be resolved here.
+                raise ProxyError(400, "invalid_path", "the path hides a dot segment. Send a plain path.")
+            kept.append(raw)
+    return kept

@@ -1,0 +1,52 @@
+"""`replies = "enforce"`: what waits for a reply's verdict, and what goes out once that is known."""
+
+import time
+
+import httpx
+
+from turngate.model.findings import Json
+from turngate.model.reply.assembly import MAX_REPLY_BYTES
+from turngate.model.reply.stream import StreamReader
+from turngate.proxy.inbound.exchange import Exchange
+from turngate.proxy.reply.check import ReplyCheck
+from turngate.proxy.reply.read_ahead import read_ahead
+from turngate.proxy.reply.reader import ReplyReader
+
+_IDLE_SECONDS = 10  # A long call can take minutes to write, and load balancers end a connection that stays silent.
+
+
+class Gate:
+    """For the events of one stream that its reader holds back."""
+
+    def __init__(self, check: ReplyCheck, reader: ReplyReader, events: StreamReader) -> None:
+        self._check, self._reader, self.events = check, reader, events
+        self._silent_since: float | None = None
+        self.error: Json | None = None  # What takes the place of the events, if the reply failed.
+
+    def tend(self) -> bytes:
+        """What may go on after a chunk that has left events waiting."""
+        if self.events.assembly.final:
+            return self.decide()
+        now = time.monotonic()
+        if self._silent_since is None:
+            self._silent_since = now
+        if now - self._silent_since < _IDLE_SECONDS:
+            return b""
+        self._silent_since = now
+        return self.events.framing.idle
+
+    def decide(self) -> bytes:
+        """The events that waited, or nothing if they must not go on."""
+        if not self._check.is_concluded:
+            self.error = self._check.conclude(self._reader.outputs())
+        return b"" if self.error else self.events.release()
+
+
+async def withholds(exchange: Exchange, response: httpx.Response, check: ReplyCheck) -> bool:
+    """For a reply in one piece. True if it failed, and the caller has got an error in its place."""
+    data = await read_ahead(response, MAX_REPLY_BYTES)
+    error = check.conclude(exchange.dialect.replies.outputs_of_bytes(data))
+    if error is not None:
+        rule = exchange.event.later[-1].rule or ""
+        await exchange.reply(502, error, (b"x-turngate-rule", rule.encode()), (b"x-should-retry", b"true"))
+    return error is not None

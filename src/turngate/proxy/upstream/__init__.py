@@ -1,0 +1,1 @@
+"""The proxy's connections to its upstreams."""

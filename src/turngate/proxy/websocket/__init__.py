@@ -1,0 +1,1 @@
+"""WebSockets, relayed or checked."""

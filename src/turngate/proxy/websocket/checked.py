@@ -1,0 +1,180 @@
+"""A WebSocket on which each request is checked: it sorts the messages of both sides into turns."""
+
+import asyncio
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable, Coroutine
+
+import httpx
+from websockets.exceptions import ConnectionClosed
+
+from turngate.model.findings import Report
+from turngate.model.reply.socket import ClientMessage, Purpose, SocketForm
+from turngate.proxy.inbound.exchange import Exchange
+from turngate.proxy.upstream.link import Link
+from turngate.proxy.websocket.connection import Message, Relay
+from turngate.proxy.websocket.exchange import Answer, Turn
+
+_MAX_OPEN_TURNS = 128  # Beyond that, a client's messages wait unread.
+Serve = Callable[[Exchange, Report | None], Coroutine[None, None, None]]
+
+
+class CheckedSocket:
+    """`serve` takes a turn its way, or rejects it with the report. `barred` is for messages that are no request."""
+
+    def __init__(self, relay: Relay, link: Link, form: SocketForm, serve: Serve, barred: Report | None) -> None:
+        self.relay, self.link, self.form = relay, link, form
+        self._serve, self._barred = serve, barred
+        self._awaited: dict[str | None, deque[Answer]] = {}  # By lane, oldest first.
+        self._latest: dict[str | None, asyncio.Task[None]] = {}  # By lane.
+        self._turns: dict[asyncio.Task[None], _Passage] = {}
+        self._follower, self._heard = form.follower(), time.monotonic()
+        self._followed = asyncio.Event()  # Set when the upstream has said something, or is gone.
+
+    async def run(self, silence: float, drain_began: asyncio.Event) -> None:
+        try:
+            await self.relay.until_one_ends(self._outward(), self._inward(silence), self._drain(drain_began))
+        finally:
+            for task, passage in self._turns.items():
+                if not passage.answered:  # Otherwise the client has had all of it, and only the records are left.
+                    task.cancel()
+            await self._turns_ended()
+
+    def expect(self, lane: str | None, request: bytes, answer: Answer) -> None:
+        self._follower.sent(request, ClientMessage(Purpose.REQUEST, lane))
+        if not self._awaited:
+            self._heard = time.monotonic()
+        self._awaited.setdefault(lane, deque()).append(answer)
+
+    async def unasked_reply_ended(self, lane: str | None) -> None:
+        while lane in self._follower.unasked() and not self.relay.upstream_is_gone:
+            self._followed.clear()
+            await self._followed.wait()
+
+    async def _outward(self) -> None:
+        async for message in self.relay.from_client():
+            asked = self.form.asked(_bytes(message))
+            if asked.purpose is Purpose.REQUEST or (asked.purpose is Purpose.OTHER and self._barred):
+                await self._begin(message, asked).settled.wait()  # So that no later message overtakes it.
+            else:
+                self._follower.sent(_bytes(message), asked)
+                await self.relay.to_upstream(message)
+            del message
+            if len(self._turns) >= _MAX_OPEN_TURNS:
+                await asyncio.wait(self._turns, return_when=asyncio.FIRST_COMPLETED)
+
+    def _begin(self, message: Message, asked: ClientMessage) -> "_Passage":
+        lane = asked.lane
+        passage = _Passage(self, lane, self._latest.get(lane), is_text=isinstance(message, str))
+        turn = Turn(self.relay.exchange, self.form, _bytes(message), lane, passage.write)
+        turn.link = self.link.over(passage)
+        task = asyncio.create_task(self._serve(turn, None if asked.purpose is Purpose.REQUEST else self._barred))
+        self._latest[lane], self._turns[task] = task, passage
+
+        def ended(task: asyncio.Task[None]) -> None:
+            turn.end()
+            self._turns.pop(task).end()
+            if self._latest.get(lane) is task:
+                del self._latest[lane]
+
+        task.add_done_callback(ended)
+        return passage
+
+    async def _inward(self, silence: float) -> None:
+        try:
+            while True:
+                await self._pass_back(await self._next_message(silence))
+                self._heard = time.monotonic()
+                self._followed.set()
+        except ConnectionClosed:
+            failure: httpx.TransportError = httpx.ReadError("it closed the WebSocket")
+        except TimeoutError:
+            failure = httpx.ReadTimeout("it was silent for longer than upstream_timeout")
+        self.relay.upstream_is_gone = True
+        self._followed.set()
+        if self.relay.client_is_gone:  # The upstream has only answered the client's own close.
+            return
+        for answers in self._awaited.values():
+            for answer in answers:
+                answer.fail(failure)
+        await self._turns_ended()
+        await self.relay.close_like_upstream()
+
+    async def _next_message(self, silence: float) -> Message:
+        """A socket may idle for as long as it likes, but not while it owes a reply."""
+        while True:
+            try:
+                async with asyncio.timeout(self._heard + silence - time.monotonic() if self._awaited else silence):
+                    return await self.relay.from_upstream()
+            except TimeoutError:
+                if self._awaited and time.monotonic() - self._heard >= silence:
+                    raise
+
+    async def _pass_back(self, message: Message) -> None:
+        data = _bytes(message)
+        told = self._follower.heard(data)
+        if told is None or (answers := self._awaited.get(told.lane)) is None:
+            await self.relay.to_client(message)
+            return
+        answer = answers.popleft() if told.final else answers[0]
+        if not answers:
+            del self._awaited[told.lane]
+        await answer.put(data, told)
+
+    async def _drain(self, began: asyncio.Event) -> None:
+        """An idle socket must not hold up a shutdown."""
+        await began.wait()
+        await self._turns_ended()
+        while (lanes := self._follower.unasked()) and not self.relay.upstream_is_gone:
+            await self.unasked_reply_ended(next(iter(lanes)))
+            await self._turns_ended()
+        await self.relay.go_away()
+
+    async def _turns_ended(self) -> None:
+        while self._turns:
+            await asyncio.wait(self._turns)
+
+
+class _Passage(httpx.AsyncBaseTransport):
+    """One turn's use of the socket, in both directions."""
+
+    def __init__(
+        self, socket: CheckedSocket, lane: str | None, earlier: asyncio.Task[None] | None, *, is_text: bool
+    ) -> None:
+        self._socket, self._lane, self._earlier, self._is_text = socket, lane, earlier, is_text
+        self._answer, self._was_sent = Answer(), False
+        self.settled = asyncio.Event()  # Its request has gone on, or never will.
+
+    @property
+    def answered(self) -> bool:
+        return self._answer.is_whole
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        relay = self._socket.relay
+        if relay.upstream_is_gone:
+            raise httpx.WriteError("it closed the WebSocket")
+        self._was_sent = True
+        self._socket.expect(self._lane, await request.aread(), self._answer)
+        with contextlib.suppress(ConnectionClosed):  # The answer then fails.
+            await relay.upstream.send(request.content, text=self._is_text)
+        self.settled.set()
+        return await self._answer.response()
+
+    async def write(self, message: bytes) -> None:
+        """A client can tell which request a message is about only by its order in the lane."""
+        self.settled.set()
+        if self._earlier is not None:
+            await asyncio.wait([self._earlier])
+            self._earlier = None
+        if not self._was_sent:
+            await self._socket.unasked_reply_ended(self._lane)
+        await self._socket.relay.to_client(message.decode())
+
+    def end(self) -> None:
+        self.settled.set()
+        self._answer.release()
+
+
+def _bytes(message: Message) -> bytes:
+    return message.encode() if isinstance(message, str) else message

@@ -1,0 +1,1 @@
+"""The contract rules, which hold for every provider."""
