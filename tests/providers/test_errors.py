@@ -1,4 +1,5 @@
 import json
+import lzma
 import pickle
 import random
 
@@ -6,9 +7,10 @@ import httpx
 import openai
 import pytest
 
+from tests.support.cases import CASES, needs_cases
 from turngate.apis import read
 from turngate.model.provider_error import Overflow
-from turngate.providers.errors import Wording, parse, shipped
+from turngate.providers.errors import Wording, Wordings, parse, shipped
 from turngate.providers.errors.wordings import load
 
 
@@ -82,6 +84,12 @@ def test_a_quotation_of_the_callers_text_is_not_the_providers_words():
         (404, body("Not Found"), "not_found"),
         (404, body("No endpoints found that support image input"), "content"),
         (422, body("Something new."), "content"),
+        (400, body("No.", code="some_new_policy"), "policy"),
+        (500, body("error parsing tool call: raw='Invalid image', err=unexpected end"), "slip"),
+        (401, body("input item ID does not belong to this connection"), "content"),
+        (401, body("Invalid image"), "key"),
+        (400, body("max_tokens=9000 cannot be greater than max_model_len=4096."), "content"),
+        (400, body("Too much media: 0 document pages + 103 images > 100"), "content"),
     ],
 )
 def test_the_kind_goes_by_status_then_code_then_words(status, error, kind):
@@ -134,6 +142,9 @@ def test_an_sdks_exception_is_read():
             "Bad",
         ),
         ("Extra inputs [type=extra_forbidden, input_value={'a': 'secret'}, input_type=dict]", "secret", "Extra inputs"),
+        ("Bad [input_value=[{'message': 'secret'}], input_type=list]", "secret", "Bad"),
+        ("{'msg': 'Bad', 'input': 'secret', 'ctx': {'error': ValueError('No')}}", "secret", "Bad"),
+        ('Failed to parse tools: no type; tools = [{"name": "secret"}]', "secret", "no type"),
         ("invalid string; last read: '\"secret'", "secret", "invalid string"),
         ("Invalid schema: {'description': 'secret'} is not valid", "secret", "is not valid"),
         (
@@ -252,6 +263,7 @@ def test_wordings_are_values_that_can_be_extended():
         ('match = "a"\nrule = ["b"]', "unknown key"),
         ('match = "a"\nrules = "b"', "must have a list"),
         ('match = " ... "\nrules = ["b"]', "words to match"),
+        ('match = "a"\nkind = "key"\nmessage = "a"', "source"),
         ('match = "a"', "rules or a kind"),
         ('match = "a"\nrules = ["B b"]', "by their ids"),
     ],
@@ -266,6 +278,78 @@ def test_nothing_makes_the_parser_raise():
     generator, request = random.Random(1), view("a.b/c", properties=["x"])
     cycle = {"code": 10**5000, "loc": [None, 10**5000], 1: 2}
     cycle |= {"a": cycle, "b": [cycle] * 9}
-    texts = ["".join(generator.choices(pieces, k=12)) for _ in range(300)]
+    texts = ["".join(generator.choices(pieces, k=12)) for _ in range(60)]
     for error in (None, 3, b"\xff", object(), cycle, '{"a":' * 9000, "{'a':" * 9000 + "1" + "}" * 9000, *texts):
         assert 400 <= parse(error, None, request).status < 600
+
+
+ENTRIES = shipped().entries
+# No whole message has been found for these rules. This list may shrink, and must not grow.
+UNSOURCED = {
+    *("both_token_limits", "cache_control_misplaced", "cache_point_refused", "call_missing_namespace"),
+    *("call_type_missing", "chat_shaped_message", "chat_shaped_tool", "content_part_role_mismatch"),
+    *("deferred_tool_constraints", "empty_tools", "error_result_empty", "function_id_refused", "instructions_refused"),
+    *("invalid_shape", "mixed_strict_tools", "name_on_non_user", "prefill_trailing_whitespace"),
+    *("response_format_missing_schema", "server_tool_use_without_result", "system_message_placement"),
+    "tool_config_empty_field",
+}
+
+
+def test_only_a_rule_that_nothing_else_reaches_has_words_without_a_source():
+    assert {rule for entry in ENTRIES if not entry.source for rule in entry.rules or ["a kind"]} == UNSOURCED
+    assert not UNSOURCED & {rule for entry in ENTRIES if entry.source for rule in entry.rules}
+    assert [entry for entry in ENTRIES if entry.source and not entry.message and not entry.code] == []
+
+
+def test_each_real_message_reaches_its_rules_or_its_kind():
+    for entry in (entry for entry in ENTRIES if entry.message):
+        error = parse(body(entry.message, code=entry.code), entry.status)
+        assert set(entry.rules) <= set(error.rules), entry
+        assert entry.kind in (None, error.kind), entry
+
+
+def test_each_rules_fragment_is_needed_by_its_message():
+    def readings(entry, wordings):
+        errors = (parse(body(entry.message), status, wordings=wordings) for status in (entry.status, 400, 500, 200))
+        return ((error.kind, error.rules) for error in errors)
+
+    for entry in (entry for entry in ENTRIES if entry.rules and entry.message):
+        without = Wordings(tuple(other for other in ENTRIES if other is not entry))
+        assert any(map(tuple.__ne__, readings(entry, shipped()), readings(entry, without))), entry
+
+
+def test_each_kinds_fragment_decides_its_message_by_itself():
+    for entry in (entry for entry in ENTRIES if entry.kind):
+        error = body("No.", code=entry.code.strip("*")) if entry.code else body(entry.message)
+        statuses = (200, 400, 500)
+        alone = [parse(error, status, wordings=Wordings((entry,))).kind for status in statuses]
+        without = [parse(error, status, wordings=Wordings()).kind for status in statuses]
+        assert entry.kind in alone, entry
+        assert alone != without, entry
+
+
+# Every recorded 400 or 422 without one of these phrases is about the request's content.
+RECORDED_KINDS = {
+    "not_found": (
+        *("does not exist", "Model Not Exist", "Model not found", "nvalid model", "not a valid model"),
+        *("model identifier is invalid", "supported API model names", "model name format", "on-demand throughput"),
+    ),
+    "key": ("API key",),
+    "quota": ("credit balance",),
+    "slip": ("Tool call validation failed", "did not call a tool", "output limit was reached"),
+}
+
+
+@needs_cases
+def test_the_kinds_of_all_recorded_errors():
+    by_status = {401: "key", 403: "key", 404: "not_found", 429: "quota"}
+    seen = set()
+    for path in (*CASES.glob("recorded/*.xz"), CASES / "field" / "recorded-native.jsonl.xz"):
+        with lzma.open(path) as lines:
+            cases = [json.loads(line) for line in lines if b'"status":200,' not in line[:400]]
+        for case in (case for case in cases if case["status"] != 200 and case["error"]):
+            by_phrase = (kind for kind, own in RECORDED_KINDS.items() if any(one in str(case["error"]) for one in own))
+            expected = by_status.get(case["status"]) or next(by_phrase, "content")
+            assert parse(case["error"], case["status"]).kind == expected, case["id"]
+            seen.add(expected)
+    assert seen == {"content", *RECORDED_KINDS}

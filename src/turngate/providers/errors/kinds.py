@@ -53,11 +53,13 @@ _TOKEN = re.compile(r"\w++(?:[./:-]\w++)*+", re.ASCII)
 def classify(error: Unwrapped, words: str, rule_matches: Sequence[Entry], wordings: Wordings) -> tuple[int, Kind]:
     """Return the status and the kind. `words` is the error's text without the caller's names."""
     written = (code for match in _WRITTEN_CODE.findall(words) for code in match if code)
-    codes = [code.rpartition("#")[2].lower() for code in (*error.codes, *written)]
+    codes = [code.rpartition("#")[2].lower() for code in (*error.codes, *written) if " " not in code]
     status = error.status or _own_status(codes, words)
     prose = _TOKEN.sub(lambda token: "" if re.search(r"[\d./]", token[0]) else token[0], _QUOTED_NAME.sub("", words))
     by_code, by_words = wordings.of_codes(codes), wordings.of_kinds_in(plain(prose))
 
+    if status == 401 and any(entry.status == 401 for entry in rule_matches):
+        return status, "content"  # Copilot refuses an item's id with the status of a bad key.
     if status in _KIND_OF_STATUS:
         is_filtered = status in (401, 403) and any(entry.kind == "policy" for entry in (*by_code, *by_words))
         return status, "policy" if is_filtered else _KIND_OF_STATUS[status]

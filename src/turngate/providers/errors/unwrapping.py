@@ -27,8 +27,8 @@ _EVENT = re.compile(r"\s*(?:event|data):")
 _PAGE = re.compile(r"<(?:!doctype html|html[ >])", re.IGNORECASE)
 _REQUEST_ID = re.compile(r"request[ _]id\W{1,4}([\w-]{8,120})", re.IGNORECASE | re.ASCII)
 _ID = re.compile(r"[\w.:-]{1,120}", re.ASCII)
-# After these words, llama.cpp quotes the model's output or the request.
-_QUOTE_FOLLOWS = re.compile(r"(?<=parse input at pos )\d+\b|(?=; last read: )")
+# After these words, llama.cpp and Ollama quote the model's output or the request.
+_QUOTE_FOLLOWS = re.compile(r"(?<=parse input at pos )\d+\b|(?=; last read: |; (?:tools|messages) = |: raw=')")
 _ECHOED_VALUE = re.compile(r"input_value=.{0,200}?, (?=input_type=)")  # Pydantic shortens the value that it echoes.
 # llama.cpp prints the template's source around the error: its own engine before the message, and minja after it.
 _TEMPLATE_SOURCE = re.compile(
@@ -117,10 +117,10 @@ class Unwrapped:
 
     def _read_text(self, text: str, depth: int) -> None:
         """A gateway quotes the provider's whole reply, often between words of its own."""
-        at = 0
+        text, at = _ECHOED_VALUE.sub("", text), 0
         while self._values_left > 0 and (opening := _OBJECT.search(text, at)):
             start = opening.start()
-            if _QUOTE_FOLLOWS.search(text, at, start) or text.endswith("input_value=", at, start):
+            if _QUOTE_FOLLOWS.search(text, at, start):
                 break
             try:
                 inner, end = _DECODER.raw_decode(text, start) if opening[1] == '"' else _python_object(text, start)
@@ -140,7 +140,7 @@ class Unwrapped:
         sentence = sentence[:_MAX_TEXT]
         if quote := _QUOTE_FOLLOWS.search(sentence):
             sentence = sentence[: quote.end()]
-        self._sentences[_ECHOED_VALUE.sub("", sentence)] = None
+        self._sentences[sentence] = None
 
 
 def _is_code(value: object) -> bool:
@@ -165,7 +165,8 @@ def _python_object(text: str, start: int) -> tuple[Any, int]:
             continue
         if token[0] == ")" and pieces[-1] == ",":
             pieces.pop()
-        pieces.append(_AS_JSON.get(token[0], token[0]))
+        # The name of a class is left out, so that ValueError('no') reads as a list.
+        pieces.append(_AS_JSON.get(token[0], "" if token[0].isidentifier() else token[0]))
         depth += (token[0] == "{") - (token[0] == "}")
         if not depth:
             return _DECODER.decode("".join(pieces)), token.end()

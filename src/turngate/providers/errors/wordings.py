@@ -3,15 +3,18 @@
 Each `[[error]]` table has these keys:
 
     match     The words to look for. Case and quotation marks do not count, and " ... " stands for any text.
-    code      In place of `match`, an error's code or type.
+    code      In place of `match`, an error's code or type. `*` stands for any text.
     rules     The ids of the rules that those words confirm, the likeliest first.
     kind      In place of `rules`, the kind of error that the words or the code show.
     generic   True if other failures use the same words, so that they do not make a 404 or a 500 a refusal.
-    message   A real message that has those words, with its ids replaced.
+    message   A real message that has those words, with its ids replaced. A code that an SDK lists may have none.
     status    The status that the message came with, if it was not 400.
-    source    Where the message was seen: a URL, or a server and its version.
+    source    Where the message was seen: a URL, or a server or an SDK and its version.
+
+A table without a source is kept only for a rule that no sourced wording reaches.
 """
 
+import fnmatch
 import functools
 import re
 import tomllib
@@ -76,7 +79,7 @@ class Wordings:
 
     def of_codes(self, codes: Sequence[str]) -> list[Entry]:
         """Return the entries for these codes, which are in lower case."""
-        return [entry for entry in self.entries if entry.code and entry.code.lower() in codes]
+        return [entry for entry in self.entries if entry.code and fnmatch.filter(codes, entry.code.lower())]
 
     @functools.cached_property
     def vocabulary(self) -> frozenset[str]:
@@ -118,6 +121,8 @@ def _entry(table: Mapping[str, Any], where: str) -> Entry:
         raise ValueError(f"{where} has the unknown kind {entry.kind!r}.")
     if not all(type(rule) is str and _RULE_ID.fullmatch(rule) for rule in entry.rules):
         raise ValueError(f"{where} must name its rules by their ids, in snake_case.")
+    if entry.message and not entry.source:
+        raise ValueError(f"{where} must give the source of its message.")
     return entry
 
 
