@@ -44,7 +44,7 @@ def test_from_the_report_to_a_cause_to_its_conversations_to_a_record(filled):
 def test_a_thinned_storm_keeps_its_size(filled, minutes):
     served, where = filled[0], {"client": "batch-runner", "minutes": minutes}
     spans = get(served, "timeline", **where)["spans"]
-    assert sum(span["passed"] for span in spans) == get(served, "top/rule", **where)["records"] == history.STORM
+    assert sum(span["refused"] for span in spans) == get(served, "top/rule", **where)["records"] == history.STORM
     assert sum(span["requests"] for span in spans) > history.STORM > get(served, "summary", **where)["total"]
     (problem,) = get(served, "problems", **where)
     assert problem["count"] == problem["in_range"] == history.STORM > problem["kept"]

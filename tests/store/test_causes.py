@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.bodies import APIS, request, tool
 from tests.support.history import body_of, record_of, write
-from turngate.store import problems
+from turngate.store import conversations, problems
 from turngate.store.clients import name_and_version
 from turngate.store.counts import DAY, HOUR
 from turngate.store.filters import Filter, Page
@@ -75,7 +75,8 @@ def test_a_cause_has_its_true_start_and_the_release_that_began_it(database):
     assert (listed["total"], found["count"], found["in_range"], found["conversations"]) == (1, 4, 1, 3)
     assert (found["first"], found["first_version"]) == (timestamp(end - 3 * DAY), "2.4")
     assert [(one["version"], one["count"]) for one in found["versions"]] == [("2.4", 3), ("2.5", 1)]
-    assert [one["count"] for one in problems.problems(database, Filter(), Page(2, 1), found["id"])] == [1, 2]
+    listed = conversations.of_cause(database, Filter(), Page(2, 1), found["id"])
+    assert [one["count"] for one in listed["items"]] == [1, 2]
     for other in (Filter(model="other"), Filter(event="warned"), Filter(client="bot/2"), Filter(until=end - 4 * DAY)):
         assert problems.causes(database, other, Page())["total"] == 0
 

@@ -6,11 +6,12 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.history import TRACE, body_of, record_of
-from turngate.store import ledger, lessons, problems, record_table, schema
+from turngate.store import conversations, ledger, lessons, problems, record_table, schema
 from turngate.store.database import StoreError
 from turngate.store.filters import Filter, Page
 from turngate.store.report import report
@@ -52,13 +53,25 @@ def assert_whole(database, records=RECORDS):
     assert (client["requests"], client["share"], client["readiness"]) == (len(records), None, "not_ready")
 
 
-def test_format_2_gains_the_lessons_and_keeps_all_else(old, location, monkeypatch):
+def test_format_2_keeps_every_row_and_gains_the_new_tables(location, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:2])
-        schema.open_store(location).close()
-    assert (schema.meta(old, "version"), schema.meta(old, "entered")) == ("2", "50")
+        old = schema.open_store(location)
+    with contextlib.closing(old), contextlib.closing(sqlite3.connect(":memory:")) as dump:
+        dump.executescript(Path(__file__).with_name("store_v2.sql").read_text())
+        dump.execute("UPDATE turngate_request_counts SET event = 'would_reject', answer = 'refused' WHERE rule <> ''")
+        names = "records captures problems causes record_counts request_counts tags sessions session_items"
+        tables = {name: dump.execute(f"SELECT * FROM turngate_{name}").fetchall() for name in names.split()}
+        for name, rows in tables.items():
+            old.run_many(f"INSERT INTO turngate_{name} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+        old.run("UPDATE turngate_meta SET value = '1' WHERE name = 'entered'")
     with contextlib.closing(schema.open_store(location)) as database:
-        assert_whole(database)
+        for name, rows in tables.items():
+            assert set(database.run(f"SELECT * FROM turngate_{name}")) == set(rows)
+        (cause,) = problems.causes(database, Filter(), Page())["items"]
+        (listed,) = conversations.of_cause(database, Filter(model="m"), Page(), cause["id"])["items"]
+        assert listed["record"] == cause["record"]
+        assert database.run("SELECT number FROM turngate_refusal_counts") == [(1,), (1,)]
         lessons.insert(database, [(b"key", b"id", now() + 60_000, "text")])
         assert lessons.find(database, [b"key"]) == {b"key": ["text"]}
 

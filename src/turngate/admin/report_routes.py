@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from turngate.admin.queries import Paging, Where, answer, for_all_time
 from turngate.model.findings import Json
 from turngate.rules import RULES
-from turngate.store import counts, problems
+from turngate.store import conversations, counts, problems
 from turngate.store.database import Database
 from turngate.store.pool import Pool
 from turngate.store.report import report
@@ -27,9 +27,9 @@ def router(pool: Pool | None) -> APIRouter:
         return answer(pool, lambda database: problems.causes(database, where, page, sort))
 
     @routes.get("/causes/{key}")
-    def one_cause(key: str) -> Response:
+    def one_cause(request: Request, key: str, where: Where) -> Response:
         def read(database: Database) -> Json:
-            found = problems.cause(database, key)
+            found = problems.cause_within(database, key, for_all_time(where, request))
             if found is None:
                 raise HTTPException(404, "there is no such cause. Old causes are deleted over time.")
             return {**found, "explanation": RULES[found["rule"]].explanation if found["rule"] in RULES else None}
@@ -37,11 +37,11 @@ def router(pool: Pool | None) -> APIRouter:
         return answer(pool, read)
 
     @routes.get("/conversations")
-    def conversations(request: Request, where: Where, page: Paging, cause: str | None = None) -> Response:
-        where = where if cause is None else for_all_time(where, request)
-
+    def broken_conversations(request: Request, where: Where, page: Paging, cause: str | None = None) -> Response:
         def read(database: Database) -> Json:
-            return page.of(problems.problems(database, where, page, cause), problems.total(database, where, cause))
+            if cause is not None:
+                return conversations.of_cause(database, for_all_time(where, request), page, cause)
+            return page.of(problems.problems(database, where, page), problems.total(database, where))
 
         return answer(pool, read)
 

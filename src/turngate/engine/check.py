@@ -228,13 +228,19 @@ class Checker:
         """Rejections first, the body before the transcript before a provider's rules, and then the earliest place."""
         rules = self.rule_set
         spans = [
-            (min(finding._places), max(finding._places))
+            (min(finding._places), max(finding._places), finding.severity)
             for finding in found
-            if finding._places and finding.severity == "reject" and rules[finding.rule].topic == Topic.CONTRACT
+            if finding._places
+            and (finding.severity == "reject" or finding.rule in self.overrides)
+            and rules[finding.rule].topic == Topic.CONTRACT
         ]
 
         def is_echo(finding: Finding) -> bool:
-            return rules[finding.rule].echo and any(low <= finding._places[0] <= high for low, high in spans)
+            """A fault that the operator has relaxed does not come back under another rule, unless they set that too."""
+            return rules[finding.rule].echo and any(
+                low <= finding._places[0] <= high and (severity == "reject" or finding.rule not in self.overrides)
+                for low, high, severity in spans
+            )
 
         def rank(finding: Finding) -> tuple[bool, int, float]:
             topic = rules[finding.rule].topic
@@ -247,9 +253,10 @@ class Checker:
         ordered = [
             one for one in ordered if rules[one.rule].is_contract or firsts[one.rule, one.param, one.message] is one
         ]
-        # The proxy's decision reads these in every mode, so a flood of other findings must not push them out.
-        last = {one.rule: one for one in reversed(ordered[MAX_FINDINGS:]) if rules[one.rule].topic == Topic.BODY}
-        return [*ordered[: MAX_FINDINGS - len(last)], *last.values()]
+        # The proxy's decision and the report's advice go by the rules, so each keeps its first finding despite the cap.
+        leading = {one.rule: at for at, one in reversed(list(enumerate(ordered)))}
+        kept = sorted(range(len(ordered)), key=lambda at: leading[ordered[at].rule] != at)[:MAX_FINDINGS]
+        return [ordered[at] for at in sorted(kept)]
 
 
 def _projection_faults(view: View, projected: Json) -> Iterator[Fault]:

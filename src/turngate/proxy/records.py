@@ -32,6 +32,7 @@ def refusal_record(exchange: Exchange, review: Review, refused: Refused) -> Reco
     """Of a request that we passed and the upstream refused."""
     decision, (code, param) = review.decision, code_and_param(refused.data)
     said = {"upstream_status": refused.status, "upstream_code": code, "upstream_param": param}
+    said["upstream_digest"] = review.digest
     mendable = review.mendable and exchange.event.calls == 1  # Otherwise it has been tried.
     if found := next(iter(decision.report.findings), None):
         rule, place, cause = found.rule, found.param, (found.rule, inert(decision.model or ""))

@@ -17,6 +17,7 @@ from turngate.runtime.signals import Stop
 from turngate.server.links import Links
 from turngate.server.plan import Plan
 from turngate.server.reloading import Reloader
+from turngate.store.clients import name_and_version
 from turngate.store.database import StoreError
 from turngate.store.journal import Journal
 from turngate.store.lessons import SharedLessons
@@ -93,7 +94,8 @@ class _Worker:
         self._pool = pool = Pool(location, losses.file_replaced)
         flushing.callback(pool.close)
         retention = Retention(settings.retention_days, settings.max_records, settings.max_sessions)
-        recorder = Recorder(pool, losses, retention, settings.max_capture_bytes if settings.capture else None)
+        max_capture_bytes = settings.max_capture_bytes if settings.capture else None
+        recorder = Recorder(pool, losses, retention, max_capture_bytes, self._mode_of)
         flushing.callback(recorder.close, self._is_patient)
         self._consumers.append(recorder)
         self._lessons = SharedLessons(pool, losses)  # In every mode, since a reload may turn `rescue` on.
@@ -104,6 +106,10 @@ class _Worker:
             flushing.callback(journal.close, self._is_patient)
             self._consumers.append(journal)
             self._sessions = Sessions(threads, journal, shared=settings.session_scope == "shared")
+
+    def _mode_of(self, upstream: str, client: str) -> str | None:
+        found = self._plan.upstreams.get(upstream)
+        return found.for_client(client, name_and_version(client)[0]).mode if found else None
 
     def _is_patient(self) -> bool:
         return time.monotonic() < self._deadline and not self._stop.at_once

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from turngate.model.findings import Json
+from turngate.model.findings import MAX_FINDINGS, Json
 from turngate.model.refusal import CONTENT_STATUSES
 from turngate.store.clients import OTHERS, name_and_version
 from turngate.store.database import Database, Row, storable
@@ -21,7 +21,8 @@ MAX_ROWS = 2000  # In one period.
 MAX_CLIENTS = 200  # How many clients keep their names when a period's rows are merged.
 _BY_THE_MINUTE = 6 * HOUR + 5 * MINUTE  # How far back a range may begin and still be counted in minutes.
 _MINUTES_KEPT = 7 * HOUR
-_MAX_FLAGGED = 12
+_MAX_FLAGGED = 24
+_COMPLETE = "*:complete"
 _STEPS = (*(n * MINUTE for n in (1, 2, 5)), *(n * HOUR for n in (1, 2, 6, 12)), *(n * DAY for n in (1, 7, 30, 420)))
 _MAX_SPANS = 90
 
@@ -61,6 +62,10 @@ class Kind(NamedTuple):
     cause: str
 
 
+class RefusedKind(Kind):
+    """The key under which a `would_reject` record is counted once more, if the provider refused its request."""
+
+
 class Fate(NamedTuple):
     """The key under which a request is counted: its whole outcome, however many records it left."""
 
@@ -70,15 +75,34 @@ class Fate(NamedTuple):
     upstream: str
     event: str = ""  # The check's verdict.
     rule: str = ""  # Of its first record.
-    flagged: str = ""  # The check's findings, as "rule:severity", with spaces between.
+    flagged: str = ""  # Words of the form "rule:level", which `rules` and `is_complete` read.
     answer: str = ""  # The provider's, to the unedited request: "accepted", "refused", or "" if unknown.
     refusal: str = ""  # If the provider refused: "upstream_rejected", "mendable" (`rescue` would help) or "rescued".
     reply_rule: str = ""
     measured: int = 1  # 0 if it comes from a saved log or an older store, which count no clean requests.
 
+    def rules(self, *levels: str) -> list[str]:
+        """A level is a finding's severity, or "provider" for the rule of a refusal that followed the findings."""
+        words = (word.rpartition(":") for word in self.flagged.split())
+        return [rule for rule, _, level in words if level in levels]
 
-_TABLES: dict[type[Kind | Fate], str] = {Kind: "turngate_record_counts", Fate: "turngate_request_counts"}
+    @property
+    def is_complete(self) -> bool:
+        """Whether no cap has left out a rejecting rule of a `would_reject` request. Format 2 did not note this."""
+        return _COMPLETE in self.flagged.split()
+
+
+_TABLES: dict[type[Kind | Fate], str] = {
+    Kind: "turngate_record_counts",
+    RefusedKind: "turngate_refusal_counts",
+    Fate: "turngate_request_counts",
+}
 Key = Kind | Fate
+Rows = Sequence[tuple[Fate, Seen]]
+
+
+def total(rows: Iterable[tuple[Fate, Seen]]) -> int:
+    return sum(seen.count for _, seen in rows)
 
 
 def clean_fate(client: str | None, model: str | None, upstream: str) -> Fate:
@@ -95,14 +119,36 @@ def fate_of(records: Sequence[Json], status: int | None, *, measured: bool) -> F
         refusal = "mendable" if refused.get("rescue_would_mend") else "upstream_rejected"
     event = flagged = answer = ""
     if first["event"] not in AFTER_THE_ANSWER:
-        event, severities = first["event"], dict[str, str]()
-        for finding in first.get("findings") or ():
-            severities.setdefault(finding["rule"], finding["severity"])  # Rejections come first.
-        flagged = storable(" ".join([f"{rule}:{level}" for rule, level in severities.items()][:_MAX_FLAGGED]))
+        event, flagged = first["event"], _flagged(first, refused or by_event.get("rescued"), is_new=measured)
     if event in ("would_reject", "warned"):
-        answer = "refused" if refusal or status in CONTENT_STATUSES else "accepted" if status and status < 300 else ""
+        if kind := provider_error_kind(records):  # An empty account, say, is no evidence about a rule.
+            answer = "refused" if kind == "content" else ""
+        elif refusal or status in CONTENT_STATUSES:
+            answer = "refused"
+        elif status and status < 300:
+            answer = "accepted"
     reply_rule = storable(by_event["bad_reply"].get("rule")) if "bad_reply" in by_event else ""
     return Fate(*fate[:4], event, storable(first.get("rule")), flagged, answer, refusal, reply_rule, int(measured))
+
+
+def provider_error_kind(records: Sequence[Json]) -> str | None:
+    """What the provider's first error was about. An older record does not say."""
+    return next((record["upstream_kind"] for record in records if record.get("upstream_kind")), None)
+
+
+def _flagged(record: Json, refusal: Json | None, *, is_new: bool) -> str:
+    """`is_new` says that this release made the record, so that its findings name every rule despite their cap."""
+    findings = record.get("findings") or ()
+    severities: dict[str, str] = {}
+    for finding in sorted(findings, key=lambda one: one["severity"] != "reject"):
+        severities.setdefault(finding["rule"], finding["severity"])
+    words = [f"{rule}:{level}" for rule, level in severities.items()][:_MAX_FLAGGED]
+    fits = list(severities.values()).count("reject") <= _MAX_FLAGGED
+    if record["event"] == "would_reject" and fits and (is_new or len(findings) < MAX_FINDINGS):
+        words.append(_COMPLETE)
+    if refusal is not None:
+        words.append(f"{refusal.get('rule') or ''}:provider")
+    return storable(" ".join(words))
 
 
 def upsert(table: str, keys: Sequence[str], others: Sequence[str] = (), sums: Sequence[str] = ()) -> str:
@@ -214,6 +260,9 @@ def timeline(database: Database, where: Filter, cause: str | None) -> Json:
         f"SELECT at, event, sum(number) FROM turngate_record_counts WHERE {sql} GROUP BY at, event", *values
     )
     found = [(at, "refused" if event in ("rejected", "upstream_rejected") else "passed", n) for at, event, n in rows]
+    query = f"SELECT at, sum(number) FROM turngate_refusal_counts WHERE {sql} GROUP BY at"
+    for at, number in database.run(query, *values):
+        found += [(at, "refused", number), (at, "passed", -number)]
     sql, values = _in_range(where, "model", "upstream")
     query = f"SELECT at, 'requests', sum(number) FROM turngate_request_counts WHERE {sql} GROUP BY at"
     for at, name, number in found + database.run(query, *values):
@@ -222,5 +271,5 @@ def timeline(database: Database, where: Filter, cause: str | None) -> Json:
     names = ("refused", "passed", "requests")
     return {
         "step_seconds": step // 1000,
-        "spans": [{"start": timestamp(at), **{name: own[name] for name in names}} for at, own in spans.items()],
+        "spans": [{"start": timestamp(at), **{name: max(0, own[name]) for name in names}} for at, own in spans.items()],
     }

@@ -49,19 +49,28 @@ def cause_of(record: Json) -> Cause:
         return Cause(name, "reply", rule, tool or "", place, f"reply of {record.get('model') or 'a model'}")
     stage = "provider" if record["event"] in AFTER_THE_ANSWER else "request"
     if not record.get("findings"):
-        error = f"{record.get('upstream_status') or ''} {record.get('upstream_code') or ''}".strip()
-        return Cause(name, stage, rule, "", place, error)
+        return Cause(name, stage, rule, "", place, _provider_error(record))
     call = call_at_fault(record)
     named = None if call else _TOOL_NAME.search(record["findings"][0]["message"])
     return Cause(name, stage, rule, call.name if call else named[1] if named else "", place, _shape(record, call))
 
 
-def _faulty_entry(record: Json) -> Json | None:
-    """Only the transcript has an outline, so a fault among the tools has no entry, though it has an index."""
+def _provider_error(record: Json) -> str:
+    """A record without a digest is from an older release, and keeps the cause under which it was counted then."""
+    status, code = str(record.get("upstream_status") or ""), record.get("upstream_code") or ""
+    if not (digest := record.get("upstream_digest")):
+        return f"{status} {code}".strip()
+    return " ".join(dict.fromkeys(filter(None, (status, code, f"#{digest[:6]}"))))
+
+
+def position_of(record: Json) -> int | None:
+    """The index of the faulty entry in the transcript. A fault among the tools has none, though its path has one."""
     place = _ENTRY.match(record.get("param") or "")
-    if place is None or place[1] in ("tools", "functions", "system"):
-        return None
-    index = int(place[2])
+    return None if place is None or place[1] in ("tools", "functions", "system") else int(place[2])
+
+
+def _faulty_entry(record: Json) -> Json | None:
+    index = position_of(record)
     return next((entry for entry in record.get("shape") or () if entry["index"] == index), None)
 
 

@@ -1,23 +1,26 @@
-"""Enters each record into the totals that outlive it: its problem, its cause, the hourly counts, and its tags.
+"""Enters each record into the totals that outlive it: its problem, conversation and cause, the counts, and its tags.
 
 A mark says up to which record that is done. So an upgrade can be cut short and go on, and what a replica of the older
 release still writes is taken in by the next writer.
 """
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 
 from turngate.model.findings import Json
-from turngate.store import counts, links
+from turngate.model.refusal import CONTENT_STATUSES
+from turngate.store import conversations, counts, links
 from turngate.store.clients import name_and_version
-from turngate.store.counts import MINUTE, Fate, Kind, Tally, upsert
+from turngate.store.conversation_keys import key_of
+from turngate.store.conversations import Visit
+from turngate.store.counts import MINUTE, Fate, Kind, RefusedKind, Seen, Tally, upsert
 from turngate.store.database import Database, storable
 from turngate.store.filters import trace_tag
 from turngate.store.grouping import AFTER_THE_ANSWER, Cause, cause_of, id_of
 from turngate.telemetry.record import milliseconds
 
 _BATCH = 5000
-_IN_ONE_QUERY = 500
 _MARK = "(SELECT CAST(value AS BIGINT) FROM turngate_meta WHERE name = 'entered')"
 _PROBLEM = upsert("turngate_problems", ("fingerprint", "cause"), ("name", "client", "upstream", "event", "rule"))
 _CAUSE = upsert("turngate_causes", ("cause", "client"), ("version", *Cause._fields), ("conversations",))
@@ -33,7 +36,8 @@ def catch_up(database: Database) -> bool:
     mark = database.number(f"SELECT {_MARK}")
     rows = database.run(f"SELECT seq, data FROM turngate_records WHERE seq > ? ORDER BY seq LIMIT {_BATCH}", mark)
     if rows:
-        enter(database, _readable([data for _, data in rows]), rows[-1][0], with_requests=True)
+        records = _readable([data for _, data in rows])
+        enter(database, records, list(map(key_of, records)), rows[-1][0], with_requests=True)
     return len(rows) == _BATCH
 
 
@@ -48,23 +52,27 @@ def _readable(texts: Sequence[str]) -> list[Json]:
     return records
 
 
-def enter(database: Database, records: Sequence[Json], upto: int, *, with_requests: bool) -> None:
-    """`records` are all those past the mark and up to `upto`. `with_requests`: nobody has counted their requests."""
+def enter(database: Database, records: Sequence[Json], keys: Sequence[str], upto: int, *, with_requests: bool) -> None:
+    """`records` are all those past the mark and up to `upto`, and `keys` name their conversations.
+
+    `with_requests` says that nobody has counted their requests.
+    """
     problems: Tally[tuple[str, Cause, str, str, str]] = Tally()
     kinds: Tally[tuple[int, Kind]] = Tally()
-    tags = []
-    for record in records:
+    visits, tags = [], []
+    for record, key in zip(records, keys, strict=True):
         at, request_id = milliseconds(record["timestamp"]), storable(record["request_id"])
-        cause = Cause(*map(storable, cause_of(record)))
-        client, upstream, event = storable(record.get("client")), storable(record.get("upstream")), record["event"]
-        problems.add((storable(record.get("fingerprint")) or request_id, cause, client, upstream, event), 1, at, at)
-        kind = Kind(cause.name, client, storable(record.get("model")), upstream, event, cause.rule, id_of(cause))
+        cause, kind = _cause_and_kind(record)
+        problem = storable(record.get("fingerprint")) or request_id
+        problems.add((problem, cause, kind.client, kind.upstream, kind.event), 1, at, at)
         kinds.add((at // MINUTE, kind), 1, at, at)
+        visits.append((Visit(storable(key), kind), at, request_id))
         own = links.tags_of(record)
         if record.get("trace_id"):
             own.append(trace_tag(storable(record["trace_id"])))
         tags += [(request_id, tag, at) for tag in own]
-    _enter_problems(database, problems)
+    _enter_problems(database, problems, conversations.enter(database, visits))
+    enter_answers(database, records)
     counts.add(database, Kind, ((kind, seen) for (_, kind), seen in kinds.items()))
     database.run_many("INSERT INTO turngate_tags VALUES (?, ?, ?) ON CONFLICT DO NOTHING", tags)
     if with_requests:
@@ -72,29 +80,38 @@ def enter(database: Database, records: Sequence[Json], upto: int, *, with_reques
     database.run("UPDATE turngate_meta SET value = ? WHERE name = 'entered'", str(upto))
 
 
-def _enter_problems(database: Database, problems: Tally[tuple[str, Cause, str, str, str]]) -> None:
-    known, keys = set(), list({key[0] for key in problems})
-    for start in range(0, len(keys), _IN_ONE_QUERY):
-        some = keys[start : start + _IN_ONE_QUERY]
-        sql = f"SELECT fingerprint, cause FROM turngate_problems WHERE fingerprint IN ({', '.join('?' * len(some))})"
-        known.update(database.run(sql, *some))
+def _cause_and_kind(record: Json) -> tuple[Cause, Kind]:
+    cause = Cause(*map(storable, cause_of(record)))
+    client, model, upstream = (storable(record.get(field)) for field in ("client", "model", "upstream"))
+    return cause, Kind(cause.name, client, model, upstream, record["event"], cause.rule, id_of(cause))
+
+
+def enter_answers(database: Database, records: Sequence[Json]) -> None:
+    """Count the `would_reject` records that the provider refused. A record comes here once it has its status."""
+    refused: list[tuple[Kind, Seen]] = []
+    for record in records:
+        is_refused = record.get("upstream_status") in CONTENT_STATUSES or record.get("upstream_kind") == "content"
+        if is_refused and record["event"] == "would_reject":
+            at = milliseconds(record["timestamp"])
+            refused.append((RefusedKind(*_cause_and_kind(record)[1]), Seen(1, at, at)))
+    counts.add(database, RefusedKind, refused)
+
+
+def _enter_problems(database: Database, problems: Tally[tuple[str, Cause, str, str, str]], new: list[Visit]) -> None:
+    """`new` has one visit for each conversation that its cause had not broken before."""
     causes: Tally[tuple[Cause, str]] = Tally()
-    new: dict[tuple[Cause, str], int] = {}
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for (fingerprint, cause, client, upstream, event), seen in problems.items():
-        key, times = (fingerprint, id_of(cause)), (seen.count, seen.first, seen.last)
-        rows.append((*key, cause.name, client, upstream, event, cause.rule, *times))
+        times = (seen.count, seen.first, seen.last)
+        rows.append((fingerprint, id_of(cause), cause.name, client, upstream, event, cause.rule, *times))
         causes.add((cause, client), *times)
-        new[cause, client] = new.get((cause, client), 0) + (key not in known)
-        known.add(key)
     database.run_many(_PROBLEM, rows)
-    database.run_many(
-        _CAUSE,
-        (
-            (id_of(cause), client, name_and_version(client)[1], *cause, new[cause, client], s.count, s.first, s.last)
-            for (cause, client), s in causes.items()
-        ),
-    )
+    added = Counter((visit.kind.cause, visit.kind.client) for visit in new)
+    rows = []
+    for (cause, client), seen in causes.items():
+        key = id_of(cause), client
+        rows.append((*key, name_and_version(client)[1], *cause, added[key], seen.count, seen.first, seen.last))
+    database.run_many(_CAUSE, rows)
 
 
 def _enter_requests(database: Database, records: Sequence[Json]) -> None:

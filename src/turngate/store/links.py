@@ -36,7 +36,7 @@ _SEQUELS = {
 }
 
 
-def _is_random(call_id: str) -> bool:
+def is_random(call_id: str) -> bool:
     """Words with a number are not, as in functions.getWeather:0."""
 
     def is_noise(word: str) -> bool:
@@ -47,7 +47,7 @@ def _is_random(call_id: str) -> bool:
 
 
 def _tag(side: str, record: Json, call_id: str, name: str) -> str:
-    if _is_random(call_id):  # The client is left out: a conversation may move to another, with its calls.
+    if is_random(call_id):  # The client is left out: a conversation may move to another, with its calls.
         return f"{side} {fingerprint(call_id)}"
     client = name_and_version(record.get("client") or "")[0]
     return f"{side} {fingerprint(call_id, _NAME_START.findall(name)[0], client)}"
@@ -69,7 +69,7 @@ def tags_of(record: Json) -> list[str]:
 def _fits(reply: Json, request: Json, call: Call) -> bool:
     if reply["request_id"] == request["request_id"]:
         return False
-    if _is_random(call.id):
+    if is_random(call.id):
         return True
     if not any(request["rule"] in _SEQUELS.get(finding["rule"], ()) for finding in reply["findings"]):
         return False
@@ -97,7 +97,7 @@ def _tagged(database: Database, tag: str, side: str, at: int) -> list[Json]:
 
 def _link(record: Json, call: Call) -> Json:
     facts = {name: record.get(name) for name in ("request_id", "timestamp", "event", "rule", "model")}
-    return {**facts, "call": {"id": call.id, "name": call.name}, "certain": _is_random(call.id)}
+    return {**facts, "call": {"id": call.id, "name": call.name}, "certain": is_random(call.id)}
 
 
 def caused_by(database: Database, request: Json) -> Json | None:

@@ -64,6 +64,31 @@ MIGRATIONS: Sequence[Sequence[str]] = (
             seq {serial}, key {blob} NOT NULL, id {blob} NOT NULL, expires BIGINT NOT NULL, text {blob} NOT NULL,
             UNIQUE (key, id))""",
         "CREATE INDEX turngate_lessons_by_expiry ON turngate_lessons (expires)",
+        """CREATE TABLE turngate_modes (
+            name {name}, upstream {name}, mode TEXT NOT NULL, last_at BIGINT NOT NULL, PRIMARY KEY (name, upstream))
+            {by_key}""",
+        "CREATE INDEX turngate_modes_by_time ON turngate_modes (last_at)",
+        """CREATE TABLE turngate_conversations (
+            conversation {name}, cause {name}, name {name}, client {name}, model {name}, upstream {name}, event {name},
+            rule {name}, request_id TEXT NOT NULL, {seen},
+            PRIMARY KEY (conversation, cause, name, client, model, upstream, event, rule)) {by_key}""",
+        # Format 2 took each problem for one conversation, and nothing that it stored can tell more.
+        """INSERT INTO turngate_conversations
+            SELECT own.fingerprint, cause, name, own.client, model, own.upstream, own.event, own.rule, request_id,
+            number, first_at, last_at FROM turngate_problems AS own JOIN turngate_records ON seq = (
+                SELECT seq FROM turngate_records WHERE fingerprint = own.fingerprint AND at <= own.last_at
+                ORDER BY at DESC LIMIT 1)""",
+        "CREATE INDEX turngate_conversations_by_cause ON turngate_conversations (cause, last_at)",
+        "CREATE INDEX turngate_conversations_by_time ON turngate_conversations (last_at)",
+        # These are the `would_reject` records of `turngate_record_counts` whose requests the provider refused.
+        """CREATE TABLE turngate_refusal_counts (
+            span INTEGER NOT NULL, at BIGINT NOT NULL, name {name}, client {name}, model {name}, upstream {name},
+            event {name}, rule {name}, cause {name}, {seen},
+            PRIMARY KEY (span, at, name, client, model, upstream, event, rule, cause)) {by_key}""",
+        """INSERT INTO turngate_refusal_counts
+            SELECT span, at, name, client, model, upstream, event, rule, '', sum(number), min(first_at), max(last_at)
+            FROM turngate_request_counts WHERE event = 'would_reject' AND answer = 'refused'
+            GROUP BY span, at, name, client, model, upstream, event, rule""",
     ),
 )
 

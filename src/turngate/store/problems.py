@@ -1,7 +1,7 @@
 """Queries on problems and causes.
 
 A problem is all the records with one fingerprint, usually the retries of one broken conversation. A cause is all the
-problems that come from one bug (see `grouping`). A filter chooses which are listed, but their counts and times are
+records that come from one bug (see `grouping`). A filter chooses which are listed, but their counts and times are
 always for their whole life, and include the records that retention has deleted.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from turngate.model.findings import Json
-from turngate.store import counts, links
+from turngate.store import conversations, counts, links
 from turngate.store.counts import Seen, Tally
 from turngate.store.database import Database, loaded, storable
 from turngate.store.filters import Clause, Filter, Page
@@ -27,8 +27,8 @@ _MAX_VERSIONS = 20
 _FEW = 10_000  # With fewer matching records, a query is quicker from the records; with more, from the problems.
 
 
-def _on_problems(database: Database, where: Filter, cause: str | None) -> Clause:
-    clause = where.on_totals("event", "rule", "upstream", "fingerprint").also("cause = ?", cause)
+def _on_problems(database: Database, where: Filter) -> Clause:
+    clause = where.on_totals("event", "rule", "upstream", "fingerprint")
     sql, values = where.on_records()
     records = with_index(database, "problem")
     has_record = f"EXISTS (SELECT 1 FROM {records} WHERE fingerprint = own.fingerprint AND {sql})"
@@ -41,20 +41,18 @@ def _on_problems(database: Database, where: Filter, cause: str | None) -> Clause
     return clause
 
 
-def total(database: Database, where: Filter, cause: str | None = None, at_most: int = 2**62) -> int:
-    sql, values = _on_problems(database, where, cause)
+def total(database: Database, where: Filter, at_most: int = 2**62) -> int:
+    sql, values = _on_problems(database, where)
     each = f"SELECT fingerprint FROM turngate_problems AS own WHERE {sql} GROUP BY fingerprint LIMIT ?"
     return database.number(f"SELECT count(*) FROM ({each}) AS matching", *values, at_most)
 
 
-def problems(database: Database, where: Filter, page: Page, cause: str | None = None) -> list[Json]:
+def problems(database: Database, where: Filter, page: Page) -> list[Json]:
     """A page of problems, the most recently seen first, each with its newest record."""
-    clause = _on_problems(database, where, cause)
-    if cause is None:  # Where call ids repeat, one fingerprint can have a row under each of several causes.
-        clause = clause.also(
-            """NOT EXISTS (SELECT 1 FROM turngate_problems AS twin
-            WHERE twin.fingerprint = own.fingerprint AND (twin.last_at, twin.cause) > (own.last_at, own.cause))"""
-        )
+    clause = _on_problems(database, where).also(  # One fingerprint can have a row under each of several causes.
+        """NOT EXISTS (SELECT 1 FROM turngate_problems AS twin
+        WHERE twin.fingerprint = own.fingerprint AND (twin.last_at, twin.cause) > (own.last_at, own.cause))"""
+    )
     rows = database.run(
         f"""SELECT fingerprint, cause, last_at FROM turngate_problems AS own WHERE {clause.sql}
         ORDER BY last_at DESC, fingerprint DESC LIMIT ? OFFSET ?""",
@@ -64,7 +62,7 @@ def problems(database: Database, where: Filter, page: Page, cause: str | None = 
     for fingerprint, own_cause, last in rows:
         own = replace(where, fingerprint=fingerprint)
         if record := _newest(database, own, last):
-            about = span(database, fingerprint, cause)
+            about = span(database, fingerprint)
             in_range = _in_range(database, own, about)
             origin = links.caused_by(database, record)
             found.append({**about, "cause": own_cause, "in_range": in_range, "record": record, "caused_by": origin})
@@ -96,9 +94,9 @@ def _newest(database: Database, where: Filter, last: int) -> Json | None:
     return loaded(database.run(f"SELECT data FROM {table} WHERE {sql} ORDER BY seq DESC LIMIT 1", *values)[0][0])
 
 
-def span(database: Database, fingerprint: str, cause: str | None = None) -> Json:
+def span(database: Database, fingerprint: str) -> Json:
     """A problem's count, its first and last time, and how many of its records are still kept."""
-    sql, values = Clause().also("fingerprint = ?", fingerprint).also("cause = ?", cause)
+    sql, values = Clause().also("fingerprint = ?", fingerprint)
     query = f"SELECT sum(number), min(first_at), max(last_at) FROM turngate_problems WHERE {sql}"
     seen = Seen(*(int(value or 0) for value in database.run(query, *values)[0]))
     kept = min(seen.count, _kept(database, Filter(fingerprint=fingerprint)))
@@ -151,6 +149,19 @@ def cause(database: Database, key: str) -> Json | None:
     }
 
 
+def cause_within(database: Database, key: str, where: Filter) -> Json | None:
+    """A cause with the number of its requests and conversations that match, and the newest record among those."""
+    if (found := cause(database, key)) is None or where == Filter():
+        return found and {**found, "conversations_in_range": found["conversations"]}
+    newest = conversations.of_cause(database, where, Page(1), key)["items"]
+    return {
+        **found,
+        "in_range": counts.records_by(database, where, "cause")[key],
+        "conversations_in_range": conversations.total(database, where, key),
+        "record": newest[0]["record"] if newest else None,
+    }
+
+
 def cause_behind(database: Database, record: Json) -> Json | None:
     return cause(database, id_of(Cause(*map(storable, cause_of(record)))))
 
@@ -164,5 +175,5 @@ def first_times(database: Database, where: Filter, events: Collection[str]) -> d
 
 
 def total_with_event(database: Database, where: Filter, event: str) -> int:
-    """The number of matching problems with this event. It is 0 if the filter asks for another event."""
-    return total(database, replace(where, event=event)) if where.event in (None, event) else 0
+    """The number of matching conversations with this event. It is 0 if the filter asks for another event."""
+    return conversations.total(database, replace(where, event=event)) if where.event in (None, event) else 0

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from turngate.model.findings import Json
-from turngate.store import counts, ledger, retention
+from turngate.store import counts, ledger, modes, retention
+from turngate.store.conversation_keys import key_of
 from turngate.store.counts import Fate, Seen
 from turngate.store.database import Database, loaded, storable
 from turngate.store.filters import DIMENSIONS, Filter, Page
@@ -27,6 +28,7 @@ class Entry(NamedTuple):
     record: Record
     body: bytes | None = None
     why_no_body: Literal["off", "too_large", "not_wanted", "unknown"] = "unknown"
+    conversation: str | None = None  # The key of its conversation, if the body was at hand to tell.
 
 
 class Answer(NamedTuple):
@@ -35,6 +37,10 @@ class Answer(NamedTuple):
     request_id: str
     event: str
     status: int
+    kind: str | None = None  # What the provider's error was about, if that is known.
+
+    def fields(self) -> Json:
+        return {"upstream_status": self.status, **({"upstream_kind": self.kind} if self.kind else {})}
 
 
 def _text(record: Json) -> str:
@@ -46,16 +52,18 @@ def insert(
     entries: Iterable[Entry],
     answers: Iterable[Answer] = (),
     requests: Sequence[tuple[Fate, Seen]] | None = None,
+    latest_modes: modes.Modes | None = None,
 ) -> None:
     """`requests` counts all requests, clean ones too. With None, as for a saved log, they are counted from records."""
-    statuses = {(answer.request_id, answer.event): answer.status for answer in answers}
-    records, rows, bodies = [], [], []
-    for record, body, why_no_body in entries:
+    unplaced = {(answer.request_id, answer.event): answer for answer in answers}
+    records, keys, rows, bodies = [], [], [], []
+    for record, body, why_no_body, conversation in entries:
         at, data = milliseconds(record.timestamp), record.as_json()
-        if (status := statuses.pop((record.request_id, record.event), None)) is not None:
-            data["upstream_status"] = status
+        if (answer := unplaced.pop((record.request_id, record.event), None)) is not None:
+            data |= answer.fields()
         names = (record.request_id, record.fingerprint or record.request_id, *(getattr(record, n) for n in DIMENSIONS))
         records.append(data)
+        keys.append(conversation or key_of(data))
         rows.append((at, *map(storable, names), why_no_body if body is None else "kept", _text(data)))
         if body is not None:
             bodies.append((record.request_id, at, body))
@@ -66,20 +74,22 @@ def insert(
                 pass
             columns = ", ".join(("at", "request_id", "fingerprint", *DIMENSIONS, "capture", "data"))
             database.run_many(f"INSERT INTO turngate_records ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-            ledger.enter(database, records, last_seq(database), with_requests=requests is None)
+            ledger.enter(database, records, keys, last_seq(database), with_requests=requests is None)
         if bodies:
             database.run_many("INSERT INTO turngate_captures VALUES (?, ?, ?) ON CONFLICT DO NOTHING", bodies)
             retention.trim_captures(database)
-        for (request_id, event), status in statuses.items():
-            _add_answer(database, Answer(request_id, event, status))
+        ledger.enter_answers(database, [one for answer in unplaced.values() for one in _add_answer(database, answer)])
+        modes.note(database, latest_modes or {})
         counts.add(database, Fate, requests or ())
 
 
-def _add_answer(database: Database, answer: Answer) -> None:
+def _add_answer(database: Database, answer: Answer) -> Iterator[Json]:
+    """Yields the stored record with its answer, unless retention has deleted it."""
     sql = f"SELECT seq, data FROM {with_index(database, 'request')} WHERE request_id = ? AND event = ?"
     for seq, data in database.run(sql, answer.request_id, answer.event):
-        answered = {**loaded(data), "upstream_status": answer.status}
+        answered = {**loaded(data), **answer.fields()}
         database.run("UPDATE turngate_records SET data = ? WHERE seq = ?", _text(answered), seq)
+        yield answered
 
 
 def last_seq(database: Database) -> int:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from turngate.model.text import header_text, inert
 from turngate.store import counts, lessons, record_table, retention, sessions
 from turngate.store.clients import OTHERS
+from turngate.store.conversation_keys import WaitingBodies, key_of
 from turngate.store.counts import HOUR, MINUTE, Fate, Seen, Tally
 from turngate.store.pool import Pool
 from turngate.store.record_table import Answer, Entry
@@ -33,11 +34,19 @@ class Retention(NamedTuple):
 
 
 class Recorder:
-    """`max_capture_bytes` is None where no body is to be kept."""
+    """`max_capture_bytes` is None where no body is to be kept. `mode_of` gives an upstream's mode for a client."""
 
-    def __init__(self, pool: Pool, losses: Losses, retention: Retention, max_capture_bytes: int | None) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        losses: Losses,
+        retention: Retention,
+        max_capture_bytes: int | None,
+        mode_of: Callable[[str, str], str | None],
+    ) -> None:
         self._pool, self._losses, self._retention = pool, losses, retention
-        self._max_capture_bytes = max_capture_bytes
+        self._max_capture_bytes, self._mode_of = max_capture_bytes, mode_of
+        self._bodies = WaitingBodies()
         self._next_prune = 0.0
         self._requests: Tally[_Key] = Tally()
         self._counting = threading.Lock()
@@ -62,14 +71,17 @@ class Recorder:
             return
         # After a second try the event has the last answer, and the evidence is the first.
         status = next((one.upstream_status for one in event.later if one.event == "rescued"), event.upstream_status)
+        records = [dict(record) for record in (event.record, *event.later) if record is not None]
         if status is not None and event.record is not None and event.record.event in ("would_reject", "warned"):
-            self._queue.put(Answer(event.request_id, event.record.event, status), 256)
+            kind = counts.provider_error_kind(records)
+            self._queue.put(Answer(event.request_id, event.record.event, status, kind), 256)
         for record in event.later:
             self._add(record, event.body)
-        records = [vars(record) for record in (event.record, *event.later) if record is not None]
         self._count((started // MINUTE, counts.fate_of(records, status, measured=True)), 1, started, started)
 
     def _add(self, record: Record, body: bytes | None) -> None:
+        if body is not None:
+            self._bodies.put((record.request_id, record.event), body)
         if record.event not in _WITH_BODY or body is None:
             entry = Entry(record, None, "not_wanted")
         elif self._max_capture_bytes is None:
@@ -88,15 +100,25 @@ class Recorder:
     def _write(self, batch: list[Entry | Answer | None]) -> None:
         with self._counting:
             taken, self._requests = self._requests, Tally()
-        entries = [item for item in batch if isinstance(item, Entry)]
+        entries = [self._with_conversation(item) for item in batch if isinstance(item, Entry)]
         answers = [item for item in batch if isinstance(item, Answer)]
         requests: list[tuple[Fate, Seen]] = [(_fate(key), seen) for key, seen in taken.items()]
+        modes = {
+            (fate.name, fate.upstream): (seen.last, mode)
+            for fate, seen in sorted(requests, key=lambda row: row[1].last)
+            if (mode := self._mode_of(fate.upstream, fate.client))
+        }
         try:
-            self._pool.use(lambda database: record_table.insert(database, entries, answers, requests))
+            self._pool.use(lambda database: record_table.insert(database, entries, answers, requests, modes))
         except Exception:
             for key, seen in taken.items():  # Counts take little room, so they can wait for the store to come back.
                 self._count(key, seen.count, seen.first, seen.last)
             raise
+
+    def _with_conversation(self, entry: Entry) -> Entry:
+        """The body is parsed here, in the store's thread, so that no request waits for it."""
+        body = self._bodies.take((entry.record.request_id, entry.record.event))
+        return entry._replace(conversation=key_of(dict(entry.record), body))
 
     def _tidy(self) -> None:
         if self._requests:

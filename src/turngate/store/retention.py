@@ -7,12 +7,13 @@ oldest records. Captured bodies are chosen in the same way.
 
 import time
 
-from turngate.store import counts
+from turngate.store import counts, modes
 from turngate.store.database import Database
 
 MAX_CAPTURES = 200
 MAX_SAMPLE = 20  # Records that each problem keeps while its client has other repeats to delete.
 MAX_BARE_CAUSES = 2000  # Causes that are kept although all their records are gone.
+MIN_CONVERSATIONS = 10_000  # This many rows of conversations are kept, or `max_records` if that is more.
 _AT_ONCE = 2000  # Records in one transaction, so that clearing a backlog never holds the write lock for long.
 _PAUSE_SECONDS = 0.01  # Between two transactions, so that other writers get the lock.
 
@@ -61,11 +62,19 @@ def prune(database: Database, before: int, keep: int) -> bool:
             return True
         counts.prune(database, before)
         database.run("DELETE FROM turngate_problems WHERE last_at < ?", before)
+        _trim(database, "turngate_modes", before, modes.MAX_MODES)
+        _trim(database, "turngate_conversations", before, max(keep, MIN_CONVERSATIONS))
         ended = "SELECT cause FROM turngate_causes GROUP BY cause HAVING max(last_at) < ?"
         if database.run("SELECT 1 FROM turngate_causes WHERE last_at < ? LIMIT 1", before):
             database.run(f"DELETE FROM turngate_causes WHERE cause IN ({ended})", before)
     _thin(database, keep)
     return False
+
+
+def _trim(database: Database, table: str, before: int, keep: int) -> None:
+    """Delete the rows that were last seen before `before`, and the oldest beyond `keep`."""
+    beyond = database.run(f"SELECT last_at + 1 FROM {table} ORDER BY last_at DESC LIMIT 1 OFFSET ?", keep)
+    database.run(f"DELETE FROM {table} WHERE last_at < ?", max([before, *(at for (at,) in beyond)]))
 
 
 def _thin(database: Database, keep: int) -> None:

@@ -86,6 +86,7 @@ class Record(BaseModel):
     upstream_status: int | None = None
     upstream_code: str | None = None
     upstream_param: str | None = None
+    upstream_digest: str | None = None  # Tells one error of the provider from another, without its text.
     rescue_would_mend: bool | None = None
     reply_calls: list[CallRow] | None = None  # Those of a bad reply that are at fault.
     reply_withheld: bool | None = None
@@ -102,6 +103,7 @@ _OCCASIONAL = (
     "upstream_status",
     "upstream_code",
     "upstream_param",
+    "upstream_digest",
     "rescue_would_mend",
     "reply_calls",
     "reply_withheld",

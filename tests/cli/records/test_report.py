@@ -64,7 +64,8 @@ def test_the_providers_answer_is_evidence_and_a_rate_limit_is_none(cli, observed
 def test_it_ends_with_the_lines_to_paste(cli, observed):
     shown = cli("report", "--store", observed[0]).stdout
     assert shown.startswith("11 requests, 5 broken (45.5%).")
-    assert tomllib.loads(shown[shown.index("\n[rules]") :]) == {"rules": {"reused_tool_call_id": "warn"}}
+    settings = tomllib.loads(shown[shown.index("\n[clients.") :])
+    assert settings == {"clients": {"tolerated": {"rules": {"reused_tool_call_id": "warn"}}}}
 
 
 def test_a_filter_on_faults_changes_neither_the_traffic_nor_the_advice(cli, observed):
@@ -82,7 +83,7 @@ def test_a_saved_log_claims_no_share_and_no_readiness(cli, observed):
 
 def test_a_rule_that_the_provider_refuses_at_times_is_not_relaxed(cli, tmp_path):
     database = open_store(str(tmp_path / "db"))
-    sent = [("lucky\x1b[2J", 200), ("unlucky", 400)]
+    sent = [("lucky\x1b[2J", 200), ("lucky\x1b[2J", 422), ("unlucky", 400)]
     write(database, [record_of(body_of("u c:a u"), now(), client, number=s, upstream_status=s) for client, s in sent])
     database.close()
     found, clients = report(cli, "--store", tmp_path / "db")

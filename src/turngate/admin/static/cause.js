@@ -1,11 +1,11 @@
 // One cause: what it is, with which release it began, and the conversations that it broke.
 
-import { to } from "./address.js";
+import { FILTERS, changed, scope, to } from "./address.js";
 import { useApi } from "./api.js";
 import { Chart } from "./chart.js";
 import { Back, Badge, Card, Facts, FilterLink, Loaded, Pager, RANGES, Table, When, numeric, offsetIn, prose } from "./parts.js";
 import { html } from "./view.js";
-import { ago, causeName, causeShape, clock, count, number, sentence } from "./words.js";
+import { ago, causeShape, clock, count, duration, named, number, sentence } from "./words.js";
 
 const LIVE = { live: true };
 const SEEN = [
@@ -25,35 +25,48 @@ const CONVERSATION_COLUMNS = [
   ...SEEN,
 ];
 
+// Without a rule, the shape is the provider's status and code, and a hash that tells its errors apart.
+export const causeTitle = ({ rule, shape }) => rule || `Provider error ${[...new Set(shape.split(" "))].join(" ")}`.trim();
+
 export function Cause({ params }) {
-  const cause = useApi(`causes/${encodeURIComponent(params.id)}`, {}, LIVE);
+  const cause = useApi(`causes/${encodeURIComponent(params.id)}`, scope(params), LIVE);
   const hasVersions = cause.data?.versions.some(({ version }) => version);
   return html`
-    <div class="toolbar top"><${Back} view="">All problems<//></div>
+    <div class="toolbar top"><${Back} view="">All problems<//><${Filters} params=${params} /></div>
     <${Loaded} from=${cause}>${(data) => html`
       <${Summary} cause=${data} />
       <div class=${hasVersions ? "halves" : ""}>
-        <${History} cause=${data} />
-        ${hasVersions && html`<${Card} id="versions" title="By client version">
+        <${History} cause=${data} params=${params} />
+        ${hasVersions && html`<${Card} id="versions" title="By client version" note="For all time, without filters">
           <${Table} columns=${VERSION_COLUMNS} rows=${data.versions} rowKey=${(row) => row.version} />
         <//>`}
       </div>
       <${Conversations} cause=${data} params=${params} />`}<//>`;
 }
 
+function Filters({ params }) {
+  const chip = (name, text) => html`<a class="chip" key=${name} title="Remove this filter" href=${changed({ [name]: null, offset: null })}>${text} ×</a>`;
+  return [
+    ...FILTERS.filter((name) => name in params).map((name) => chip(name, `${name}: ${named(params[name])}`)),
+    "minutes" in params && chip("minutes", `last ${duration(60 * params.minutes)}`),
+  ];
+}
+
+const ofAll = (matching, all) => (matching < all ? `${number(matching)} of ${number(all)} match` : number(all));
+
 function Summary({ cause }) {
   const { record } = cause;
   const finding = record?.findings[0];
   return html`<${Card}>
-    <div class="toolbar"><h1 class="rule">${causeName(cause)}</h1>${record && html`<${Badge} event=${record.event} />`}</div>
+    <div class="toolbar"><h1 class="rule">${causeTitle(cause)}</h1>${record && html`<${Badge} event=${record.event} />`}</div>
     ${cause.explanation && html`<p>${prose(cause.explanation)}</p>`}
     <${Facts} pairs=${[
       ["Client", html`<${FilterLink} name="client" value=${cause.client} />`],
       ["First seen in version", cause.first_version],
       ["First seen", `${clock(cause.first)} (${ago(cause.first)})`],
       ["Last seen", ago(cause.last)],
-      ["Conversations", number(cause.conversations)],
-      ["Requests", number(cause.count)],
+      ["Conversations", ofAll(cause.conversations_in_range, cause.conversations)],
+      ["Requests", ofAll(cause.in_range, cause.count)],
       ["Tool", cause.tool && html`<code>${cause.tool}</code>`],
       ["Path", cause.place && html`<code>${cause.place}</code>`],
       ["Shape", causeShape(cause)],
@@ -65,24 +78,24 @@ function Summary({ cause }) {
   <//>`;
 }
 
-// Over a range that is long enough to show the start.
-function History({ cause }) {
+// Without a range in the address, it takes one that is long enough to show the start.
+function History({ cause, params }) {
   const age = (Date.now() - Date.parse(cause.first)) / 60_000;
   const minutes = RANGES.map(([one]) => Number(one)).find((one) => one > age) ?? Math.ceil(age / 1440 + 1) * 1440;
-  const timeline = useApi("timeline", { cause: cause.id, minutes }, LIVE);
+  const timeline = useApi("timeline", { ...scope(params), cause: cause.id, minutes: params.minutes ?? minutes }, LIVE);
   const marks = [{ time: Date.parse(cause.first), label: cause.first_version || "first" }];
-  return html`<${Card} title="Since it began">
+  return html`<${Card} title=${params.minutes ? "Over time" : "Since it began"}>
     <${Loaded} from=${timeline}>${(data) => html`<${Chart} timeline=${data} marks=${marks} />`}<//>
   <//>`;
 }
 
 function Conversations({ cause, params }) {
-  const found = useApi("conversations", { cause: cause.id, offset: offsetIn(params), limit: 25 }, LIVE);
-  const gone = found.data && cause.conversations - found.data.total;
-  return html`<${Card} id="conversations" title=${count(cause.conversations, "conversation")}
+  const found = useApi("conversations", { ...scope(params), cause: cause.id, offset: offsetIn(params), limit: 25 }, LIVE);
+  const gone = found.data && cause.conversations_in_range - found.data.total;
+  return html`<${Card} id="conversations" title=${count(cause.conversations_in_range, "conversation")}
     note=${gone > 0 && `The records of ${number(gone)} have been deleted.`}>
     <${Loaded} from=${found}>${(page) => html`
-      <${Table} columns=${CONVERSATION_COLUMNS} rows=${page.items} rowKey=${(row) => row.fingerprint} />
+      <${Table} columns=${CONVERSATION_COLUMNS} rows=${page.items} rowKey=${(row) => row.record.request_id} />
       <${Pager} page=${page} />`}<//>
   <//>`;
 }

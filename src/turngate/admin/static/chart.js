@@ -43,7 +43,7 @@ export function Chart({ timeline: { spans, step_seconds: seconds }, marks = [] }
   const part = (kind, at) => spans[at][kind] > 0 &&
     html`<span data-tone=${kind} style=${{ height: `${(100 * spans[at][kind]) / Math.max(top, heights[at])}%` }} />`;
   const told = ({ start, refused, passed, requests }) =>
-    `${day(start)}, ${hour(start)}: ${number(refused)} rejected, ${number(passed)} forwarded${requests ? `, of ${number(requests)} requests` : ""}`;
+    `${day(start)}, ${hour(start)}: ${number(refused)} rejected or refused, ${number(passed)} forwarded${requests ? `, of ${number(requests)} requests` : ""}`;
   return html`
     <div class="chart" role="img" aria-label="Records over time, at most ${number(most)} in ${duration(seconds)}">
       <div class="scale">${[top, top / 2, 0].map((value) => html`<span>${number(value)}</span>`)}</div>
@@ -57,7 +57,7 @@ export function Chart({ timeline: { spans, step_seconds: seconds }, marks = [] }
       <div class="ticks">${ticks(from, until).map(({ time, label }) => html`<span key=${time} style=${left(time)}>${label}</span>`)}</div>
     </div>
     <div class="toolbar legend">
-      <span class="key" data-tone="refused">rejected</span><span class="key" data-tone="passed">forwarded</span>
+      <span class="key" data-tone="refused">rejected or refused</span><span class="key" data-tone="passed">forwarded</span>
       <span class="grow" /><span>Each bar is ${duration(seconds)}</span>
     </div>`;
 }

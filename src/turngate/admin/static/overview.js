@@ -1,11 +1,12 @@
 // The first screen: which client is broken, by what, since when, and in what share of its requests.
 
-import { FILTERS, filtered, scope, to } from "./address.js";
+import { FILTERS, changed, filtered, go, scope, to } from "./address.js";
 import { useApi } from "./api.js";
+import { causeTitle } from "./cause.js";
 import { Chart } from "./chart.js";
-import { Badge, Card, Empty, FilterLink, Loaded, Pager, SHARE_COLUMN, ScopeBar, Table, When, numeric, offsetIn, pageOf } from "./parts.js";
+import { Badge, Card, Empty, FilterLink, Loaded, Pager, SHARE_COLUMN, ScopeBar, Select, Table, When, numeric, offsetIn, pageOf } from "./parts.js";
 import { html } from "./view.js";
-import { causeName, causeShape, count, number, percent } from "./words.js";
+import { causeShape, count, number, percent } from "./words.js";
 
 const LIVE = { live: true };
 const CLIENT_COLUMNS = [
@@ -18,7 +19,7 @@ const CLIENT_COLUMNS = [
 const CAUSE_COLUMNS = [
   {
     title: "Cause",
-    cell: (cause) => html`<a class="rule" href=${to("cause", { id: cause.id })}>${causeName(cause)}</a>
+    cell: (cause) => html`<a class="rule" href=${to("cause", { id: cause.id })}>${causeTitle(cause)}</a>
       ${" "}${cause.record && html`<${Badge} event=${cause.record.event} />`}
       <small>${[cause.tool, causeShape(cause) || cause.place].filter(Boolean).join(" · ")}</small>`,
   },
@@ -37,6 +38,7 @@ const CAUSE_COLUMNS = [
   { title: "First seen", sort: "first", cell: ({ first }) => html`<${When} time=${first} dated />` },
   { title: "Last seen", sort: "last", cell: ({ last }) => html`<${When} time=${last} />` },
 ];
+const SORTS = CAUSE_COLUMNS.filter(({ sort }) => sort).map(({ sort, title }) => [sort, title]);
 
 export function Overview({ params, status }) {
   const where = scope(params);
@@ -62,8 +64,13 @@ export function Overview({ params, status }) {
       <//>
     </div>`}
     <${Loaded} from=${causes}>${(page) => page.total
-      ? html`<${Card} id="causes" title=${count(page.total, "cause")}
-          note="A cause is one bug in one client. These occurred in this range, and their totals are for all time.">
+      ? html`<${Card} id="causes">
+          <div class="toolbar">
+            <h2>${count(page.total, "cause")}</h2>
+            <span class="dim">A cause is one bug in one client. These occurred in this range, and their totals are for all time.</span>
+            <span class="grow" />
+            <${Select} label="Sort by" options=${SORTS} value=${sort} onChange=${(order) => go(changed({ sort: order, offset: null }))} />
+          </div>
           <${Table} columns=${CAUSE_COLUMNS} rows=${page.items} rowKey=${(row) => row.id} sort=${sort} />
           <${Pager} page=${page} />
         <//>`

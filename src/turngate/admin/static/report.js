@@ -8,7 +8,7 @@ import { count, named, number, percent, sentence } from "./words.js";
 
 const READINESS = {
   ready: "ready",
-  after_rules: "ready with the [rules] above",
+  after_rules: "ready with the settings above",
   not_ready: "not ready",
   too_few: "no evidence yet",
   enforced: "enforced",
@@ -59,7 +59,7 @@ export function Report({ params }) {
         ${data.unmeasured > 0 && html`<p class="dim">
           Shares leave out ${count(data.unmeasured, "request")} from before clean requests were counted.
         </p>`}
-        <${Advice} advice=${data.advice} />
+        <${Advice} advice=${data.advice} clients=${data.clients} />
         ${list("clients", "client", "Clients", null, CLIENT_COLUMNS, data.clients)}
         ${list("rules", "rule", "Rules", RULES_NOTE, RULE_COLUMNS, data.rules)}
         ${list("models", "model", "Bad replies", null, REPLY_COLUMNS, data.bad_replies)}`
@@ -79,14 +79,20 @@ const tiles = (data) => [
   ],
 ];
 
-function Advice({ advice: { ready, after_rules: afterRules, toml } }) {
-  const names = (clients) => html`<strong>${clients.map(named).join(", ")}</strong>`;
+function Advice({ advice: { ready, after_rules: afterRules, toml }, clients }) {
+  const names = (some) => html`<strong>${some.map(named).join(", ")}</strong>`;
+  const unsure = clients.filter(({ readiness, relax }) => readiness === "not_ready" && relax.length).map(({ client }) => client);
+  const isEnforced = clients.every(({ readiness }) => readiness === "enforced");
   return html`<${Card} id="advice" title="What to do">
     ${ready.length > 0 && html`<p>Ready for <code>enforce</code>: ${names(ready)}.</p>`}
     ${toml && html`
-      <p>The provider accepts the requests that these rules would reject. To make them warnings, add this to your config file.
-        ${afterRules.length > 0 && html`${" "}Then these are ready too: ${names(afterRules)}.`}</p>
-      <div class="snippet"><pre tabindex="0">${toml.trimEnd()}</pre><${Copy} text=${toml} /></div>`}
-    ${!ready.length && !toml && html`<p class="dim">No client is ready to switch to <code>enforce</code>, or it is on already. The table below has the details.</p>`}
+      <p>The provider accepts the requests that these rules would reject. To make them warnings for these clients alone, add this to your config file.
+        ${afterRules.length > 0 && html`${" "}Then these are ready for <code>enforce</code>: ${names(afterRules)}.`}
+        ${unsure.length > 0 && html`${" "}Keep these in <code>observe</code> for now: ${names(unsure)}.`}</p>
+      <div class="snippet"><pre tabindex="0">${toml.trimEnd()}</pre><${Copy} text=${toml} /></div>
+      <p class="dim">A client uses only the first <code>[clients]</code> entry that matches it. If it has one, add its rules there.</p>`}
+    ${!ready.length && !toml && (isEnforced
+      ? html`<p>Nothing: <code>enforce</code> is on already.</p>`
+      : html`<p class="dim">No client is ready to switch to <code>enforce</code>. The table below says why.</p>`)}
   <//>`;
 }

@@ -18,7 +18,7 @@ from turngate.telemetry.display import local_time, paint
 
 _READINESS = {
     "ready": ("ready for enforce", "good"),
-    "after_rules": ("ready with the [rules] below", "good"),
+    "after_rules": ("ready with the settings below", "good"),
     "not_ready": ("not ready", "reject"),
     "too_few": ("no evidence yet", "warn"),
     "enforced": ("enforced", "dim"),
@@ -159,5 +159,6 @@ def _print_advice(found: Json, limit: int) -> None:
     )
     _more(len(clients) - limit)
     if lines := found["advice"]["toml"]:
-        say("\nThe provider accepted what these rules flagged. If its replies were good, relax the rules:\n")
-        say("\n".join(inert(line, 200) for line in lines.splitlines()))
+        say("\nThe provider accepted what these rules flagged. If its replies were good, relax the rules.")
+        say("A client uses only the first [clients] entry that matches it. If it has one, add its rules there.\n")
+        say("\n".join(inert(line, 1000) for line in lines.splitlines()))
