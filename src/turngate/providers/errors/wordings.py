@@ -3,6 +3,7 @@
 Each `[[error]]` table has these keys:
 
     match     The words to look for. Case and quotation marks do not count, and " ... " stands for any text.
+              A kind's words may also be joined by underscores or hyphens.
     code      In place of `match`, an error's code or type. `*` stands for any text.
     rules     The ids of the rules that those words confirm, the likeliest first.
     kind      In place of `rules`, the kind of error that the words or the code show.
@@ -11,7 +12,7 @@ Each `[[error]]` table has these keys:
     status    The status that the message came with, if it was not 400.
     source    Where the message was seen: a URL, or a server or an SDK and its version.
 
-A table without a source is kept only for a rule that no sourced wording reaches.
+A table without a source is unsourced: no whole message with those words has been found yet.
 """
 
 import fnmatch
@@ -89,7 +90,12 @@ class Wordings:
     @functools.cached_property
     def _longest_first(self) -> list[tuple[Entry, list[str]]]:
         ordered = sorted((entry for entry in self.entries if entry.match), key=lambda entry: -len(entry.match))
-        return [(entry, plain(entry.match).split(GAP)) for entry in ordered]
+        return [(entry, spelling.split(GAP)) for entry in ordered for spelling in _spellings(entry)]
+
+
+def _spellings(entry: Entry) -> Iterable[str]:
+    joiners = " _-" if entry.kind and GAP not in entry.match else " "
+    return dict.fromkeys(plain(entry.match).replace(" ", joiner) for joiner in joiners)
 
 
 def _holds(text: str, pieces: list[str]) -> bool:
