@@ -8,7 +8,7 @@ import pytest
 
 import turngate
 from tests.support.bodies import request, tool
-from tests.support.processes import eventually
+from tests.support.processes import eventually, run
 from turngate.testing import StrictProvider
 
 RULE = "reply_arguments_violate_schema"
@@ -23,14 +23,17 @@ SLOW = {
 }
 
 
-def findings(schema, *arguments):
+def reply_with(*arguments):
     calls = [
         {"id": f"c{at}", "function": {"name": "weather", "arguments": json.dumps(one)}}
         for at, one in enumerate(arguments)
     ]
-    reply = {"choices": [{"message": {"tool_calls": calls}, "finish_reason": "tool_calls"}]}
+    return {"choices": [{"message": {"tool_calls": calls}, "finish_reason": "tool_calls"}]}
+
+
+def findings(schema, *arguments):
     asked = request("chat", tools=[tool("chat", schema=schema)])
-    return turngate.check_reply(asked, reply, "chat", rules={RULE: "reject"}).findings
+    return turngate.check_reply(asked, reply_with(*arguments), "chat", rules={RULE: "reject"}).findings
 
 
 @pytest.mark.parametrize("keyword", SLOW)
@@ -74,3 +77,38 @@ def test_the_proxy_forwards_the_reply_as_unchecked_and_still_stops(serve):
     children = psutil.Process(served.process.pid).children()
     assert served.stop() == 0
     eventually(lambda: all(map(has_ended, children)))
+
+
+@pytest.mark.parametrize("replies", ["observe", "enforce"])
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_proxy_serves_others_while_a_schema_runs(serve, replies, stream):
+    """The child is suspended, so its answer takes for as long as the test likes."""
+    asked = request("chat", tools=[tool("chat", schema={"required": ["city"]})], stream=stream)
+    with StrictProvider() as provider, ThreadPoolExecutor(1) as thread:
+        provider.script(*[{"calls": [{"name": "weather", "arguments": {}}]}] * 2)
+        env = {"TURNGATE_RULES": json.dumps({RULE: "warn"})}
+        served = serve("--upstream", provider.url, "--replies", replies, env=env)
+        served.post(asked)
+        eventually(lambda: served.metric("replies_total", verdict="warned") == 1)
+        family = psutil.Process(served.process.pid).children(recursive=True)
+        (child,) = (one for one in family if "turngate.schema_process" in " ".join(one.cmdline()))
+        child.suspend()
+        try:
+            waiting = thread.submit(served.post, asked)
+            eventually(lambda: len(provider.requests) == 2)
+            assert [served.post(request("chat")).status_code for _ in range(3)] == [200] * 3
+        finally:
+            child.resume()
+        assert waiting.result().status_code == 200
+    eventually(lambda: served.metric("replies_total", verdict="warned") == 2)
+
+
+def test_a_saved_reply_has_the_same_limit(tmp_path):
+    schema, arguments = SLOW["pattern"]
+    asked = json.dumps(request("chat", tools=[tool("chat", schema=schema)]))
+    exchange = {
+        "request": {"method": "POST", "url": "http://host/v1/chat/completions", "postData": {"text": asked}},
+        "response": {"status": 200, "content": {"text": json.dumps(reply_with(arguments))}},
+    }
+    (path := tmp_path / "slow.har").write_text(json.dumps({"log": {"entries": [exchange]}}))
+    assert "takes too long" in run("check", path, "--rule", f"{RULE}=reject").stdout

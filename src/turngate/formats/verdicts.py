@@ -11,6 +11,7 @@ from turngate.formats.reader import Place
 from turngate.model.findings import MAX_FINDINGS, Finding, Report
 from turngate.model.text import count
 from turngate.rules.contract.body import invalid_json
+from turngate.schema_process import TimeLimit
 
 _INDEXES = re.compile(r"\w+\[(\d+)\](?:\.\w+\[(\d+)\])?")
 _UNREAD = re.compile(r"line (\d+) was not read")
@@ -43,9 +44,8 @@ class Verdict(NamedTuple):
 def verdict_on(request: Saved, checker: Checker) -> Verdict:
     checked = request.check(request.checker(checker))
     if request.reply is not None and checked.view is not None:
-        return Verdict(
-            request, checked, [], check_saved(checker, checked.view.body, request.reply, checked.api, request.facts)
-        )
+        reply = check_saved(checker, checked.view.body, request.reply, checked.api, request.facts, TimeLimit().validate)
+        return Verdict(request, checked, [], reply)
     if (conversation := request.conversation) is None:
         return Verdict(request, checked, [*request.notes])
     unread = [

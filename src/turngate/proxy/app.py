@@ -115,6 +115,11 @@ class Proxy:
             drop_tracebacks(error)
             text = "the proxy failed. This is a bug in turngate."
             await exchange.fail(ProxyError(500, "internal_error", text, "internal_error"))
+        finally:
+            if afterwards := exchange.afterwards:
+                exchange.afterwards = None  # It refers back to the exchange.
+                exchange.ignore_hang_up()
+                await afterwards()
 
     async def aclose(self) -> None:
         await self._flow.aclose()

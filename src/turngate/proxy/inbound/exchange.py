@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from turngate.apis import APIS, DEFAULT_API
@@ -42,6 +43,7 @@ class Exchange:
         self.route: Route | None = None  # Set if the body is to be checked.
         self.link: Link | None = None  # Set if it goes over a connection of its own, as on a WebSocket.
         self.replying = False
+        self.afterwards: Callable[[], Awaitable[None]] | None = None  # It runs even if the caller has hung up.
 
     def aim_at(self, target: Target) -> None:
         self.target, self.event.upstream = target, target.upstream.name

@@ -23,10 +23,10 @@ class Gate:
         self._silent_since: float | None = None
         self.error: Json | None = None  # What takes the place of the events, if the reply failed.
 
-    def tend(self) -> bytes:
+    async def tend(self) -> bytes:
         """What may go on after a chunk that has left events waiting."""
         if self.events.assembly.final:
-            return self.decide()
+            return await self.decide()
         now = time.monotonic()
         if self._silent_since is None:
             self._silent_since = now
@@ -35,17 +35,17 @@ class Gate:
         self._silent_since = now
         return self.events.framing.idle
 
-    def decide(self) -> bytes:
+    async def decide(self) -> bytes:
         """The events that waited, or nothing if they must not go on."""
         if not self._check.is_concluded:
-            self.error = self._check.conclude(self._reader.outputs())
+            self.error = await self._check.error_for(self._reader.outputs())
         return b"" if self.error else self.events.release()
 
 
 async def withholds(exchange: Exchange, response: httpx.Response, check: ReplyCheck) -> bool:
     """For a reply in one piece. True if it failed, and the caller has got an error in its place."""
     data = await read_ahead(response, MAX_REPLY_BYTES)
-    error = check.conclude(exchange.dialect.replies.outputs_of_bytes(data))
+    error = await check.error_for(exchange.dialect.replies.outputs_of_bytes(data))
     if error is not None:
         rule = exchange.event.later[-1].rule or ""
         await exchange.reply(502, error, (b"x-turngate-rule", rule.encode()), (b"x-should-retry", b"true"))

@@ -71,7 +71,7 @@ async def pass_back(
         async for chunk in reader.chunks(body):
             ready = reader.feed(chunk)
             if gate and gate.events.waiting:
-                ready += gate.tend()
+                ready += await gate.tend()
             # Most replies come in one piece, which then goes in one write.
             if len(chunk) == reader.length or (gate and gate.error):
                 rest = ready
@@ -89,7 +89,7 @@ async def pass_back(
     if event.stream_cut:
         rest = reader.error_frame(envelope.error_event(exchange.dialect, event.request_id, "stream_cut", _CUT))
     elif gate and gate.events.waiting:
-        rest += gate.decide()
+        rest += await gate.decide()
         if gate.error:
             rest += reader.error_frame(exchange.dialect.replies.error_event(gate.error))
         else:
