@@ -18,6 +18,7 @@ from turngate.settings.upstreams import resolve_upstreams
 
 ORIGIN = "http://127.0.0.1:9"  # Nothing is sent.
 PROJECT = {"GOOGLE_CLOUD_PROJECT": "p", "GOOGLE_CLOUD_LOCATION": "us-east5"}
+WORKSPACE = {**PROJECT, "ANTHROPIC_GOOGLE_CLOUD_WORKSPACE_ID": "w"}
 AWS = {"AWS_REGION": "eu-west-1", "AWS_BEARER_TOKEN_BEDROCK": "k"}
 
 
@@ -56,6 +57,9 @@ def url_of(client, path):
             {**AWS, "ANTHROPIC_AWS_API_KEY": "k"},
             lambda: url_of(anthropic.AnthropicAWS(workspace_id="w"), "/v1/messages"),
         ),
+        ({"ANTHROPIC_FOUNDRY_RESOURCE": "r"}, lambda: url_of(anthropic.AnthropicFoundry(api_key="k"), "/v1/files")),
+        (WORKSPACE, lambda: url_of(anthropic.AnthropicGoogleCloud(skip_auth=True), "/v1/messages")),
+        (WORKSPACE, lambda: url_of(anthropic.AnthropicGoogleCloud(skip_auth=True), "/v1/models")),
         (AWS, lambda: url_of(openai.BedrockOpenAI(), "/responses")),
     ],
 )
@@ -74,14 +78,16 @@ def test_what_cannot_be_redirected_is_said():
 
 
 @pytest.fixture
-def run_codex(tmp_path):
+def run_codex(tmp_path, monkeypatch):
     """Returns the arguments that Codex gets, with the option that `run` adds replaced by where it leads."""
+    monkeypatch.setattr(codex, "_SYSTEM_CONFIG", tmp_path / "system.toml")
 
-    def start(arguments, config="", login="Not logged in", environ=(), **settings):
+    def start(arguments, config="", system="", login="Not logged in", environ=(), **settings):
         program = tmp_path / "codex"
         program.write_text(f"#!/bin/sh\necho '{login}' >&2\n")
         program.chmod(0o700)
         (tmp_path / "config.toml").write_text(config)
+        (tmp_path / "system.toml").write_text(system)
         (tmp_path / "work.config.toml").write_text('openai_base_url = "http://work/v1"')
         command, given = [str(program), *arguments.split()], Settings(**settings)
         made = routing(given, {}).settings
@@ -110,6 +116,8 @@ MINE = 'model_provider = "mine"\n[model_providers.mine]\nbase_url = "http://mine
             {"config": MINE, "upstream": "http://given"},
             "-c model_providers.mine.base_url>http://given/v1/responses",
         ),
+        ("", {"system": MINE}, "-c model_providers.mine.base_url>http://mine/api/responses"),
+        ("", {"system": MINE, "config": 'model_provider = "openai"'}, f"-c {OPENAI}"),
         ("-cmodel_provider=openai", {"config": MINE}, f"-cmodel_provider=openai -c {OPENAI}"),
         ("-p work", {}, "-c openai_base_url>http://work/v1/responses -p work"),
         ("", {"upstreams": {"openai": {"url": "http://named/v1"}}}, "-c openai_base_url>http://named/v1/responses"),

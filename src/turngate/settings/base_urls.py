@@ -59,7 +59,17 @@ def _on_google(environ: Mapping[str, str]) -> list[Vendor]:
         vertex._replace(variables=gemini.variables) if on_vertex else gemini,
         Vendor("gemini", ("GEMINI_API_BASE",), studio, "/v1beta"),  # LiteLLM reads this one.
         Vendor("vertex-claude", ("ANTHROPIC_VERTEX_BASE_URL",), claude and f"{claude}/v1", "/v1"),
+        Vendor("anthropic-google", ("ANTHROPIC_GOOGLE_CLOUD_BASE_URL",), _anthropic_on_google(environ)),
     ]
+
+
+def _anthropic_on_google(environ: Mapping[str, str]) -> str | None:
+    project, location, workspace = (
+        environ.get(f"ANTHROPIC_GOOGLE_CLOUD_{name}") for name in ("PROJECT", "LOCATION", "WORKSPACE_ID")
+    )
+    project = project or environ.get("GOOGLE_CLOUD_PROJECT")
+    path = f"/v1/projects/{project}/locations/{location or 'global'}/workspaces/{workspace}/invoke"
+    return f"https://claude{GOOGLE_DOMAIN}{path}" if project and workspace else None
 
 
 def _vertex(location: str | None) -> str | None:

@@ -16,6 +16,7 @@ from turngate.settings.base_urls import OPENAI_URL
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
 _BUILT_IN = "openai"
 _LOGIN_TIMEOUT = 20
+_SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 
 
 class Redirect(NamedTuple):
@@ -62,20 +63,20 @@ def _options(command: Sequence[str], short: str, long: str) -> Iterator[tuple[st
 
 
 def _layers(command: Sequence[str], environ: Mapping[str, str]) -> list[dict[str, Any]]:
-    """Codex's settings, the strongest first: its options, its profile, and its config.toml."""
+    """Codex's settings, the strongest first: its options, its profile, the user's config.toml and the system's."""
     home = Path(environ.get("CODEX_HOME") or Path.home() / ".codex")
     options = [_override(value) for value, _ in _options(command, "-c", "--config")][::-1]
-    config = _read(home / "config.toml")
+    configs = [_read(home / "config.toml"), _read(_SYSTEM_CONFIG)]
     named = [value for value, _ in _options(command, "-p", "--profile")]
-    profile = named[-1] if named else _setting([*options, config], "profile")
+    profile = named[-1] if named else _setting([*options, *configs], "profile")
     if not profile:
-        return [*options, config]
+        return [*options, *configs]
     # Older releases keep a profile in a table, and newer ones in a file of its own.
     return [
         *options,
         _read(home / f"{profile}.config.toml"),
-        as_object(value_at(config, ("profiles", profile))),
-        config,
+        *(as_object(value_at(config, ("profiles", profile))) for config in configs),
+        *configs,
     ]
 
 

@@ -16,7 +16,8 @@ from turngate.settings.base_urls import VERTEX_SEGMENT
 from turngate.settings.upstreams import Upstream
 
 _VERSION = re.compile(r"v1(?:alpha|beta1?)?")
-_BASES_WITHOUT_VERSION = ("", "anthropic")  # The last segments of base URLs that are meant for an SDK that adds /v1.
+# These are the last segments of base URLs that are meant for an SDK that adds /v1.
+_BASES_WITHOUT_VERSION = ("", "anthropic", "invoke")
 
 
 class Target(NamedTuple):
@@ -56,9 +57,12 @@ class Targets:
         owner = here.api if here and here.model else apis.owner_of(path)
         base, rest = self._bases[name], path
         version = f"/{parts[0]}" if parts and _VERSION.fullmatch(parts[0]) else None
-        if base and version and (base.endswith(version) or (version == "/v1" and not owner.sdk_adds_version)):
+        needs_version = base.rpartition("/")[2] in _BASES_WITHOUT_VERSION
+        # Several APIs have /v1/models and /v1/files, so only the base tells whose those are.
+        keeps_v1 = owner.sdk_adds_version or (needs_version and here is None)
+        if base and version and (base.endswith(version) or (version == "/v1" and not keeps_v1)):
             rest = path.removeprefix(version)
-        elif base.rpartition("/")[2] in _BASES_WITHOUT_VERSION and _lacks_version(path):
+        elif needs_version and _lacks_version(path):
             rest = f"/v1{path}"
         full = base + rest
         # The base may hold the start of the route, or name the model or the agent.
