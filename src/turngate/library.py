@@ -129,6 +129,8 @@ def _read(checker: Checker, body: Body, api: Api | None, model: str | None, *, e
     assert isinstance(document, Document)
     if saved:
         facts = saved.for_model(model).facts
+        if not exact:  # A body that we hand back may be sent, so every rule applies to that.
+            checker = saved.checker(checker)
     checked = checker.check_document(document, saved.api if saved else api, facts)
     unread = _unread(checker, document.value, checked) if saved or api is None else None
     return _Read(document, replace(checked, report=unread) if unread else checked, facts, unread is None)

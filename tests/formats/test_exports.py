@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import turngate
 from tests.formats.sessions import call, output
 from tests.formats.test_dumps import as_constructor, chat, flattened, langchain, otel
 from tests.support.bodies import transcript
@@ -129,3 +130,19 @@ def test_a_state_with_its_messages_elsewhere_is_not_clean(cli, write):
 def test_every_sample_gets_the_verdict_in_its_name(cli):
     codes = {path.name: cli("check", path).exit_code for path in (CASES / "field/exports").iterdir()}
     assert codes and codes == {name: int(name.startswith("broken")) for name in codes}
+
+
+def test_only_a_request_with_its_url_is_rejected_for_lacking_max_tokens(cli, found, write):
+    """A tracer keeps the options apart, and a body by itself may be meant for count_tokens."""
+    body = {"model": "claude-opus-5", "system": "Be brief.", "messages": [{"role": "user", "content": "Hi"}]}
+    for export in (generation(body), openinference(body)):
+        assert found(write("trace.json", export), "--profile=anthropic") == []
+    assert cli("check", write("body.json", body), "--profile=anthropic").exit_code == 0
+    assert cli("check", write("sent.json", {"url": "/v1/messages", "body": body}), "--profile=anthropic").exit_code == 1
+
+
+def test_a_frameworks_list_is_not_faulted_for_the_reasoning_that_reading_it_leaves_out():
+    made = {"type": "ai", "content": "", "tool_calls": [{"id": "a", "name": "w", "args": {}}]}
+    thought = {**made, "additional_kwargs": {"reasoning_content": "Hm."}}
+    messages = [{"type": "human", "content": "Hi"}, thought, {"type": "tool", "tool_call_id": "a", "content": "Yes"}]
+    assert turngate.check(messages, profile="moonshot", model="kimi-k2.5").findings == []

@@ -132,7 +132,8 @@ def test_messages_needs_max_tokens():
     body = request("messages", model="claude-opus-5")
     del body["max_tokens"]
     for profile in ("anthropic", *PLATFORMS):
-        assert verdict(body, "messages", profile) == [("max_tokens_missing", "reject")]
+        assert verdict(body, "messages", profile, routed=True) == [("max_tokens_missing", "reject")]
+        assert turngate.check(body, "messages", profile=profile).ok  # It may be meant for count_tokens.
     assert verdict(body, "messages", "generic") == [("max_tokens_missing", "warn")]
     assert verdict(body, "messages", "anthropic", stored=True) == []
     assert verdict({**body, "max_tokens": 0}, "messages", "anthropic") == []

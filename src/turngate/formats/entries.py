@@ -1,6 +1,7 @@
 """What reading a file gives: requests, entries for other routes, and entries that could not be read."""
 
 import codecs
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from turngate.model.text import inert
 REQUEST = "a request body"
 MESSAGES = "a list of messages"
 _ASK_FOR_REASONING = ("reasoning_content_missing", "thought_signature_missing")
+_ASK_FOR_OPTIONS = ("max_tokens_missing",)  # A tracer may keep the options apart from the input, or not at all.
 
 
 class NotRead(Exception):
@@ -89,17 +91,14 @@ class Saved:
 
         `on_resume` also leaves out those whose faults the agent fixes by itself.
         """
-        if self.conversation is None:
-            return checker
-        silent = set(self.conversation.mended if on_resume else ())
-        if self.conversation.adapted:
-            silent.update(rule.id for rule in checker.rule_set.values() if not rule.is_contract)
-        if not self.conversation.has_reasoning:
-            silent.update(_ASK_FOR_REASONING)
-        if not silent:
-            return checker
-        levels: dict[str, Level] = {**dict.fromkeys(silent, "off"), **checker.overrides}
-        return Checker(checker.profile, checker.history, levels, checker.policy, checker.max_depth, checker.profiles)
+        silent = set(_ASK_FOR_OPTIONS if self.converted else ())
+        if conversation := self.conversation:
+            silent.update(conversation.mended if on_resume else ())
+            if conversation.adapted:
+                silent.update(rule.id for rule in checker.rule_set.values() if not rule.is_contract)
+            if not conversation.has_reasoning:
+                silent.update(_ASK_FOR_REASONING)
+        return _without_rules(checker, frozenset(silent)) if silent else checker
 
     def check(self, checker: Checker) -> Checked:
         if isinstance(self.document, str):
@@ -155,3 +154,10 @@ def only_conversation(entries: Iterable[Entry], source: str) -> tuple[Saved, Doc
     if len(found) != 1:
         raise NotRead(f"{source} must hold one conversation, and holds {len(found)}")
     return found[0]
+
+
+@functools.lru_cache(maxsize=16)
+def _without_rules(checker: Checker, silent: frozenset[str]) -> Checker:
+    """A checker's plans cost more than a check, so all the entries of an export share one."""
+    levels: dict[str, Level] = {**dict.fromkeys(silent, "off"), **checker.overrides}
+    return Checker(checker.profile, checker.history, levels, checker.policy, checker.max_depth, checker.profiles)

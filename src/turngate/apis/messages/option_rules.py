@@ -12,8 +12,9 @@ from turngate.model.rule import Context, Topic, rule
 @rule(
     Topic.OPTIONS,
     ending=True,
-    explanation="The request has no `max_tokens`, which Messages requires. Requests to `count_tokens` have none and "
-    "are not checked. Neither is a saved conversation, or a body that names no model.",
+    explanation="The request has no `max_tokens`, which Messages requires. Requests to `count_tokens` have none, "
+    "so a body without its URL, as in `turngate.check`, gets only a warning. A saved conversation, a trace and a body "
+    "that names no model are not checked.",
     remedy="Set max_tokens.",
     bad=claude()._replace(body=without(as_object(claude().body), "max_tokens")),
     good=claude(),
@@ -22,4 +23,5 @@ from turngate.model.rule import Context, Topic, rule
 )
 def max_tokens_missing(view: View, context: Context) -> Iterator[Fault]:
     if view.body.get("max_tokens") is None and (context.facts.model or view.model):
-        yield Fault(("max_tokens",), "this field is required.", mild=view.server_state or view.paused)
+        mild = not context.facts.routed or view.server_state or view.paused
+        yield Fault(("max_tokens",), "this field is required, except by count_tokens.", mild=mild)

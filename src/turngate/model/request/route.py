@@ -15,6 +15,7 @@ class Facts(NamedTuple):
     stored: bool = False  # A saved conversation, which may end anywhere.
     holds_tools: bool = False  # The path names an agent, whose tools the server holds.
     streams: bool | None = None  # Where the path says so, and not the body.
+    routed: bool = False  # Its path is known. A body by itself may be meant for a route that only counts tokens.
 
 
 NO_FACTS = Facts()
@@ -35,4 +36,4 @@ class Route(NamedTuple):
     def facts(self, header: Callable[[str], str]) -> Facts:
         """`header` gives all the values of the header with that name, or an empty string."""
         beta = header(self.api.beta_header) if self.api.beta_header else ""
-        return Facts(self.model, beta, holds_tools=self.holds_tools, streams=self.streams)
+        return Facts(self.model, beta, holds_tools=self.holds_tools, streams=self.streams, routed=True)
