@@ -85,3 +85,11 @@ def work(body, api, profile):
 )
 def test_four_times_the_faults_take_about_four_times_the_work(make, api, profile):
     assert work(make(400), api, profile) < 4.5 * work(make(100), api, profile)
+
+
+def test_few_of_the_tools_that_a_choice_misspells_get_a_hint():
+    allowed = [{"type": "function", "name": f"weather{number}"} for number in range(20)]
+    choice = {"type": "allowed_tools", "mode": "auto", "tools": allowed}
+    body = request("responses", tools=[tool("responses")], tool_choice=choice)
+    found = Checker().check(body, "responses").report.findings
+    assert ["Did you mean" in finding.message for finding in found] == [True] * 5 + [False] * 15

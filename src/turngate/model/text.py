@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from itertools import islice, pairwise
 
 MAX_SHOWN = 80
+MAX_HINTS = 5  # `nearest` is slow, so a rule asks it about only this many names.
 _SHORTLIST = 4
 
 

@@ -90,6 +90,13 @@ SITES = [
         {"type": 5, "nullable": True, "max_items": "3"}, "", "needs items", {"type": ["array", "null"], "maxItems": 3}
     ),
     moves({"type": ["string"]}, ".type", "cannot be a list"),
+    moves(
+        {"type": ["INTEGER"], "enum": ["7"], "nullable": True},
+        ".type",
+        "cannot be a list",
+        {"type": ["integer", "null"], "enum": [7, None]},
+    ),
+    moves({"type": ["integer", "string"], "enum": ["7"]}, ".type", "cannot be a list"),
     moves({"type": "INTEGER", "enum": ["7", "9"]}, ".enum", "needs the type", {"type": "integer", "enum": [7, 9]}),
     moves(
         {"type": "NUMBER", "format": "enum", "enum": ["0.5", "2", "many", "true"], "const": 2},

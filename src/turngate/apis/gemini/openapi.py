@@ -16,7 +16,7 @@ KEYWORDS = frozenset(
     )
 )
 _RENAMED = {"ref": "$ref", "defs": "$defs", "additional_properties": "additionalProperties"}
-_SCALARS = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
+_SCALARS: dict[str, tuple[type, ...]] = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
 
 
 def type_of(node: Json) -> str:
@@ -44,26 +44,28 @@ def as_json_schema(node: Any) -> Any:
         made["type"] = kind
     elif type(made.get("type")) is str:
         del made["type"]
-    if kind in _SCALARS and as_list(made.get("enum")):
-        made["enum"] = [_enum_value(value, kind) for value in made["enum"]]
+    kinds = [as_text(one) for one in as_list(made.get("type"))] or [kind]
+    if "string" not in kinds and as_list(made.get("enum")):
+        scalars = [scalar for one in kinds for scalar in _SCALARS.get(one, ())]
+        made["enum"] = [_enum_value(value, scalars) for value in made["enum"]]
     if made.get("format") == "enum":
         del made["format"]
     if made.pop("nullable", None) is True:
-        if kind:
-            made["type"] = list(dict.fromkeys((kind, "null")))
+        if all(kinds):
+            made["type"] = list(dict.fromkeys((*kinds, "null")))
         for key, null in (("enum", None), ("anyOf", {"type": "null"})):
             if as_list(made.get(key)) and null not in made[key]:
                 made[key] = [*made[key], null]
     return made
 
 
-def _enum_value(written: Any, kind: str) -> Any:
+def _enum_value(written: Any, scalars: list[type]) -> Any:
     """Google writes the values of every enum as strings, so an integer's "7" stands for 7."""
     try:
-        value = decode(wire_bytes(written)).value if type(written) is str else written
+        value = decode(wire_bytes(written)).value if scalars and type(written) is str else written
     except Unreadable:
         return written
-    return value if type(value) in _SCALARS[kind] else written
+    return value if type(value) in scalars else written
 
 
 def _converted(name: str, value: Any) -> Any:

@@ -10,7 +10,7 @@ from turngate.model.json.decoding import as_object, value_at
 from turngate.model.request.thinking import thinks
 from turngate.model.request.view import View
 from turngate.model.rule import Change, Context, Topic, rule
-from turngate.model.text import inert, nearest, quote
+from turngate.model.text import MAX_HINTS, inert, nearest, quote
 
 
 @rule(
@@ -54,12 +54,12 @@ def forced_tool_not_supplied(view: View, context: Context) -> Iterator[Fault]:
         if not choice.names or view.hidden_tools or (choice.forces and not (view.tools or view.inline_tools)):
             continue
         supplied = dict.fromkeys(tool.name for tool in (*view.tools, *view.inline_tools) if tool.name)
-        for path, name in choice.names:
-            if name not in supplied:
-                match = nearest(name, supplied)
-                listed = inert(", ".join(supplied), 200) or "none"
-                hint = f"Did you mean {quote(match)}?" if match else f"Supplied: {listed}."
-                yield Fault(path, f"{choice.key} names {quote(name)}, which is not among the tools. {hint}")
+        missing = [(path, name) for path, name in choice.names if name not in supplied]
+        listed = inert(", ".join(supplied), 200) if missing else ""
+        for number, (path, name) in enumerate(missing):
+            match = nearest(name, supplied) if number < MAX_HINTS else None
+            hint = f"Did you mean {quote(match)}?" if match else f"Supplied: {listed or 'none'}."
+            yield Fault(path, f"{choice.key} names {quote(name)}, which is not among the tools. {hint}")
 
 
 @rule(

@@ -9,7 +9,7 @@ from turngate.model.findings import Fault, Json
 from turngate.model.reply.markup import markup_in
 from turngate.model.reply.outputs import UNJUDGED, Asked, NotJson, Output, OutputCall, Unchecked
 from turngate.model.rule import Example, Rule, Topic, reply_rule
-from turngate.model.text import MAX_SHOWN, kind_of, nearest, quote
+from turngate.model.text import MAX_HINTS, MAX_SHOWN, kind_of, nearest, quote
 from turngate.rules.reply.argument_schemas import NotChecked, violation
 
 
@@ -23,7 +23,6 @@ _WRAPPER = "multi_tool_use.parallel"  # OpenAI's models use it for parallel call
 _REQUEST = chat(tools=[tool()])
 _GOOD = _answered(_REQUEST, calls("call_1", arguments='{"city": "Oslo"}'))
 _TEXT = {"role": "assistant", "content": "It may rain."}
-_MAX_HINTS = 5  # For one answer. Each takes a search through the tools.
 _ASK_AGAIN = "Do not run or save this reply: ask again."
 
 
@@ -193,7 +192,7 @@ def reply_unknown_tool(asked: Asked, output: Output) -> Iterator[Fault]:
     hints: dict[str, str | None] = {}
     for call in _own(output):
         if call.name and call.name not in asked.tools and not call.grouped and not _has_bad_name(asked, call):
-            if call.name not in hints and len(hints) < _MAX_HINTS:
+            if call.name not in hints and len(hints) < MAX_HINTS:
                 hints[call.name] = nearest(call.name, asked.tools)
             hint = f" The nearest is {quote(match)}." if (match := hints.get(call.name)) else ""
             yield _fault(call, f"the model called {quote(call.name)}, which is not among the tools.{hint}")
