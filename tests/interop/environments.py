@@ -21,7 +21,6 @@ PACKAGES = {
     "litellm": ["litellm==1.108.22"],
     "core-1.13.0": ["agent-framework-core==1.13.0", "agent-framework-openai==1.13.0"],
     "core-1.14.0": ["agent-framework-core==1.14.0", "agent-framework-openai==1.13.0"],
-    "gguf": ["gguf==0.19.0", "huggingface-hub", "safetensors"],
 }
 
 
@@ -40,20 +39,3 @@ def python(name):
 def node_modules():
     subprocess.run(["npm", "install", "--silent", "--prefix", CACHE / "node", "openai@7.79.0"], check=True)
     return CACHE / "node/node_modules"
-
-
-def llama_server():
-    program = CACHE / "llama/bin/llama-server"
-    if not program.exists():
-        subprocess.run(
-            ["micromamba", "create", "-qy", "-p", CACHE / "llama", "-c", "conda-forge", "llama.cpp"], check=True
-        )
-    return program
-
-
-def model():
-    path = CACHE / "smollm2.gguf"
-    if not path.exists():
-        subprocess.run([python("gguf"), Path(__file__).with_name("to_gguf.py"), path.with_suffix(".part")], check=True)
-        path.with_suffix(".part").rename(path)
-    return path

@@ -31,6 +31,21 @@ def test_a_history_is_repaired_as_it_is_for_a_turn_and_the_sdk_reads_the_mocks_r
     assert [item.type for item in compacted.output] == ["message", "message", "compaction"]
 
 
+def test_a_refused_compaction_is_rescued(serve, upstream):
+    def behave(call):
+        if "prompt_cache_retention" in json.loads(call.body):
+            error = {"message": "Unknown parameter: 'prompt_cache_retention'.", "param": "prompt_cache_retention"}
+            call.reply(json.dumps({"error": error}).encode(), 400)
+        else:
+            call.reply(json.dumps(COMPACTED).encode())
+
+    upstream.behave = behave
+    served = serve("--upstream", upstream.url, "--mode", "rescue")
+    assert served.post({**WHOLE, "prompt_cache_retention": "24h"}, path=COMPACT).json() == COMPACTED
+    assert [call.target for call in upstream.calls] == [COMPACT] * 2
+    assert json.loads(upstream.calls[1].body) == WHOLE
+
+
 def test_it_is_no_turn(serve, upstream, tmp_path):
     """It gets no extra_body, and its reply is neither judged nor stored."""
     options = ("--replies", "enforce", "--sessions", "--store", tmp_path / "db")

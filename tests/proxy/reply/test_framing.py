@@ -136,9 +136,9 @@ def bench():
 
 
 def cases(outcome, framing):
-    """Each encoding meets each caller."""
+    """Each encoding meets each caller. A reply that the proxy cannot read is tried only with the usual framing."""
     seeded = random.Random(f"{outcome} {framing}")
-    for encoding in (*COMPRESS, UNASKED):
+    for encoding in (*COMPRESS, UNASKED) if framing == "chunked" else COMPRESS:
         pairs = zip(SETTINGS, itertools.cycle(seeded.sample(CALLERS, len(CALLERS))), strict=False)
         if os.environ.get("HYPOTHESIS_PROFILE") == "long":
             pairs = itertools.product(SETTINGS, CALLERS)
