@@ -303,11 +303,10 @@ def test_nothing_makes_the_parser_raise():
 
 
 ENTRIES = shipped().entries
-SOURCED = Wordings(tuple(entry for entry in ENTRIES if entry.source))
 
 
 def test_a_source_comes_with_its_message():
-    assert [entry for entry in SOURCED.entries if not entry.message and not entry.code] == []
+    assert [entry for entry in ENTRIES if entry.source and not entry.message and not entry.code] == []
 
 
 def test_each_real_message_reaches_its_rules_or_its_kind():
@@ -317,14 +316,14 @@ def test_each_real_message_reaches_its_rules_or_its_kind():
         assert entry.kind in (None, error.kind), entry
 
 
-def test_each_rules_fragment_is_needed_by_its_message():
-    def readings(entry, wordings):
-        errors = (parse(body(entry.message), status, wordings=wordings) for status in (entry.status, 400, 500, 200))
-        return ((error.kind, error.rules) for error in errors)
-
+def test_each_rules_fragment_is_found_in_its_message_by_itself():
     for entry in (entry for entry in ENTRIES if entry.rules and entry.message):
-        without = Wordings(tuple(other for other in SOURCED.entries if other is not entry))
-        assert any(map(tuple.__ne__, readings(entry, SOURCED), readings(entry, without))), entry
+        assert parse(body(entry.message), 400, wordings=Wordings((entry,))).rules == entry.rules, entry
+
+
+def test_a_list_of_supported_values_confirms_no_rule_of_its_own():
+    message = "Invalid value: 'text'. Supported values are: 'input_text' and 'encrypted_content'."
+    assert parse(message).rules == ("content_part_role_mismatch",)
 
 
 def test_each_kinds_fragment_decides_its_message_by_itself():
