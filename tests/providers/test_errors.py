@@ -87,6 +87,7 @@ def test_a_quotation_of_the_callers_text_is_not_the_providers_words():
         (400, body("Blocked: PROHIBITED_CONTENT"), "policy"),
         (400, body("输入包含不安全内容"), "policy"),
         (400, body("输入超长"), "too_large"),
+        (400, body("max_tokens must be less than or equal to 8192, which is less than the context_window"), "content"),
         (400, body("Unauthorized"), "key"),
         (400, body("Missing api_key."), "key"),
         (400, body("No.", code="Arrearage"), "quota"),

@@ -3,7 +3,7 @@
 Each `[[error]]` table has these keys:
 
     match     The words to look for. Case and quotation marks do not count, and " ... " stands for any text.
-              A kind's words may also be joined by underscores or hyphens.
+              The words of a filter, a key or a quota may also be joined by underscores or hyphens.
     code      In place of `match`, an error's code or type. `*` stands for any text.
     rules     The ids of the rules that those words confirm, the likeliest first.
     kind      In place of `rules`, the kind of error that the words or the code show.
@@ -94,7 +94,7 @@ class Wordings:
 
 
 def _spellings(entry: Entry) -> Iterable[str]:
-    joiners = " _-" if entry.kind and GAP not in entry.match else " "
+    joiners = " _-" if entry.kind in ("policy", "key", "quota") and GAP not in entry.match else " "
     return dict.fromkeys(plain(entry.match).replace(" ", joiner) for joiner in joiners)
 
 
