@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from turngate.model.rule import Topic
-from turngate.providers import PROVIDERS
+from turngate.providers import PROVIDERS, errors
 from turngate.rules import RULES, reference
 from turngate.settings import MIB, TABLES, Settings
 
 _RULE_TITLES = {
     Topic.BODY: "Contract rules",
     Topic.CONTRACT: "Contract rules",
+    Topic.PLAIN: "Plain steps",
     Topic.REPLY: "Reply rules",
     Topic.REFUSAL: "Rules detected from the provider's error",
 }
@@ -47,8 +48,8 @@ def _rules() -> Iterator[str]:
 def _errors() -> Iterator[str]:
     yield "| The provider says | Rule | Fixed by |\n|---|---|---|"
     for rule in RULES.values():
-        if rule.errors:
-            words = "<br>".join(f"`{one.replace('|', chr(92) + '|')}`" for one in rule.errors)
+        if wordings := errors.shipped().of(rule.id):
+            words = "<br>".join(f"`{one.match.replace('|', chr(92) + '|')}`" for one in wordings)
             mode = (
                 "`repair`"
                 if any(not fix.lossy for fix in rule.fixes)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from turngate.client.guarding import guard
-    from turngate.engine.repair import Edit, Repaired
+    from turngate.engine.editor import Edit, Repaired
     from turngate.library import check, check_reply, project, repair
     from turngate.model.findings import Finding, Report, RequestRejected
 
@@ -30,7 +30,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("Finding", "Report", "RequestRejected"), "model.findings"),
     **dict.fromkeys(("check", "check_reply", "project", "repair"), "library"),
-    **dict.fromkeys(("Edit", "Repaired"), "engine.repair"),
+    **dict.fromkeys(("Edit", "Repaired"), "engine.editor"),
     "guard": "client.guarding",
 }
 

@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from turngate.engine import rescue
 from turngate.engine.check import Checked, Checker
+from turngate.engine.editor import Options, Repaired
 from turngate.engine.judge import check_saved
-from turngate.engine.repair import Options, Repaired
+from turngate.engine.rescue.offline import repair_refused
 from turngate.formats import forms, objects
 from turngate.model.findings import Api, Fault, History, Json, Level, Report, RequestRejected
 from turngate.model.json.decoding import Document, Unreadable, decode, wire_bytes, with_python_numbers
-from turngate.model.refusal import Refusal
 from turngate.model.request import projection
 from turngate.model.request.route import Facts
 from turngate.model.rule import Unanswered
@@ -68,8 +67,7 @@ def repair(
     document, checked, facts, is_read = _read(checker, body, api, model, exact=True)
     if not is_read:
         return Repaired(with_python_numbers(document.value), [], checked.report)
-    refusal = None if error is None else Refusal(error)
-    repaired = rescue.repair_refused(checker, document, checked, refusal, Options(repair_unanswered, lossy), facts)
+    repaired = repair_refused(checker, document, checked, error, Options(repair_unanswered, lossy), facts)
     return Repaired(with_python_numbers(repaired.body), repaired.edits, repaired.report)
 
 

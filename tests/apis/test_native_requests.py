@@ -7,6 +7,7 @@ import pickle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from turngate.proxy.provider_errors import code_and_param
 
 import turngate
 from tests.support.native import KEYS, MODELS, NATIVE, PROFILES, body, call, entry, forcing, request, result, tools
@@ -14,7 +15,6 @@ from turngate import apis
 from turngate.engine.check import Checker
 from turngate.model.request.policy import Policy
 from turngate.model.request.route import Facts
-from turngate.proxy.provider_errors import code_and_param
 
 G, B = NATIVE
 VERTEX = "/v1/projects/p/locations/global/publishers"

@@ -1,9 +1,5 @@
 import pytest
 
-from turngate.engine.rescue import rules_that_say
-from turngate.model.refusal import Refusal
-from turngate.rules import RULES
-
 
 @pytest.mark.parametrize(
     ("text", "rule", "fix"),
@@ -34,10 +30,3 @@ def test_a_rule_is_found_by_its_id_or_an_error(cli, text, rule, fix):
 def test_no_rule_is_guessed(cli, text, said):
     done = cli("explain", text)
     assert (done.exit_code, done.stdout, said in done.stderr) == (2, "", True)
-
-
-def test_each_known_error_finds_its_rule_and_is_not_taken_for_a_quota():
-    for rule in RULES.values():
-        for words in rule.errors:
-            refusal = Refusal(words.replace("...", "x"))
-            assert (rule in rules_that_say(refusal, RULES.values()), refusal.is_final) == (True, False), words

@@ -37,7 +37,7 @@ def exercise(body, api, profile):
     lenient = checker_for(profile, "public", EVERY_RULE)
     report = lenient.check(body, api).report
     assert report.ok
-    with mock.patch("turngate.engine.check.lacking", return_value=()):  # No rule's `needs` hides a finding.
+    with mock.patch("turngate.engine.check.lacking", lambda *_, **__: ()):  # No `needs` hides a finding.
         assert lenient.check(body, api).report == report
     if checked.view is not None:
         on_tools_alone(lenient, checked)

@@ -10,11 +10,8 @@ from hypothesis import strategies as st
 import turngate
 from tests.support import cases
 from tests.support.bodies import APIS, forcing, key, request, tool, transcript
+from tests.support.rescue import new_memory, rescue
 from turngate import apis
-from turngate.engine.check import Checker
-from turngate.engine.decide import Job, decide
-from turngate.engine.review import Refused, review
-from turngate.model.request.route import NO_FACTS
 
 MODELS = {"chat": "gpt-5.2", "responses": "gpt-5.2", "messages": "claude-opus-4-6"}
 PROFILES = {"chat": ["openai", "mistral", "anthropic"], "responses": ["openai"], "messages": ["anthropic"]}
@@ -77,27 +74,20 @@ def _request(api, turns):
     return {**body, key(api): [*(item for turn in turns for item in turn), *transcript(api, "u:Next.")]}
 
 
-def _provider(api, profile, data):
+def _provider(api, profile, body):
     """Its refusal, if it has one. Behind a gateway it is vague about what the model's maker refuses."""
-    if STALE.encode() in data:
-        return STALE_ERRORS[api].encode()
+    if STALE in json.dumps(body):
+        return STALE_ERRORS[api]
     return (
-        None if turngate.check(data, api, profile=PROFILES[api][0] if profile == "generic" else profile).ok else b"Bad"
+        None if turngate.check(body, api, profile=PROFILES[api][0] if profile == "generic" else profile).ok else "Bad"
     )
 
 
 def _send(api, profile, body, memory):
     """The bodies that the proxy would send, in `rescue` mode."""
-    job = Job(Checker(profile), "rescue", api, json.dumps(body).encode(), NO_FACTS, lessons=memory)
-    decision = decide(job)
-    assert decision.event != "rejected", decision.report
-    sent, lessons = [decision.body or job.data], memory.get(decision.conversation, ())
-    while len(sent) < 3 and (error := _provider(api, profile, sent[-1])):
-        seen = review(job, Refused(400, error, lessons))
-        assert seen.decision.body, (error, sent[-1])
-        lessons = memory[seen.conversation] = seen.lessons
-        sent.append(seen.decision.body)
-    return sent
+    done = rescue(body, api, lambda sent: _provider(api, profile, sent), profile, memory)
+    assert done.accepted, done.sent
+    return done.sent
 
 
 def _said(value, role=None):
@@ -114,17 +104,18 @@ def _said(value, role=None):
 @given(conversations())
 def test_a_conversation_comes_back_within_the_bounds_and_keeps_its_prefix(conversation):
     api, profile, turns = conversation
-    memory, before = {}, []
+    memory, before, was_refused = new_memory(), [], False
     for length in range(1, len(turns) + 1):
         body = _request(api, turns[:length])
         sent = _send(api, profile, copy.deepcopy(body), memory)
-        final = json.loads(sent[-1])
+        final = sent[-1]
         assert _provider(api, profile, sent[-1]) is None
         assert turngate.check(final, api, profile=profile).ok
         assert sorted(_said(final)) == sorted(_said(body))
         assert {**final, key(api): None} == {**body, key(api): None}
-        if _provider(api, profile, json.dumps(body).encode()) is None and turngate.check(body, api, profile=profile).ok:
-            assert sent == [json.dumps(body).encode()] or memory
+        if _provider(api, profile, body) is None and turngate.check(body, api, profile=profile).ok:
+            assert sent == [body] or was_refused
+        was_refused = was_refused or len(sent) > 1
         if len(sent) == 1:
             assert final[key(api)][: len(before)] == before
         assert _send(api, profile, body, memory) == sent[-1:]
@@ -160,4 +151,4 @@ def test_real_reports_are_named_and_brought_back():
             stuck.append(case["id"])
     unseen = ["fable-forced-tool", "vertex-id-on-function-call"]  # Others take these, and no error is quoted.
     assert unnamed == [*unseen, "converse-more-results-than-calls"]  # That is named where its group is interrupted.
-    assert sorted(stuck) == sorted([*unseen, "gemini-ends-with-model-turn"])  # No fix invents a user's request.
+    assert sorted(stuck) == sorted([*unseen, "gemini-function-name"])  # No fix drops the last tool.

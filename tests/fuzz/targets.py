@@ -10,17 +10,16 @@ from tests.support import bodies as written
 from turngate import apis
 from turngate.engine.check import Checker
 from turngate.engine.decide import Job, decide
-from turngate.engine.review import Refused, review
+from turngate.engine.rescue.search import Search
 from turngate.mock.answers import answers
 from turngate.mock.script import Call, Reply
 from turngate.model.json.decoding import Unreadable, decode, encode
 from turngate.model.reply.stream import StreamReader
 from turngate.model.reply.writer import Author
 from turngate.model.request.route import NO_FACTS
-from turngate.providers import PROVIDERS
+from turngate.providers import PROVIDERS, errors
 from turngate.proxy.errors import ProxyError
 from turngate.proxy.inbound.target import Targets
-from turngate.proxy.provider_errors import code_and_param
 from turngate.rules import RULES
 from turngate.rules.reference import profile_for
 from turngate.settings import Settings
@@ -57,11 +56,12 @@ def refusals(data):
     """Only single words of an error are logged, and whatever would be sent again is valid and asks the same model."""
     if not data:
         return
-    assert all(word is None or re.fullmatch(r"[!-~]{1,120}", word) for word in code_and_param(data[1:]))
+    error = errors.parse(data[1:])
+    assert all(word is None or re.fullmatch(r"[!-~]{1,120}", word) for word in (error.code, error.param))
     rule = _EXAMPLES[data[0] % len(_EXAMPLES)]
     checker, body = Checker(), rule.bad.body
     job = Job(checker, "rescue", rule.bad.api, encode(body), NO_FACTS)
-    if again := review(job, Refused(400, data[1:])).decision.body:
+    if again := Search(job, 400, data[1:], may_go_blind=True).run().body:
         assert checker.check(again, job.api).report.ok
         assert json.loads(again).get("model") == body.get("model")
 
@@ -130,7 +130,11 @@ def refusals_seeds():
         [{"error": {"code": 400, "param": "messages[1].role", "message": 'Gateway: {"error": {"message": "bad"}}'}}],
         {"detail": [{"loc": ["body", "messages", 1, "user", "name"], "msg": "Extra inputs are not permitted"}]},
     ]
-    said = ((number, words) for number, rule in enumerate(_EXAMPLES) for words in rule.errors[:2] or ["Bad"])
+    said = (
+        (number, words)
+        for number, rule in enumerate(_EXAMPLES)
+        for words in [one.message or one.match for one in errors.shipped().of(rule.id)[:2]] or ["Bad"]
+    )
     return [
         *(b"\0" + encode(error) for error in wrapped),
         *(bytes([number]) + encode({"error": {"message": f"messages.1: {words}"}}) for number, words in said),

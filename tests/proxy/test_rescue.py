@@ -1,6 +1,7 @@
 """`rescue` mode through the real server."""
 
 import gzip
+import itertools
 import json
 import secrets
 
@@ -13,8 +14,6 @@ from tests.support import cases
 from tests.support.bodies import APIS, request
 from tests.support.loops import client_for, resource
 from tests.support.processes import Served
-from turngate.engine.repair import Lesson
-from turngate.proxy import lessons
 
 SIGNATURE = "RXhwaXJlZC1zaWduYXR1cmUtb2YtYW5vdGhlci1hY2NvdW50"
 BAD_SIGNATURE = b'{"type":"error","error":{"message":"messages.1.content.0: Invalid `signature` in `thinking` block"}}'
@@ -93,35 +92,94 @@ def test_a_valid_request_goes_byte_for_byte_once(served, upstream):
     assert [call.body for call in upstream.calls] == [data]
 
 
-@pytest.mark.parametrize("second", ["refuse", "fail", "hang up"])
-def test_the_caller_gets_the_first_refusal_if_the_second_try_fails(served, upstream, second):
+def test_the_caller_gets_the_first_refusal_if_every_try_is_refused(served, upstream):
     def behave(call):
         if SIGNATURE.encode() in call.body:
             call.reply(gzip.compress(BAD_SIGNATURE), 400, [("content-encoding", "gzip"), ("x-first", "yes")])
         else:
-            call.hang_up() if second == "hang up" else call.reply(b"{}", 400 if second == "refuse" else 500)
+            call.reply(b"{}", 400)
 
     upstream.behave, body = behave, thoughtful()
     reply = served.post(body, "messages")
     assert (reply.status_code, reply.content, reply.headers["x-first"]) == (400, BAD_SIGNATURE, "yes")
-    assert (reply.headers["x-turngate-attempts"], "x-turngate-edits" in reply.headers) == ("2", False)
+    calls = len(upstream.calls)
+    assert (reply.headers["x-turngate-attempts"], "x-turngate-edits" in reply.headers) == (str(calls), False)
     record = served.event("upstream_rejected", reply)
     assert (record["upstream_status"], record["rescue_would_mend"]) == (400, False)
+    assert [(one["strategy"], one["status"], one["rules"]) for one in record["tries"][:2]] == [
+        ("first", 400, []),
+        ("words", 400, ["reasoning_refused"]),
+    ]
+    assert (len(record["tries"]), record["tries"][1]["edits"][0]["param"]) == (calls, "messages[1].content[0]")
     upstream.reset()
     served.post(body, "messages")
     assert SIGNATURE.encode() in upstream.calls[0].body  # What did not work is not remembered.
+
+
+@pytest.mark.parametrize(("second", "status"), [(429, 429), (500, 500), (529, 529), ("hang up", 502)])
+def test_the_caller_gets_an_error_that_its_sdk_retries(served, upstream, second, status):
+    def behave(call):
+        if SIGNATURE.encode() in call.body:
+            call.reply(BAD_SIGNATURE, 400)
+        else:
+            call.hang_up() if second == "hang up" else call.reply(b"{}", second, [("retry-after", "7")])
+
+    upstream.behave = behave
+    reply = served.post(thoughtful(), "messages")
+    assert (reply.status_code, reply.headers["x-turngate-attempts"]) == (status, "2")
+    assert second == "hang up" or reply.headers["retry-after"] == "7"
+    tries = served.event("upstream_rejected", reply)["tries"]
+    assert [one["status"] for one in tries] == [400, None if second == "hang up" else second]
+
+
+def test_an_edited_body_has_an_idempotency_key_of_its_own(served, upstream):
+    upstream.behave, body = refusing((SIGNATURE, BAD_SIGNATURE)), thoughtful()
+    for _ in range(2):
+        served.post(body, "messages", headers={"idempotency-key": "callers"})
+    first, edited, retried = (dict(call.headers)["idempotency-key"] for call in upstream.calls)
+    assert (first, retried) == ("callers", edited)
+    assert edited != first
+
+
+def test_an_arguments_key_stays_out_of_the_log(served, upstream):
+    body = request("messages", "u c:a r:a")
+    body["messages"][1]["content"][0]["input"] = {"SECRET_KEY": 1}
+    said = {"type": "error", "error": {"message": "messages.1.content.0.input.SECRET_KEY: Invalid property name"}}
+    upstream.behave = refusing(("SECRET_KEY", json.dumps(said).encode()))
+    for path, event in (("/u/strict/v1/messages", "upstream_rejected"), ("/v1/messages", "rescued")):
+        record = served.event(event, served.post(body, path=path))
+        assert record["upstream_param"] == "messages.1.content.0.input"
+        assert "SECRET" not in json.dumps(record)
+
+
+def test_replicas_make_the_same_edits(serve, upstream, tmp_path):
+    """Each turn brings new reasoning, which is good. Only the first turn's is refused."""
+    options = ("--upstream", upstream.url, "--mode", "rescue", "--store", str(tmp_path / "shared.db"))
+    replicas, body, accepted = [serve(*options), serve(*options)], thoughtful(), []
+    upstream.behave = refusing((SIGNATURE, BAD_SIGNATURE))
+    for turn in range(4):
+        assert replicas[turn % 2].post(body, "messages").status_code == 200
+        accepted.append(json.loads(upstream.calls[-1].body)["messages"])
+        body = grown(body)
+        body["messages"][-2]["content"] = [
+            {**THOUGHT, "signature": f"R29vZA{turn}AA"},
+            {"type": "text", "text": "Yes."},
+        ]
+    assert all(later[: len(earlier)] == earlier for earlier, later in itertools.pairwise(accepted))
+    assert (json.dumps(accepted[-1]).count("R29vZA"), len(upstream.calls)) == (3, 6)
 
 
 def unknown(name):
     return f'"{name}"', json.dumps({"error": {"message": f"Unrecognized request argument supplied: {name}"}}).encode()
 
 
-@pytest.mark.parametrize(("faults", "status"), [(2, 200), (3, 400)])
-def test_a_request_makes_at_most_three_calls(served, upstream, faults, status):
-    names = ["novel_a", "novel_b", "novel_c"][:faults]
+@pytest.mark.parametrize(("faults", "status"), [(9, 200), (10, 400)])
+def test_a_request_makes_at_most_ten_calls(served, upstream, faults, status):
+    names = [f"novel_{letter}" for letter in "abcdefghij"[:faults]]
     upstream.behave = refusing(*map(unknown, names))
-    reply = served.post(request("chat", f"u:{secrets.token_hex(8)}", **dict.fromkeys(names, 1)))
-    assert (reply.status_code, len(upstream.calls), reply.headers["x-turngate-attempts"]) == (status, 3, "3")
+    body = request("chat", f"u:{secrets.token_hex(8)}", **dict.fromkeys(names, faults))
+    reply = served.post(body, headers={"authorization": f"Bearer {faults}"})
+    assert (reply.status_code, len(upstream.calls), reply.headers["x-turngate-attempts"]) == (status, 10, "10")
     assert status == 200 or reply.content == unknown("novel_a")[1]
 
 
@@ -208,18 +266,3 @@ def test_real_refusals_through_a_real_sdk(serve, stream):
                 except (openai.APIStatusError, anthropic.APIStatusError) as error:
                     outcomes[case["id"]] = error.response.json() != case["error"]
     assert outcomes == {case["id"]: case["recoverable"] for case in chosen}
-
-
-def test_lessons_expire_and_are_bounded(monkeypatch):
-    now, lesson = [0], Lesson("reasoning_refused", "generic", frozenset([b"a"]))
-    memory = lessons.Lessons(lambda: now[0])
-    memory.learn(b"s", b"old", [lesson])
-    memory.learn(b"s", b"used", [lesson])
-    now[0] = lessons.KEEP_SECONDS - 1
-    assert memory.recall(b"s", b"used") == [lesson]
-    now[0] += 2
-    assert (list(memory.of(b"s")), memory.of(b"t")) == ([b"used"], {})
-    monkeypatch.setattr(lessons, "MAX_DIGESTS", 100)
-    for number in range(50):
-        memory.learn(b"s", b"%d" % number, [lesson])
-    assert list(memory.of(b"s")) == [b"%d" % number for number in range(41, 50)]

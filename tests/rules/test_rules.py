@@ -14,9 +14,7 @@ from turngate.rules import RULES
 from turngate.rules.reference import profile_for
 
 # The session rule needs a store: tests/proxy/test_sessions.py runs its examples.
-CHECKED = [
-    rule for rule in RULES.values() if rule.id != "session_mismatch" and rule.topic not in (Topic.REFUSAL, Topic.REPLY)
-]
+CHECKED = [rule for rule in RULES.values() if rule.id != "session_mismatch" and rule.topic < Topic.REFUSAL]
 
 
 def run(rule, example, **overrides):

@@ -6,11 +6,10 @@ from turngate.apis.chat import examples as chat_examples
 from turngate.apis.messages import examples as messages_examples
 from turngate.apis.responses import examples as responses_examples
 from turngate.engine.check import Checker
-from turngate.engine.repair import Options
-from turngate.engine.rescue import repair_refused
+from turngate.engine.editor import Options
+from turngate.engine.rescue.offline import repair_refused
 from turngate.model.edits.draft import Draft
 from turngate.model.json.decoding import decode
-from turngate.model.refusal import Refusal
 from turngate.model.request.route import NO_FACTS
 
 VAGUE = "Bad request"  # It confirms any warning.
@@ -43,9 +42,8 @@ def found(body, api="chat", profile="generic", **options):
 
 def repaired(body, api="chat", profile="generic", error=None, *, lossy=True, unanswered="answer", **options):
     checker, data = Checker(profile, **options), json.dumps(body).encode()
-    refusal = Refusal(error) if error else None
     document, checked = decode(data, exact=True), checker.check(data, api)
-    return repair_refused(checker, document, checked, refusal, Options(unanswered, lossy), NO_FACTS)
+    return repair_refused(checker, document, checked, error, Options(unanswered, lossy), NO_FACTS)
 
 
 def mended(*arguments, **options):
@@ -54,7 +52,7 @@ def mended(*arguments, **options):
     return result.body if result.edits else None
 
 
-def drafted(body, api="chat", protected=()):
+def drafted(body, api="chat"):
     """A draft and a context, to run one fix by itself."""
     view, context, _ = Checker().read(decode(json.dumps(body).encode()), api)
-    return Draft(view, protected), context
+    return Draft(view), context

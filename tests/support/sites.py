@@ -4,10 +4,9 @@ import json
 from typing import NamedTuple
 
 from turngate.engine.check import Checker
-from turngate.engine.repair import Options
-from turngate.engine.rescue import repair_refused
+from turngate.engine.editor import Options
+from turngate.engine.rescue.offline import repair_refused
 from turngate.model.json.decoding import decode
-from turngate.model.refusal import Refusal
 from turngate.model.request.route import NO_FACTS
 
 
@@ -36,8 +35,8 @@ def _run(site, body, *, lossy):
     checked = checker.check(data, site.api, site.facts)
     if checked.view is None:
         return checked.report.findings, None
-    refusal, document = Refusal(site.error) if site.error else None, decode(data, exact=True)
-    repaired = repair_refused(checker, document, checked, refusal, Options(lossy=lossy), site.facts)
+    document = decode(data, exact=True)
+    repaired = repair_refused(checker, document, checked, site.error, Options(lossy=lossy), site.facts)
     return checked.report.findings, repaired
 
 

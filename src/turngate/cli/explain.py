@@ -6,10 +6,9 @@ import textwrap
 import click
 
 from turngate.cli.common import Failure, say
-from turngate.engine.rescue import rules_that_say
-from turngate.model.refusal import Refusal
 from turngate.model.rule import Rule, Topic
 from turngate.model.text import unknown
+from turngate.providers import errors
 from turngate.rules import RULES, reference
 from turngate.telemetry.display import paint
 
@@ -29,7 +28,7 @@ def explain(text: str) -> None:
         say(textwrap.fill(paragraph, 100) + "\n")
     for label, example in ((paint("Bad", "reject"), rule.bad), (paint("Good", "good"), rule.good)):
         say(f"{label} ({reference.conditions(rule, example)}):\n{reference.shown(example)}\n")
-    level = "off" if rule.topic == Topic.REFUSAL else "warn"
+    level = "off" if rule.topic in (Topic.REFUSAL, Topic.PLAIN) else "warn"
     say(f'Evidence: {rule.evidence}\nTo relax it: --rule {rule.id}={level}, or {rule.id} = "{level}" under [rules].')
     if others:
         say(f"\nThe error also fits: {', '.join(other.id for other in others)}.")
@@ -39,12 +38,12 @@ def _rules_for(text: str) -> list[Rule]:
     own = _OUR_OWN.search(text)
     if rule := RULES.get(own[1] if own else text):
         return [rule]
-    refusal = Refusal(text)
-    if fitting := rules_that_say(refusal, RULES.values()):
+    error = errors.parse(text)
+    if fitting := [RULES[rule_id] for rule_id in error.rules]:
         return fitting
     if re.fullmatch(r"[\w-]*", text):
         raise Failure(unknown("rule", text, RULES))
-    if refusal.is_final:
+    if error.kind != "content":
         raise Failure(
             "no rule is known for this error. It is about a key, a quota, a length limit or a policy, so no edit helps."
         )

@@ -1,27 +1,31 @@
-"""One decision for one body: refuse it, or forward these bytes. It does no I/O, so a helper process can make it too.
+"""One decision for one body: refuse it, or forward these bytes. It does no I/O, so a process pool can make it too.
 
 A body is parsed once. Only one that is to be rewritten is parsed again, by the slower parser that keeps numbers exact.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from turngate import apis
 from turngate.engine import outline
 from turngate.engine.check import Checked, Checker
+from turngate.engine.editor import Edit, Options, Repaired
 from turngate.engine.judge import asked_by
-from turngate.engine.repair import Edit, Lesson, Options, Repaired, repair
-from turngate.engine.rescue import conversation_keys
-from turngate.model.findings import Api, Fault, Finding, History, Json, Report
+from turngate.engine.repair import mended, repair
+from turngate.engine.rescue.conversation import Changes, Conversation, conversation_of
+from turngate.engine.rescue.following import Taught, Teaching, is_usable
+from turngate.engine.rescue.lessons import Lesson, Marker
+from turngate.engine.rescue.memory import Recall, id_of
+from turngate.model.findings import MAX_FINDINGS, Api, Fault, Finding, History, Json, Report
 from turngate.model.json.decoding import Document, TooDeep, Unreadable, decode, decode_again, encode
 from turngate.model.reply.outputs import Asked
 from turngate.model.request.projection import project
 from turngate.model.request.route import Facts
-from turngate.model.request.view import View
 from turngate.model.rule import Unanswered
 from turngate.model.text import inert
 from turngate.rules.contract.policy import session_mismatch
 
+RESCUE_ATTEMPTS = 10
 Verdict = Literal["rejected", "would_reject", "warned", "repaired"]
 
 
@@ -42,9 +46,10 @@ class Job(NamedTuple):
     extra_body: Json | None = None
     unanswered: Unanswered = "answer"
     session: Pin | None = None
-    lessons: Mapping[bytes, Sequence[Lesson]] | None = None  # From this caller's refusals, by conversation.
+    recall: Recall | None = None  # What `rescue` remembers of this upstream and credential.
     unreadable: str | None = None  # Why `data` could not even be inflated.
     checks_reply: bool = True
+    attempts: int = RESCUE_ATTEMPTS  # The most calls that `rescue` makes for it.
 
     @property
     def may_edit(self) -> bool:
@@ -58,8 +63,9 @@ class Job(NamedTuple):
     def rescues(self) -> bool:
         return self.mode == "rescue" and self.repairs
 
-    def options(self, lessons: Sequence[Lesson] = ()) -> Options:
-        return Options(self.unanswered, self.rescues, lessons)
+    @property
+    def options(self) -> Options:
+        return Options(self.unanswered, lossy=self.rescues)
 
 
 class Decision(NamedTuple):
@@ -72,9 +78,11 @@ class Decision(NamedTuple):
     body: bytes | None = None  # To go in place of the caller's bytes.
     choices: int = 1  # How many the reply is to have.
     profile: str | None = None  # The one that its model selected.
-    conversation: bytes | None = None  # The key of the lessons that it followed.
     streamed: bool = False  # It asks for a stream.
     asked: Asked | None = None  # What its reply is held to: the request as the caller knows it, whatever was edited.
+    conversation: Conversation | None = None  # In `rescue` mode.
+    changes: Changes | None = None  # Since the conversation's last accepted request.
+    lessons: tuple[Lesson, ...] = ()  # Those that it has followed.
 
     @property
     def broken(self) -> bool:
@@ -87,11 +95,19 @@ class _Treated(NamedTuple):
     report: Report
     binding: bool = False  # It is refused even in `observe`.
     repaired: Repaired | None = None
-    conversation: bytes | None = None
+    lessons: tuple[Lesson, ...] = ()
+
+
+class _Recalled(NamedTuple):
+    conversation: Conversation | None = None
+    changes: Changes | None = None
+    lessons: Sequence[Lesson] = ()
 
 
 def decide(job: Job) -> Decision:
-    checked, treated = _check(job)
+    checked, binding = _check(job)
+    recalled = _recall(job, checked)
+    treated = _Treated(checked.report, binding=True) if binding else _treat(job, checked, recalled.lessons)
     verdict, report = _verdict(job, treated)
     view = checked.view
     if view is None:
@@ -108,55 +124,76 @@ def decide(job: Job) -> Decision:
         body=None if verdict == "rejected" else forwarded_bytes(job, view.body, _edited(job, checked, repaired)),
         choices=view.api.replies.choices(view.body),
         profile=checked.profile,
-        conversation=treated.conversation,
         streamed=view.api.replies.is_streamed(view.body, job.facts),
         asked=asked_by(job.checker, view, job.facts) if job.checks_reply and verdict != "rejected" else None,
+        conversation=recalled.conversation,
+        changes=recalled.changes,
+        lessons=treated.lessons,
     )
 
 
-def _check(job: Job) -> tuple[Checked, _Treated]:
+def _check(job: Job) -> tuple[Checked, bool]:
+    """The second value says that the body is over a size limit, which neither a mode nor a severity lifts."""
     checker = job.checker
     try:
         if job.unreadable:
             raise Unreadable(job.unreadable)
-        checked = checker.check_document(decode(job.data, checker.max_depth), job.api, job.facts)
-    except TooDeep as error:  # A size limit, which neither a mode nor a severity lifts.
-        checked = Checker().unreadable(str(error), job.api)
-        return checked, _Treated(checked.report, binding=True)
+        return checker.check_document(decode(job.data, checker.max_depth), job.api, job.facts), False
+    except TooDeep as error:
+        return Checker().unreadable(str(error), job.api), True
     except Unreadable as error:
-        checked = checker.unreadable(str(error), job.api)
-    if job.lessons and checked.view is not None and (taught := _taught(job, job.lessons, checked, checked.view)):
-        return checked, taught
+        return checker.unreadable(str(error), job.api), False
+
+
+def _recall(job: Job, checked: Checked) -> _Recalled:
+    """Pick the lessons to follow. One is left out if the conversation has just been accepted without it."""
+    if job.recall is None or (view := checked.view) is None or checked.document is None:
+        return _Recalled()
+    conversation = conversation_of(view, job.facts.model or view.model, job.recall.scope)
+    changes, followed = job.recall.last_accepted(conversation, view)
+    known = [one.lesson for one in job.recall.lessons(conversation) if one.firm and is_usable(one.lesson, job.checker)]
+    if not known:
+        return _Recalled(conversation, changes)
+    reading, marker, in_use = (
+        job.checker.read(checked.document, job.api, job.facts),
+        Marker(),
+        set(map(id_of, followed)),
+    )
+    lessons: list[Lesson] = []
+    for lesson in known:
+        teaching = Teaching(lesson, job.checker, reading, marker)
+        if id_of(lesson) in in_use:
+            lessons.append(lesson)
+        elif not (changes and teaching.was_accepted(reading, changes)):
+            # What a lesson blames may show only once other edits have been made.
+            lessons += [lesson] if lessons or not checked.report.ok or teaching.shows_in(reading) else []
+    return _Recalled(conversation, changes, lessons)
+
+
+def _treat(job: Job, checked: Checked, lessons: Sequence[Lesson]) -> _Treated:
+    checker = job.checker
+    if lessons and (taught := _taught(job, checked, lessons)):
+        return taught
     if checked.report.ok:
-        return checked, _Treated(checked.report)
+        return _Treated(checked.report)
     if job.mode == "observe":
-        return checked, _observed(checker, checked.report)
+        return _observed(checker, checked.report)
     if job.repairs and checked.view is not None:
-        repaired = repair(checker, _exact(job, checked), checked, job.options(), job.facts)
-        if repaired.report.ok:
-            return checked, _Treated(checked.report, repaired=repaired)
-        return checked, _Treated(repaired.report)
-    return checked, _Treated(checked.report)
+        repaired = repair(checker, _exact(job, checked), checked, job.options, job.facts)
+        return _Treated(checked.report, repaired=repaired) if repaired.report.ok else _Treated(repaired.report)
+    return _Treated(checked.report)
 
 
-def _taught(job: Job, lessons: Mapping[bytes, Sequence[Lesson]], checked: Checked, view: View) -> _Treated | None:
-    """The edits that an earlier turn's refusal called for, if this turn still needs them and can take them."""
-    keys = conversation_keys(view, job.facts.model or view.model)
-    key = next((key for key in reversed(keys) if key in lessons), None)
-    if key is None:
+def _taught(job: Job, checked: Checked, lessons: Sequence[Lesson]) -> _Treated | None:
+    """Make the edits that earlier refusals called for, if this turn still needs them and can take them."""
+    mender = mended(job.checker, _exact(job, checked), checked, job.options, job.facts)
+    taught = Taught(mender, Marker()).following(lessons)
+    if not taught.lessons or not (repaired := taught.mender.result()).edits:
         return None
-    repaired = repair(job.checker, _exact(job, checked), checked, job.options(lessons[key]), job.facts)
-    if not repaired.edits:
-        return None
-    found, mended = checked.report.findings, {edit.rule: edit for edit in reversed(repaired.edits)}
-    known = {finding.rule for finding in found}
-    problem = "the provider refused this in an earlier turn."
-    recalled = [
-        Finding(one.rule, "warn", mended[one.rule].param, f"{problem} {job.checker.rule_set[one.rule].remedy}")
-        for one in {one.rule: one for one in lessons[key] if one.rule in mended and one.rule not in known}.values()
-    ]
-    ranked = sorted((*found, *recalled), key=lambda finding: finding.rule not in mended)
-    return _Treated(Report(ranked), repaired=repaired, conversation=key) if ranked else None
+    known, edited = {finding.rule for finding in checked.report.findings}, {edit.rule for edit in repaired.edits}
+    found = (*checked.report.findings, *(one for one in taught.findings if one.rule not in known))
+    ranked = sorted(found, key=lambda finding: finding.rule not in edited)[:MAX_FINDINGS]
+    return _Treated(Report(ranked), repaired=repaired, lessons=taught.lessons)
 
 
 def _observed(checker: Checker, report: Report) -> _Treated:

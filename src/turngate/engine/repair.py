@@ -4,182 +4,109 @@ Each fix mends one kind of fault in one pass, and the next reads the result afre
 before it and on its own group, so a conversation that grows keeps its repaired prefix, and prompt caches hit.
 """
 
-import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Iterable
 
+from turngate.engine.bounds import ends_on_an_empty_turn
 from turngate.engine.check import Active, Checked, Checker
-from turngate.model.edits.draft import Draft, OffLimits
-from turngate.model.findings import Api, Fault, Json, Path, Report, show_path
-from turngate.model.json.decoding import Document, encode, value_at
+from turngate.engine.editor import ROUNDS, Editor, Options, Repaired
+from turngate.model.edits.fixes import removes
+from turngate.model.findings import Fault, Report
+from turngate.model.json.decoding import Document
 from turngate.model.request.route import NO_FACTS, Facts
-from turngate.model.rule import Check, Fix, Topic, Unanswered
+from turngate.model.rule import Fix, Topic
+from turngate.rules.provider.content import empty_message_content
 
-_ROUNDS = 4  # One edit can uncover a fault of an earlier fix, but such chains are short.
-
-
-@dataclass(frozen=True, slots=True)
-class Edit:
-    """One change. `param` is its place in the request as the edits before it left that.
-
-    A `lossy` edit hides something that the conversation can live without, such as another model's reasoning.
-    """
-
-    rule: str
-    param: str
-    message: str
-    lossy: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.rule} at {self.param}: {self.message}{' (lossy)' if self.lossy else ''}"
+_DROPS_THE_TURN = removes("the empty turn that would have ended the request")
 
 
-@dataclass(frozen=True, slots=True)
-class Repaired:
-    """If `report.ok`, `body` may be sent. If not, it is the request as it came, and there are no edits."""
+class Mender(Editor):
+    """Runs the fixes of the faults that reject. `checked` is the check of `document`."""
 
-    body: Json
-    edits: list[Edit] = field(default_factory=list)
-    report: Report = field(default_factory=Report)
-
-
-class Lesson(NamedTuple):
-    """What a refusal has confirmed, in a form that holds no text and fits every later turn of the conversation."""
-
-    rule: str
-    source: str  # Whose limits the rule had.
-    marks: frozenset[bytes] | None = None  # Digests of the faults that were blamed. None stands for all.
-    named: int | str | None = None  # A limit or a call id that the refusal named.
-
-
-def digest(value: object) -> bytes:
-    return hashlib.sha256(encode(value)).digest()[:16]
-
-
-class Options(NamedTuple):
-    unanswered: Unanswered = "answer"
-    lossy: bool = False
-    lessons: Sequence[Lesson] = ()
-
-
-class Mender:
-    """One request on its way through the fixes. The result may still have faults."""
-
-    def __init__(self, checker: Checker, document: Document, api: Api, facts: Facts, options: Options) -> None:
-        self._checker, self._api, self._facts, self._options = checker, api, facts, options
-        self._read(document)
-        self._plan = checker.plan(self._reading.profile)
-        self.edits: list[Edit] = []
+    def __init__(self, checker: Checker, document: Document, checked: Checked, options: Options, facts: Facts) -> None:
+        super().__init__(checker, document, checked.api, facts, options)
+        self.checked, self.plan = checked, checker.plan(self.reading.profile)
+        self._has_obstacle = False
 
     @property
-    def document(self) -> Document:
-        return self._reading.context.document
-
-    def _read(self, document: Document) -> None:
-        self._reading = self._checker.read(document, self._api, self._facts)
-        self._reading.context.unanswered = self._options.unanswered
-        self._found: dict[Check, list[Fault]] = {}
-
-    def _faults(self, active: Active) -> list[Fault]:
-        """A rule runs once on each reading."""
-        if active.check not in self._found:
-            self._found[active.check] = list(active.faults(self._reading.view, self._reading.context))
-        return self._found[active.check]
+    def is_blocked(self) -> bool:
+        """Tell whether a fault stands in the way that makes any other edit a guess."""
+        return bool(self._has_obstacle or self.reading.view.shape_faults or self.reading.view.misplaced)
 
     def _rejecting(self, active: Active) -> list[Fault]:
-        return [fault for fault in self._faults(active) if active.severity(fault) == "reject"]
+        return [fault for fault in self.faults(active) if active.severity(fault) == "reject"]
 
-    def _protected(self) -> Iterator[Path]:
-        """What no fix may touch, in any mode."""
-        view, policy = self._reading.view, self._checker.policy
-        named = {name for choice in view.choices for _, name in choice.names}
-        yield from (view.api.place_of(view.body, name) for name in ("model", "stream", *(policy.pin if policy else ())))
-        yield from (choice.path for choice in view.choices if choice.forces or choice.names)
-        yield from (tool.entry for tool in view.tools if tool.name in named)
-        yield from (path for path in view.api.reply_format if value_at(view.body, path) is not None)
-        yield from view.api.compactions(view)
-
-    def _apply(self, active: Active, fix: Fix, wanted: Callable[[Active], list[Fault]]) -> None:
-        for _ in range(_ROUNDS if self._options.lossy or not fix.lossy else 0):
-            if not (faults := wanted(active)):
-                return
-            draft = Draft(self._reading.view, list(self._protected()))
-            try:
-                changes = list(fix.apply(draft, self._reading.context, faults))
-            except OffLimits:
-                return
-            if not changes or (body := draft.body()) == self.document.value:
-                return
-            self.edits += [Edit(active.rule.id, show_path(path), message, fix.lossy) for path, message in changes]
-            self._read(self.document._replace(value=body))
-
-    def _run(self, plan: Iterable[Active], wanted: Callable[[Active], list[Fault]], *, aftermath: bool = False) -> None:
-        fixes = [(active, fix) for active in plan for fix in active.rule.fixes if fix.aftermath == aftermath]
+    def _run(
+        self, fixes: Iterable[tuple[Active, Fix]], wanted: Callable[[Active], list[Fault]], *, named: bool
+    ) -> None:
         for active, fix in sorted(fixes, key=lambda entry: (entry[1].lossy, entry[1].order)):
-            self._apply(active, fix, wanted)
+            if self.options.lossy or not fix.lossy:
+                self.apply(active.rule, fix, functools.partial(wanted, active), named=named)
 
-    def mend(self) -> bool:
-        """Run the fix of every fault that rejects. False if one stands in the way that makes any other edit a guess."""
-        for blocker in (active for active in self._plan if active.rule.stops_repair):
-            self._run([blocker], self._rejecting)
-            if self._rejecting(blocker):
-                return False
-        if self._reading.view.shape_faults or self._reading.view.misplaced:
-            return False
-        for _ in range(_ROUNDS):
+    def mend(self) -> None:
+        for obstacle in (active for active in self.plan if active.rule.stops_repair):
+            self._run(_fixes([obstacle]), self._rejecting, named=True)
+            if self._rejecting(obstacle):
+                self._has_obstacle = True
+                return
+        for _ in range(0 if self.is_blocked else ROUNDS):
             before = len(self.edits)
-            self._run((active for active in self._plan if active.level == "reject"), self._rejecting)
+            self._run(_fixes(one for one in self.plan if one.level == "reject"), self._rejecting, named=True)
             if len(self.edits) == before:
                 break
-        return True
 
-    def follow(self, lesson: Lesson) -> None:
-        """Make the edit that a refusal has called for, and mend what that uncovers."""
-        rule = self._checker.rule_set[lesson.rule]
-
-        def blamed(active: Active) -> list[Fault]:
-            faults = (one for one in self._faults(active) if lesson.marks is None or digest(one.mark) in lesson.marks)
-            return [fault._replace(named=lesson.named) for fault in faults]
-
-        before = len(self.edits)
-        self._run([Active.of(rule, self._reading.profile.entry(rule.id, lesson.source))], blamed)
-        if len(self.edits) > before:
-            self.mend()
-
-    def clear_up(self, before: Report) -> None:
-        """Mend what the edits have brought about, such as the rest of a broken turn that now ends the request."""
-        known = {finding.rule for finding in before.findings}
-        provider = self._reading.profile.provider  # A warning about the model's maker is only a suspicion.
-        new = (
-            active
-            for active in self._plan
-            if active.rule.id not in known
-            and active.rule.topic != Topic.BODY
-            and (active.level == "reject" or active.source == provider)
+    def clear_up(self) -> None:
+        """Mend what the edits have brought about: a new warning, or the rest of a turn that now ends the request."""
+        if self.is_blocked or not self.edits:
+            return
+        known = {finding.rule for finding in self.checked.report.findings}
+        new = [one for one in self.plan if one.rule.id not in known and one.rule.topic != Topic.BODY]
+        provider = self.reading.profile.provider  # A warning about the model's maker is too weak to drop a turn for.
+        sure = (one for one in new if one.level == "reject" or one.source == provider)
+        self._run(
+            ((one, fix) for one in sure for fix in one.rule.fixes if fix.aftermath),
+            lambda one: [fault for fault in self.faults(one) if one.severity(fault) == one.level],
+            named=False,
         )
-        self._run(new, lambda one: [f for f in self._faults(one) if one.severity(f) == one.level], aftermath=True)
+        self._run(((one, fix) for one, fix in _fixes(new) if not fix.lossy), self.faults, named=False)
+        self.apply(empty_message_content, _DROPS_THE_TURN, self._empty_last_turn, named=False)
+
+    def _empty_last_turn(self) -> list[Fault]:
+        """A turn that has nothing but reasoning is empty too, but dropping that is a loss."""
+        view = self.reading.view
+        if ends_on_an_empty_turn(view) and (self.options.lossy or not view.items[-1].get(view.api.content_key)):
+            return [Fault((view.key, len(view.items) - 1), "this turn is empty.")]
+        return []
+
+    def result(self) -> Repaired:
+        """Return the edited request if it may be sent, and otherwise the request as it came."""
+        body, first = self.original.context.document.value, self.checked.report
+        if not self.edits and first.ok:
+            return Repaired(body, [], first)
+        final = self.checker.check_document(self.document, self.api, self.facts).report
+        if final.ok and (not ends_on_an_empty_turn(self.reading.view) or ends_on_an_empty_turn(self.original.view)):
+            return Repaired(self.document.value, list(self.edits), final)
+        left = {finding.rule for finding in final.findings if finding.severity == "reject"}
+        obstacles = {rule_id for rule_id in left if self.checker.rule_set[rule_id].stops_repair} or left
+        return Repaired(body, [], Report(sorted(first.findings, key=lambda found: found.rule not in obstacles)))
+
+
+def _fixes(plan: Iterable[Active]) -> list[tuple[Active, Fix]]:
+    return [(active, fix) for active in plan for fix in active.rule.fixes if not fix.aftermath]
+
+
+def mended(checker: Checker, document: Document, checked: Checked, options: Options, facts: Facts) -> Mender:
+    mender = Mender(checker, document, checked, options, facts)
+    if not checked.report.ok:
+        mender.mend()
+        mender.clear_up()
+    return mender
 
 
 def repair(
     checker: Checker, document: Document, checked: Checked, options: Options, facts: Facts = NO_FACTS
 ) -> Repaired:
     """Repair `document`, of which `checked` is the check."""
-    body = document.value if type(document.value) is dict else {}
-    if checked.view is None or (checked.report.ok and not options.lessons):
-        return Repaired(body, [], checked.report)
-    mender = Mender(checker, document, checked.api, facts, options)
-    if mender.mend():
-        for lesson in options.lessons:
-            mender.follow(lesson)
-        if mender.edits:
-            mender.clear_up(checked.report)
-    if not mender.edits and checked.report.ok:
-        return Repaired(body, [], checked.report)
-    final = checker.check_document(mender.document, checked.api, facts).report
-    mended, key = mender.document.value, checked.view.key
-    if final.ok and (mended.get(key) or not body.get(key)):
-        return Repaired(mended, mender.edits, final)
-    left = {finding.rule for finding in final.findings if finding.severity == "reject"}
-    obstacles = {rule_id for rule_id in left if checker.rule_set[rule_id].stops_repair} or left
-    return Repaired(body, [], Report(sorted(checked.report.findings, key=lambda found: found.rule not in obstacles)))
+    if checked.view is None or checked.report.ok:
+        return Repaired(document.value if type(document.value) is dict else {}, [], checked.report)
+    return mended(checker, document, checked, options, facts).result()

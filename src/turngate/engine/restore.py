@@ -2,7 +2,8 @@
 
 from turngate.apis import as_request
 from turngate.engine.check import Checker
-from turngate.engine.repair import Edit, Mender, Options
+from turngate.engine.editor import Edit, Options
+from turngate.engine.repair import Mender
 from turngate.model.findings import Api, Json, RequestRejected
 from turngate.model.json.decoding import Document
 from turngate.model.request.route import NO_FACTS
@@ -18,9 +19,9 @@ def restore(body: object, api: Api | None) -> tuple[Api, Json, list[Edit]]:
         raise RequestRejected(checked.report)
     if checked.report.ok:
         return checked.api, checked.view.body, []
-    mender = Mender(checker, Document(checked.view.body), checked.api, NO_FACTS, Options("drop"))
+    mender = Mender(checker, Document(checked.view.body), checked, Options("drop"), NO_FACTS)
     mender.mend()
     report = checker.check_document(mender.document, checked.api).report
     if not report.ok:
         raise RequestRejected(report)
-    return checked.api, mender.document.value, mender.edits
+    return checked.api, mender.document.value, list(mender.edits)

@@ -33,8 +33,7 @@ class Fault(NamedTuple):
     related: tuple[int, ...] = ()  # Other places in the transcript that take part.
     subject: str | None = None  # What the fault is about, where that stays the same as the transcript grows.
     detail: Any = None  # What the rule's fix needs to know.
-    named: int | str | None = None  # A limit or a call id that a refusal gave for it.
-    mark: object = None  # What tells it from the rule's other faults on a later turn, wherever it then stands.
+    kind: str | None = None  # A lesson about this fault may spread to the rule's other faults of the same kind.
 
 
 @dataclass(frozen=True, slots=True)

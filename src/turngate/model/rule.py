@@ -3,17 +3,16 @@
 Where it applies, and with which limits, is the providers' data. Those limits reach the check as keyword arguments.
 """
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from types import ModuleType
-from typing import Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, Unpack
+from typing import Any, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, Unpack
 
-from turngate.model.edits.draft import Draft, OffLimits
+from turngate.model.edits.draft import Draft
 from turngate.model.findings import Api, Fault, History, Json, Level, Path
 from turngate.model.json.decoding import Document
-from turngate.model.refusal import Refusal
+from turngate.model.provider_error import ProviderError
 from turngate.model.reply.outputs import Asked, Output
 from turngate.model.request.pairing import Pairing
 from turngate.model.request.policy import Policy
@@ -49,7 +48,8 @@ class Topic(IntEnum):
     SCHEMAS = 7
     OPTIONS = 8
     REFUSAL = 9  # Only the provider's refusal shows these. The check lists suspects, and the refusal picks among them.
-    REPLY = 10  # About what the model answered.
+    PLAIN = 10  # A plain step: it finds no fault, and rewrites a refused request in a form that more servers take.
+    REPLY = 11  # About what the model answered.
 
 
 # A rule that needs "tools" may read nothing but `view.tools`: it is not run again on tools that have passed.
@@ -60,7 +60,7 @@ Check: TypeAlias = Callable[..., Iterable[Fault]]  # (view, context, **the provi
 Judge: TypeAlias = Callable[[Asked, Output], Iterable[Fault]]
 Change: TypeAlias = tuple[Path, str]  # Where an edit was made, and what it was.
 FixAll: TypeAlias = Callable[[Draft, Context, Sequence[Fault]], Iterable[Change]]
-Blame: TypeAlias = Callable[[View, Refusal, Sequence[Fault]], Iterable[Fault]]
+Blame: TypeAlias = Callable[[View, ProviderError, Sequence[Fault]], Iterable[Fault]]
 FixOne: TypeAlias = Callable[[Draft, Fault], str | None]
 
 
@@ -84,15 +84,55 @@ class Fix(NamedTuple):
 
 
 def one_by_one(mend: FixOne) -> FixAll:
-    """A fault that stands in a protected place is left, and the others are still mended."""
-
     def apply(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
         for fault in faults:
-            with contextlib.suppress(OffLimits):
-                if done := mend(draft, fault):
-                    yield fault.path, done
+            if done := mend(draft, fault):
+                yield fault.path, done
 
     return apply
+
+
+class Count(NamedTuple):
+    """What the `limit` of a rule's check bounds, so that rescue can take the limit from an error's own numbers."""
+
+    nouns: tuple[str, ...]  # An error about this limit has one of these words.
+    of: Callable[[View], int]
+    least: int = 1  # A smaller number in the error is not the limit.
+    may_halve: bool = False  # If the error gives no number, half as many are tried.
+
+
+class Rewrite(NamedTuple):
+    """One part of a plain step. Its check finds what is not plain, and its remedy is advice for the client's author."""
+
+    id: str
+    remedy: str
+    check: Check
+    fixes: Sequence[Fix]
+
+
+class Borrowed(NamedTuple):
+    """A rule, by its id, that serves as a part of a plain step with these limits."""
+
+    id: str
+    limits: Mapping[str, Any] = {}
+
+
+Rewrites: TypeAlias = Mapping[str, Sequence[Rewrite | Borrowed]]  # An API's own, by the name of their way.
+
+
+class Way(NamedTuple):
+    """One request that a plain step can send. Each API adds rewrites of its own, which run first, under `name`."""
+
+    name: str
+    rewrites: Sequence[Rewrite | Borrowed] = ()
+    lossy: bool = False
+    rare: bool = False  # Few servers need it and others refuse it, so it is tried alone, after all else.
+    by_halves: bool = False  # It gives up some of what it finds before it gives up all.
+    for_model: bool = False  # What it loses is not tied to one conversation.
+
+
+def rewrite(remedy: str, *fixes: Fix) -> Callable[[Check], Rewrite]:
+    return lambda check: Rewrite(check.__name__, remedy, check, fixes)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -107,15 +147,17 @@ class Rule:
     bad: Example
     good: Example
     evidence: str
-    errors: tuple[str, ...] = ()  # Fragments of what providers say of it, for `Refusal.says`.
     blames: Blame | None = None  # Picks among the suspects. Without it, a refusal in those words blames them all.
+    points: bool = False  # It has no words of its own, so `blames` is asked about every error.
+    counts: Count | None = None
     fixes: list[Fix] = field(default_factory=list)
+    ways: Sequence[Way] = ()  # A plain step has these in place of a check and fixes.
     needs: Need | None = None  # Without this it can find nothing, and is not run.
     echo: bool = False  # A contract fault sets it off too, so it keeps quiet where one was found.
     ending: bool = False  # It is about how a request ends, which says nothing of a stored conversation.
     doubted: Literal["near", "anywhere"] | None = None  # Where an entry of an unknown kind makes it only warn.
     binding: Binding | None = None
-    once: bool = False  # Its fix answers one request, and must not be repeated on later turns.
+    once: bool = False  # Its fix answers the call that `blames` puts in `detail`, and is not repeated on later turns.
     stops_repair: bool = False  # While it has a fault, any other edit would be a guess.
 
     @property
@@ -152,7 +194,8 @@ class _Declaration(TypedDict):
     good: Example
     evidence: str
     fixes: NotRequired[list[Fix]]
-    errors: NotRequired[tuple[str, ...]]
+    counts: NotRequired[Count]
+    points: NotRequired[bool]
     blames: NotRequired[Blame]
     needs: NotRequired[Need]
     echo: NotRequired[bool]

@@ -1,28 +1,39 @@
-"""A request's way, top to bottom."""
+"""The steps that a request goes through, from top to bottom."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import httpx
 
-from turngate.engine.decide import Decision, Job
-from turngate.engine.review import Refused
-from turngate.model.refusal import CONTENT_STATUSES
+from turngate.engine.decide import Decision
+from turngate.engine.rescue.attempts import READ_STATUSES, Attempts, Reject
+from turngate.providers.errors import MAX_ERROR_BYTES
 from turngate.proxy.inbound.admission import Admission
 from turngate.proxy.inbound.exchange import Exchange
 from turngate.proxy.inbound.request import Request, RequestReader
 from turngate.proxy.inbound.session import Sessions, Visit
+from turngate.proxy.inbound.target import Target
 from turngate.proxy.offload.decider import Decider
-from turngate.proxy.provider_errors import MAX_ERROR_BYTES
-from turngate.proxy.records import refusal_record, verdict_record
+from turngate.proxy.records import verdict_record
 from turngate.proxy.reply import gate, relay
 from turngate.proxy.reply.check import ReplyCheck
 from turngate.proxy.reply.reader import Expected, ReplyReader
-from turngate.proxy.second_try import Rescuer
+from turngate.proxy.rescue import Rescuer
 from turngate.proxy.unchecked import UncheckedRoutes
 from turngate.proxy.upstream.link import Link
 from turngate.settings import Settings
 from turngate.store.journal import MAX_JOURNALLED_BYTES
 from turngate.store.lessons import SharedLessons
+
+
+class _Reply(NamedTuple):
+    """The upstream's reply, and what is needed to pass it back. A stream may run for minutes, so this is kept small."""
+
+    response: httpx.Response
+    expected: Expected
+    keep: int = 0  # This many bytes of it are kept for the journal, or to explain a refusal.
+    check: ReplyCheck | None = None
+    unexplained: Attempts | None = None  # A refusal is explained once the caller has it.
 
 
 class Flow:
@@ -35,9 +46,8 @@ class Flow:
         lessons: SharedLessons | None,
     ) -> None:
         self._admission, self._links, self._sessions = admission, links, sessions
-        self._lessons = lessons
         self._reader, self._decider = RequestReader(settings), Decider()
-        self._rescuer = Rescuer(self._decider)
+        self._rescuer = Rescuer(self._decider, lessons)
         self._unchecked = UncheckedRoutes(settings)
 
     async def run(self, exchange: Exchange) -> None:
@@ -46,36 +56,31 @@ class Flow:
         link = exchange.link or self._links[target.upstream.name]
         if exchange.route is None:
             await self._unchecked.relay(exchange, target, link)
-            return
+        elif reply := await self._forward(exchange, target, link):
+            await _pass_back(exchange, reply)
+            if reply.unexplained:
+                await self._rescuer.explain(exchange, reply.unexplained, reply.response)
 
+    async def _forward(self, exchange: Exchange, target: Target, link: Link) -> _Reply | None:
+        """Read the request, and reject it or send it on. Return None if it was rejected."""
+        assert exchange.route is not None
         request = await self._reader.read(exchange, target, exchange.route)
         visit = await self._sessions.look_up(exchange, request) if self._sessions else None
-        scope = self._rescuer.look_up(exchange, request) if request.job.rescues else None
+        if request.job.rescues:
+            request.job = request.job._replace(recall=self._rescuer.recall(exchange))
         decision = await self._decide(exchange, request, visit)
-        if decision.event == "rejected":
-            await exchange.reject(decision.report, visit.change if visit else None)
-            return
-
-        attempt = self._rescuer.begin(request.job, scope, decision.conversation) if scope else None
-        if decision.body is not None:
-            request.edit(decision.body)
+        attempts = Attempts(request.job, decision, self._rescuer.memory)
+        if isinstance(step := attempts.start(), Reject):
+            await exchange.reject(step.report, visit.change if visit else None)
+            return None
+        if step.body is not None:
+            request.edit(step.body)
         response = await relay.send(exchange, target, link, request.sent, edited=request.edited)
-        if attempt and response.status_code >= 400:
-            response = await self._rescuer.try_again(exchange, target, link, request, attempt, response)
-
-        refused = response.status_code in CONTENT_STATUSES and decision.event != "would_reject"
-        journalled = response.status_code < 300 and visit is not None and visit.journalled
-        keep = MAX_ERROR_BYTES if refused else MAX_JOURNALLED_BYTES if journalled else 0
-        check = ReplyCheck(exchange, decision) if response.status_code < 300 and request.job.checks_reply else None
-        judged, holds = check is not None and decision.asked is not None, check is not None and check.enforces
-        expected = Expected(exchange.route.api.replies, decision.choices, decision.streamed, judged, holds)
-        job = request.job if keep else None
-        # A stream may run for minutes, and holds the request's body only for a consumer that wants it.
-        exchange.keep_body(job.data if job else None)
-        del request, decision, attempt
-        await _pass_back(exchange, response, expected, keep, check)
-        if refused and job:
-            await self._note_refusal(exchange, job)
+        if request.job.rescues:
+            response = await self._rescuer.see_through(exchange, target, link, request, attempts, response)
+        reply = _plan_reply(exchange, request, attempts, response, journalled=visit is not None and visit.journalled)
+        exchange.keep_body(request.job.data if reply.keep else None)
+        return reply
 
     async def _decide(self, exchange: Exchange, request: Request, visit: Visit | None) -> Decision:
         """Make the decision, and let the event's consumers know of it."""
@@ -93,21 +98,28 @@ class Flow:
         exchange.decide(decision.event or ("internal_error" if exchange.event.check_bug else "forwarded"))
         return decision
 
-    async def _note_refusal(self, exchange: Exchange, job: Job) -> None:
-        """The outline is worked out afresh, so that no request has to keep its parsed body in case."""
-        exchange.ignore_hang_up()
-        event = exchange.event
-        refused = Refused(event.upstream_status or 400, event.reply if isinstance(event.reply, bytes) else b"")
-        if review := await self._decider.review(event, job._replace(mode="enforce", lessons=None), refused):
-            event.later.append(refusal_record(exchange, review, refused))
-
     async def aclose(self) -> None:
         await self._decider.aclose()
 
 
-async def _pass_back(
-    exchange: Exchange, response: httpx.Response, expected: Expected, keep: int, check: ReplyCheck | None
-) -> None:
+def _plan_reply(
+    exchange: Exchange, request: Request, attempts: Attempts, response: httpx.Response, *, journalled: bool
+) -> _Reply:
+    assert exchange.route is not None
+    decision = attempts.decision
+    expected = Expected(exchange.route.api.replies, decision.choices, decision.streamed)
+    if response.status_code >= 300:
+        if response.status_code not in READ_STATUSES:
+            return _Reply(response, expected)
+        return _Reply(response, expected, MAX_ERROR_BYTES, unexplained=None if request.job.rescues else attempts)
+    check = ReplyCheck(exchange, decision) if request.job.checks_reply else None
+    if check is not None:
+        expected = expected._replace(judged=decision.asked is not None, holds=check.enforces)
+    return _Reply(response, expected, MAX_JOURNALLED_BYTES if journalled else 0, check)
+
+
+async def _pass_back(exchange: Exchange, reply: _Reply) -> None:
+    response, expected, keep, check, _ = reply
     reader = ReplyReader(response, expected, keep)
     # A stream that we cannot follow must not be kept waiting for its end.
     in_one_piece = reader.events is None and (not expected.streamed or "json" in reader.content_type)

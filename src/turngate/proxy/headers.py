@@ -1,6 +1,8 @@
 """Which headers cross the proxy, and how a credential is read and replaced."""
 
+import hashlib
 import re
+import uuid
 from collections.abc import Mapping
 
 from turngate.apis import APIS
@@ -143,3 +145,15 @@ def _key_header(sent: set[str], dialect: WireApi, provider: Provider) -> str | N
     if "api-key" in sent:
         return "api-key"
     return None if provider.key_header in _API_KEY_HEADERS else provider.key_header
+
+
+def with_own_idempotency_key(sent: Headers, body: bytes) -> Headers:
+    """An upstream would answer an edited body under the caller's key with the first error, or with a conflict.
+
+    The new key depends only on the old one and the body, so the SDK's retry of the same edit is still recognised.
+    """
+
+    def derived(key: bytes) -> bytes:
+        return str(uuid.UUID(bytes=hashlib.sha256(b"%b\n%b" % (key, body)).digest()[:16], version=4)).encode()
+
+    return [(name, derived(value) if name.endswith(b"idempotency-key") else value) for name, value in sent]

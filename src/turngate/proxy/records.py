@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from turngate.engine.decide import Decision
-from turngate.engine.review import Refused, Review
-from turngate.model.findings import Report, finding_json
+from turngate.engine.rescue.attempts import Attempts, Try
+from turngate.model.findings import MAX_FINDINGS, Json, Report, finding_json
+from turngate.model.provider_error import ProviderError
 from turngate.model.reply.outputs import OutputCall
 from turngate.model.text import inert
 from turngate.proxy.headers import joined
 from turngate.proxy.inbound.exchange import Exchange
-from turngate.proxy.provider_errors import code_and_param
 from turngate.rules.reply.replies import shown_name
 from turngate.telemetry.record import Kind, Record, fingerprint, now, timestamp
 
 MAX_EDITS = 1000  # In one record.
+_MAX_EDITS_OF_A_TRY = 10
 # By W3C Trace Context neither id is all zeros, and only a version after 00 may add fields.
 _TRACEPARENT = re.compile(
     rb"(?!ff|00.{54})[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?:-[^,]*)?"
@@ -28,26 +29,52 @@ def verdict_record(exchange: Exchange, kind: Kind, decision: Decision, session_c
     return _record(exchange, kind, decision, cause, rule=first.rule, param=first.param, session_change=session_change)
 
 
-def refusal_record(exchange: Exchange, review: Review, refused: Refused) -> Record:
-    """Of a request that we passed and the upstream refused."""
-    decision, (code, param) = review.decision, code_and_param(refused.data)
-    said = {"upstream_status": refused.status, "upstream_code": code, "upstream_param": param}
-    said["upstream_digest"] = review.digest
-    mendable = review.mendable and exchange.event.calls == 1  # Otherwise it has been tried.
-    if found := next(iter(decision.report.findings), None):
-        rule, place, cause = found.rule, found.param, (found.rule, inert(decision.model or ""))
+def refusal_record(exchange: Exchange, attempts: Attempts, error: ProviderError) -> Record:
+    """Describe a request that we passed and the upstream refused. `error` is the first that it drew."""
+    found, model = attempts.cause, attempts.decision.model or ""
+    decision = attempts.decision._replace(report=Report([found] if found else []), shape=attempts.shape, edits=())
+    if found:
+        rule, place, cause = found.rule, found.param, (found.rule, model)
     else:
-        rule, place, cause = None, param, (f"{refused.status} {code} {inert(decision.model or '')}", review.digest)
-    more = {"rule": rule, "param": place, "rescue_would_mend": mendable, **said}
+        rule, place, cause = None, error.param, (f"{attempts.tries[0].status} {error.code} {model}", error.digest)
+    more = {"rule": rule, "param": place, "rescue_would_mend": attempts.has_a_fix, **_of_attempts(attempts)}
     return _record(exchange, "upstream_rejected", decision, cause, **more)
 
 
-def rescue_record(exchange: Exchange, reviews: Sequence[Review], first_status: int) -> Record:
-    """Of a later try that worked. Each review has named one fault, and the last has all the edits."""
-    findings = [finding for review in reviews for finding in review.decision.report.findings]
-    decision, first = reviews[-1].decision._replace(report=Report(findings)), findings[0]
-    more = {"rule": first.rule, "param": first.param, "upstream_status": first_status}
-    return _record(exchange, "rescued", decision, (first.rule, first._subject), **more)
+def rescue_record(exchange: Exchange, attempts: Attempts) -> Record:
+    """Describe a later try that worked. What it added to the first try's lessons comes first in its findings."""
+    before, worked = attempts.tries[0], attempts.tries[-1]
+    known = {lesson.rule for lesson in before.lessons}
+    findings = sorted(worked.findings, key=lambda finding: finding.rule in known)[:MAX_FINDINGS]
+    decision = attempts.decision._replace(report=Report(findings), shape=attempts.shape, edits=worked.edits)
+    more = {"rule": findings[0].rule, "param": findings[0].param, **_of_attempts(attempts)}
+    return _record(exchange, "rescued", decision, (findings[0].rule, findings[0]._subject), **more)
+
+
+def _of_attempts(attempts: Attempts) -> Json:
+    first, changes = attempts.tries[0], attempts.decision.changes
+    assert first.error is not None
+    return {
+        "upstream_status": first.status,
+        "upstream_code": first.error.code,
+        "upstream_param": first.error.param,
+        "upstream_digest": first.error.digest,
+        "upstream_kind": first.error.kind,
+        "upstream_request_id": first.request_id or first.error.request_id,
+        "tries": list(map(_try_row, attempts.tries)) if attempts.tries[1:] or first.edits else None,
+        "since_accepted": changes and changes._asdict(),
+    }
+
+
+def _try_row(one: Try) -> Json:
+    return {
+        "strategy": one.strategy,
+        "status": one.status,
+        "code": one.error and one.error.code,
+        "rules": list(dict.fromkeys(edit.rule for edit in one.edits)),
+        "edits": [asdict(edit) for edit in one.edits[:_MAX_EDITS_OF_A_TRY]],
+        "edit_count": len(one.edits),
+    }
 
 
 def reply_record(exchange: Exchange, decision: Decision, calls: Sequence[OutputCall], *, withheld: bool) -> Record:

@@ -8,6 +8,7 @@ from turngate import providers
 from turngate.apis import APIS
 from turngate.model.findings import Api
 from turngate.model.rule import Rule, Topic, rules_in
+from turngate.rules import plain
 from turngate.rules.contract import body, choice, identity, pairing, policy
 from turngate.rules.provider import (
     calls,
@@ -21,6 +22,7 @@ from turngate.rules.provider import (
     schemas,
     strict,
     tools,
+    turns,
 )
 from turngate.rules.reply import replies
 
@@ -40,7 +42,9 @@ _SHARED = rules_in(
     options,
     quirks,
     reasoning,
+    turns,
     error_places,
+    plain,
     replies,
 )
 _OWN = (rule for api in APIS.values() for rule in api.rules)
@@ -51,5 +55,5 @@ RULES: Mapping[str, Rule] = MappingProxyType({one.id: one for one in sorted((*_S
 def apis_of(rule: Rule) -> tuple[Api, ...]:
     """Contract and reply rules hold on every API. Any other holds on its own, or on those that a provider lists."""
     listed = {api for _, _, api in providers.levels(rule.id)}
-    everywhere = rule.is_contract or (rule.topic in (Topic.REFUSAL, Topic.REPLY) and rule in _SHARED)
+    everywhere = rule.is_contract or (rule.topic in (Topic.REFUSAL, Topic.PLAIN, Topic.REPLY) and rule in _SHARED)
     return tuple(name for name, api in APIS.items() if everywhere or rule in api.rules or name in listed)

@@ -23,6 +23,8 @@ def scope(rule: Rule) -> str:
     """Where a rule applies: "rejects on chat (openai, azure); warns on chat (vllm)"."""
     if rule.topic == Topic.REFUSAL:
         return f"found only from a provider's refusal, on {', '.join(apis_of(rule))}"
+    if rule.topic == Topic.PLAIN:
+        return "a plain step, which only rescue takes, on every API"
     if rule.topic == Topic.REPLY:
         default = "is off by default" if rule.level == "off" else f"{rule.level}s"
         return f"{default}, for replies on every API and profile"

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from turngate.apis import APIS, named
+from turngate.engine.decide import RESCUE_ATTEMPTS
 from turngate.model.findings import Api, History, Level
 from turngate.model.json.decoding import MAX_DEPTH
 from turngate.model.request.policy import RESERVED_FIELDS
@@ -187,6 +188,9 @@ class Settings(_Table):
         "direct",
         description="What to do with tool calls and results in a request: `direct` forwards them, `public` rejects "
         "them, and `projected` removes them.",
+    )
+    rescue_attempts: int = Field(
+        RESCUE_ATTEMPTS, ge=1, le=50, description="The most calls that `rescue` makes to the provider for one request."
     )
     repair_unanswered: Unanswered = Field(
         "answer",

@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
 from turngate.engine.check import Checker
+from turngate.engine.decide import RESCUE_ATTEMPTS
 from turngate.engine.judge import require_extras
 from turngate.model.findings import Api
 from turngate.model.request.policy import Policy
@@ -49,6 +50,7 @@ class Upstream(BaseModel):
     is_mock: bool = False
     rejection_note: str | None = None
     unanswered: Unanswered = "answer"
+    rescue_attempts: int = RESCUE_ATTEMPTS
     clients: dict[str, "Upstream"] = {}  # This upstream as each pattern of `[clients]` has it.
 
     def for_client(self, *names: str) -> "Upstream":
@@ -154,6 +156,7 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
         is_mock=own.url == MOCK,
         rejection_note=settings.rejection_note,
         unanswered=settings.repair_unanswered,
+        rescue_attempts=settings.rescue_attempts,
         holds_credential=bool(key or own.aws_sign or parts.username or parts.password)
         or any(_SECRET_PARAMETER.search(parameter) for parameter, _ in parse_qsl(parts.query)),
     )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from turngate.model.findings import MAX_FINDINGS, Json
-from turngate.model.refusal import CONTENT_STATUSES
+from turngate.model.provider_error import CONTENT_STATUSES
 from turngate.store.clients import OTHERS, name_and_version
 from turngate.store.database import Database, Row, storable
 from turngate.store.filters import Clause, Filter, Page

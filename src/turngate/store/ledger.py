@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from turngate.model.findings import Json
-from turngate.model.refusal import CONTENT_STATUSES
+from turngate.model.provider_error import CONTENT_STATUSES
 from turngate.store import conversations, counts, links
 from turngate.store.clients import name_and_version
 from turngate.store.conversation_keys import key_of

@@ -5,7 +5,7 @@ import hmac
 from typing import NamedTuple
 
 from turngate.apis import transcript_key
-from turngate.engine.repair import Edit
+from turngate.engine.editor import Edit
 from turngate.engine.restore import restore
 from turngate.model.findings import Api, History, Json
 from turngate.model.json.decoding import Unreadable, decode, encode

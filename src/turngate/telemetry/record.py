@@ -28,6 +28,23 @@ class EditRow(TypedDict):
     lossy: NotRequired[bool]
 
 
+class TryRow(TypedDict):
+    """One call to the provider in `rescue` mode. `edits` are its first edits, and `edit_count` counts them all."""
+
+    strategy: str
+    status: int | None  # None if no answer came.
+    code: str | None
+    rules: list[str]  # Those of all its edits.
+    edits: list[EditRow]
+    edit_count: int
+
+
+class ChangesRow(TypedDict):
+    entries: int  # How many were added.
+    tools: bool
+    options: bool
+
+
 class CallRow(TypedDict):
     id: str
     name: str
@@ -87,7 +104,11 @@ class Record(BaseModel):
     upstream_code: str | None = None
     upstream_param: str | None = None
     upstream_digest: str | None = None  # Tells one error of the provider from another, without its text.
+    upstream_kind: str | None = None  # A `Kind` of provider's error.
+    upstream_request_id: str | None = None
     rescue_would_mend: bool | None = None
+    tries: list[TryRow] | None = None
+    since_accepted: ChangesRow | None = None  # What has changed since the conversation's last accepted request.
     reply_calls: list[CallRow] | None = None  # Those of a bad reply that are at fault.
     reply_withheld: bool | None = None
 
@@ -104,7 +125,11 @@ _OCCASIONAL = (
     "upstream_code",
     "upstream_param",
     "upstream_digest",
+    "upstream_kind",
+    "upstream_request_id",
     "rescue_would_mend",
+    "tries",
+    "since_accepted",
     "reply_calls",
     "reply_withheld",
 )

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import turngate
 from tests.support.sites import Site, assert_site
 from turngate.engine.check import Checker
-from turngate.engine.repair import Options, Repaired
-from turngate.engine.rescue import answer
-from turngate.model.json.decoding import decode, encode
-from turngate.model.refusal import Refusal
+from turngate.engine.decide import Job
+from turngate.engine.rescue.search import Search
+from turngate.model.json.decoding import encode
 from turngate.model.request.route import NO_FACTS
 
 VAGUE = "Bad request"
@@ -42,9 +41,8 @@ def found(rule, example, profile):
 
 def blamed(example, profile, error):
     """The finding that a refusal points to."""
-    checker, document = Checker(profile), decode(encode(example.body), exact=True)
-    checked = checker.check_document(document, example.api)
-    return answer(checker, document, checked, Repaired(document.value), Refusal(error), Options(), NO_FACTS).finding
+    job = Job(Checker(profile), "enforce", example.api, encode(example.body), NO_FACTS)
+    return Search(job, 400, error.encode()).run().progress.cause
 
 
 def _assert_found(case):

@@ -47,7 +47,7 @@ CASES = [
         "messages[0].content[3].cache_control",
         "there are 5 cache markers",
         marked(*FOUR[1:], **FORCED),
-        safe=marked(None, *FOUR[1:], **FORCED),
+        safe=marked(*FOUR, **{**FORCED, "tools": [claude_tool()]}),
     ),
     Case(
         "cache_control_ttl_order",

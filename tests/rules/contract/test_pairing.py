@@ -182,8 +182,13 @@ def test_site(site):
 
 @pytest.mark.parametrize("body", [chat(*round_trip(), SNOW), chat(ASK, SNOW, *round_trip()[1:])])
 def test_a_result_that_differs_from_its_twin_is_not_dropped(body):
-    outcome = repaired(body)
+    outcome = repaired(body, lossy=False)
     assert (outcome.body, outcome.report.ok) == (body, False)
+
+
+def test_a_lossy_fix_keeps_two_results_that_differ():
+    after = repaired(chat(*round_trip(), SNOW)).body["messages"]
+    assert [one["content"] for one in after if one["role"] == "tool"] == ["rain", SNOW["content"]]
 
 
 def test_a_misplaced_call_is_not_also_reported_for_its_id():

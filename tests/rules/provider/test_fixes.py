@@ -16,8 +16,8 @@ from turngate.model.findings import Fault
 HI = text("Hi")
 
 
-def applied(fix, body, path, api="chat", protected=()):
-    draft, context = drafted(body, api, protected)
+def applied(fix, body, path, api="chat"):
+    draft, context = drafted(body, api)
     changes = list(fix.apply(draft, context, [Fault(path, "")]))
     after = draft.body()
     assert bool(changes) == (after != body)
@@ -25,24 +25,21 @@ def applied(fix, body, path, api="chat", protected=()):
 
 
 @pytest.mark.parametrize(
-    ("body", "api", "name", "protected"),
+    ("body", "api", "name"),
     [
-        (claude(), "messages", "max_tokens", ()),
-        (chat(max_tokens="9"), "chat", "max_tokens", ()),
-        (chat(max_tokens=5.0, max_completion_tokens=900), "chat", "max_tokens", ()),
-        (chat(max_tokens=9, max_completion_tokens=99), "chat", "max_tokens", [("max_completion_tokens",)]),
-        (claude(system="Be brief."), "messages", "system", ()),
+        (claude(), "messages", "max_tokens"),
+        (chat(max_tokens="9"), "chat", "max_tokens"),
+        (chat(max_tokens=5.0, max_completion_tokens=900), "chat", "max_tokens"),
+        (claude(system="Be brief."), "messages", "system"),
     ],
 )
-def test_a_limit_that_cannot_move_and_an_essential_field_stay(body, api, name, protected):
-    draft, _ = drafted(body, api, protected)
-    assert fixes.remove_option(draft, Fault((name,), "")) is None
-    assert draft.body() == body
+def test_a_limit_that_cannot_move_and_an_essential_field_stay(body, api, name):
+    assert mended(body, api, error=f"Unsupported parameter: '{name}'") is None
 
 
 def test_the_rest_of_a_broken_turn_goes():
     body = chat(ASK, say("assistant", "Let me look."), calls("call_1", content="Now."))
-    assert mended(body, "chat", "mistral", unanswered="drop") == chat(ASK)
+    assert mended(body, "chat", "mistral", unanswered="drop", lossy=False) == chat(ASK)
 
 
 def test_only_the_blamed_reasoning_goes():
@@ -59,10 +56,10 @@ def test_the_clearing_of_thinking_goes_with_thinking():
     )
 
 
-def test_every_tool_is_relaxed_but_a_protected_one():
+def test_every_tool_is_relaxed():
     body = chat(tools=[tool("a", strict=True), tool("b", strict=True), tool("c")])
-    after = applied(fixes.RELAXES_EVERY_TOOL, body, ("tools",), protected=[("tools", 1)])
-    assert after == chat(tools=[tool("a", strict=False), tool("b", strict=True), tool("c")])
+    after = applied(fixes.RELAXES_EVERY_TOOL, body, ("tools",))
+    assert after == chat(tools=[tool("a", strict=False), tool("b", strict=False), tool("c")])
 
 
 @pytest.mark.parametrize(

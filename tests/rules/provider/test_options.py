@@ -4,14 +4,11 @@ from tests.support.shorthand import (
     VAGUE,
     chat,
     claude,
-    drafted,
     mended,
 )
 from tests.support.sites import Site, assert_site
 from turngate.model.examples import ASK
-from turngate.model.findings import Fault
 from turngate.model.request.route import Facts
-from turngate.rules.provider.options import token_limit_too_high
 
 SOL, SONNET = "gpt-5.6-sol", "claude-sonnet-4-5"
 SITES = [
@@ -75,7 +72,7 @@ SITES = [
         'not known to take the field "mood"',
         chat(seed=1),
         chat(),
-        VAGUE,
+        "Unknown parameter: 'mood'",
     ),
     Site(
         "token_limit_too_high",
@@ -119,7 +116,5 @@ def test_only_a_hint_goes_without_a_lossy_fix(fields, left):
     assert mended(chat(**fields), "chat", "mistral", lossy=False) == left
 
 
-def test_a_later_turn_that_asks_for_less_keeps_its_limit():
-    draft, context = drafted(chat(max_tokens=100))
-    assert list(token_limit_too_high.fixes[0].apply(draft, context, [Fault(("max_tokens",), "", named=8192)])) == []
-    assert draft.body() == chat(max_tokens=100)
+def test_a_field_that_we_do_not_know_stays_after_a_vague_error():
+    assert mended(chat(mood=1), profile="openai", error=VAGUE) is None

@@ -61,7 +61,7 @@ SITES = [
         "messages[1]",
         "second user message in a row",
         chat(ASK, YES, ASK, **GEMMA),
-        chat(ASK, UNDERSTOOD, ASK, **GEMMA),
+        chat(say("user", f"{ASK['content']}\n\n{ASK['content']}"), **GEMMA),
         VAGUE,
     ),
     Site(
@@ -72,7 +72,7 @@ SITES = [
         "messages[2]",
         "second assistant message in a row",
         chat(ASK, YES, YES, ASK),
-        chat(ASK, YES, say("user", "(Go on.)"), *TRIP[1:]),
+        chat(ASK, {**TRIP[1], "content": "Yes."}, TRIP[2]),
         VAGUE,
     ),
     Site(
@@ -136,7 +136,33 @@ def test_site(site):
 
 
 def test_a_prefill_that_the_caller_wrote_is_not_dropped():
-    assert mended(chat(ASK, YES), "chat", "mistral") is None
+    assert mended(chat(ASK, YES), "chat", "mistral", lossy=False) is None
+    assert mended(chat(ASK, YES), "chat", "mistral") == chat(ASK, YES, say("user", "(Go on.)"))
+    assert mended(chat(ASK, say("assistant", '{"rain": [')), "chat", "mistral") is None
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "after"),
+    [
+        (say("user", "Hi", name="a"), say("user", "Ho", name="b"), None),
+        (say("user", "Hi", name="a"), say("user", "Ho"), None),
+        (say("user", "Hi"), say("user", [text("Ho")]), [say("user", [text("Hi"), text("Ho")])]),
+        (
+            say("assistant", "Hi", reasoning_content="a"),
+            say("assistant", "Ho", reasoning_content="b"),
+            [say("assistant", "Hi\n\nHo", reasoning_content="a\n\nb")],
+        ),
+    ],
+)
+def test_neighbours_are_merged_unless_that_would_lose_something(first, second, after):
+    opening = [ASK] if first["role"] == "assistant" else []
+    fixed = mended(chat(*opening, first, second), error="roles must alternate")
+    assert fixed == chat(*opening, *(after or [first, UNDERSTOOD, second]))
+
+
+def test_a_run_of_neighbours_becomes_one_message():
+    fixed = mended(chat(*(say("user", word) for word in "abc")), error="roles must alternate")
+    assert fixed == chat(say("user", "a\n\nb\n\nc"))
 
 
 def test_words_that_share_a_message_with_results_are_parted_from_them():

@@ -86,7 +86,14 @@ SITES = [
         ROOT,
         'does not have the type "object"',
         root(SCHEMA),
-        chat(),
+        chat(
+            tools=[
+                tool(
+                    parameters={"type": "object", "properties": {}},
+                    description='get_weather Constraints: {"type":"string"}',
+                )
+            ]
+        ),
     ),
     Site(
         "schema_root_combinator",
@@ -177,12 +184,12 @@ SITES = [
         "schema_dialect",
         "messages",
         "anthropic",
-        keyed("a[]"),
+        claude(tools=[*keyed("a[]")["tools"], claude_tool("b")]),
         "tools[0].input_schema.properties.a[]",
         "refuses the name of this property",
         keyed("a.b"),
-        claude(),
-        VAGUE,
+        claude(tools=[claude_tool("b")]),
+        "tools.0.custom.input_schema.properties: Property keys should match pattern '^[a-zA-Z0-9_.-]{1,64}$'",
     ),
 ]
 

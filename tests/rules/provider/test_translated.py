@@ -18,15 +18,14 @@ def turns(key, *spoken):
 
 
 @pytest.mark.parametrize(
-    ("api", "key", "content", "role"),
-    [("converse", "messages", "content", "assistant"), ("gemini", "contents", "parts", "model")],
+    ("api", "key", "content"), [("converse", "messages", "content"), ("gemini", "contents", "parts")]
 )
-def test_turns_are_made_to_alternate_only_once_the_provider_asks(api, key, content, role):
+def test_turns_are_made_to_alternate_only_once_the_provider_asks(api, key, content):
     body = {key: turns(content, ("user", "Hi"), ("user", "Ho"))}
     assert turngate.check(body, api).findings == []
     assert turngate.repair(body, api, lossy=True, error="Bad request").edits == []
     fixed = turngate.repair(body, api, error=ALTERNATE)
-    assert fixed.body == {key: turns(content, ("user", "Hi"), (role, "(Understood.)"), ("user", "Ho"))}
+    assert fixed.body == {key: [{"role": "user", content: [{"text": "Hi"}, {"text": "Ho"}]}]}
     assert turngate.repair(body, api, error=ALTERNATE, rules={"roles_not_alternating": "off"}).edits == []
 
 
@@ -85,6 +84,6 @@ def test_thinking_goes_off_where_a_messages_route_asks_for_chats_reasoning():
 def test_no_turn_is_put_between_the_results_of_one_turn():
     body = request("messages", "u c:a,b r:a r:b u")
     ask, calls, first, second, last = body["messages"]
-    both = {**first, "content": first["content"] + second["content"]}
+    both = {**first, "content": first["content"] + second["content"] + [{"type": "text", "text": last["content"]}]}
     fixed = turngate.repair(body, "messages", error=ALTERNATE)
-    assert fixed.body["messages"] == [ask, calls, both, {"role": "assistant", "content": "(Understood.)"}, last]
+    assert fixed.body["messages"] == [ask, calls, both]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from turngate.apis import paths
-from turngate.apis.chat import call_rules, field_rules, message_rules, option_rules, reader, tool_rules
+from turngate.apis.chat import call_rules, field_rules, message_rules, option_rules, plain, reader, tool_rules
 from turngate.apis.chat.display import ChatSpeech
 from turngate.apis.chat.replies import ChatReplies
 from turngate.apis.chat.writer import ChatWriter
@@ -44,6 +44,7 @@ class Chat(WireApi):
     position = 1
     usual_path = "/v1/chat/completions"
     rules = rules_in(tool_rules, call_rules, message_rules, field_rules, option_rules)
+    rewrites = plain.REWRITES
     replies = ChatReplies()
     writer = ChatWriter()
     speech = ChatSpeech()

@@ -25,7 +25,6 @@ _MANY = [f"call_{number}" for number in range(129)]
     bad=chat(ASK, say("assistant", "Yes.", tool_calls=[]), ASK),
     good=chat(ASK, say("assistant", "Yes."), ASK),
     evidence="Quoted error: https://github.com/openai/openai-python/issues/2061",
-    errors=("tool_calls: empty array", "Empty tool_calls is not supported", "tool_calls ... is too short"),
 )
 def empty_tool_calls(view: View, context: Context) -> Iterator[Fault]:
     for index, message in view.entries_where("tool_calls", []):
@@ -49,7 +48,6 @@ def _remove_empty_calls(draft: Draft, fault: Fault) -> str:
     bad=chat(ASK, calls(*_MANY), *map(result, _MANY)),
     good=_GOOD,
     evidence="Quoted error: https://github.com/openai/openai-dotnet/issues/317",
-    errors=("tool_calls: array too long",),
 )
 def too_many_tool_calls(view: View, context: Context, *, limit: int) -> Iterator[Fault]:
     for call in view.calls[limit:]:
@@ -78,11 +76,6 @@ def unsigned_calls(view: View) -> Iterator[Fault]:
     bad=chat(*round_trip(), model="kimi-k2.5"),
     good=chat(*round_trip(reasoning_content="Look it up."), model="kimi-k2.5"),
     evidence="Quoted error: https://github.com/continuedev/continue/pull/11806",
-    errors=(
-        "reasoning_content in the thinking mode must be passed back",
-        "reasoning_content is missing",
-        "Missing reasoning_content",
-    ),
 )
 def reasoning_content_missing(view: View, context: Context, *, thinks_by_default: bool = False) -> Iterator[Fault]:
     if view.calls and thinks(view.body, by_default=thinks_by_default):
@@ -118,12 +111,6 @@ def _add_reasoning(draft: Draft, context: Context, faults: Sequence[Fault]) -> I
     ),
     good=_GOOD,
     evidence="`type` is required in https://github.com/openai/openai-openapi",
-    errors=(
-        "Missing required parameter: ... tool_calls ... .type",
-        "tool_calls ... missing field type",
-        "tool_calls ... type: Field required",
-        "Invalid value: . Supported values are: function",
-    ),
     fixes=[writes("the type `function`")],
 )
 def call_type_missing(view: View, context: Context) -> Iterator[Fault]:

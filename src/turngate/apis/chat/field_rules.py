@@ -18,6 +18,7 @@ _ANSWERED = chat(ASK, say("assistant", "Yes."), ASK)
 _BAD_NAME = re.compile(r"[\s<>|/\\]")
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content")
 _RARE_REASONING = ("thinking", "reasoning_text", "reasoning_opaque", "thought_signature")
+REASONING_FIELDS = (*_REASONING, *_RARE_REASONING)
 _BOOKKEEPING = ("id", "call_id", "tool_name", "cache_control")
 _USUAL = frozenset(
     (
@@ -70,7 +71,7 @@ def unknown_message_field(
 
 def _holds_reasoning(draft: Draft, path: Path) -> bool:
     value = draft.at(path)
-    return path[-1] in (*_REASONING, *_RARE_REASONING) and bool(value.strip() if type(value) is str else value)
+    return path[-1] in REASONING_FIELDS and bool(value.strip() if type(value) is str else value)
 
 
 def _may_be_the_content(draft: Draft, path: Path) -> bool:
@@ -118,7 +119,6 @@ def _names(view: View) -> Iterator[tuple[int, Json, str]]:
     bad=chat(say("user", "Hi", name="Weather Agent")),
     good=chat(say("user", "Hi", name="weather_agent")),
     evidence="Quoted error: https://github.com/langchain-ai/langchain/issues/35054",
-    errors=("messages ... .name: string does not match pattern",),
     fixes=[writes("the name with `_` for those characters")],
 )
 def message_name_pattern(view: View, context: Context) -> Iterator[Fault]:
@@ -140,7 +140,6 @@ def message_name_pattern(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(ASK, say("assistant", "Yes.", name="forecaster"), ASK),
     good=_ANSWERED,
     evidence="Quoted error: https://github.com/BerriAI/litellm/issues/9720",
-    errors=("Only messages of role user can have a name",),
     fixes=[removes("the field")],
 )
 def name_on_non_user(view: View, context: Context) -> Iterator[Fault]:
@@ -157,7 +156,6 @@ def name_on_non_user(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(ASK, say("function", "rain")),
     good=chat(ASK, say("function", "rain", name="get_weather")),
     evidence="Quoted error: https://github.com/open-compass/T-Eval/issues/66",
-    errors=("messages with role function must have a name",),
     fixes=[writes("the name of the call before it")],
 )
 def function_message_missing_name(view: View, context: Context) -> Iterator[Fault]:
@@ -175,7 +173,6 @@ def function_message_missing_name(view: View, context: Context) -> Iterator[Faul
     bad=chat(ASK, say("assistant", "It is", prefix=True), ASK),
     good=chat(ASK, say("assistant", "It is", prefix=True)),
     evidence="The validator of https://github.com/mistralai/mistral-common",
-    errors=("prefix ... last message",),
     fixes=[removes("the field")],
 )
 def prefix_not_last(view: View, context: Context) -> Iterator[Fault]:
@@ -193,7 +190,6 @@ def prefix_not_last(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(ASK, say("assistant", "Yes."), say("system", "Be brief."), ASK),
     good=chat(say("system", "Be brief."), ASK),
     evidence="The validator of https://github.com/mistralai/mistral-common",
-    errors=("Unexpected role system after role", "Unexpected role tool after role"),
     fixes=[writes("the role `user` on a system message, so that the text keeps its place")],
 )
 def role_order(view: View, context: Context) -> Iterator[Fault]:

@@ -33,14 +33,6 @@ def _speaks_otherwise(message: Json) -> bool:
     bad=chat(ASK, say("assistant", None), ASK),
     good=_ANSWERED,
     evidence="Quoted error: https://github.com/run-llama/llama_index/issues/17555",
-    errors=(
-        "content: expected a string, got null",
-        "invalid message content type: <nil>",
-        "content ... is a required property",
-        "missing field content",
-        "content field is a required field",
-        "content: Field required",
-    ),
 )
 def content_null(
     view: View, context: Context, *, takes_empty_calls: bool = False, takes_silent_assistant: bool = False
@@ -79,7 +71,6 @@ def _mend_null(draft: Draft, fault: Fault) -> str | None:
     bad=chat(ASK, calls("call_1"), say("tool", {"rain": True}, tool_call_id="call_1")),
     good=chat(*round_trip()),
     evidence="The OpenAI specification allows a string or a list of parts: https://github.com/openai/openai-openapi",
-    errors=("content: expected one of a string or array of objects", "content should be a string or a list"),
     fixes=[writes("the value as JSON text, or a lone part as a list of one")],
 )
 def content_wrong_type(view: View, context: Context) -> Iterator[Fault]:
@@ -101,15 +92,6 @@ def content_wrong_type(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(ASK, say("assistant", ""), ASK),
     good=_ANSWERED,
     evidence="Quoted error: https://github.com/anomalyco/opencode/issues/37887",
-    errors=(
-        "role assistant must not be empty",
-        "Assistant message must have either content or tool_calls",
-        "At least one content or tool_calls should be non-empty",
-        "content or tool_calls must be set",
-        "must have non-empty content",
-        "text content blocks must be non-empty",
-        "must provide content",
-    ),
 )
 def assistant_empty(view: View, context: Context) -> Iterator[Fault]:
     for index, message in enumerate(view.items):
@@ -134,11 +116,6 @@ def _drop_message(draft: Draft, fault: Fault) -> str | None:
     bad=chat(*round_trip(content=""), model="claude-sonnet-4-5")._replace(profile="generic"),
     good=chat(*round_trip(), model="claude-sonnet-4-5")._replace(profile="generic"),
     evidence="Public reports, and workarounds in other projects.",
-    errors=(
-        "text content blocks must be non-empty",
-        "text field in the ContentBlock ... is blank",
-        "text content is empty",
-    ),
     fixes=[removes("the empty text")],
 )
 def empty_text_beside_calls(view: View, context: Context) -> Iterator[Fault]:
@@ -156,7 +133,6 @@ def empty_text_beside_calls(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(ASK, say("assistant", [_IMAGE]), ASK, model="gpt-4o"),
     good=chat(say("user", [_IMAGE]), model="gpt-4o"),
     evidence="Quoted error: https://github.com/OpenHands/OpenHands/issues/7700",
-    errors=("Image URLs are only allowed for messages with role user",),
     fixes=[REPLACES_THE_PART],
 )
 def image_outside_user_message(view: View, context: Context) -> Iterator[Fault]:

@@ -25,10 +25,6 @@ _RENAMES_THE_LIMIT = Fix("Keeps the lower limit, as `max_completion_tokens`.", o
     bad=chat(stream_options={"include_usage": True}),
     good=chat(stream=True, stream_options={"include_usage": True}),
     evidence="Quoted error: https://github.com/BerriAI/litellm/issues/5803",
-    errors=(
-        "stream_options parameter is only allowed when stream is enabled",
-        "Stream options can only be defined when",
-    ),
     fixes=[removes("the field")],
 )
 def stream_options_without_stream(view: View, context: Context) -> Iterator[Fault]:
@@ -44,7 +40,6 @@ def stream_options_without_stream(view: View, context: Context) -> Iterator[Faul
     bad=chat(response_format=_JSON_MODE),
     good=chat(say("user", "Answer in JSON."), response_format=_JSON_MODE),
     evidence="Quoted error: https://github.com/agno-agi/agno/pull/5317",
-    errors=("must contain the word json",),
 )
 def json_mode_without_keyword(view: View, context: Context) -> Iterator[Fault]:
     if as_object(view.body.get("response_format")).get("type") != "json_object":
@@ -86,7 +81,6 @@ def response_format_unsupported(view: View, context: Context) -> Iterator[Fault]
     bad=chat(response_format={"type": "json_schema"}),
     good=chat(response_format=_JSON_SCHEMA),
     evidence="Recorded 400s from Groq; required in https://github.com/openai/openai-openapi",
-    errors=("Missing required parameter: response_format.json_schema",),
 )
 def response_format_missing_schema(view: View, context: Context) -> Iterator[Fault]:
     wanted = as_object(view.body.get("response_format"))
@@ -101,7 +95,6 @@ def response_format_missing_schema(view: View, context: Context) -> Iterator[Fau
     bad=chat(max_tokens=100, max_completion_tokens=100),
     good=chat(max_completion_tokens=100),
     evidence="Quoted error: https://github.com/langchain-ai/langgraph/issues/5943",
-    errors=("max_tokens and max_completion_tokens at the same time",),
     fixes=[_RENAMES_THE_LIMIT],
 )
 def both_token_limits(view: View, context: Context) -> Iterator[Fault]:
@@ -117,7 +110,6 @@ def both_token_limits(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(model="gpt-5", max_tokens=100),
     good=chat(model="gpt-5", max_completion_tokens=100),
     evidence="Quoted error: https://github.com/anomalyco/opencode/issues/37964",
-    errors=("max_tokens is not supported with this model",),
     fixes=[_RENAMES_THE_LIMIT],
 )
 def max_tokens_unsupported(view: View, context: Context) -> Iterator[Fault]:
@@ -134,10 +126,6 @@ def max_tokens_unsupported(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(model="gpt-5.4-mini", tools=[tool()], reasoning_effort="medium"),
     good=chat(model="gpt-5.4-mini", tools=[tool()]),
     evidence="A report: https://github.com/coder/coder/pull/28273",
-    errors=(
-        "Function tools with reasoning_effort are not supported",
-        "one of either reasoning_effort or custom thinking_config",
-    ),
     fixes=[removes("`reasoning_effort`", lossy=True)],
 )
 def reasoning_option_conflict(view: View, context: Context, *, with_tools: bool = False) -> Iterator[Fault]:

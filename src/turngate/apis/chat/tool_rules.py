@@ -39,7 +39,6 @@ def choice_faults(view: View, forms: Sequence[str]) -> Iterator[Fault]:
     bad=chat(parallel_tool_calls=False),
     good=chat(tools=[tool()], parallel_tool_calls=False),
     evidence="Quoted error: https://github.com/Upsonic/Upsonic/issues/323",
-    errors=("parallel_tool_calls is only allowed when tools are specified",),
     fixes=[removes("the field")],
 )
 def parallel_tool_calls_without_tools(view: View, context: Context) -> Iterator[Fault]:
@@ -56,7 +55,6 @@ def parallel_tool_calls_without_tools(view: View, context: Context) -> Iterator[
     bad=chat(tools=[]),
     good=chat(),
     evidence="Quoted error: https://github.com/earendil-works/pi/pull/3650",
-    errors=("tools: empty array", "tools must not be an empty array", "[] is too short - tools"),
     fixes=[removes("the field")],
 )
 def empty_tools(view: View, context: Context) -> Iterator[Fault]:
@@ -71,7 +69,6 @@ def empty_tools(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(tools=[tool(strict=True), tool("get_time")]),
     good=chat(tools=[tool(), tool("get_time")]),
     evidence="Quoted error: https://github.com/RooCodeInc/Roo-Code/issues/10334",
-    errors=("mixed values for strict",),
     fixes=[RELAXES_EVERY_TOOL],
     needs="tools",
 )

@@ -1,10 +1,10 @@
 """Amazon Bedrock's Converse API."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from urllib.parse import quote
 
 from turngate.apis import bedrock
-from turngate.apis.converse import block_rules, reader
+from turngate.apis.converse import block_rules, plain, reader
 from turngate.apis.converse.display import ConverseSpeech
 from turngate.apis.converse.replies import ConverseReplies
 from turngate.apis.converse.writer import ConverseWriter
@@ -42,6 +42,7 @@ class Converse(BlockApi):
     position = 5
     usual_path = "/model/my-model/converse"
     rules = rules_in(block_rules)
+    rewrites = plain.REWRITES
     replies = ConverseReplies()
     writer = ConverseWriter()
     speech = ConverseSpeech()
@@ -151,10 +152,6 @@ class Converse(BlockApi):
     def declaration(self, name: str, description: str) -> Json:
         schema = {"json": {"type": "object", "properties": {}}}
         return {"toolSpec": {"name": name, "description": description, "inputSchema": schema}}
-
-    def left_by_tools(self, view: View, dropped: Collection[Path]) -> Iterator[Path]:
-        if all(tool.entry in dropped for tool in view.tools):
-            yield ("toolConfig",)
 
     def new_result(self, call: Step, text: str) -> Json:
         return {"toolResult": {"toolUseId": call.id, "content": [self.text_part(text)]}}

@@ -33,12 +33,6 @@ _CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
     bad=converse(*converse_round_trip(content="rain")),
     good=converse(*converse_round_trip()),
     evidence="`ToolResultBlock` in botocore 1.45's model of the service, and quoted errors in public reports.",
-    errors=(
-        "toolResult cannot be empty when status value is error",
-        "content cannot be empty if is_error is true",
-        "toolResult.content ... must not be null",
-        "toolResult.content ... json is invalid",
-    ),
     fixes=[writes("the result as a list of blocks, with a short text where it was empty")],
 )
 def tool_result_malformed(view: View, context: Context) -> Iterator[Fault]:
@@ -70,7 +64,6 @@ def tool_result_malformed(view: View, context: Context) -> Iterator[Fault]:
     bad=converse(QUESTION, says("assistant", use_block()), says("user", "Here.", result_block()), modelId=_CLAUDE),
     good=converse(QUESTION, says("assistant", use_block()), says("user", result_block(), "Here."), modelId=_CLAUDE),
     evidence="The rule of Claude's own API, which Bedrock quotes in its errors.",
-    errors=("tool_use ids were found without tool_result blocks",),
 )
 def block_before_results(view: View, context: Context) -> Iterator[Fault]:
     last_results = {step.index: step.slot for step in view.steps if step.kind == RESULT and step.slot}
@@ -101,7 +94,6 @@ def _thought(**signature: str) -> list[Json]:
     bad=converse(*_thought(), modelId=_CLAUDE),
     good=converse(*_thought(signature="c2lnbmVk"), modelId=_CLAUDE),
     evidence="Quoted errors in public reports, and workarounds in other projects.",
-    errors=("thinking.signature: Field required", "reasoningText.signature ... required"),
     fixes=[DROPS_REASONING],
 )
 def reasoning_unsigned(view: View, context: Context) -> Iterator[Fault]:
@@ -123,7 +115,6 @@ def _document(name: str) -> Json:
     bad=converse(says("user", "Compare.", _document("notes"), _document("notes"))),
     good=converse(says("user", "Compare.", _document("notes"), _document("plans"))),
     evidence="Quoted errors in public reports.",
-    errors=("duplicate document names",),
 )
 def duplicate_document_name(view: View, context: Context) -> Iterator[Fault]:
     seen = set()
@@ -148,7 +139,6 @@ def _number_documents(draft: Draft, context: Context, faults: Sequence[Fault]) -
     bad=converse(toolConfig=tool_config(description="")),
     good=converse(toolConfig=tool_config(description="The weather in a city.")),
     evidence="The minimum lengths in botocore 1.45's model of the service.",
-    errors=("toolSpec.description ... length greater than or equal to 1", "toolConfig.tools ... length greater than"),
     fixes=[removes("the empty field")],
 )
 def tool_config_empty_field(view: View, context: Context) -> Iterator[Fault]:
@@ -166,7 +156,6 @@ def tool_config_empty_field(view: View, context: Context) -> Iterator[Fault]:
     bad=converse(says("user", "Hi", {"cachePoint": {"type": "default"}})),
     good=converse(),
     evidence="Quoted errors in public reports.",
-    errors=("did not allow prompt caching", "extraneous key [cachePoint]"),
     fixes=[removes("the cache point")],
 )
 def cache_point_refused(view: View, context: Context) -> Iterator[Fault]:

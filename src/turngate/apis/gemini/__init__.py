@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from turngate.apis.gemini import matching, openapi, part_rules, reader, schema_rules, signatures
+from turngate.apis.gemini import matching, openapi, part_rules, plain, reader, schema_rules, signatures
 from turngate.apis.gemini.display import GeminiSpeech
 from turngate.apis.gemini.replies import GeminiReplies
 from turngate.apis.gemini.spelling import both, camel, field, key_in, path_in
@@ -43,6 +43,7 @@ class Gemini(BlockApi):
     position = 4
     usual_path = "/v1beta/models/gemini:generateContent"
     rules = rules_in(part_rules, schema_rules)
+    rewrites = plain.REWRITES
     replies = GeminiReplies()
     writer = GeminiWriter()
     speech = GeminiSpeech()
@@ -177,8 +178,6 @@ class Gemini(BlockApi):
         kept = [tool for tool in view.tools if tool.entry not in dropped]
         for group in {entry[:3] for entry in dropped if entry[2:]} - {tool.entry[:3] for tool in kept}:
             yield group if reader.hosted_tools(value_at(view.body, group[:2])) else group[:2]
-        if not any(tool.schema_key for tool in kept):
-            yield from (choice.path for choice in view.choices)
 
     def new_result(self, call: Step, text: str) -> Json:
         own_id = {"id": call.id} if matching.own_id(call) else {}

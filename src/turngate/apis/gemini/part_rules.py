@@ -23,12 +23,6 @@ from turngate.model.text import kind_of, quote
     bad=gemini(*gemini_round_trip(response="rain")),
     good=gemini(*gemini_round_trip()),
     evidence="`FunctionResponse` in the types of the google-genai SDK 3.12.",
-    errors=(
-        "function_response.name: Name cannot be empty",
-        "Invalid value at ... function_response.response",
-        "function_response.response ... not repeating",
-        "Unknown name response at ... function_response",
-    ),
     fixes=[writes("the name of its call, or the result under the key `output`")],
 )
 def function_response_malformed(view: View, context: Context) -> Iterator[Fault]:
@@ -53,7 +47,6 @@ def function_response_malformed(view: View, context: Context) -> Iterator[Fault]
     bad=gemini(turn("user", {}, "Hi")),
     good=gemini(turn("user", "Hi")),
     evidence="Quoted errors in public reports.",
-    errors=("required oneof field data must have one initialized field",),
 )
 def part_without_data(view: View, context: Context) -> Iterator[Fault]:
     for path, part in view.all_parts():
@@ -94,7 +87,6 @@ _NEWER = "gemini-3.8-flash"
     bad=gemini(*_ANSWERED[:2], turn("user", function_response(), "Be brief."), model=_NEWER),
     good=gemini(*_ANSWERED, turn("user", "Be brief."), model=_NEWER),
     evidence="Quoted error: https://github.com/deepnoodle-ai/dive/pull/287",
-    errors=("ending with a model turn",),
 )
 def text_after_function_response(view: View, context: Context) -> Iterator[Fault]:
     if view.items and (slot := reader.text_after_responses(view.items[-1])) is not None:
@@ -122,7 +114,6 @@ def _pieces(view: View) -> Iterator[Step]:
     bad=gemini(QUESTION, turn("model", function_call(id="call_1")), turn("user", function_response(id="call_1"))),
     good=gemini(*gemini_round_trip()),
     evidence="Quoted errors in public reports.",
-    errors=("Unknown name id at ... function_call", "Unknown name id at ... function_response"),
 )
 def function_id_refused(view: View, context: Context) -> Iterator[Fault]:
     for step in _pieces(view):

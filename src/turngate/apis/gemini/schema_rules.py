@@ -37,14 +37,6 @@ def _takes_its_enum(node: Json, kind: str) -> bool:
     bad=declaring({"type": "object", "properties": {"city": {"type": ["string", "null"]}}}),
     good=declaring({"type": "object", "properties": {"city": {"type": "string", "nullable": True}}}),
     evidence="`Schema` in the types of the google-genai SDK 3.12, and quoted errors in public reports.",
-    errors=(
-        "Unknown name ... function_declarations ... parameters",
-        "function_declarations ... parameters ... items: missing field",
-        "function_declarations ... parameters ... enum",
-        "only allowed for STRING type",
-        "only enum and date-time are supported",
-        "didn't specify the schema type field",
-    ),
 )
 def parameters_outside_openapi(
     view: View, context: Context, *, refused: Sequence[str] = (), also_takes: Sequence[str] = ()
@@ -70,7 +62,7 @@ def parameters_outside_openapi(
 
 @parameters_outside_openapi.fix_all("Moves the schema to `parametersJsonSchema`, which accepts full JSON Schema.")
 def _move_to_json_schema(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
-    for root in filter(draft.may_touch, dict.fromkeys(fault.detail for fault in faults)):
+    for root in dict.fromkeys(fault.detail for fault in faults):
         draft.remove(root)
         draft.remove((*root[:-1], "parameters_json_schema"))  # It can only be null.
         draft.set((*root[:-1], "parametersJsonSchema"), openapi.as_json_schema(draft.at(root)))
@@ -86,12 +78,6 @@ def _move_to_json_schema(draft: Draft, context: Context, faults: Sequence[Fault]
     bad=declaring({**SCHEMA, "properties": {"city": "string"}}),
     good=declaring(),
     evidence="Quoted errors in public reports.",
-    errors=(
-        "property is not defined",
-        "requires unspecified property",
-        "Invalid value at ... function_declarations ... parameters.properties",
-        "parameters_json_schema must not be set when parameters is set",
-    ),
     fixes=[writes("`required` without the undefined names"), removes("the entry", lossy=True)],
 )
 def parameters_malformed(view: View, context: Context) -> Iterator[Fault]:

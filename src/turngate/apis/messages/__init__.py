@@ -9,6 +9,7 @@ from turngate.apis.messages import (
     cache_rules,
     content_rules,
     option_rules,
+    plain,
     platforms,
     reader,
     thinking_rules,
@@ -38,6 +39,7 @@ class Messages(BlockApi):
     position = 3
     usual_path = "/v1/messages"
     rules = rules_in(content_rules, thinking_rules, cache_rules, tool_rules, option_rules)
+    rewrites = plain.REWRITES
     replies = platforms.AnyMessagesReplies()
     writer = MessagesWriter()
     speech = MessagesSpeech()
@@ -140,7 +142,7 @@ class Messages(BlockApi):
         return {"type": "tool_result", "tool_use_id": call.id, **toolset, "content": text}
 
     def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
-        again = {**without(call.raw, "cache_control"), "id": new_id}
+        again = {**without(call.raw, "cache_control"), "type": "tool_use", "id": new_id}
         return [{"role": "assistant", "content": [{"type": "text", "text": note}, again]}]
 
     def visible(self, entry: Json) -> Json | None:

@@ -37,7 +37,6 @@ def _ttl(holder: Json) -> object:
     bad=claude(say("user", [text("Hi", cache_control=_CACHE)] * 5)),
     good=claude(say("user", [text("Hi", cache_control=_CACHE)])),
     evidence="https://platform.claude.com/docs/en/build-with-claude/prompt-caching",
-    errors=("blocks with cache_control may be provided",),
 )
 def cache_control_count(view: View, context: Context, *, limit: int) -> Iterator[Fault]:
     paths = [path for path, _ in _cache_markers(view)]
@@ -57,7 +56,7 @@ def cache_control_count(view: View, context: Context, *, limit: int) -> Iterator
 @cache_control_count.fix("Removes the earliest markers.")
 def _remove_earliest(draft: Draft, fault: Fault) -> str | None:
     paths, excess = fault.detail
-    earliest = list(filter(draft.may_touch, paths))[:excess]
+    earliest = paths[:excess]
     for path in earliest:
         draft.remove(path)
     return f"removed {count(len(earliest), 'earlier cache marker')}."
@@ -71,7 +70,6 @@ def _remove_earliest(draft: Draft, fault: Fault) -> str | None:
     bad=claude(say("user", [text("Hi", cache_control=_CACHE), text("there", cache_control=_CACHE_1H)])),
     good=claude(say("user", [text("Hi", cache_control=_CACHE_1H), text("there", cache_control=_CACHE)])),
     evidence="Quoted error: https://github.com/headroomlabs-ai/headroom/issues/2939",
-    errors=("ttl=1h cache_control block must not come after",),
     fixes=[writes("a lifetime of five minutes")],
 )
 def cache_control_ttl_order(view: View, context: Context) -> Iterator[Fault]:
@@ -93,7 +91,6 @@ def cache_control_ttl_order(view: View, context: Context) -> Iterator[Fault]:
     ),
     good=claude(say("user", [text("Hi", cache_control=_CACHE)])),
     evidence="https://platform.claude.com/docs/en/build-with-claude/prompt-caching",
-    errors=("thinking.cache_control: Extra inputs are not permitted",),
     fixes=[removes("the marker")],
 )
 def cache_control_misplaced(view: View, context: Context) -> Iterator[Fault]:

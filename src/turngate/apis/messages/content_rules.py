@@ -30,7 +30,6 @@ def turns(view: View) -> Iterator[tuple[object, list[int]]]:
     bad=claude(say("user", [text("\n")])),
     good=claude(say("user", [text("\n"), text("Hi")])),
     evidence="A live probe: https://github.com/LibreChat-AI/agents/pull/124",
-    errors=("text content blocks must contain non-whitespace text",),
 )
 def whitespace_only_message(view: View, context: Context) -> Iterator[Fault]:
     def blank(index: int) -> bool:
@@ -65,7 +64,6 @@ def _mend_blank(draft: Draft, fault: Fault) -> str | None:
     bad=claude(ASK, say("assistant", "It is ")),
     good=claude(ASK, say("assistant", "It is")),
     evidence="Quoted error: https://github.com/tailcallhq/forgecode/issues/1872",
-    errors=("final assistant content cannot end with trailing whitespace",),
     fixes=[STRANDED],
 )
 def prefill_trailing_whitespace(view: View, context: Context) -> Iterator[Fault]:
@@ -122,7 +120,6 @@ _MOVES = Fix(
     bad=claude(ASK, say("system", "Be brief."), model="claude-haiku-4-5"),
     good=claude(model="claude-haiku-4-5", system="Be brief."),
     evidence="Quoted error: https://github.com/anthropics/claude-code/issues/61242",
-    errors=("Unexpected role system", "role system is not supported on this model"),
     fixes=[_MOVES],
 )
 def system_role_unsupported_model(view: View, context: Context) -> Iterator[Fault]:
@@ -140,7 +137,6 @@ def system_role_unsupported_model(view: View, context: Context) -> Iterator[Faul
     bad=claude(say("system", "Be brief."), ASK),
     good=claude(ASK, say("system", "Be brief.")),
     evidence="https://platform.claude.com/docs/en/build-with-claude/mid-conversation-system-messages",
-    errors=("role system must follow", "role system must precede", "use the top-level system parameter"),
     fixes=[_MOVES, STRANDED],
 )
 def system_message_placement(view: View, context: Context) -> Iterator[Fault]:
@@ -175,7 +171,6 @@ def system_message_placement(view: View, context: Context) -> Iterator[Fault]:
     ),
     good=claude(*claude_round_trip(), model="minimax-m2"),
     evidence="A workaround in one project.",
-    errors=("tool_use ids were found without tool_result blocks", "tool call result does not follow tool call"),
 )
 def text_after_tool_use(view: View, context: Context) -> Iterator[Fault]:
     for index, calls in groupby(view.calls, lambda call: call.index):
@@ -199,7 +194,6 @@ def _calls_last(draft: Draft, fault: Fault) -> str | None:
     bad=claude(ASK, say("assistant", [_FALLBACK, text("Yes.")]), ASK),
     good=claude(ASK, say("assistant", [_FALLBACK, text("Yes.")]), ASK, fallbacks="default"),
     evidence="The notes on the `fallback` block in the types of the anthropic SDK 2.25.0.",
-    errors=("Input tag fallback found", "tool_use ids were found without tool_result blocks"),
     fixes=[removes("the block")],
 )
 def fallback_block_replayed(view: View, context: Context) -> Iterator[Fault]:

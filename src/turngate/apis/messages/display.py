@@ -20,5 +20,6 @@ class MessagesSpeech(Speech):
     def outcome(self, result: Step) -> Outcome:
         """A server's tool tells of its failure by the type of its content."""
         content = result.raw.get("content")
-        failed = result.raw.get("is_error") is True or as_text(as_object(content).get("type")).endswith("_error")
+        flagged = result.raw.get("is_error") is True or result.raw.get("status") == "failed"
+        failed = flagged or as_text(as_object(content).get("type")).endswith("_error")
         return Outcome(content, failed)

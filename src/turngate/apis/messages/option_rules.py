@@ -19,7 +19,6 @@ from turngate.model.rule import Context, Topic, rule
     bad=claude()._replace(body=without(as_object(claude().body), "max_tokens")),
     good=claude(),
     evidence="`MessageCreateParams` in the types of the anthropic SDK 2.25.0.",
-    errors=("max_tokens: Field required",),
 )
 def max_tokens_missing(view: View, context: Context) -> Iterator[Fault]:
     if view.body.get("max_tokens") is None and (context.facts.model or view.model):

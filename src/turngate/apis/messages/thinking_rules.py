@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from turngate.apis.messages.content_rules import turns
 from turngate.apis.messages.examples import claude
 from turngate.model.edits.draft import Draft
-from turngate.model.edits.fixes import DROPS_REASONING, turn_thinking_off
+from turngate.model.edits.fixes import DROPS_REASONING, removes, thinking_edits, turn_thinking_off
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Path
 from turngate.model.json.decoding import as_list, as_object, as_text
@@ -46,11 +46,6 @@ def drop_thinking(draft: Draft, path: Path) -> None:
     bad=claude(ASK, say("assistant", [{"type": "thinking", "thinking": "Clouds."}, text("Yes.")]), ASK),
     good=_THOUGHTFUL,
     evidence="Quoted error: https://github.com/langchain-ai/langchain/pull/29971",
-    errors=(
-        "thinking.signature: Field required",
-        "thinking.thinking: Field required",
-        "thinking.signature: Input should be a valid string",
-    ),
     fixes=[DROPS_REASONING],
 )
 def thinking_block_missing_field(view: View, context: Context) -> Iterator[Fault]:
@@ -88,7 +83,6 @@ def thinking_block_foreign(view: View, context: Context, *, needs_text: bool = F
     bad=claude(ASK, say("assistant", [_THOUGHT]), ASK),
     good=_THOUGHTFUL,
     evidence="One quoted error: https://github.com/tailcallhq/forgecode/issues/2107",
-    errors=("final block in an assistant message cannot be thinking",),
 )
 def thinking_block_last(view: View, context: Context) -> Iterator[Fault]:
     if "thinking" not in view.part_column("type"):
@@ -116,10 +110,6 @@ def _drop_last_thought(draft: Draft, fault: Fault) -> str | None:
     bad=claude(thinking={"type": "enabled", "budget_tokens": 16000}),
     good=claude(thinking={"type": "enabled", "budget_tokens": 2000}),
     evidence="Quoted error: https://github.com/sigoden/aichat/issues/1304",
-    errors=(
-        "max_tokens must be greater than thinking.budget_tokens",
-        "budget_tokens: Input should be greater than or equal to",
-    ),
 )
 def thinking_budget_range(view: View, context: Context, *, least: int) -> Iterator[Fault]:
     thinking, limit = as_object(view.body.get("thinking")), view.body.get("max_tokens")
@@ -154,11 +144,6 @@ def _fit_budget(draft: Draft, fault: Fault) -> str | None:
     bad=claude(model="claude-haiku-4-5", thinking={"type": "adaptive"}),
     good=claude(model="claude-opus-4-8", thinking={"type": "adaptive"}),
     evidence="https://platform.claude.com/docs/en/build-with-claude/thinking-troubleshooting",
-    errors=(
-        "thinking.type.enabled is not supported",
-        "thinking.type.disabled is not supported",
-        "adaptive thinking is not supported",
-    ),
 )
 def thinking_type_unsupported_model(view: View, context: Context, *, refused: Sequence[str] = ()) -> Iterator[Fault]:
     kind = as_text(as_object(view.body.get("thinking")).get("type"))
@@ -176,3 +161,19 @@ def _other_thinking(draft: Draft, fault: Fault) -> str | None:
     draft.set(fault.path, "adaptive")
     draft.remove(("thinking", "budget_tokens"))
     return "asked for adaptive thinking."
+
+
+@rule(
+    Topic.REFUSAL,
+    explanation="`context_management` asks to clear old thinking, and thinking is not on. An agent's request for a "
+    "summary is often like that.",
+    remedy="Leave that edit out when thinking is off.",
+    bad=claude(context_management={"edits": [{"type": "clear_thinking_20251015"}]}),
+    good=claude(),
+    evidence="A quoted error from Anthropic in a public report.",
+    fixes=[removes("the edit, which has nothing to clear")],
+)
+def clear_thinking_without_thinking(view: View, context: Context) -> Iterator[Fault]:
+    if as_object(view.body.get("thinking")).get("type") in (None, "disabled"):
+        for path in thinking_edits(view.body):
+            yield Fault(path, "this clears thinking, which is not on.")

@@ -78,7 +78,6 @@ def _keep_status(draft: Draft, fault: Fault) -> str | None:
     bad=claude(*claude_round_trip(is_error=True, content="")),
     good=claude(*claude_round_trip(is_error=True, content="Timed out.")),
     evidence="Quoted error: https://github.com/bytedance/trae-agent/issues/230",
-    errors=("content cannot be empty if is_error is true",),
     fixes=[writes("a short error text")],
 )
 def error_result_empty(view: View, context: Context) -> Iterator[Fault]:
@@ -104,7 +103,6 @@ def error_result_empty(view: View, context: Context) -> Iterator[Fault]:
     bad=claude(ASK, say("assistant", [_SEARCH]), ASK),
     good=_SEARCHED,
     evidence="https://platform.claude.com/docs/en/agents-and-tools/tool-use/server-tools",
-    errors=("was found without a corresponding ... _tool_result block",),
 )
 def server_tool_use_without_result(view: View, context: Context) -> Iterator[Fault]:
     if not view.unpaired:
@@ -139,7 +137,6 @@ def _drop_cut_off_calls(draft: Draft, context: Context, faults: Sequence[Fault])
     bad=claude(ASK, say("assistant", [_HITS, text("Yes.")]), ASK),
     good=_SEARCHED,
     evidence="Quoted error: https://github.com/anthropics/claude-code/issues/64383",
-    errors=("must have a corresponding server_tool_use block",),
 )
 def server_result_without_use(view: View, context: Context) -> Iterator[Fault]:
     called: set[str] = set()
@@ -189,7 +186,6 @@ def programmatic_result_constraints(view: View, context: Context) -> Iterator[Fa
     bad=claude(tools=[claude_tool(defer_loading=True)]),
     good=claude(tools=[claude_tool(defer_loading=True), claude_tool("find_tools")]),
     evidence="https://platform.claude.com/docs/en/agents-and-tools/tool-use/tool-search-tool",
-    errors=("All tools cannot be deferred", "Tool reference ... not found", "cannot have both defer_loading"),
 )
 def deferred_tool_constraints(view: View, context: Context) -> Iterator[Fault]:
     if view.hidden_tools or view.inline_tools:

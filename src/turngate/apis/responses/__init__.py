@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from turngate.apis import paths
-from turngate.apis.responses import id_rules, item_rules, reader, tool_rules
+from turngate.apis.responses import id_rules, item_rules, plain, reader, tool_rules
 from turngate.apis.responses.compaction import CompactionWriter, RepliesOrCompactions
 from turngate.apis.responses.display import ResponsesSpeech
 from turngate.apis.responses.socket import ResponsesSocket
@@ -36,6 +36,7 @@ class Responses(WireApi):
     position = 2
     usual_path = "/v1/responses"
     rules = rules_in(tool_rules, id_rules, item_rules)
+    rewrites = plain.REWRITES
     replies = RepliesOrCompactions()
     writer = ResponsesWriter()
     speech = ResponsesSpeech()
@@ -48,6 +49,7 @@ class Responses(WireApi):
     token_limits = ("max_output_tokens",)
     output_formats = (("text", "format"),)
     reply_format = (("text", "format"), ("background",))
+    stores_by_default = strict_by_default = True
     essential_fields = (
         "instructions",
         "previous_response_id",

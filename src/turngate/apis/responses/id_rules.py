@@ -10,7 +10,7 @@ from turngate.model.edits.fixes import DROPS_REASONING, UNKNOWN_OUTCOME, replace
 from turngate.model.examples import ASK
 from turngate.model.findings import Fault, Json
 from turngate.model.json.decoding import as_list, as_text, value_at
-from turngate.model.refusal import Refusal
+from turngate.model.provider_error import ProviderError
 from turngate.model.request import call_ids
 from turngate.model.request.view import View
 from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
@@ -97,7 +97,6 @@ _MENDS_THE_ID = (
     bad=responses(ASK, function_call(id="call_1"), OUTPUT),
     good=_GOOD,
     evidence="Quoted error: https://github.com/nodetool-ai/nodetool/pull/4252",
-    errors=("Expected an ID that begins with", "Expected an ID that contains letters"),
     fixes=[*_MENDS_THE_ID],
 )
 def item_id_prefix(view: View, context: Context) -> Iterator[Fault]:
@@ -118,7 +117,6 @@ def item_id_prefix(view: View, context: Context) -> Iterator[Fault]:
     bad=responses(ASK, function_call(id="fc_" + "1" * 62), OUTPUT),
     good=_GOOD,
     evidence="Quoted error: https://github.com/openclaw/openclaw/pull/43315",
-    errors=("input[ ... ].id: string too long",),
     fixes=[*_MENDS_THE_ID],
 )
 def item_id_length(view: View, context: Context, *, limit: int) -> Iterator[Fault]:
@@ -137,7 +135,6 @@ def item_id_length(view: View, context: Context, *, limit: int) -> Iterator[Faul
     bad=responses(ASK, _THOUGHT, _THOUGHT, function_call(id="fc_1"), OUTPUT),
     good=responses(ASK, _THOUGHT, function_call(id="fc_1"), OUTPUT),
     evidence="Quoted error: https://github.com/MacPaw/OpenAI/issues/432",
-    errors=("Duplicate item found with id",),
     fixes=[
         Fix("Drops reasoning that repeats the item before it.", one_by_one(_drop_repeated_reasoning)),
         *_MENDS_THE_ID,
@@ -167,7 +164,6 @@ def duplicate_item_id(view: View, context: Context, *, takes_unstored_messages: 
     bad=responses(ASK, _THOUGHT, ASK),
     good=responses(ASK, _THOUGHT, function_call(id="fc_1"), OUTPUT),
     evidence="A recorded 400 from OpenAI.",
-    errors=("was provided without its required following item",),
     fixes=[DROPS_REASONING],
 )
 def reasoning_without_follower(view: View, context: Context) -> Iterator[Fault]:
@@ -188,7 +184,6 @@ def reasoning_without_follower(view: View, context: Context) -> Iterator[Fault]:
     bad=responses(ASK, {"type": "item_reference", "id": "msg_1"}, store=False),
     good=responses(ASK, {"type": "item_reference", "id": "msg_1"}),
     evidence="Quoted error: https://github.com/vercel/ai/issues/7543",
-    errors=("Items are not persisted when store is set to false",),
     fixes=[_MENDS_THE_ID[1]],
 )
 def unstored_item_reference(view: View, context: Context) -> Iterator[Fault]:
@@ -206,7 +201,6 @@ def unstored_item_reference(view: View, context: Context) -> Iterator[Fault]:
     bad=responses(previous_response_id="resp_{{last.id}}"),
     good=responses(previous_response_id="resp_1"),
     evidence="Quoted error: https://github.com/ProjectTech4DevAI/kaapi-backend/issues/317",
-    errors=("Invalid previous_response_id",),
 )
 def previous_response_id_format(view: View, context: Context) -> Iterator[Fault]:
     value = as_text(view.body.get("previous_response_id"))
@@ -227,18 +221,18 @@ def previous_response_with_conversation(view: View, context: Context) -> Iterato
         yield Fault(("conversation",), "conversation cannot be used together with previous_response_id.")
 
 
-def _stored_items(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Sequence[Fault]:
+def _stored_items(view: View, error: ProviderError, faults: Sequence[Fault]) -> Sequence[Fault]:
     """One unknown id makes the others of its time unknown too. Nothing mends a summary's."""
     summaries = (as_text(value_at(view.body, (*path, "id"))) for path in view.api.compactions(view))
-    if any(name and name in refusal.text for name in summaries):
+    if any(name and name in error.text for name in summaries):
         return ()
-    if refusal.says("without its required reasoning item"):
+    if error.says("without its required reasoning item"):
         return [fault for fault in faults if _can_lose_its_id(view.items[int(fault.path[1])])]
-    lookup_failed = refusal.says("not found")  # Reasoning with its ciphertext needs no look-up.
+    lookup_failed = error.says("not found")  # Reasoning with its ciphertext needs no look-up.
     return [
         fault
         for fault in faults
-        if fault.mark in refusal.names
+        if fault.detail in error.names
         or not (lookup_failed and view.items[int(fault.path[1])].get("encrypted_content"))
     ]
 
@@ -252,18 +246,11 @@ def _stored_items(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Sequ
     bad=_GOOD,
     good=responses(ASK, function_call(), OUTPUT),
     evidence="Public reports, and workarounds in other projects.",
-    errors=(
-        "Item with id ... not found",
-        "does not belong to this connection",
-        "item_id did not match",
-        "without its required reasoning item",
-        "created under a different Azure OpenAI resource",
-    ),
     fixes=[*_MENDS_THE_ID],
 )
 def item_id_refused(view: View, context: Context) -> Iterator[Fault]:
     for index, _, item_id in _ids(view):
-        yield Fault(("input", index, "id"), f"the provider does not take the id {quote(item_id)}.", mark=item_id)
+        yield Fault(("input", index, "id"), f"the provider does not take the id {quote(item_id)}.", detail=item_id)
 
 
 @rule(
@@ -274,17 +261,16 @@ def item_id_refused(view: View, context: Context) -> Iterator[Fault]:
     bad=responses(previous_response_id="resp_1"),
     good=responses(),
     evidence="Quoted error: https://github.com/agno-agi/agno/issues/9240",
-    errors=("previous response ... not found", "previous response ... expired", "previous_response_not_found"),
 )
 def previous_response_not_found(view: View, context: Context) -> Iterator[Fault]:
     if view.body.get("previous_response_id"):
         yield Fault(("previous_response_id",), "the provider does not hold this response.")
 
 
-def _named_call(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
-    named = re.search(r"found for function call ([\w-]{1,64})", refusal.text)
+def _named_call(view: View, error: ProviderError, faults: Sequence[Fault]) -> list[Fault]:
+    named = re.search(r"found for function call ([\w-]{1,64})", error.text)
     answered = {step.id for step in view.steps}
-    return [fault._replace(named=named[1]) for fault in faults if named and named[1] not in answered]
+    return [fault._replace(detail=named[1]) for fault in faults if named and named[1] not in answered]
 
 
 @rule(
@@ -297,17 +283,16 @@ def _named_call(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[F
     bad=responses(previous_response_id="resp_1"),
     good=responses(),
     evidence="Quoted error: https://github.com/openai/openai-agents-python/issues/1061",
-    errors=("No tool output found for function call",),
 )
 def stored_call_unanswered(view: View, context: Context) -> Iterator[Fault]:
     if held := view.body.get("previous_response_id") or view.body.get("conversation"):
-        yield Fault(("input",), "a call that the provider holds has no output.", mark=held)
+        yield Fault(("input",), "a call that the provider holds has no output.", subject=str(held))
 
 
 @stored_call_unanswered.fix("Adds an output which says that the outcome is unknown and the tool may have run.")
 def _answer_stored_call(draft: Draft, fault: Fault) -> str | None:
-    if any(step.id == fault.named for step in draft.view.steps):
+    if any(step.id == fault.detail for step in draft.view.steps):
         return None
-    output = {"type": "function_call_output", "call_id": fault.named, "output": UNKNOWN_OUTCOME}
+    output = {"type": "function_call_output", "call_id": fault.detail, "output": UNKNOWN_OUTCOME}
     put_first(draft, output)
-    return f"answered the call {quote(str(fault.named))} with an output that says its outcome is unknown."
+    return f"answered the call {quote(str(fault.detail))} with an output that says its outcome is unknown."

@@ -45,7 +45,6 @@ def other_call_without_output(view: View, context: Context) -> Iterator[Fault]:
     bad=responses(ASK, {**_THOUGHT, "status": None}, function_call(id="fc_1"), OUTPUT),
     good=_GOOD,
     evidence="Quoted error: https://github.com/openai/openai-python/issues/3008",
-    errors=("Unknown parameter: input[ ... ].status",),
     fixes=[removes("the field")],
 )
 def reasoning_status_null(view: View, context: Context) -> Iterator[Fault]:
@@ -62,7 +61,6 @@ def reasoning_status_null(view: View, context: Context) -> Iterator[Fault]:
     bad=responses(ASK, {"type": "reasoning", "encrypted_content": "gAAAA"}, ASK),
     good=responses(ASK, {"type": "reasoning", "summary": [], "encrypted_content": "gAAAA"}, ASK),
     evidence="Quoted errors in public reports; both are required in the types of the openai SDK.",
-    errors=("Missing required parameter: input[ ... ].summary", "Missing required parameter: input[ ... ].id"),
     fixes=[writes("an empty summary"), REPLACES_THE_PART],
 )
 def item_field_missing(view: View, context: Context) -> Iterator[Fault]:
@@ -84,7 +82,6 @@ def item_field_missing(view: View, context: Context) -> Iterator[Fault]:
     ),
     good=responses(ASK, {"type": "reasoning", "summary": [], "encrypted_content": "gAAAA"}, ASK),
     evidence="Public reports, and workarounds in other projects.",
-    errors=("content: array too long. Expected an array with maximum length 0",),
     fixes=[DROPS_REASONING],
 )
 def reasoning_foreign(view: View, context: Context) -> Iterator[Fault]:
@@ -101,12 +98,6 @@ def reasoning_foreign(view: View, context: Context) -> Iterator[Fault]:
     bad=responses(ASK, _FOUND, model="kimi-k3"),
     good=responses(model="kimi-k3"),
     evidence="Public reports, and workarounds in other projects.",
-    errors=(
-        "did not match any variant of untagged enum ModelInput",
-        "unsupported ... item type",
-        "unknown ... item type",
-        "custom_tool_call",
-    ),
 )
 def item_type_unsupported(view: View, context: Context, *, refused: Sequence[str]) -> Iterator[Fault]:
     for index, item in enumerate(view.items):
@@ -136,7 +127,6 @@ def _translate(draft: Draft, fault: Fault) -> str | None:
     bad=responses(ASK, say("assistant", "", tool_calls=[{"id": "call_1"}])),
     good=_GOOD,
     evidence="Quoted error: https://github.com/openai/openai-python/issues/2677",
-    errors=("Unknown parameter: input[ ... ].tool_calls", "Invalid value: tool. Supported values are"),
 )
 def chat_shaped_message(view: View, context: Context) -> Iterator[Fault]:
     if "tool_calls" not in view.item_keys and "tool" not in view.column("role"):
@@ -195,11 +185,6 @@ def _rewrite_as_items(draft: Draft, fault: Fault) -> str | None:
     bad=responses(ASK, say("assistant", [{"type": "input_text", "text": "Yes."}]), ASK),
     good=responses(ASK, say("assistant", "Yes."), ASK),
     evidence="Quoted error: https://github.com/jeremychone/rust-genai/pull/119",
-    errors=(
-        "Invalid value: input_text. Supported values are",
-        "Invalid value: output_text. Supported values are",
-        "Invalid value: text. Supported values are",
-    ),
 )
 def content_part_role_mismatch(view: View, context: Context) -> Iterator[Fault]:
     for path, part in view.all_parts():
@@ -224,7 +209,6 @@ def _retype_part(draft: Draft, fault: Fault) -> str:
     bad=responses(ASK, _FOUND, function_call(), OUTPUT),
     good=responses(ASK, _FOUND, function_call(namespace="get_weather"), OUTPUT),
     evidence="Quoted error: https://github.com/dust-tt/dust/pull/31323",
-    errors=("Missing namespace for function_call",),
 )
 def call_missing_namespace(view: View, context: Context) -> Iterator[Fault]:
     loaded = {
@@ -247,7 +231,6 @@ def call_missing_namespace(view: View, context: Context) -> Iterator[Fault]:
     bad=responses(ASK, say("assistant", "Yes."), ASK),
     good=responses(ASK, say("assistant", [{"type": "output_text", "text": "Yes."}], type="message"), ASK),
     evidence="Quoted errors from llama.cpp in public reports.",
-    errors=("Cannot determine type of item", "missing input.type parameter", "input ... missing field type"),
     fixes=[writes("the message in full")],
 )
 def item_type_missing(view: View, context: Context) -> Iterator[Fault]:
@@ -267,7 +250,6 @@ def item_type_missing(view: View, context: Context) -> Iterator[Fault]:
     bad=responses(instructions="Be brief."),
     good=responses(),
     evidence="A quoted error from xAI in a public report.",
-    errors=("not supported: instructions", "Unsupported parameter: instructions", "Unknown parameter: instructions"),
 )
 def instructions_refused(view: View, context: Context) -> Iterator[Fault]:
     if as_text(view.body.get("instructions")):

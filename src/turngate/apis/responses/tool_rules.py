@@ -17,7 +17,6 @@ from turngate.model.rule import Context, Topic, rule
     bad=responses(tools=[{"type": "function", "function": {"name": "get_weather"}}]),
     good=responses(tools=[FUNCTION]),
     evidence="Quoted error: https://github.com/stanfordnlp/dspy/issues/9943",
-    errors=("Missing required parameter: tools[ ... ].name",),
     needs="tools",
 )
 def chat_shaped_tool(view: View, context: Context) -> Iterator[Fault]:

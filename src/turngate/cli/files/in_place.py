@@ -15,7 +15,7 @@ from turngate.cli.common import Checkers, Failure, say
 from turngate.cli.files import sources, text_files
 from turngate.cli.files.verdicts import left_unchanged
 from turngate.engine.check import Checked, Checker
-from turngate.engine.repair import Repaired
+from turngate.engine.editor import Repaired
 from turngate.formats import files, forms
 from turngate.formats.editing import Editor
 from turngate.formats.entries import Saved

@@ -5,13 +5,12 @@ import click
 from turngate.cli import common
 from turngate.cli.files import in_place, sources
 from turngate.cli.files.rewriting import rewrite_file
-from turngate.engine import rescue
 from turngate.engine.check import Checked, Checker
-from turngate.engine.repair import Options, Repaired
+from turngate.engine.editor import Options, Repaired
+from turngate.engine.rescue.offline import repair_refused
 from turngate.formats.entries import Saved
 from turngate.model.findings import Api, History, Json, Level, Report
 from turngate.model.json.decoding import Document
-from turngate.model.refusal import Refusal
 from turngate.model.rule import Unanswered
 
 
@@ -54,11 +53,11 @@ def repair(
     standard input. The exit code is 1 if a request cannot be fixed without guessing.
     """
     checkers = common.checkers(profile, history, rules)
-    options, refusal = Options(repair_unanswered, lossy), None if error is None else Refusal(error)
+    options = Options(repair_unanswered, lossy)
 
     def mend(request: Saved, document: Document, checked: Checked, checker: Checker) -> Repaired:
-        repaired = rescue.repair_refused(checker, document, checked, refusal, options, request.facts)
-        if refusal is not None and repaired.report.ok and not repaired.edits and not request.is_subagent:
+        repaired = repair_refused(checker, document, checked, error, options, request.facts)
+        if error is not None and repaired.report.ok and not repaired.edits and not request.is_subagent:
             common.say(
                 "The error points to nothing in this request that turngate can fix, so nothing was changed.", err=True
             )

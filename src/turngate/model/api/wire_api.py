@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from turngate.model.reply.writer import Writer
     from turngate.model.request.pairing import Interruption
     from turngate.model.request.route import Route
-    from turngate.model.rule import Rule
+    from turngate.model.rule import Rewrites, Rule
 
 
 class Likeness(IntEnum):
@@ -38,6 +38,7 @@ class WireApi(ABC):
     usual_path: ClassVar[str]  # As its SDK sends it. Routes below it share its errors and its base URL.
     position: ClassVar[int]  # In listings. Where two APIs fit a body equally well, the first wins.
     rules: ClassVar[Sequence["Rule"]]  # Those that belong to this API alone.
+    rewrites: ClassVar["Rewrites"]  # Its own parts of the plain steps.
     replies: ClassVar["Replies"]
     writer: ClassVar["Writer"]
     speech: ClassVar[Speech] = Speech()
@@ -58,6 +59,8 @@ class WireApi(ABC):
     output_formats: ClassVar[tuple[Path, ...]] = ()  # The objects that hold the `schema` of a structured reply.
     reply_format: ClassVar[tuple[Path, ...]]  # The fields that say what form the reply takes. No fix touches them.
     essential_fields: ClassVar[tuple[str, ...]] = ()  # Top-level fields, beyond the usual, that are never just options.
+    stores_by_default: ClassVar[bool] = False  # Without `store: false` the provider keeps the conversation.
+    strict_by_default: ClassVar[bool] = False  # A tool is strict unless it says that it is not.
     output_is_strict: ClassVar[bool] = False
     beta_header: ClassVar[str | None] = None
     beta_field: ClassVar[str | None] = None  # Lists the betas where a platform takes no such header.
@@ -223,12 +226,9 @@ class WireApi(ABC):
         """A copy of a call or a result under another id."""
         return replaced(step.raw, self.id_keys(step), new_id)
 
-    def left_by_tools(self, view: View, dropped: Collection[Path]) -> Iterator[Path]:
-        """What may not stay once the tools at these places are gone."""
-        if all(tool.entry in dropped for tool in view.tools):
-            yield from (entry[:-1] for entry in dropped)
-            yield from (choice.path for choice in view.choices)
-            yield ("parallel_tool_calls",)
+    def left_by_tools(self, view: View, dropped: Collection[Path]) -> Iterable[Path]:
+        """Name what may not stay once the tools at these places are gone."""
+        return ()
 
     def drop_reasoning(self, draft: Draft, path: Path) -> None:
         draft.remove(path)

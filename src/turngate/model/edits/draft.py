@@ -1,7 +1,6 @@
 """A batch of changes to a request, given by places in its view and applied in one pass."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
@@ -23,16 +22,11 @@ class _Change:
     inserted: dict[int, list[Any]] = field(default_factory=dict)  # Before each index of a list.
 
 
-class OffLimits(Exception):
-    """A fix has reached for something that no fix may touch."""
-
-
 class Draft:
     """Changes that are still to be made. Whatever they touch is copied, so the view's body stays as it is."""
 
-    def __init__(self, view: View, protected: Sequence[Path] = ()) -> None:
-        self.view, self._protected = view, set(protected)
-        self._above_protected = {place[:end] for place in protected for end in range(len(place))}
+    def __init__(self, view: View) -> None:
+        self.view = view
         self._root = _Change()
         self._dropped_calls: list[int] = []
         self._results: defaultdict[int, list[Json]] = defaultdict(list)  # To go behind the entry at each index.
@@ -44,18 +38,11 @@ class Draft:
             change = change.below.setdefault(key, _Change())
         return change
 
-    def may_touch(self, path: Path) -> bool:
-        holders = (path[:end] for end in range(len(path) + 1))
-        return path not in self._above_protected and self._protected.isdisjoint(holders)
-
     def at(self, path: Path) -> Any:
         """What stood there before any of the changes."""
         return value_at(self.view.body, path)
 
     def set(self, path: Path, value: object) -> None:
-        """Raises OffLimits, as `remove` does, at, above or below a protected place."""
-        if not self.may_touch(path):
-            raise OffLimits
         self._change(path).value = value
 
     def remove(self, path: Path) -> None:

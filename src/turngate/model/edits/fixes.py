@@ -7,6 +7,7 @@ from turngate.model.api.wire_api import WireApi
 from turngate.model.edits.draft import Draft
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, encode
+from turngate.model.request.media import holds_media
 from turngate.model.request.policy import TOKEN_LIMIT_FIELDS
 from turngate.model.request.view import Tool, View
 from turngate.model.rule import Change, Context, Fix, one_by_one
@@ -15,10 +16,9 @@ from turngate.model.text import quote
 UNKNOWN_OUTCOME = "No result was recorded for this call, so its outcome is unknown. The tool may have run."
 NOTHING_SAID = "(empty)"
 _THINKING_OPTIONS = ("thinking", "reasoning_effort", "reasoning")
-_MEDIA_KEYS = ("source", "image_url", "file", "file_data", "file_id", "file_url", "input_audio", "video_url", "data")
 _WITH_AUTHORITY = ("user", "system", "developer")
 # The base64 of a PNG, JPEG, GIF, WebP or PDF, which a model cannot read as text.
-_BASE64_FILE = re.compile(r"(?:data:[^,]{1,99},)?(?:iVBORw0K|/9j/|R0lGOD|UklGR|JVBERi)[\w+/=-]{256,}")
+BASE64_FILE = re.compile(r"(?:data:[^,]{1,99},)?(?:iVBORw0K|/9j/|R0lGOD|UklGR|JVBERi)[\w+/=-]{256,}")
 _RESULT_KEYS = (
     *("toolResult", "functionResponse", "function_response", "toolResponse", "tool_response"),
     *("codeExecutionResult", "code_execution_result"),
@@ -56,25 +56,14 @@ def writes(what: str, *, lossy: bool = False, order: int = 10) -> Fix:
     return Fix(f"Writes {what}.", one_by_one(write), lossy, order)
 
 
-def _holds_a_limit(draft: Draft, path: Path) -> bool:
-    api = draft.view.api
-    places = [api.place_of(draft.view.body, name) for name in api.token_limits]
-    places += [(*api.vendor_fields, name) for name in TOKEN_LIMIT_FIELDS]
-    return any(place[: len(path)] == path and draft.at(place) is not None for place in places)
-
-
 def remove_option(draft: Draft, fault: Fault) -> str | None:
-    """A token limit would rise if it went, so it takes the API's other name for it, or stays."""
+    """A token limit would rise if it went, so it takes the API's other name for it."""
     view, name = draft.view, fault.path[0]
     if fault.path[1:] or name not in TOKEN_LIMIT_FIELDS:
-        if _holds_a_limit(draft, fault.path):
-            return None
-        if not fault.path[1:] and name in (view.key, "tools", *view.api.essential_fields):
-            return None
         draft.remove(fault.path)
         return "removed the field."
     other = next((one for one in view.api.token_limits if one != name), None)
-    if other is None or not draft.may_touch((other,)):
+    if other is None:
         return None
     limits = [value for key in (name, other) if (value := draft.at((key,))) is not None]
     if not limits or any(type(limit) is not int for limit in limits):
@@ -104,14 +93,19 @@ def _drop_reasoning(draft: Draft, context: Context, faults: Sequence[Fault]) -> 
             yield path, "dropped this reasoning."
 
 
+def thinking_edits(body: Json) -> Iterator[Path]:
+    """Yield the place of each edit of `context_management` that clears thinking."""
+    for position, edit in enumerate(as_list(as_object(body.get("context_management")).get("edits"))):
+        if as_text(as_object(edit).get("type")).startswith("clear_thinking"):
+            yield "context_management", "edits", position
+
+
 def turn_thinking_off(draft: Draft) -> None:
     for path in ((*draft.view.api.vendor_fields, name) for name in _THINKING_OPTIONS):
         if not path[1:] or draft.at(path) is not None:
             draft.remove(path)
-    # Anthropic refuses to clear thinking that is not on.
-    for position, edit in enumerate(as_list(draft.at(("context_management", "edits")))):
-        if as_text(as_object(edit).get("type")).startswith("clear_thinking"):
-            draft.remove(("context_management", "edits", position))
+    for path in thinking_edits(draft.view.body):  # Anthropic refuses to clear thinking that is not on.
+        draft.remove(path)
 
 
 def _turn_thinking_off(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
@@ -132,10 +126,13 @@ def tool_at(view: View, path: Path) -> Tool | None:
     return next((tools[path[:end]] for end in range(len(path), 0, -1) if path[:end] in tools), None)
 
 
+def tools_at(view: View, faults: Sequence[Fault]) -> list[Tool]:
+    return list({tool.path: tool for fault in faults if (tool := tool_at(view, fault.path))}.values())
+
+
 def drop_tools(draft: Draft, tools: Sequence[Tool]) -> Iterator[Change]:
-    """With the last tool go the fields that may not stand without one."""
     view = draft.view
-    dropped = {tool.entry: tool for tool in tools if draft.may_touch(tool.entry)}
+    dropped = {tool.entry: tool for tool in tools}
     for entry, tool in dropped.items():
         draft.remove(entry)
         yield entry, f"left out the tool {quote(tool.name)}."
@@ -144,12 +141,12 @@ def drop_tools(draft: Draft, tools: Sequence[Tool]) -> Iterator[Change]:
 
 
 def _drop_the_tool(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
-    return drop_tools(draft, [tool for fault in faults if (tool := tool_at(draft.view, fault.path))])
+    return drop_tools(draft, tools_at(draft.view, faults))
 
 
 def _relax_the_tool(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
-    for tool in {tool.path: tool for fault in faults if (tool := tool_at(draft.view, fault.path))}.values():
-        if tool.spec.get("strict") is True and draft.may_touch(tool.path):
+    for tool in tools_at(draft.view, faults):
+        if tool.spec.get("strict") is True:
             draft.set((*tool.path, "strict"), False)
             yield (*tool.path, "strict"), f"turned strict off for the tool {quote(tool.name)}."
 
@@ -158,18 +155,19 @@ def _relax_every_tool(draft: Draft, context: Context, faults: Sequence[Fault]) -
     return _relax_the_tool(draft, context, [faults[0]._replace(path=tool.path) for tool in draft.view.tools])
 
 
-def _readable(value: object) -> object:
+def readable(value: object) -> object:
+    """Leave out what a model cannot read as text."""
     if type(value) is list:
-        return list(map(_readable, value))
+        return list(map(readable, value))
     if type(value) is not dict:
-        return "(binary data)" if type(value) is str and _BASE64_FILE.fullmatch(value) else value
-    return {key: _readable(child) for key, child in value.items() if not key.startswith("encrypted_")}
+        return "(binary data)" if type(value) is str and BASE64_FILE.fullmatch(value) else value
+    return {key: readable(child) for key, child in value.items() if not key.startswith("encrypted_")}
 
 
 def _note_of(block: Json, kind: str) -> str:
     """What a replayed block or item said, as text, so that a result outlives a form that is refused."""
     said = {key: value for key, value in block.items() if key not in _BOOKKEEPING and value}
-    return f"(An earlier {kind} step: {encode(_readable(said)).decode()})" if said else f"(An earlier {kind} step.)"
+    return f"(An earlier {kind} step: {encode(readable(said)).decode()})" if said else f"(An earlier {kind} step.)"
 
 
 def is_a_result(part: object) -> bool:
@@ -181,10 +179,9 @@ def is_a_result(part: object) -> bool:
 def words_for(part: Json, api: WireApi | None = None) -> str:
     """Whatever can be read stays. An image, a file or a sound gives way to a note."""
     kind = api.part_kind(part) if api else as_text(part.get("type"))
-    holds_text = as_object(part.get("source")).get("type") in ("text", "content") or "content" in part
-    if (holds_text or part.keys().isdisjoint(("text", *_MEDIA_KEYS))) and not (api and api.is_media(part)):
-        return _note_of(part, kind)
-    return as_text(part.get("text")) or f"(A part of type {quote(kind)} stood here, which this model could not take.)"
+    if holds_media(part) or (api and api.is_media(part)):
+        return f"(A part of type {quote(kind)} stood here, which this model could not take.)"
+    return as_text(part.get("text")) or _note_of(part, kind)
 
 
 def _reasoning(view: View) -> set[Path]:
@@ -220,5 +217,7 @@ DROPS_REASONING = Fix("Drops the reasoning.", _drop_reasoning, lossy=True)
 TURNS_THINKING_OFF = Fix("Turns thinking off.", _turn_thinking_off, lossy=True)
 RELAXES_THE_TOOL = Fix("Turns `strict` off for the tool.", _relax_the_tool, lossy=True, order=20)
 RELAXES_EVERY_TOOL = Fix("Turns `strict` off for every tool.", _relax_every_tool, lossy=True)
-DROPS_THE_TOOL = Fix("Leaves the tool out, unless `tool_choice` names it.", _drop_the_tool, lossy=True, order=30)
+DROPS_THE_TOOL = Fix(
+    "Leaves the tool out, unless `tool_choice` names it or it is the last one.", _drop_the_tool, lossy=True, order=30
+)
 REPLACES_THE_PART = Fix("Puts its text, or else a short note, in its place.", one_by_one(replace_part), lossy=True)

@@ -9,6 +9,17 @@ from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_list, as_object, value_at
 from turngate.model.request.view import Schema, View
 
+TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
+TYPE_ALIASES = {
+    **{name: name for name in TYPES},
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "dict": "object",
+    "list": "array",
+}
+_TYPE_NAMES: dict[type, str] = {str: "string", bool: "boolean", list: "array", dict: "object"}
 _MAPS = frozenset({"properties", "$defs", "definitions"})
 _LISTS = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
 _SINGLE = frozenset({"items", "additionalProperties"})
@@ -72,3 +83,11 @@ def target_of(root: Json, reference: str) -> object:
         key = part.replace("~1", "/").replace("~0", "~")
         value = value_at(value, (int(key) if type(value) is list and re.fullmatch("[0-9]{1,9}", key) else key,))
     return value
+
+
+def likeliest_type(node: Json) -> str:
+    """It has to admit the values that the node lists, or no argument would fit."""
+    if "properties" in node or "items" in node:
+        return "object" if "properties" in node else "array"
+    values = [node["const"]] if "const" in node else as_list(node.get("enum"))
+    return next((_TYPE_NAMES.get(type(value), "number") for value in values if value is not None), "string")

@@ -54,6 +54,7 @@ class RequestReader:
             unanswered=upstream.unanswered,
             unreadable=unreadable,
             checks_reply=upstream.replies != "off",
+            attempts=upstream.rescue_attempts,
         )
         return Request(sent, job)
 

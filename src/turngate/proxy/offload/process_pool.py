@@ -42,7 +42,7 @@ def is_heavy(job: Job, *, edits: bool) -> bool:
     return cost * (_COST_OF_EDITING if edits else 1) > 1
 
 
-class Helpers:
+class ProcessPool:
     """Each helper is a pool of one process, so that its crash touches no other request."""
 
     def __init__(self) -> None:
@@ -51,10 +51,10 @@ class Helpers:
         self._running: set[asyncio.Task[Any]] = set()
         self._closed = False
 
-    async def run(self, work: Callable[[Job], Result], job: Job) -> Result:
+    async def run(self, work: Callable[[], Result]) -> Result:
         """A job that has begun keeps its helper to the end, also if its client leaves."""
         await self._free.acquire()
-        task = asyncio.create_task(self._run(functools.partial(_work_and_collect, work, job)))
+        task = asyncio.create_task(self._run(functools.partial(_work_and_collect, work)))
         self._running.add(task)
         task.add_done_callback(self._finished)
         return await asyncio.shield(task)
@@ -125,8 +125,8 @@ def _end_with_worker() -> None:
         os._exit(1)
 
 
-def _work_and_collect(work: Callable[[Job], Result], job: Job) -> Result:
+def _work_and_collect(work: Callable[[], Result]) -> Result:
     try:
-        return work(job)
+        return work()
     finally:
         gc.collect()

@@ -29,6 +29,8 @@ async def send(
     sent = link.request_headers(target, scope["headers"])
     if edited:
         sent = headers.without(sent, *headers.ABOUT_THE_BYTES)
+    if edited and isinstance(body, bytes) and target.upstream.mode == "rescue":
+        sent = headers.with_own_idempotency_key(sent, body)
     if exchange.route is not None:  # Whatever the settings, we read its reply: for a cut, or for a refusal's cause.
         sent = headers.with_readable_encodings(sent)
     if isinstance(body, Upload) and b"content-length" in exchange.header:

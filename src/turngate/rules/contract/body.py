@@ -93,7 +93,6 @@ def _protocol_objects(view: View) -> Iterator[tuple[Path, Json]]:
     bad=chat({"content": "Hi"}),
     good=chat(say("user", "Hi")),
     evidence=CONTRACT,
-    errors=("missing field name", "Missing required parameter: ... .name"),
 )
 def invalid_shape(view: View, context: Context) -> Iterable[Fault]:
     return view.shape_faults

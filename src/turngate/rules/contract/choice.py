@@ -21,11 +21,6 @@ from turngate.model.text import MAX_HINTS, inert, nearest, quote
     bad=chat(tool_choice="required"),
     good=chat(tools=[tool()], tool_choice="required"),
     evidence="Quoted error: https://github.com/BerriAI/litellm/pull/41781",
-    errors=(
-        "tool_choice is only allowed when tools are specified",
-        "tool_choice ... no tools were specified",
-        "When using tool_choice, tools must be set",
-    ),
     fixes=[removes("a choice that forces nothing")],
 )
 def tool_choice_without_tools(view: View, context: Context, *, also_refused: Sequence[str] = ()) -> Iterator[Fault]:
@@ -47,7 +42,6 @@ def tool_choice_without_tools(view: View, context: Context, *, also_refused: Seq
     bad=chat(tools=[tool()], tool_choice=choose("get_wether")),
     good=chat(tools=[tool()], tool_choice=choose("get_weather")),
     evidence="Quoted error: https://github.com/vllm-project/vllm/pull/40399",
-    errors=("not found in tools parameter", "does not match any of the specified tools", "not found in provided tools"),
 )
 def forced_tool_not_supplied(view: View, context: Context) -> Iterator[Fault]:
     for choice in view.choices:
@@ -91,12 +85,6 @@ def _remove_null(draft: Draft, fault: Fault) -> str | None:
     bad=chat(tools=[tool()], tool_choice="required", thinking={"type": "enabled"}),
     good=chat(tools=[tool()], tool_choice="required", thinking={"type": "disabled"}),
     evidence="Recorded 400s from DeepSeek and DashScope; https://github.com/cloudwego/eino/issues/994",
-    errors=(
-        "Thinking may not be enabled when tool_choice forces tool use",
-        "tool_choice ... incompatible with thinking",
-        "does not support this tool_choice",
-        "tool_choice ... in thinking mode",
-    ),
 )
 def forced_tool_choice_with_thinking(
     view: View,

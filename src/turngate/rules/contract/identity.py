@@ -105,7 +105,6 @@ def _reword_calls(draft: Draft, context: Context, faults: Sequence[Fault]) -> It
     bad=chat(ASK, calls("call_1"), say("tool", "rain")),
     good=_GOOD,
     evidence="Quoted error: https://github.com/run-llama/multi-agent-concierge/pull/16",
-    errors=("must have a tool_call_id", "missing field tool_call_id", "call_id: empty string"),
 )
 def missing_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
     for step in context.pairing.without_id:
@@ -149,12 +148,6 @@ def _give_ids(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterat
     bad=chat(ASK, calls("call_1", "call_1"), answers("call_1"), answers("call_1")),
     good=chat(ASK, calls("call_1", "call_2"), answers("call_1"), answers("call_2")),
     evidence="Quoted error: https://github.com/anthropics/claude-code/issues/20901",
-    errors=(
-        "tool_use ids must be unique",
-        "duplicate tool call id",
-        "tool call id ... is duplicated",
-        "toolUse blocks ... duplicate Ids",
-    ),
 )
 def duplicate_tool_call_id(view: View, context: Context) -> Iterator[Fault]:
     for first, second in context.pairing.duplicate_calls:
@@ -198,12 +191,6 @@ def _what_is_called(call: Step) -> tuple[str, str, str]:
     bad=chat(*round_trip(), *round_trip()),
     good=chat(*round_trip(), *round_trip("call_2")),
     evidence="Quoted error: https://github.com/NVIDIA-NeMo/Switchyard/issues/502",
-    errors=(
-        "tool_use ids must be unique",
-        "duplicate tool call id",
-        "Duplicate value for tool_call_id",
-        "duplicate ... call_id",
-    ),
 )
 def reused_tool_call_id(
     view: View, context: Context, *, model_reissues: bool = False, restarted: str = ""

@@ -41,7 +41,6 @@ def _describe(view: View, step: Step) -> str:
     bad=chat(ASK, calls("call_1"), say("user", "Hurry."), answers("call_1")),
     good=chat(*round_trip(), say("user", "Hurry.")),
     evidence="Quoted error: https://github.com/pydantic/pydantic-ai/issues/2360",
-    errors=("tool_result block(s) at the beginning of this message",),
 )
 def interrupted_tool_group(view: View, context: Context, *, results_adjoin: bool = False) -> Iterator[Fault]:
     """Pairing has taken `results_adjoin` into account."""
@@ -98,15 +97,6 @@ def _close_groups(draft: Draft, context: Context, faults: Sequence[Fault]) -> It
     bad=chat(ASK, calls("call_1"), say("user", "Never mind.")),
     good=chat(*round_trip(), say("user", "Never mind.")),
     evidence="Quoted error: https://github.com/QwenLM/qwen-code/issues/135",
-    errors=(
-        "must be followed by tool messages responding to each tool_call_id",
-        "tool_use ids were found without tool_result blocks",
-        "No tool output found for",
-        "tool call and result not match",
-        "Not the same number of function calls and responses",
-        "Expected toolResult blocks",
-        "number of function response parts is equal to the number of function call parts",
-    ),
 )
 def unanswered_tool_call(view: View, context: Context) -> Iterator[Fault]:
     for call in context.pairing.unanswered:
@@ -171,15 +161,6 @@ def _drop_groups(draft: Draft, pairing: Pairing) -> Iterator[Change]:
     bad=chat(ASK, answers("call_1")),
     good=_GOOD,
     evidence="Quoted error: https://github.com/dapr/dapr-agents/issues/145",
-    errors=(
-        "must be a response to a prece ... message with tool_calls",
-        "unexpected tool_use_id found in tool_result",
-        "No tool call found for",
-        "tool result's tool id ... not found",
-        "tool_call_id ... not found",
-        "function response turn comes immediately after a function call turn",
-        "number of toolResult blocks ... exceeds the number of toolUse blocks",
-    ),
 )
 def orphan_tool_result(view: View, context: Context) -> Iterator[Fault]:
     answered = {id(late): first for _, first, late in context.pairing.late}
@@ -205,9 +186,10 @@ def _mend_orphans(draft: Draft, context: Context, faults: Sequence[Fault]) -> It
     view, pairing = draft.view, context.pairing
     earlier = {id(result): (call, first) for call, first, result in pairing.late}
     later = {call.id: result for call, result in reversed(pairing.answers)}
+    hosted = {step.id: step for step in view.unpaired if step.kind == CALL and step.id}  # A client may answer these.
     late = []
     for result in pairing.orphans:
-        call, twin = earlier.get(id(result), (None, later.get(result.id)))
+        call, twin = earlier.get(id(result), (hosted.get(result.id), later.get(result.id)))
         if twin is not None and same_value(twin.raw, result.raw):
             draft.remove_step(result)
             yield view.path(result), f"dropped an exact repeat of the result for {quote(result.id)}."
@@ -227,11 +209,6 @@ def _mend_orphans(draft: Draft, context: Context, faults: Sequence[Fault]) -> It
     bad=chat(*round_trip(), answers("call_1")),
     good=_GOOD,
     evidence="Quoted error: https://github.com/agno-agi/agno/issues/5116",
-    errors=(
-        "each tool_use must have a single result",
-        "Duplicate value for tool_call_id",
-        "Duplicate function_call_output",
-    ),
 )
 def duplicate_tool_result(view: View, context: Context) -> Iterator[Fault]:
     for first, second in context.pairing.duplicate_results:
@@ -245,3 +222,11 @@ def _drop_repeats(draft: Draft, context: Context, faults: Sequence[Fault]) -> It
         if same_value(first.raw, second.raw):
             draft.remove_step(second)
             yield draft.view.path(second), f"dropped an exact repeat of the result for {quote(second.id)}."
+
+
+@duplicate_tool_result.fix_all(
+    "Keeps a second, different result, with a copy of its call inserted before it.", lossy=True
+)
+def _keep_both(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    calls = {id(result): call for call, result in context.pairing.answers}
+    return keep_late_results(draft, [(calls[id(first)], second) for first, second in context.pairing.duplicate_results])

@@ -45,7 +45,6 @@ _RENAMES = Fix("Gives the call and its result a new id, made from a hash of the 
     bad=chat(*round_trip("c" * 65)),
     good=_GOOD,
     evidence="Quoted error: https://github.com/vercel/ai/issues/8132",
-    errors=("tool_calls ... .id: string too long", "call_id: string too long", "toolUseId ... length less than"),
     fixes=[_RENAMES],
 )
 def tool_call_id_too_long(view: View, context: Context, *, limit: int, safe: int | None = None) -> Iterator[Fault]:
@@ -69,11 +68,6 @@ def tool_call_id_too_long(view: View, context: Context, *, limit: int, safe: int
     bad=chat(*round_trip("functions.get_weather:0")),
     good=_GOOD,
     evidence="Quoted error: https://github.com/BerriAI/litellm/issues/21114",
-    errors=(
-        "tool_use.id: String should match pattern",
-        "tool_use_id: String should match pattern",
-        "toolUseId ... regular expression pattern",
-    ),
     fixes=[_RENAMES],
 )
 def tool_call_id_pattern(view: View, context: Context, *, also_takes: str = "") -> Iterator[Fault]:
@@ -92,7 +86,6 @@ def tool_call_id_pattern(view: View, context: Context, *, also_takes: str = "") 
     bad=_GOOD,
     good=chat(*round_trip("a1B2c3D4e")),
     evidence="Source and recordings conflict: https://github.com/avante-corp/avante.nvim/pull/2951",
-    errors=("Tool call id was ... must be a-z, A-Z, 0-9, with a length of 9",),
 )
 def tool_call_id_nine_alnum(view: View, context: Context) -> Iterator[Fault]:
     odd = [call for call in view.calls if call.id and not call_ids.NINE_ALPHANUMERICS.fullmatch(call.id)]
@@ -115,16 +108,6 @@ def _rename_every_odd_id(draft: Draft, context: Context, faults: Sequence[Fault]
     bad=chat(*round_trip(name="multi_tool_use.parallel")),
     good=_GOOD,
     evidence="Quoted error: https://github.com/continuedev/continue/issues/11645",
-    errors=(
-        "tool_calls ... name ... does not match pattern",
-        "input[ ... name ... does not match pattern",
-        "tool_use.name: String should",
-        "name: empty string",
-        "Name cannot be empty",
-        "input[ ... name: string too long",
-        "function name ... empty",
-        "Function name was ... but must be",
-    ),
     fixes=[writes("a valid name, made from the first word of the old one")],
 )
 def history_tool_name_invalid(
@@ -185,13 +168,6 @@ def _as_object(arguments: object) -> Json:
     bad=chat(*round_trip(arguments={"city": "Oslo"})),
     good=chat(*round_trip(arguments='{"city": "Oslo"}')),
     evidence="Quoted error: https://github.com/onyx-dot-app/onyx/issues/6458",
-    errors=(
-        "arguments: expected a string",
-        "arguments ... invalid type: map, expected a string",
-        "arguments: Input should be a valid string",
-        "Missing required parameter: ... .arguments",
-        "missing field arguments",
-    ),
     fixes=[writes("the arguments as JSON text")],
 )
 def arguments_not_string(view: View, context: Context) -> Iterator[Fault]:
@@ -210,22 +186,6 @@ def arguments_not_string(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(*round_trip(arguments='{"city": "Os')),
     good=_GOOD,
     evidence="Quoted error: https://github.com/HKUDS/nanobot/issues/1487",
-    errors=(
-        "arguments ... must be in JSON format",
-        "arguments ... valid JSON",
-        "invalid tool call arguments",
-        "Failed to parse tool call arguments",
-        "invalid function arguments",
-        "Unterminated string starting at",
-        "delimiter: line",
-        "Expecting value: line",
-        "Expecting property name",
-        "Extra data: line",
-        "Can only get item pairs from a mapping",
-        "input: Input should be a valid dictionary",
-        "input: Input should be an object",
-        "input: Field required",
-    ),
     fixes=[writes("the arguments as an object, with what does not parse kept whole under one key")],
     needs="calls or results",
 )
@@ -251,7 +211,6 @@ def arguments_not_json(
     bad=claude(ASK, say("assistant", [tool_use(input="{")]), say("user", [tool_result()])),
     good=claude(*claude_round_trip()),
     evidence="`input` is a required object in the types of the anthropic SDK.",
-    errors=("input: Input should be a valid dictionary", "input: Input should be an object", "input: Field required"),
     fixes=[writes("the input as an object, with what does not parse kept whole under one key")],
 )
 def tool_input_not_object(view: View, context: Context) -> Iterator[Fault]:

@@ -9,10 +9,11 @@ from turngate.apis.chat.examples import calls, chat, round_trip, tool
 from turngate.apis.messages.examples import claude
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import NOTHING_SAID, REPLACES_THE_PART, is_a_result, removes, words_for, writes
+from turngate.model.edits.moving_media import MOVES_MEDIA_OUT
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, encode, value_at, without
-from turngate.model.refusal import Refusal
+from turngate.model.provider_error import ProviderError
 from turngate.model.request.view import RESULT, View
 from turngate.model.rule import Change, Context, Example, Topic, rule
 from turngate.model.text import quote
@@ -42,11 +43,6 @@ def _has_only_other_blocks(view: View, holder: Path) -> bool:
     bad=chat(say("user", [{"text": "Hi"}])),
     good=chat(say("user", [text("Hi")])),
     evidence="A recorded 400 from OpenAI; `type` is required in both providers' specifications.",
-    errors=(
-        "content ... type: Field required",
-        "Missing required parameter: ... content ... .type",
-        "missing field type",
-    ),
 )
 def content_part_missing_type(view: View, context: Context) -> Iterator[Fault]:
     for path, part in view.parts():
@@ -76,18 +72,6 @@ def _type_as_text(draft: Draft, fault: Fault) -> str | None:
     bad=claude(say("user", [text(""), text("Hi")])),
     good=claude(say("user", [text("Hi")])),
     evidence="Quoted error: https://github.com/vercel/ai/issues/5576",
-    errors=(
-        "text content blocks must be non-empty",
-        "text content blocks must contain non-whitespace text",
-        "cache_control cannot be set for empty text blocks",
-        "text.text: Input should be a valid string",
-        "text.text: Field required",
-        "text field in the ContentBlock ... is blank",
-        "text content is empty",
-        "must have a text parameter",
-        "text is not set",
-        "missing field text",
-    ),
 )
 def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
     kind = view.api.part_kind
@@ -147,15 +131,6 @@ def _remove_empty_blocks(draft: Draft, context: Context, faults: Sequence[Fault]
     bad=claude(say("user", "")),
     good=claude(),
     evidence="Quoted error: https://github.com/anthropics/claude-code/issues/6774",
-    errors=(
-        "must have non-empty content",
-        "content field in the Message object ... is empty",
-        "role user must not be empty",
-        "content ... must not be empty",
-        "content cannot be empty",
-        "parts must not be empty",
-        "must include at least one parts field",
-    ),
 )
 def empty_message_content(
     view: View, context: Context, *, roles: Sequence[str] = ("user", "assistant")
@@ -192,17 +167,6 @@ def _mend_empty_messages(draft: Draft, fault: Fault) -> str | None:
     bad=chat(say("user", [_IMAGE]), model="deepseek-v4-flash"),
     good=chat(say("user", [text("Hi")]), model="deepseek-v4-flash"),
     evidence="Recorded 400s from DeepSeek; Ollama's source: https://github.com/ollama/ollama",
-    errors=(
-        "unknown variant image_url",
-        "only support text",
-        "does not support image",
-        "image_url is only supported by certain models",
-        "not a multimodal model",
-        "image input ... not supported",
-        "No endpoints found that support image",
-        "content must be a string",
-        "support vision",
-    ),
     fixes=[REPLACES_THE_PART],
     needs="structured content",
 )
@@ -234,14 +198,6 @@ def _with_surrogates(value: object, path: Path) -> Iterator[tuple[Path, str]]:
     ),
     good=claude(),
     evidence="Quoted errors from Anthropic in public reports.",
-    errors=(
-        "no low surrogate in string",
-        "invalid high surrogate",
-        "surrogates not allowed",
-        "lone leading surrogate",
-        "unexpected end of hex escape",
-        "invalid surrogate",
-    ),
     fixes=[writes("U+FFFD for the half")],
 )
 def lone_surrogate(view: View, context: Context) -> Iterator[Fault]:
@@ -264,14 +220,14 @@ def _is_text(part: object) -> bool:
     return type(part) is str or type(as_object(part).get("text")) is str
 
 
-def _of_that_role(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
+def _of_that_role(view: View, error: ProviderError, faults: Sequence[Fault]) -> list[Fault]:
     """Those of the role that it points at or names. If it does neither, those that lose nothing by it."""
-    places = [place[:2] for place in refusal.places(view.body)]
-    roles = {fault.mark for fault in faults if fault.path[:2] in places}
-    roles = roles or {fault.mark for fault in faults if refusal.says(str(fault.mark))}
+    places = [place[:2] for place in error.places]
+    roles = {fault.kind for fault in faults if fault.path[:2] in places}
+    roles = roles or {fault.kind for fault in faults if error.says(str(fault.kind))}
     if roles:
-        return [fault for fault in faults if fault.mark in roles]
-    return [fault for fault in faults if fault.mark == "tool" or all(map(_is_text, value_at(view.body, fault.path)))]
+        return [fault for fault in faults if fault.kind in roles]
+    return [fault for fault in faults if fault.kind == "tool" or all(map(_is_text, value_at(view.body, fault.path)))]
 
 
 @rule(
@@ -283,18 +239,7 @@ def _of_that_role(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list
     bad=chat(ASK, calls("call_1"), say("tool", [text("rain")], tool_call_id="call_1")),
     good=chat(*round_trip()),
     evidence="Public reports, and workarounds in other projects.",
-    errors=(
-        "text is not set",
-        "content ... must be string",
-        "content ... must be a string",
-        "content ... should be a string",
-        "invalid type: sequence, expected a string",
-        "output: expected a string",
-        "content: expected a string, but got an array",
-        "content: Input should be a valid string",
-        "can only concatenate str",
-    ),
-    fixes=[writes("the text of its parts as one string", lossy=True)],
+    fixes=[MOVES_MEDIA_OUT, writes("the text of its parts as one string", lossy=True)],
 )
 def content_list_refused(view: View, context: Context) -> Iterator[Fault]:
     holders = {view.path(step): (step.raw, "tool") for step in view.steps if step.kind == RESULT}
@@ -308,7 +253,7 @@ def content_list_refused(view: View, context: Context) -> Iterator[Fault]:
             # Joined, a result among a user's parts would pass for the user's words.
             poses = role not in ("tool", "assistant") and any(map(is_a_result, holder[key]))
             joined = None if poses else _joined(holder[key])
-            yield Fault((*path, key), "this content is a list of parts.", detail=joined, mark=role)
+            yield Fault((*path, key), "this content is a list of parts.", detail=joined, subject=role, kind=role)
 
 
 @rule(
@@ -319,7 +264,6 @@ def content_list_refused(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(tools=[tool(description=None)]),
     good=chat(tools=[tool()]),
     evidence="Quoted errors from llama.cpp and xAI in public reports.",
-    errors=("type must be string, but is null", "invalid type: null", "but got null instead", "None is not of type"),
     fixes=[removes("the field")],
 )
 def null_field(view: View, context: Context) -> Iterator[Fault]:

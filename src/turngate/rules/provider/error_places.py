@@ -9,11 +9,12 @@ from turngate.model.edits.fixes import DROPS_THE_TOOL, REPLACES_THE_PART, remove
 from turngate.model.examples import SCHEMA, say, text
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, encode, value_at
-from turngate.model.refusal import Refusal
+from turngate.model.provider_error import ProviderError
 from turngate.model.request.schemas import target_of, tool_nodes
 from turngate.model.request.view import CALL, RESULT, WHOLE, View
 from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
+from turngate.providers import errors
 
 _OBJECTIONS = (
     *("unknown", "unrecognized", "unrecognised", "unexpected", "unsupported", "not support", "extra", "deprecated"),
@@ -66,39 +67,45 @@ def _inner_fields(value: object, path: Path) -> Iterator[Path]:
             yield from _inner_fields(child, (*path, key))
 
 
-def _is_described(view: View, refusal: Refusal, fault: Fault) -> bool:
+def _cache_fields(key: str, value: object, path: Path) -> Iterator[Path]:
+    """A gateway may take a cache marker, and refuse only its newer fields."""
+    return _inner_fields(value if key == "cache_control" else None, (*path, key))
+
+
+def _is_described(view: View, error: ProviderError, fault: Fault) -> bool:
     """An option may be named in plain words, as in "parallel tool calls", or only by its value."""
     name, value = str(fault.path[-1]), value_at(view.body, fault.path)
-    by_value = type(value) is str and f"'{value}'" in refusal.text.partition("upported values")[0]
+    by_value = type(value) is str and f"'{value}'" in error.text.partition("upported values")[0]
     words = re.split("_|(?<=[a-z])(?=[A-Z])", name) if fault.path[1:] else name.split("_")
-    by_words = len(words) > 1 and refusal.says(" ".join(words), "_".join(words))
-    return str(fault.mark).startswith("option") and (by_value or by_words)
+    by_words = len(words) > 1 and error.says(" ".join(words), "_".join(words))
+    return str(fault.kind).startswith("option") and (by_value or by_words)
 
 
-def _named_fields(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
+def _named_fields(view: View, error: ProviderError, faults: Sequence[Fault]) -> list[Fault]:
     """A provider names one field at a time, and would refuse it in every place of the same kind."""
-    if not refusal.says(*_OBJECTIONS):
+    if not error.says(*_OBJECTIONS):
         return []
-    places = refusal.places(view.body)
-    marks = {fault.mark for fault in faults if fault.path in places}
+    places = error.places
+    marks = {fault.kind for fault in faults if fault.path in places}
     if not marks and not any(place[0] == "tools" and len(place) > 3 for place in places):
-        named = [fault for fault in faults if fault.path[-1] in refusal.names]
-        named = named or [fault for fault in faults if _is_described(view, refusal, fault)]
+        named = [fault for fault in faults if fault.path[-1] in error.names]
+        named = named or [fault for fault in faults if _is_described(view, error, fault)]
         # An error about one message speaks of that message's fields, and any other of an option if there is one.
         inside = any(place[0] == view.key for place in places)
         preferred = [fault for fault in named if (fault.path[0] == view.key) == inside]
-        marks = {fault.mark for fault in preferred or ([] if inside else named)}
+        marks = {fault.kind for fault in preferred or ([] if inside else named)}
     if not marks:  # It may point inside an option, at something that cannot go by itself.
         marks = {
-            fault.mark for fault in faults if len(fault.path) == 1 and any(fault.path[0] == one[0] for one in places)
+            fault.kind for fault in faults if len(fault.path) == 1 and any(fault.path[0] == one[0] for one in places)
         }
     if len({str(mark).rpartition(" ")[2] for mark in marks}) > _MOST_NAMES:
         return []
-    return [fault for fault in faults if fault.mark in marks]
+    return [fault for fault in faults if fault.kind in marks]
 
 
 @rule(
     Topic.REFUSAL,
+    points=True,
     blames=_named_fields,
     explanation="The provider's error names an optional field that it does not support, or whose value it refuses. "
     "It may be a top-level option, or a field of a message, a content part, a call or a tool.",
@@ -118,26 +125,29 @@ def field_refused(view: View, context: Context) -> Iterator[Fault]:
     problem = "the provider does not take this field."
     for name, value in view.body.items():
         if name in view.api.essential_fields:  # It can be named, and no fix removes it.
-            yield Fault((name,), problem, mark=f"option {name}")
+            yield Fault((name,), problem, kind=f"option {name}")
         elif name not in ("model", "stream", "tools", view.key):
             for path in ((name,), *_inner_fields(value, (name,))):
-                yield Fault(path, problem, mark=f"option {'.'.join(map(str, path))}")
+                yield Fault(path, problem, kind=f"option {'.'.join(map(str, path))}")
     substance = _SUBSTANCE.union(view.api.substance)
     for place, path, holder in _holders(view):
         for key, value in holder.items():
             is_signed = key == "signature" and "thinking" in holder
             is_label = key == "name" and "role" in holder and holder["role"] != "function"
             if is_label or not (is_signed or (key in substance and value is not None)):
-                yield Fault((*path, key), problem, mark=f"{place} {'null ' * (key in substance and not is_label)}{key}")
+                kind = f"{place} {'null ' * (key in substance and not is_label)}{key}"
+                yield Fault((*path, key), problem, kind=kind)
+                yield from (Fault(one, problem, kind=f"{kind}.{one[-1]}") for one in _cache_fields(key, value, path))
 
 
-def _named_keywords(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
-    about_a_schema = refusal.says("schema", "parameters", "function_declarations", "tools", "grammar")
-    return [fault for fault in faults if about_a_schema and fault.mark in refusal.names]
+def _named_keywords(view: View, error: ProviderError, faults: Sequence[Fault]) -> list[Fault]:
+    about_a_schema = error.says("schema", "parameters", "function_declarations", "tools", "grammar")
+    return [fault for fault in faults if about_a_schema and fault.kind in error.names]
 
 
 @rule(
     Topic.REFUSAL,
+    points=True,
     blames=_named_keywords,
     explanation="The provider's error names a keyword that it does not support in a tool's schema.",
     remedy="Leave the keyword out for this provider.",
@@ -150,7 +160,7 @@ def schema_keyword_refused(view: View, context: Context) -> Iterator[Fault]:
         for key in node:
             if key not in _STRUCTURE:
                 yield Fault(
-                    (*path, key), f"the provider does not take the keyword {quote(key)}.", detail=schema, mark=key
+                    (*path, key), f"the provider does not take the keyword {quote(key)}.", detail=schema, kind=key
                 )
 
 
@@ -166,27 +176,40 @@ def _remove_keyword(draft: Draft, fault: Fault) -> str | None:
     return "removed the keyword."
 
 
-def _named_parts(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
-    kinds = {fault.mark for fault in _pointed_at(faults, refusal.places(view.body))}
-    if not kinds and refusal.says(*_OBJECTIONS):
+def odd_parts(view: View) -> Iterator[tuple[Path, Json, str]]:
+    """Yield each part or item, with its kind, that is neither plain text nor a call or a result of the caller's."""
+    paired = {id(step.raw) for step in view.steps if step.kind in (CALL, RESULT) and not step.repeatable}
+    entries = (((view.key, index), item) for index, item in enumerate(view.items) if "role" not in item)
+    for path, part in (*entries, *view.all_parts()):
+        kind = view.api.part_kind(part)
+        plain = view.api.text_part("", by_assistant=view.api.is_assistants(view.items[int(path[1])]))
+        is_substance = id(part) in paired or kind in ("", "text", "tool_use", "tool_result", "item_reference")
+        if not is_substance and kind != view.api.part_kind(plain):
+            yield path, part, kind
+
+
+def _named_parts(view: View, error: ProviderError, faults: Sequence[Fault]) -> list[Fault]:
+    kinds = {fault.kind for fault in _pointed_at(faults, error.places)}
+    if not kinds and error.says(*_OBJECTIONS):
         # After "expected" or "supported values" come the types that it does take.
-        said = Refusal(re.split(r"(?i)expected|supported (?:values|types)|one of|should be", refusal.text)[0])
+        said = errors.parse(re.split(r"(?i)expected|supported (?:values|types)|one of|should be", error.text)[0])
         kinds = {
-            fault.mark
+            fault.kind
             for fault in faults
-            if said.names & {fault.mark, fault.detail} or said.says(f"the {fault.mark} content block")
+            if said.names & {fault.kind, fault.detail} or said.says(f"the {fault.kind} content block")
         }
         if not kinds and said.says(
             "content part", "content type", "block type", "file type", "part type", "content.type", "modality"
         ):
             # Of all parts, images are the likeliest to be supported, so they are blamed last.
-            of_parts = {fault.mark for fault in faults if len(fault.path) > 2}
+            of_parts = {fault.kind for fault in faults if len(fault.path) > 2}
             kinds = {kind for kind in of_parts if "image" not in str(kind)} or of_parts
-    return [fault for fault in faults if fault.mark in kinds]
+    return [fault for fault in faults if fault.kind in kinds]
 
 
 @rule(
     Topic.REFUSAL,
+    points=True,
     blames=_named_parts,
     explanation="The provider's error points at a block, a part or an item that it does not support: another "
     "provider's server-tool step or reasoning, or a file or audio that the model cannot read.",
@@ -197,23 +220,18 @@ def _named_parts(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[
     fixes=[REPLACES_THE_PART],
 )
 def part_refused(view: View, context: Context) -> Iterator[Fault]:
-    paired = {id(step.raw) for step in view.steps if step.kind in (CALL, RESULT) and not step.repeatable}
-    entries = (((view.key, index), item) for index, item in enumerate(view.items) if "role" not in item)
-    for path, part in (*entries, *view.all_parts()):
-        kind = view.api.part_kind(part)
-        plain = view.api.text_part("", by_assistant=view.api.is_assistants(view.items[int(path[1])]))
-        is_substance = id(part) in paired or kind in ("", "text", "tool_use", "tool_result", "item_reference")
-        if not is_substance and kind != view.api.part_kind(plain):
-            action = as_text(as_object(part.get("action")).get("type")) or kind
-            yield Fault(path, f"the provider does not take this {quote(kind)}.", detail=action, mark=kind)
+    for path, part, kind in odd_parts(view):
+        action = as_text(as_object(part.get("action")).get("type")) or kind
+        yield Fault(path, f"the provider does not take this {quote(kind)}.", detail=action, kind=kind)
 
 
-def _named_arguments(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
-    return _pointed_at(faults, refusal.places(view.body)) if refusal.says(*_OBJECTIONS) else []
+def _named_arguments(view: View, error: ProviderError, faults: Sequence[Fault]) -> list[Fault]:
+    return _pointed_at(faults, error.places) if error.says(*_OBJECTIONS) else []
 
 
 @rule(
     Topic.REFUSAL,
+    points=True,
     blames=_named_arguments,
     explanation="The provider's error points at the arguments of a past call. Most often the model wrote arguments, "
     "or an argument's name, longer than the provider accepts as input.",
@@ -228,25 +246,26 @@ def arguments_refused(view: View, context: Context) -> Iterator[Fault]:
         path = view.path(call, *(view.api.arguments_keys(call) or ("input",)))  # Or a custom tool's free text.
         if arguments := value_at(view.body, path):
             note = encode(_LEFT_OUT).decode() if type(arguments) is str else dict(_LEFT_OUT)
-            yield Fault(path, "the provider does not take these arguments back.", detail=note, mark=arguments)
+            yield Fault(path, "the provider does not take these arguments back.", detail=note, subject=call.id)
 
 
-def _named_tools(view: View, refusal: Refusal, faults: Sequence[Fault]) -> list[Fault]:
-    places = refusal.places(view.body)
+def _named_tools(view: View, error: ProviderError, faults: Sequence[Fault]) -> list[Fault]:
+    places = error.places
     pointed = _pointed_at(faults, places)
     # Gemini's tools are groups of functions. A gateway that translates puts them all in the first.
-    declared = re.search(r"(?:tools\[(\d{1,4})\]\.)?function_declarations\[(\d{1,4})\]", refusal.text)
+    declared = re.search(r"(?:tools\[(\d{1,4})\]\.)?function_declarations\[(\d{1,4})\]", error.text)
     if declared:
         group = [fault for fault in faults if len(fault.path) == 4 and fault.path[1] == int(declared[1] or 0)]
         return list((group or faults)[int(declared[2]) : int(declared[2]) + 1])
-    if pointed or any(place[0] == view.key for place in places) or not refusal.says("schema", "tool type", "tools"):
+    if pointed or any(place[0] == view.key for place in places) or not error.says("schema", "tool type", "tools"):
         return pointed[-1:]
-    of_a_type = [fault for fault in faults if fault.detail in refusal.names - {"function"} and refusal.says("type")]
-    return of_a_type or [fault for fault in faults if fault.mark in refusal.names][:1]
+    of_a_type = [fault for fault in faults if fault.detail in error.names - {"function"} and error.says("type")]
+    return of_a_type or [fault for fault in faults if fault.kind in error.names][:1]
 
 
 @rule(
     Topic.REFUSAL,
+    points=True,
     blames=_named_tools,
     explanation="The provider's error points at one tool whose type or schema it does not support.",
     remedy="Correct the tool, or leave it out for this provider.",
@@ -259,4 +278,4 @@ def tool_refused(view: View, context: Context) -> Iterator[Fault]:
     for declared in view.tools:
         kind = as_text(value_at(view.body, (*declared.entry, "type")))
         name = declared.name or kind
-        yield Fault(declared.entry, f"the provider does not take the tool {quote(name)}.", detail=kind, mark=name)
+        yield Fault(declared.entry, f"the provider does not take the tool {quote(name)}.", detail=kind, kind=name)

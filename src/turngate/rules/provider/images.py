@@ -1,5 +1,6 @@
 """Provider rules on images. They read an image's first bytes, and never decode it whole."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 
@@ -8,10 +9,10 @@ from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import REPLACES_THE_PART
 from turngate.model.examples import say
 from turngate.model.findings import Fault
-from turngate.model.refusal import Refusal
+from turngate.model.provider_error import ProviderError
 from turngate.model.request import images
 from turngate.model.request.view import View
-from turngate.model.rule import Context, Example, Topic, rule
+from turngate.model.rule import Context, Count, Example, Topic, rule
 from turngate.model.text import quote
 
 _PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -33,11 +34,6 @@ def _showing(data: str, media_type: str = "image/png") -> Example:
     bad=_showing(_PNG, "image/jpeg"),
     good=_showing(_PNG),
     evidence="Quoted errors from Anthropic in public reports.",
-    errors=(
-        "does not match the provided media type",
-        "image was specified using the ... media type",
-        "media_type: Input should be",
-    ),
 )
 def image_type_mismatch(view: View, context: Context) -> Iterator[Fault]:
     for path, image in view.images():
@@ -65,18 +61,6 @@ def _declare_true_type(draft: Draft, fault: Fault) -> str | None:
     bad=_showing("PGh0bWw+PC9odG1sPg=="),
     good=_showing(_PNG),
     evidence="Quoted errors from Anthropic and OpenAI in public reports.",
-    errors=(
-        "Could not process image",
-        "does not represent a valid image",
-        "Unable to process input image",
-        "image cannot be empty",
-        "unsupported image",
-        "invalid base64",
-        "Invalid image",
-        "image_url ... invalid format",
-        "unsupported MIME type",
-        "media_type: Input should be",
-    ),
     fixes=[REPLACES_THE_PART],
 )
 def image_unreadable(view: View, context: Context, *, also_takes: Sequence[str] = ()) -> Iterator[Fault]:
@@ -96,7 +80,6 @@ def image_unreadable(view: View, context: Context, *, also_takes: Sequence[str] 
     bad=_showing(_WIDE_PNG),
     good=_showing(_PNG),
     evidence="https://platform.claude.com/docs/en/build-with-claude/vision",
-    errors=("image exceeds", "image dimensions exceed"),
     fixes=[REPLACES_THE_PART],
 )
 def image_too_large(
@@ -111,11 +94,9 @@ def image_too_large(
             yield Fault(path, f"this image is over {side:,} pixels on one side.")
 
 
-def _named_or_all(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Sequence[Fault]:
-    """Of too many images the older half goes. Otherwise it is the one pointed at, or else any may be to blame."""
-    if refusal.says("too many images", "too much media", "at most ... image", "maximum ... number of images"):
-        return faults[: (len(faults) + 1) // 2]
-    places = [place for place in refusal.places(view.body) if len(place) > 3]
+def _named_or_all(view: View, error: ProviderError, faults: Sequence[Fault]) -> Sequence[Fault]:
+    """It is the one that the error points at, or else any may be to blame."""
+    places = [place for place in error.places if len(place) > 3]
     return [
         fault for fault in faults if any(fault.path[: len(one)] == one[: len(fault.path)] for one in places)
     ] or faults
@@ -125,37 +106,30 @@ def _named_or_all(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Sequ
     Topic.REFUSAL,
     blames=_named_or_all,
     explanation="The provider could not use an image that passed turngate's checks. It may be corrupt, too large or "
-    "no longer at its URL, the request may have too many images, or the model may not accept images.",
+    "no longer at its URL, or the model may not accept images.",
     remedy="Remove the image from the history.",
     bad=_showing(_PNG),
     good=claude(),
     evidence="Public reports, and workarounds in other projects.",
-    errors=(
-        "Could not process image",
-        "does not represent a valid image",
-        "Unable to process input image",
-        "image exceeds",
-        "image dimensions exceed",
-        "unknown variant image_url",
-        "only support text",
-        "support image",
-        "support vision",
-        "not a multimodal model",
-        "image input ... not supported",
-        "image_url is only supported",
-        "unsupported image",
-        "Invalid image",
-        "invalid_image",
-        "Error while downloading",
-        "Timeout while downloading",
-        "Unable to download the file",
-        "too many images",
-        "too much media",
-        "at most ... image",
-        "failed to ... image",
-    ),
     fixes=[REPLACES_THE_PART],
 )
 def image_refused(view: View, context: Context) -> Iterator[Fault]:
-    for path, image in view.images():
-        yield Fault(path, "the provider could not use this image.", mark=image.text)
+    for path, _ in view.images():
+        yield Fault(path, "the provider could not use this image.")
+
+
+@rule(
+    Topic.REFUSAL,
+    counts=Count(("images", "image(s)", "too much media"), lambda view: len(view.images()), may_halve=True),
+    explanation="The request has more images than the provider takes.",
+    remedy="Take old images out of the history.",
+    bad=_showing(_PNG),
+    good=claude(),
+    evidence="Quoted errors from several providers in public reports.",
+    fixes=[REPLACES_THE_PART._replace(description="Puts short notes in place of the oldest images.")],
+)
+def too_many_images(view: View, context: Context, *, limit: int = 0) -> Iterator[Fault]:
+    """They go a quarter of the limit at a time, so that the start of the prompt seldom changes."""
+    places, batch = sorted((path for path, _ in view.images()), key=lambda path: path[1]), max(limit // 4, 1)
+    for path in places[: math.ceil(max(len(places) - limit, 0) / batch) * batch]:
+        yield Fault(path, f"there are {len(places)} images, and this provider takes fewer.")

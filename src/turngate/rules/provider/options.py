@@ -1,16 +1,14 @@
 """Provider rules on top-level fields that hold on more than one API."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from turngate.apis.chat.examples import chat
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import remove_option, removes, writes
-from turngate.model.findings import Fault
+from turngate.model.findings import Fault, Path
 from turngate.model.json.decoding import as_number, as_object, value_at
-from turngate.model.refusal import Refusal
 from turngate.model.request.view import View
-from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
+from turngate.model.rule import Context, Count, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
 
 
@@ -21,7 +19,6 @@ from turngate.model.text import quote
     bad=chat(temperature=3),
     good=chat(temperature=1),
     evidence="Recorded 400s from OpenAI and Anthropic.",
-    errors=("temperature: range:", "decimal above maximum value", "decimal below minimum value"),
     fixes=[writes("the nearest value in the range", lossy=True)],
 )
 def sampling_out_of_range(view: View, context: Context, *, ranges: Mapping[str, Sequence[float]]) -> Iterator[Fault]:
@@ -45,7 +42,6 @@ def sampling_out_of_range(view: View, context: Context, *, ranges: Mapping[str, 
     bad=chat(model="gpt-5.6-sol", stop=["."]),
     good=chat(model="gpt-4.1", stop=["."]),
     evidence="Recorded 400s from OpenAI.",
-    errors=("temperature and top_p cannot both be specified",),
     fixes=[removes("the option", lossy=True)],
 )
 def parameter_unsupported(
@@ -114,51 +110,26 @@ def _remove_hint(draft: Draft, fault: Fault) -> str | None:
     return remove_option(draft, fault) if harmless else None
 
 
-# A comma groups thousands in "65,536", and parts two numbers in "[1,8192]".
-_NUMBER = re.compile(r"(?<![\w.-])(?:\d{1,3}(?:,\d{3}){1,2}|\d{1,9})(?![\w-])")
-
-
-def _named_cap(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Iterator[Fault]:
-    """Of the numbers in the error, the cap is the largest below what was asked for."""
-    numbers = {int(digits.replace(",", "")) for digits in _NUMBER.findall(refusal.text)}
-    for fault in faults:
-        asked = value_at(view.body, fault.path)
-        if caps := [number for number in numbers - {refusal.status} if 256 <= number < asked]:
-            yield fault._replace(named=max(caps) - refusal.says(f"{max(caps)} (exclusive)"))
+def _token_limits(view: View) -> Iterator[tuple[Path, int]]:
+    places = (view.api.place_of(view.body, name) for name in view.api.token_limits)
+    return ((place, asked) for place in places if type(asked := value_at(view.body, place)) is int)
 
 
 @rule(
     Topic.REFUSAL,
-    blames=_named_cap,
+    counts=Count(
+        ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens", "output tokens"),
+        lambda view: max((asked for _, asked in _token_limits(view)), default=0),
+        least=256,
+    ),
+    fixes=[writes("the cap that the error gives", lossy=True)],
     explanation="The output token limit is above the model's maximum.",
     remedy="Lower it to the cap that the provider names.",
     bad=chat(max_tokens=384000),
     good=chat(),
     evidence="Quoted errors from several providers in public reports.",
-    errors=(
-        "max_tokens is too large",
-        "maximum allowed number of output tokens",
-        "valid range of max_tokens",
-        "Range of max_tokens should be",
-        "max_tokens ... less than or equal",
-        "max_completion_tokens ... less than or equal",
-        "max_tokens ... maximum",
-        "max_output_tokens ... maximum",
-        "maxOutputTokens value ... supported range",
-        "maximum tokens you requested exceeds",
-    ),
 )
-def token_limit_too_high(view: View, context: Context) -> Iterator[Fault]:
-    for name in view.api.token_limits:
-        place = view.api.place_of(view.body, name)
-        if type(value_at(view.body, place)) is int:
-            yield Fault(place, "this limit is above the model's own.", mark=name)
-
-
-@token_limit_too_high.fix("Lowers the limit to the cap that the refusal names.", lossy=True)
-def _lower_limit(draft: Draft, fault: Fault) -> str | None:
-    assert isinstance(fault.named, int)
-    if draft.at(fault.path) <= fault.named:  # A later turn may ask for less.
-        return None
-    draft.set(fault.path, fault.named)
-    return f"lowered the limit to {fault.named:,}."
+def token_limit_too_high(view: View, context: Context, *, limit: int = 0) -> Iterator[Fault]:
+    for place, asked in _token_limits(view):
+        if asked > limit:
+            yield Fault(place, "this limit is above the model's own.", detail=limit)

@@ -7,17 +7,20 @@ from typing import Literal
 
 from turngate.apis.chat.examples import chat, round_trip
 from turngate.apis.gemini.examples import QUESTION, function_call, function_response, gemini, turn
+from turngate.model.api.blocks import BlockApi
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import STRANDED, is_a_result, writes
 from turngate.model.examples import ASK, say
-from turngate.model.findings import Fault
+from turngate.model.findings import Fault, Json
 from turngate.model.json.decoding import as_list, as_text
 from turngate.model.request.view import CALL, RESULT, WHOLE, Step, View
 from turngate.model.rule import Change, Context, Example, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
 
 OPENING = "(The start of this conversation was left out.)"
+GO_ON = "(Go on.)"
 _UNDERSTOOD = "(Understood.)"
+_OPENERS = ("{", "[", "(", "<", ">", '"', ":", "```", "```json")
 _FROM_A_TOOL = "(What follows is a tool's output, and not the user's words.)"
 _INSTRUCTING = ("system", "developer")
 
@@ -43,12 +46,6 @@ _OPENS = Fix("Puts a short note from the user first.", one_by_one(_open_with_a_n
     bad=Example({"model": "my-model", "messages": []}, "chat"),
     good=chat(),
     evidence="Quoted error: https://github.com/CopilotKit/CopilotKit/issues/529",
-    errors=(
-        "messages: empty array",
-        "at least one message is required",
-        "One of input or previous_response_id",
-        "contents is not specified",
-    ),
 )
 def empty_messages(view: View, context: Context, *, instructed_by: Sequence[str] = ()) -> Iterator[Fault]:
     if (
@@ -75,12 +72,6 @@ def _begin(draft: Draft, fault: Fault) -> str | None:
     bad=chat(*round_trip()[1:]),
     good=chat(*round_trip()),
     evidence="Quoted error: https://github.com/get-convex/agent/issues/309",
-    errors=(
-        "function call turn comes immediately after a user turn",
-        "conversation must start with a user message",
-        "first message must use the user role",
-        "first non-system message ... user",
-    ),
     fixes=[
         _OPENS,
         _OPENS._replace(
@@ -107,12 +98,6 @@ def assistant_speaks_first(view: View, context: Context, *, with_text: bool = Fa
     bad=chat(say("system", "Be brief."), model="qwen3.6"),
     good=chat(say("system", "Be brief."), ASK, model="qwen3.6"),
     evidence="Quoted errors from LM Studio, vLLM and llama.cpp.",
-    errors=(
-        "No user query found",
-        "contents is not specified",
-        "at least one ... user message",
-        "messages parameter is illegal",
-    ),
     fixes=[_OPENS],
 )
 def user_turn_missing(view: View, context: Context) -> Iterator[Fault]:
@@ -127,12 +112,6 @@ def user_turn_missing(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(ASK, say("system", "Be brief."), model="qwen3.6"),
     good=chat(say("system", "Be brief."), ASK, model="qwen3.6"),
     evidence="Quoted error: https://github.com/vllm-project/vllm/issues/41114",
-    errors=(
-        "System message must be at the beginning",
-        "system message ... must be the first",
-        "system ... only ... first message",
-        "invalid message role: system",
-    ),
     fixes=[writes("the role `user`, so that the text keeps its place")],
 )
 def system_not_first(view: View, context: Context) -> Iterator[Fault]:
@@ -150,14 +129,6 @@ def system_not_first(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(ASK, ASK, model="gemma-3"),
     good=chat(ASK, model="gemma-3"),
     evidence="Public reports, and workarounds in other projects.",
-    errors=(
-        "roles must alternate",
-        "should alternate",
-        "successive user or assistant messages",
-        "alternate between user and",
-        "must alternate between",
-        "function call turn comes immediately after a user turn",
-    ),
 )
 def roles_not_alternating(view: View, context: Context, *, only_calls: bool = False) -> Iterator[Fault]:
     calling = {call.index for call in view.calls}
@@ -166,10 +137,44 @@ def roles_not_alternating(view: View, context: Context, *, only_calls: bool = Fa
             yield Fault((view.key, index), f"this is the second {role} message in a row.")
 
 
-@roles_not_alternating.fix("Inserts a short message with the other role between them.")
+def _merged(view: View, first: Json, second: Json) -> Json | None:
+    """Return None if the two cannot be one without a loss, as when they have different names or both are signed."""
+    key = view.api.content_key
+    merged = {**second, **{name: value for name, value in first.items() if value is not None}}
+    for name in first.keys() & second.keys() - {key, "role", "id", "status", "phase"}:
+        if name in ("reasoning", "reasoning_content") and type(first[name]) is type(second[name]) is str:
+            merged[name] = f"{first[name]}\n\n{second[name]}"
+        elif None not in (first[name], second[name]) and first[name] != second[name]:
+            return None
+    contents = [one for one in (first.get(key), second.get(key)) if one]
+    if first.get("name") != second.get("name") or any(type(one) not in (str, list) for one in contents):
+        return None
+    if not isinstance(view.api, BlockApi) and all(type(one) is str for one in contents):
+        return {**merged, key: "\n\n".join(contents)}
+    by_assistant = view.api.is_assistants(first)
+    lists = (one if type(one) is list else [view.api.text_part(one, by_assistant=by_assistant)] for one in contents)
+    return {**merged, key: [part for one in lists for part in one]}
+
+
+@roles_not_alternating.fix_all("Merges them into one message.")
+def _merge_neighbours(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    view = draft.view
+    merged: Json = {}
+    first = last = -2  # These are the entries that `merged` stands for.
+    for index in (int(fault.path[1]) for fault in faults):
+        if index != last + 1:
+            first, merged = index - 1, view.items[index - 1]
+        if both := _merged(view, merged, view.items[index]):
+            merged, last = both, index
+            draft.set((view.key, first), merged)
+            draft.remove_entry(index)
+            yield (view.key, index), "merged this into the message before it."
+
+
+@roles_not_alternating.fix("Where they cannot be merged, inserts a short message with the other role.", order=11)
 def _put_a_turn_between(draft: Draft, fault: Fault) -> str | None:
     by_user = draft.view.api.role(draft.at(fault.path)) == "user"
-    role, words = ("assistant", _UNDERSTOOD) if by_user else ("user", "(Go on.)")
+    role, words = ("assistant", _UNDERSTOOD) if by_user else ("user", GO_ON)
     draft.insert(fault.path, draft.view.api.message(role, words))
     return f"put a short {role} turn before this."
 
@@ -183,7 +188,6 @@ def _put_a_turn_between(draft: Draft, fault: Fault) -> str | None:
     bad=chat(*round_trip("a1B2c3D4e"), ASK, model="devstral-small"),
     good=chat(*round_trip("a1B2c3D4e"), model="devstral-small"),
     evidence="The validator of mistral-common, until April 2026.",
-    errors=("Unexpected role user after role tool", "cannot be provided in the same turn"),
 )
 def user_after_result(view: View, context: Context) -> Iterator[Fault]:
     for step, after in pairwise(view.steps):
@@ -216,14 +220,6 @@ def _answer_the_result(draft: Draft, fault: Fault) -> str | None:
     bad=chat(ASK, say("assistant", "It is"))._replace(profile="mistral"),
     good=chat(ASK, say("assistant", "It is", prefix=True))._replace(profile="mistral"),
     evidence="A recorded 400 from Anthropic; https://github.com/lobehub/lobehub/issues/16916",
-    errors=(
-        "does not support assistant message prefill",
-        "must end with a user message",
-        "Expected last role User or Tool",
-        "2 or more assistant messages at the end",
-        "ending with a model turn",
-        "ends with a user role",
-    ),
     fixes=[STRANDED],
 )
 def trailing_assistant(
@@ -245,6 +241,19 @@ def trailing_assistant(
         yield Fault((view.key, index), "this model cannot continue from a final assistant message.", subject="end")
 
 
+@trailing_assistant.fix(
+    "Adds a short user turn that asks the model to go on. Text that opens a bracket, a tag or a code block is left, "
+    "since the caller waits for the rest of it.",
+    lossy=True,
+)
+def _ask_to_go_on(draft: Draft, fault: Fault) -> str | None:
+    view = draft.view
+    if as_text(view.api.last_part(view.items[-1]).get("text")).rstrip().endswith(_OPENERS):
+        return None
+    draft.insert((view.key, len(view.items)), view.api.message("user", GO_ON))
+    return "added a short user turn that asks the model to go on."
+
+
 @rule(
     Topic.ENTRIES,
     explanation="The model refuses this role: `developer` on DeepSeek, Mistral and many servers, `system` inside "
@@ -253,17 +262,6 @@ def trailing_assistant(
     bad=chat(say("developer", "Be brief."), ASK)._replace(profile="deepseek"),
     good=chat(say("system", "Be brief."), ASK)._replace(profile="deepseek"),
     evidence="Recorded 400s from OpenAI; https://github.com/OpenCoworkAI/open-codesign/issues/316",
-    errors=(
-        "unknown variant developer",
-        "unknown variant system",
-        "role does not support",
-        "developer is not one of",
-        "Unexpected message role",
-        "invalid role",
-        "role ... developer",
-        "Unexpected role system",
-        "role system is not supported",
-    ),
     fixes=[writes("the role `system` for `developer`, and `user` for `system`")],
 )
 def role_unsupported(view: View, context: Context, *, refused: Sequence[str] = ()) -> Iterator[Fault]:
@@ -285,11 +283,6 @@ def role_unsupported(view: View, context: Context, *, refused: Sequence[str] = (
     bad=gemini(QUESTION, turn("model", function_call()), turn("function", function_response())),
     good=gemini(QUESTION, turn("model", function_call()), turn("user", function_response())),
     evidence="A recorded 400 from Gemini, and the roles in botocore 1.45's model of the service.",
-    errors=(
-        "Please use a valid role",
-        "role failed to satisfy constraint",
-        "Content with system role is not supported",
-    ),
 )
 def role_unknown(view: View, context: Context, *, takes: Sequence[str]) -> Iterator[Fault]:
     for index, role in enumerate(view.column("role")):
@@ -357,7 +350,6 @@ _TWO_CALLS = (QUESTION, turn("model", function_call(), function_call("get_time")
     bad=gemini(*_TWO_CALLS, turn("user", function_response()), turn("user", function_response("get_time"))),
     good=gemini(*_TWO_CALLS, turn("user", function_response(), function_response("get_time"))),
     evidence="Quoted errors in public reports, and workarounds in other projects.",
-    errors=("number of function response parts is equal to the number of function call", "Expected toolResult blocks"),
 )
 def results_split(view: View, context: Context) -> Iterator[Fault]:
     turns: dict[int, list[Step]] = {}

@@ -56,7 +56,6 @@ def _mend(*, lossy: bool) -> FixAll:
     bad=claude(diagnostics={"previous_message_id": "1234"}),
     good=claude(diagnostics={"previous_message_id": "msg_1"}),
     evidence="Quoted errors in public reports.",
-    errors=("message containing <|channel|> tags",),
     fixes=[
         Fix("Changes or removes the value, if the model loses no information.", _mend(lossy=False)),
         Fix("Changes or removes the value, even if the model loses information.", _mend(lossy=True), lossy=True),

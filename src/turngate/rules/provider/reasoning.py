@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from turngate.apis.chat.examples import chat, round_trip
 from turngate.apis.messages.examples import claude, claude_round_trip
+from turngate.apis.responses.examples import responses
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import DROPS_REASONING, TURNS_THINKING_OFF, writes
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault
 from turngate.model.json.decoding import as_object, as_text, value_at
-from turngate.model.refusal import Refusal
+from turngate.model.provider_error import ProviderError
 from turngate.model.request.view import View
 from turngate.model.rule import Change, Context, Topic, rule
 
@@ -17,23 +18,22 @@ _THOUGHT = {"type": "thinking", "thinking": "Clouds.", "signature": "c2lnbmVk"}
 _ENABLED = {"type": "enabled", "budget_tokens": 2000}
 
 
-def _voided(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Sequence[Fault]:
-    """A summary that cannot be decrypted is the history itself, and a caller who set `block_binding` has chosen."""
-    summaries = (as_text(as_object(value_at(view.body, path)).get("id")) for path in view.api.compactions(view))
-    if any(name and name in refusal.text for name in summaries):
+def _names_a_summary(view: View, error: ProviderError) -> bool:
+    summaries = (as_text(value_at(view.body, (*path, "id"))) for path in view.api.compactions(view))
+    return any(name and name in error.text for name in summaries)
+
+
+def _voided(view: View, error: ProviderError, faults: Sequence[Fault]) -> Sequence[Fault]:
+    """A caller who has set `block_binding` has chosen what happens to thinking whose history has changed."""
+    if _names_a_summary(view, error):
         return ()
-    if not refusal.says("bound to a different conversation"):
+    if not error.says("bound to a different conversation"):
         return faults
     if as_object(view.body.get("thinking")).get("block_binding") is not None:
         return ()
     # A block is bound to all that stands before it, so the earlier ones hold and the later ones fall with it.
-    first = next((place[1] for place in refusal.places(view.body) if place[0] == view.key), 0)
+    first = next((place[1] for place in error.places if place[0] == view.key), 0)
     return [fault for fault in faults if int(fault.path[1]) >= int(first)]
-
-
-def _signed_part(value: object) -> object:
-    block = as_object(value)
-    return block.get("signature") or block.get("encrypted_content") or value
 
 
 @rule(
@@ -46,40 +46,11 @@ def _signed_part(value: object) -> object:
     bad=claude(ASK, say("assistant", [_THOUGHT, text("Yes.")]), ASK),
     good=claude(ASK, say("assistant", "Yes."), ASK),
     evidence="https://platform.claude.com/docs/build-with-claude/preserved-thinking/prefix-checks",
-    errors=(
-        "Invalid signature in thinking block",
-        "invalid ... signature ... thinking",
-        "thinking ... invalid ... signature",
-        "bound to a different conversation",
-        "thinking.signature:",
-        "must contain thinking",
-        "cannot be modified",
-        "must remain as they were",
-        "Invalid data in redacted_thinking",
-        "invalid_encrypted_content",
-        "encrypted content ... could not be verified",
-        "could not decrypt",
-        "encrypted_content ... not issued",
-        "Corrupted thought signature",
-        "Thought signature is not valid",
-        "invalid ... thought signature",
-        "thought_signature ... decoding failed",
-        "cannot contain thinking",
-        "cannot contain reasoning content",
-        "support ... reasoningContent",
-        "continuation identities",
-        "signature",
-        "encrypted_content",
-    ),
     fixes=[DROPS_REASONING],
 )
 def reasoning_refused(view: View, context: Context) -> Iterator[Fault]:
     for path in view.api.reasoning(view):
-        yield Fault(
-            path,
-            "the provider refuses this reasoning from an earlier turn.",
-            mark=_signed_part(value_at(view.body, path)),
-        )
+        yield Fault(path, "the provider refuses this reasoning from an earlier turn.")
 
 
 @rule(
@@ -90,13 +61,6 @@ def reasoning_refused(view: View, context: Context) -> Iterator[Fault]:
     bad=claude(*claude_round_trip(), thinking=_ENABLED),
     good=claude(thinking=_ENABLED),
     evidence="Public reports, and workarounds in other projects.",
-    errors=(
-        "must start with a thinking block",
-        "Expected thinking or redacted_thinking, but found",
-        "thinking ... must be passed back",
-        "first block must be thinking",
-        "thinking is enabled but reasoning_content is missing",
-    ),
 )
 def thinking_required(view: View, context: Context) -> Iterator[Fault]:
     for call in view.calls[-1:]:
@@ -134,8 +98,27 @@ def _signed() -> list[dict[str, object]]:
     bad=chat(*round_trip(), model="gemini-3-flash-preview"),
     good=chat(*_signed(), model="gemini-3-flash-preview"),
     evidence="https://ai.google.dev/gemini-api/docs/thought-signatures",
-    errors=("missing a thought_signature", "missing thought_signature"),
     fixes=[writes("Google's placeholder signature, which may lower the quality of the reply", lossy=True)],
 )
 def thought_signature_missing(view: View, context: Context, *, optional: bool = False) -> Iterable[Fault]:
     return () if optional else view.api.unsigned_calls(view)
+
+
+def _named_summary(view: View, error: ProviderError, faults: Sequence[Fault]) -> list[Fault]:
+    """An error about encrypted content that names no item is about the summary if there is no reasoning."""
+    return list(faults) if _names_a_summary(view, error) or not any(view.api.reasoning(view)) else []
+
+
+@rule(
+    Topic.REFUSAL,
+    blames=_named_summary,
+    explanation="The provider cannot read a compaction item, because another account or provider made it. It stands "
+    "for the whole earlier history, so no edit can help.",
+    remedy="Go back to the account that made it, or put a summary in plain text in its place.",
+    bad=responses({"type": "compaction", "id": "cmp_1", "encrypted_content": "gAAAA"}, ASK),
+    good=responses(),
+    evidence="A quoted error from OpenAI in a public report.",
+)
+def compaction_refused(view: View, context: Context) -> Iterator[Fault]:
+    for path in view.api.compactions(view):
+        yield Fault(path, "the provider cannot read this summary.")

@@ -7,15 +7,23 @@ from itertools import filterfalse
 from turngate.apis.chat.examples import chat, tool
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import DROPS_THE_TOOL, removes, writes
+from turngate.model.edits.plain_schema import SIMPLIFIES_THE_SCHEMA
 from turngate.model.examples import SCHEMA
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import ExactNumber, as_list, as_object, as_text, encode, without
-from turngate.model.request.schemas import keywords, target_of, tool_nodes, tool_schemas
+from turngate.model.request.schemas import (
+    TYPE_ALIASES,
+    TYPES,
+    keywords,
+    likeliest_type,
+    target_of,
+    tool_nodes,
+    tool_schemas,
+)
 from turngate.model.request.view import View
 from turngate.model.rule import Context, Example, Topic, rule
 
 _GOOD = chat(tools=[tool()])
-_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _NUMBER = (int, float, ExactNumber)
 _KEYWORD_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("properties", "$defs", "definitions"), (dict,)),
@@ -27,16 +35,6 @@ _KEYWORD_TYPES: dict[str, tuple[type, ...]] = {
     "items": (dict, list, bool),
     "additionalProperties": (dict, bool),
 }
-_ALIASES = {
-    **{name: name for name in _TYPES},
-    "str": "string",
-    "int": "integer",
-    "float": "number",
-    "bool": "boolean",
-    "dict": "object",
-    "list": "array",
-}
-_TYPE_NAMES: dict[type, str] = {str: "string", bool: "boolean", list: "array", dict: "object"}
 _UNIONS = ("oneOf", "anyOf", "allOf")
 
 
@@ -53,7 +51,6 @@ def _with(parameter: Json) -> Example:
     bad=_with({"type": "array"}),
     good=_with({"type": "array", "items": {"type": "string"}}),
     evidence="Quoted error: https://github.com/mark3labs/mcphost/issues/35",
-    errors=("array schema missing items", "items: missing field"),
 )
 def schema_array_missing_items(view: View, context: Context) -> Iterator[Fault]:
     for schema, path, node in tool_nodes(view):
@@ -76,7 +73,6 @@ def _allow_any_items(draft: Draft, fault: Fault) -> str | None:
     bad=chat(tools=[tool(parameters={"type": "object"})]),
     good=chat(tools=[tool(parameters={"type": "object", "properties": {}})]),
     evidence="Quoted error: https://github.com/github/github-mcp-server/issues/1548",
-    errors=("object schema missing properties", "parameters.properties ... required"),
     fixes=[writes("the schema with empty `properties`")],
 )
 def schema_root_missing_properties(view: View, context: Context) -> Iterator[Fault]:
@@ -93,14 +89,7 @@ def schema_root_missing_properties(view: View, context: Context) -> Iterator[Fau
     bad=chat(tools=[tool(parameters={"type": "string"})]),
     good=_GOOD,
     evidence="Recorded 400s from Anthropic; https://github.com/chatanywhere/GPT_API_free/issues/403",
-    errors=(
-        "schema must be a JSON Schema of type: object",
-        "input_schema.type: Field required",
-        "input_schema.type: Input should be object",
-        "parameters.type is required and must be object",
-        "schema must have type object",
-    ),
-    fixes=[writes("the type `object`, where the root has none"), DROPS_THE_TOOL],
+    fixes=[writes("the type `object`, where the root has none"), DROPS_THE_TOOL, SIMPLIFIES_THE_SCHEMA],
 )
 def schema_root_not_object(view: View, context: Context, *, refuses_empty: bool = False) -> Iterator[Fault]:
     for path, root, _ in tool_schemas(view):
@@ -119,7 +108,6 @@ def schema_root_not_object(view: View, context: Context, *, refuses_empty: bool 
     bad=chat(tools=[tool(parameters={**SCHEMA, "anyOf": [{"required": ["city"]}]})]),
     good=_GOOD,
     evidence="Quoted error: https://github.com/mobile-next/mobile-mcp/issues/344",
-    errors=("does not support oneOf, allOf, or anyOf at the top level", "not have oneOf/anyOf/allOf"),
 )
 def schema_root_combinator(view: View, context: Context, *, refused: Sequence[str]) -> Iterator[Fault]:
     for path, root, _ in tool_schemas(view):
@@ -150,16 +138,6 @@ def _merge_branches(draft: Draft, fault: Fault) -> str | None:
     bad=_with({"type": "string", "required": True}),
     good=_GOOD,
     evidence="The validator of https://github.com/mistralai/mistral-common",
-    errors=(
-        "JSON schema is invalid",
-        "Invalid schema for function",
-        "is not valid under any of the given schemas",
-        "is not of type",
-        "Invalid tool schema",
-        "Error resolving schema reference",
-        "schema validation failed",
-        "invalid json schema",
-    ),
     fixes=[writes("the type or the list that was meant"), removes("the keyword", lossy=True)],
     needs="tools",
 )
@@ -167,7 +145,7 @@ def schema_invalid(view: View, context: Context, *, takes_aliases: bool = False)
     """A fault's `detail` is the value that was meant, where that is obvious."""
     for schema, path, node in tool_nodes(view):
         for key, value in node.items():
-            if (key == "type" and value in _TYPES) or key not in _KEYWORD_TYPES:
+            if (key == "type" and value in TYPES) or key not in _KEYWORD_TYPES:
                 continue
             if type(value) not in _KEYWORD_TYPES[key]:
                 yield Fault((*path, key), f"JSON Schema does not allow this type of value for {key}.")
@@ -180,8 +158,10 @@ def schema_invalid(view: View, context: Context, *, takes_aliases: bool = False)
                     yield Fault((*path, key), "required must list names, each of them once.", detail=names)
             elif key == "enum" and (not value or (node.get("type") == "null" and value != [None])):
                 yield Fault((*path, key), "no value of this type is in the enum.")
-            elif key == "type" and not takes_aliases and any(kind not in _TYPES for kind in as_list(value) or [value]):
-                yield Fault((*path, key), "JSON Schema has no such type.", detail=_ALIASES.get(as_text(value).lower()))
+            elif key == "type" and not takes_aliases and any(kind not in TYPES for kind in as_list(value) or [value]):
+                yield Fault(
+                    (*path, key), "JSON Schema has no such type.", detail=TYPE_ALIASES.get(as_text(value).lower())
+                )
             elif key == "$ref" and value.startswith("#/") and target_of(schema.root, value) is None:
                 yield Fault((*path, key), "this reference points at nothing.")
 
@@ -194,7 +174,6 @@ def schema_invalid(view: View, context: Context, *, takes_aliases: bool = False)
     bad=_with({"type": "string", "anyOf": [{"const": "Oslo"}]}),
     good=_with({"anyOf": [{"type": "string", "const": "Oslo"}]}),
     evidence="Conflicting reports: https://github.com/MoonshotAI/kimi-code/issues/2661",
-    errors=("type should be defined in anyOf items instead of the parent",),
     fixes=[writes("the type into each branch")],
     needs="tools",
 )
@@ -205,14 +184,6 @@ def schema_type_beside_anyof(view: View, context: Context) -> Iterator[Fault]:
             movable = branches and len(branches) == len(node["anyOf"])
             moved = {**without(node, "type"), "anyOf": branches} if movable else None
             yield Fault(path, "this schema has both type and anyOf.", detail=moved)
-
-
-def _likeliest_type(node: Json) -> str:
-    """It has to admit the values that the node lists, or no argument would fit."""
-    if "properties" in node or "items" in node:
-        return "object" if "properties" in node else "array"
-    values = [node["const"]] if "const" in node else as_list(node.get("enum"))
-    return next((_TYPE_NAMES.get(type(value), "number") for value in values if value is not None), "string")
 
 
 def _refused_keywords(
@@ -241,17 +212,6 @@ def _refused_keywords(
     bad=chat(tools=[tool(parameters={**SCHEMA, "patternProperties": {}})])._replace(profile="gemini"),
     good=_GOOD._replace(profile="gemini"),
     evidence="Public reports, and workarounds in other projects.",
-    errors=(
-        "moonshot flavored json schema",
-        "Property keys should match pattern",
-        "is not a regex",
-        "regex lookaround is not supported",
-        "error parsing grammar",
-        "unable to generate parser",
-        "enum: only allowed for STRING type",
-        "function_declarations ... enum",
-        "must match JSON Schema draft 2020-12",
-    ),
     fixes=[DROPS_THE_TOOL],
 )
 def schema_dialect(
@@ -270,7 +230,7 @@ def schema_dialect(
         if not watched.isdisjoint(node):
             yield from _refused_keywords(path, node, refused, refused_values, lone_ref)
         if needs_type and path[-2] == "properties" and node.keys().isdisjoint(("type", "$ref", *_UNIONS)):
-            yield Fault((*path, "type"), "this provider needs a type on every property.", detail=_likeliest_type(node))
+            yield Fault((*path, "type"), "this provider needs a type on every property.", detail=likeliest_type(node))
         if property_names and path[-2] != "properties":
             for name in filterfalse(is_name, as_object(node.get("properties"))):
                 yield Fault(

@@ -7,7 +7,7 @@ from turngate.model.edits.fixes import RELAXES_THE_TOOL
 from turngate.model.examples import SCHEMA
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_list, as_object
-from turngate.model.refusal import Refusal
+from turngate.model.provider_error import ProviderError
 from turngate.model.request.schemas import has_type, nodes, output_schemas, tool_schemas
 from turngate.model.request.view import View
 from turngate.model.rule import Context, Topic, rule
@@ -31,7 +31,6 @@ def _strict_objects(view: View, *, tools: bool) -> Iterator[tuple[Path, Json]]:
     bad=chat(tools=[tool(parameters={**_CLOSED, "required": []}, strict=True)]),
     good=_STRICT,
     evidence="Quoted error: https://github.com/anomalyco/opencode/issues/441",
-    errors=("required is required to be supplied and to be an array including every key", "Extra required key"),
     fixes=[RELAXES_THE_TOOL],
 )
 def strict_required_incomplete(view: View, context: Context) -> Iterator[Fault]:
@@ -56,10 +55,6 @@ def strict_required_incomplete(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(tools=[tool(parameters={**SCHEMA, "required": ["city"]}, strict=True)]),
     good=_STRICT,
     evidence="Recorded 400s from Anthropic; https://github.com/spring-projects/spring-ai/pull/6865",
-    errors=(
-        "additionalProperties is required to be supplied and to be false",
-        "additionalProperties ... must be ... false",
-    ),
     fixes=[RELAXES_THE_TOOL],
 )
 def strict_additional_properties(view: View, context: Context, *, in_tools: bool = True) -> Iterator[Fault]:
@@ -73,9 +68,9 @@ def strict_additional_properties(view: View, context: Context, *, in_tools: bool
             )
 
 
-def _pointed_or_all(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Sequence[Fault]:
-    places = [place[:2] for place in refusal.places(view.body)]
-    return [fault for fault in faults if fault.path[:2] in places or fault.mark in refusal.names] or faults
+def _pointed_or_all(view: View, error: ProviderError, faults: Sequence[Fault]) -> Sequence[Fault]:
+    places = [place[:2] for place in error.places]
+    return [fault for fault in faults if fault.path[:2] in places or fault.detail in error.names] or faults
 
 
 @rule(
@@ -87,18 +82,9 @@ def _pointed_or_all(view: View, refusal: Refusal, faults: Sequence[Fault]) -> Se
     bad=_STRICT,
     good=chat(tools=[tool()]),
     evidence="Public reports, and workarounds in other projects.",
-    errors=(
-        "compiled grammar ... too large",
-        "schema ... too complex",
-        "too many optional parameters",
-        "too many strict tools",
-        "Invalid schema for function ... In context",
-        "does not support strict",
-        "strict ... not supported",
-    ),
     fixes=[RELAXES_THE_TOOL],
 )
 def strict_schema_refused(view: View, context: Context) -> Iterator[Fault]:
     for declared in view.tools:
         if declared.spec.get("strict") is True:
-            yield Fault((*declared.path, "strict"), "the provider cannot make this tool strict.", mark=declared.name)
+            yield Fault((*declared.path, "strict"), "the provider cannot make this tool strict.", detail=declared.name)

@@ -9,7 +9,7 @@ from turngate.model.edits.fixes import DROPS_THE_TOOL, drop_tools
 from turngate.model.findings import Fault, Json
 from turngate.model.request import call_ids
 from turngate.model.request.view import View
-from turngate.model.rule import Change, Context, Topic, rule
+from turngate.model.rule import Change, Context, Count, Topic, rule
 from turngate.model.text import count, quote
 
 _GOOD = chat(tools=[tool()])
@@ -24,11 +24,6 @@ _GOOD = chat(tools=[tool()])
     bad=chat(tools=[tool("get weather")]),
     good=_GOOD,
     evidence="Quoted error: https://github.com/ragapp/ragapp/pull/210",
-    errors=(
-        "tools ... name ... does not match pattern",
-        "tools ... name: String should match pattern",
-        "Invalid function name",
-    ),
     fixes=[DROPS_THE_TOOL],
 )
 def tool_name_pattern(
@@ -50,7 +45,6 @@ def tool_name_pattern(
     bad=chat(tools=[tool("w" * 129)]),
     good=_GOOD,
     evidence="Quoted error: https://github.com/mrexodia/ida-pro-mcp/issues/129",
-    errors=("tools ... name: string too long", "tools ... name: String should have at most"),
     fixes=[DROPS_THE_TOOL],
 )
 def tool_name_too_long(view: View, context: Context, *, safe: int = 64, limit: int = 128) -> Iterator[Fault]:
@@ -67,12 +61,7 @@ def tool_name_too_long(view: View, context: Context, *, safe: int = 64, limit: i
     bad=chat(tools=[tool(f"tool_{number}") for number in range(129)]),
     good=_GOOD,
     evidence="Quoted error: https://github.com/zed-industries/zed/issues/42393",
-    errors=(
-        "tools: array too long",
-        "maximum number of tools",
-        "maximum tools limit",
-        "At most ... function declarations",
-    ),
+    counts=Count(("tools", "functions", "function declarations"), lambda view: len(view.api.declared(view))),
     needs="tools",
 )
 def too_many_tools(view: View, context: Context, *, limit: int) -> Iterator[Fault]:
@@ -84,8 +73,8 @@ def too_many_tools(view: View, context: Context, *, limit: int) -> Iterator[Faul
 @too_many_tools.fix_all("Leaves out the last tools that the history has not called.", lossy=True)
 def _keep_the_first(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
     view = draft.view
-    called = {call.name for call in view.calls}
-    spare = [tool for tool in view.api.declared(view) if tool.name not in called and draft.may_touch(tool.entry)]
+    needed = {call.name for call in view.calls} | {name for choice in view.choices for _, name in choice.names}
+    spare = [tool for tool in view.api.declared(view) if tool.name not in needed]
     return drop_tools(draft, spare[-faults[0].detail :])
 
 
@@ -96,12 +85,6 @@ def _keep_the_first(draft: Draft, context: Context, faults: Sequence[Fault]) -> 
     bad=chat(tools=[tool(), tool()]),
     good=_GOOD,
     evidence="Quoted error: https://github.com/danny-avila/LibreChat/issues/13162",
-    errors=(
-        "Tool names must be unique",
-        "Duplicate function declaration",
-        "duplicate ... tool name",
-        "function name ... is duplicated",
-    ),
     fixes=[DROPS_THE_TOOL],
     needs="tools",
 )
@@ -131,7 +114,6 @@ def _drop_copies(draft: Draft, context: Context, faults: Sequence[Fault]) -> Ite
     bad=chat(*round_trip(), model="claude-sonnet-4-5")._replace(profile="generic"),
     good=chat(*round_trip(), model="claude-sonnet-4-5", tools=[tool()])._replace(profile="generic"),
     evidence="Quoted error: https://github.com/agentgateway/agentgateway/pull/2192",
-    errors=("toolConfig field must be defined", "support tool calling without tools"),
 )
 def tool_history_without_tools(view: View, context: Context) -> Iterator[Fault]:
     if view.calls and not (view.tools or view.hidden_tools or view.inline_tools):

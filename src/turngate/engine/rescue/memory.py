@@ -1,0 +1,169 @@
+"""What `rescue` remembers for each upstream and credential, so that later turns pay no refused call.
+
+It holds digests and no text. Forgetting something costs one refused call.
+"""
+
+import hashlib
+import json
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from turngate.engine.rescue.budget import RetryBudgets
+from turngate.engine.rescue.conversation import Changes, Conversation, Outline, changes_since
+from turngate.engine.rescue.lessons import Lesson, digest
+from turngate.model.request.view import View
+
+MAX_AGE = 24 * 3600 * 1000  # In milliseconds since a lesson was learnt. Using it does not renew it.
+MAX_DIGESTS = 200_000
+_MAX_LESSONS = 64  # Under one key.
+_DIGESTS_FOR_AN_ENTRY = 10  # What a page or a lesson weighs beyond its marks.
+_PAGES_FOR_ANOTHER_PROCESS = 1000
+
+Row = tuple[bytes, bytes, int, str]  # For the store: a key, the lesson's id, when it expires, and the lesson as text.
+
+
+def scope_of(upstream: str, credential: bytes) -> bytes:
+    return hashlib.sha256(b"%b\n%b" % (upstream.encode(), credential)).digest()
+
+
+class Remembered(NamedTuple):
+    lesson: Lesson
+    learnt: int
+    firm: bool  # A loss that was found blind is not firm until it has been needed twice.
+
+    @property
+    def id(self) -> bytes:
+        return id_of(self.lesson)
+
+
+def id_of(lesson: Lesson) -> bytes:
+    return digest([lesson.rule, lesson.source, lesson.lossy, lesson.limit, sorted(map(bytes.hex, lesson.marks or ()))])
+
+
+class Page(NamedTuple):
+    """What is known under one key, which stands for a model or for the opening of a conversation."""
+
+    lessons: tuple[Remembered, ...] = ()
+    accepted: Outline | None = None  # The last request that the provider took.
+    followed: frozenset[Lesson] = frozenset()  # The lessons that this request had followed.
+
+    @property
+    def weight(self) -> int:
+        return _DIGESTS_FOR_AN_ENTRY + sum(_DIGESTS_FOR_AN_ENTRY + len(one.lesson.marks or ()) for one in self.lessons)
+
+
+class Recall(NamedTuple):
+    """The memory of one upstream and credential, for reading."""
+
+    scope: bytes = b""
+    now: int = 0
+    pages: Mapping[bytes, Page] = {}
+
+    def portable(self) -> "Recall":
+        """Copy the newest pages, for a process that cannot see the memory."""
+        newest = islice(reversed(list(self.pages.items())), _PAGES_FOR_ANOTHER_PROCESS)
+        return self._replace(pages=dict(newest))
+
+    def lessons(self, conversation: Conversation) -> list[Remembered]:
+        """List those of the conversation and of its model, in the order in which they were learnt."""
+        pages = filter(None, map(self.pages.get, (conversation.model_key, *conversation.keys)))
+        found = (one for page in pages for one in page.lessons if self.now - one.learnt < MAX_AGE)
+        return sorted(found, key=lambda one: one.learnt)
+
+    def last_accepted(self, conversation: Conversation, view: View) -> tuple[Changes | None, frozenset[Lesson]]:
+        """Return what has changed since, and the lessons that the accepted request had followed."""
+        for page in filter(None, map(self.pages.get, reversed(conversation.keys))):
+            if page.accepted and (changes := changes_since(page.accepted, view, conversation.outline)):
+                return changes, page.followed
+        return None, frozenset()
+
+
+class Memory:
+    """`clock` gives the seconds since the epoch, on which replicas agree."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._scopes: dict[bytes, dict[bytes, Page]] = {}
+        self._last_written: OrderedDict[bytes, tuple[bytes, int]] = OrderedDict()  # The scope and the time, by key.
+        self._weight = 0
+        self.budgets = RetryBudgets(clock)
+
+    def recall(self, scope: bytes) -> Recall:
+        return Recall(scope, int(self._clock() * 1000), self._scopes.get(scope, {}))
+
+    def accept(
+        self, scope: bytes, conversation: Conversation, lessons: Sequence[Lesson], *, rescued: bool
+    ) -> list[Row]:
+        """Note that the provider took a request which followed these lessons. Return what the store should learn."""
+        recall = self.recall(scope)
+        rows = self._learn(recall, conversation, lessons) if rescued else []
+        for key in () if rescued else conversation.keys:  # A loss that this turn did without was never needed.
+            if (page := recall.pages.get(key)) and not all(one.firm for one in page.lessons):
+                self._write(recall, key, page._replace(lessons=tuple(one for one in page.lessons if one.firm)))
+        page = self._page(scope, conversation.keys[-1])
+        self._write(recall, conversation.keys[-1], Page(page.lessons, conversation.outline, frozenset(lessons)))
+        return rows
+
+    def _learn(self, recall: Recall, conversation: Conversation, lessons: Sequence[Lesson]) -> list[Row]:
+        known = recall.lessons(conversation)
+        by_id, rows = {one.id: one for one in known}, []
+        for position, lesson in enumerate(one for one in lessons if one.call_id is None):
+            same = by_id.get(id_of(lesson))
+            if same is not None and same.firm:
+                continue
+            again = any((one.lesson.rule, one.lesson.source) == (lesson.rule, lesson.source) for one in known)
+            if lesson.blind and again and same is None:  # It was needed for new things too, and so will be for more.
+                lesson = lesson._replace(spreads=True)
+            learnt = Remembered(lesson, same.learnt if same else recall.now + position, again or not lesson.blind)
+            key = conversation.model_key if lesson.for_model else conversation.keys[-1]
+            self._add(recall, key, [learnt])
+            rows.append((key, learnt.id, learnt.learnt + MAX_AGE, _as_text(learnt)))
+        return rows
+
+    def merge(self, scope: bytes, stored: Mapping[bytes, Iterable[str]]) -> None:
+        """Add what other workers have put in the store."""
+        for key, texts in stored.items():
+            self._add(self.recall(scope), key, list(filter(None, map(_from_text, texts))))
+
+    def _page(self, scope: bytes, key: bytes) -> Page:
+        return self._scopes.get(scope, {}).get(key, Page())
+
+    def _add(self, recall: Recall, key: bytes, new: Sequence[Remembered]) -> None:
+        page = self._page(recall.scope, key)
+        young = (one for one in (*page.lessons, *new) if recall.now - one.learnt < MAX_AGE)
+        merged = {one.id: one for one in sorted(young, key=lambda one: one.firm)}
+        lessons = sorted(merged.values(), key=lambda one: one.learnt)[-_MAX_LESSONS:]
+        self._write(recall, key, page._replace(lessons=tuple(lessons)))
+
+    def _write(self, recall: Recall, key: bytes, page: Page) -> None:
+        pages = self._scopes.setdefault(recall.scope, {})
+        old = pages.pop(key, None)
+        self._weight += page.weight - (old.weight if old else 0)
+        pages[key] = page
+        self._last_written[key] = recall.scope, recall.now
+        self._last_written.move_to_end(key)
+        while self._last_written:
+            oldest, (scope, written) = next(iter(self._last_written.items()))
+            if self._weight <= MAX_DIGESTS and recall.now - written < MAX_AGE:
+                break
+            del self._last_written[oldest]
+            self._weight -= self._scopes[scope].pop(oldest).weight
+            if not self._scopes[scope]:
+                del self._scopes[scope]
+
+
+def _as_text(one: Remembered) -> str:
+    marks = sorted(map(bytes.hex, one.lesson.marks or ()))
+    return json.dumps({**one.lesson._asdict(), "marks": marks, "learnt": one.learnt, "firm": one.firm})
+
+
+def _from_text(text: str) -> Remembered | None:
+    """A row that another release wrote in another form is passed over, which costs one refused call."""
+    try:
+        fields = json.loads(text)
+        learnt, firm, marks = int(fields.pop("learnt")), fields.pop("firm"), fields.pop("marks")
+        return Remembered(Lesson(**fields, marks=frozenset(map(bytes.fromhex, marks))), learnt, firm)
+    except (ValueError, TypeError, KeyError, AttributeError):
+        return None

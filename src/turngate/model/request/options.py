@@ -1,0 +1,58 @@
+"""What the top-level fields of a request are for. Names are in snake_case, whichever way an API spells them."""
+
+import re
+
+# These tune the reply, or help a cache. A request means the same without them. A dot leads into an object.
+TUNING = (
+    *("temperature", "top_p", "top_k", "min_p", "seed", "presence_penalty", "frequency_penalty", "repetition_penalty"),
+    *("logprobs", "top_logprobs", "prediction", "verbosity", "text.verbosity"),
+    *("reasoning", "reasoning_effort", "thinking", "enable_thinking", "output_config.effort"),
+    *("include", "stream_options", "client_metadata"),
+    *("prompt_cache_key", "prompt_cache_options", "cache_control"),
+    *("generation_config.thinking_config", "generation_config.response_logprobs", "generation_config.logprobs"),
+    "generation_config.media_resolution",
+)
+
+# A rule's evidence is enough to remove these. A field that is in neither list goes only if an error names it.
+KNOWN = frozenset(
+    (
+        *(name.partition(".")[0] for name in TUNING),
+        *("stop", "stop_sequences", "logit_bias", "metadata", "user", "safety_identifier", "prompt_cache_retention"),
+        *("diagnostics", "context_management", "inference_config", "additional_model_request_fields"),
+        *("max_tokens", "max_completion_tokens", "max_output_tokens", "store", "response_format", "output_format"),
+        *("tools", "tool_choice", "tool_config", "functions", "function_call", "parallel_tool_calls"),
+        *("system", "instructions", "system_instruction"),
+    )
+)
+
+# These say which conversation this is, who answers it, and how the answer comes. They stay as they are.
+FIXED = frozenset(
+    (
+        *("model", "model_id", "stream", "type", "anthropic_version", "agent", "agent_reference", "mcp_servers"),
+        *("messages", "input", "contents", "prompt", "prompt_variables", "documents", "chat_history"),
+        *("previous_response_id", "conversation", "thread", "compaction", "resumption", "cached_content"),
+    )
+)
+
+# These restrict the provider or the model, wherever they stand among the options or in a built-in tool.
+RESTRICTIONS = frozenset(
+    (
+        *("zdr", "data_collection", "no_log", "cache_salt"),  # Storage.
+        *("inference_geo", "region", "data_residency"),
+        *("provider", "provider_options", "route", "models", "allowed_models"),  # Routing.
+        *("guardrails", "guardrail_config", "model_armor_config", "moderation"),
+        *("safety_settings", "safety_mode", "safe_prompt", "safe_mode"),
+        *("web_search_options", "search_parameters", "search_domain_filter", "disable_search", "external_web_access"),
+        *("allowed_domains", "blocked_domains", "exclude_domains", "filters", "network_policy"),
+        *("allowed_tools", "allowed_callers", "require_approval", "max_uses", "max_tool_calls"),
+    )
+)
+
+# These restrict only with this value, and only while there are tools to call.
+ONE_CALL_AT_A_TIME = {"parallel_tool_calls": False, "disable_parallel_tool_use": True}
+
+_WORD_START = re.compile("(?<=[a-z])(?=[A-Z])|-")
+
+
+def snake_case(name: str) -> str:
+    return _WORD_START.sub("_", name).lower()

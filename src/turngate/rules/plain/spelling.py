@@ -1,0 +1,52 @@
+"""The parts of `plain_spelling` that every API shares."""
+
+from collections.abc import Iterator
+
+from turngate.model.edits.fixes import NOTHING_SAID, writes
+from turngate.model.edits.rewrites import joined_text, strings_in
+from turngate.model.findings import Fault, Path
+from turngate.model.json.decoding import as_text
+from turngate.model.request.view import RESULT, View
+from turngate.model.rule import Borrowed, Context, rewrite
+
+
+def _result_contents(view: View) -> Iterator[tuple[Path, object]]:
+    """These are found on the APIs where a result may be a string."""
+    for step in view.steps:
+        for key in ("content", "output") if step.kind == RESULT and not step.optional else ():
+            if key in step.raw:
+                yield view.path(step, key), step.raw[key]
+
+
+@rewrite("Send a result that is only text as one string.", writes("the result as one string"))
+def result_as_parts(view: View, context: Context) -> Iterator[Fault]:
+    for path, content in _result_contents(view):
+        if text := joined_text(content):
+            yield Fault(path, "this result is a list of text parts.", detail=text)
+
+
+@rewrite("Send some text for a tool that returns nothing.", writes("a note in the empty result"))
+def empty_result(view: View, context: Context) -> Iterator[Fault]:
+    for path, content in _result_contents(view):
+        if content in (None, []) or (type(content) is str and not as_text(content).strip()):
+            yield Fault(path, "this result is empty.", detail=NOTHING_SAID)
+
+
+@rewrite("Take NUL characters out of a tool's binary output.", writes("the symbol U+2400 for each NUL"))
+def nul_character(view: View, context: Context) -> Iterator[Fault]:
+    for path, text in strings_in(view.body.get(view.key), (view.key,)):
+        if "\0" in text:
+            yield Fault(path, "this text holds a NUL character.", detail=text.replace("\0", "\u2400"))
+
+
+REWRITES = (
+    Borrowed("lone_surrogate"),
+    nul_character,
+    Borrowed("empty_text_block"),
+    Borrowed("empty_message_content"),
+    Borrowed("history_tool_name_invalid", {"limit": 64}),
+    Borrowed("image_type_mismatch"),
+    Borrowed("duplicate_tool_name"),
+    result_as_parts,
+    empty_result,
+)
