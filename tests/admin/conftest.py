@@ -10,7 +10,7 @@ from tests.support.browser import opened_browser
 expect.set_options(timeout=20_000)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     if not shutil.which("chromium"):
         missing("chromium")

@@ -40,6 +40,7 @@ def test_from_the_empty_state_to_a_fault_by_keyboard(serve, tmp_path, page):
     with page.expect_download() as download:
         page.get_by_text("Download the body").click()
     assert json.loads(download.value.path().read_text()) == body
+    assert download.value.suggested_filename == f"{page.url.rpartition('=')[2]}.json"
 
     page.goto(f"{served.admin}/#/record?id=tg_absent")
     expect(page.locator(".failure")).to_contain_text("no record")

@@ -207,7 +207,7 @@ def test_light_and_dark(served, page):
 
 def test_the_playground_checks_composes_and_previews_the_repair(served, page):
     page.goto(f"{served.admin}/#/playground")
-    verdict, editor = page.locator("#verdict h2"), page.locator("textarea")
+    verdict, editor = page.locator("#verdict h2"), page.locator("#request")
 
     def press(name):
         page.get_by_role("button", name=name).click()
@@ -251,3 +251,111 @@ def test_the_playground_checks_composes_and_previews_the_repair(served, page):
 
     page.get_by_label("API").select_option("responses")
     expect(verdict).to_have_text("Not fully checked")
+
+
+def paste(page, text):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.evaluate("(text) => navigator.clipboard.writeText(text)", text)
+    page.locator("#request").press("ControlOrMeta+a")
+    page.keyboard.press("ControlOrMeta+v")
+
+
+def test_a_large_change_bypasses_the_browsers_slow_editing(served, page):
+    page.goto(f"{served.admin}/#/playground")
+    editor = page.locator("#request")
+    editor.evaluate("(field) => { window.edits = 0; field.addEventListener('input', () => edits++) }")
+    for turns in (100, 101):
+        text = json.dumps(request("chat", "u a " * turns + "u"), indent=2)
+        paste(page, text.replace("\n", "\r\n"))
+        expect(editor).to_have_value(text)
+    expect(page.locator("#verdict h2")).to_have_text("Would be forwarded")
+    editor.press("ControlOrMeta+a")
+    editor.press("Delete")
+    expect(page.locator("#verdict")).to_have_text(re.compile("^Paste a request"))
+    expect(page.locator("#verdict [data-tone]")).to_have_count(0)
+    assert page.evaluate("edits") == 0
+
+
+def test_what_a_curl_command_named_stays_with_its_body_and_no_other(served, page):
+    page.goto(f"{served.admin}/#/playground")
+    terms, body = page.locator("#verdict small"), json.dumps(request("gemini", "u"))
+
+    def edit_curl(model):
+        url = f"https://generativelanguage.googleapis.com/v1beta/models/{model}:generateContent"
+        paste(page, f"curl {url} -d '{body}'")
+        expect(terms).to_contain_text(f"model {model} · gemini profile")
+        page.get_by_role("button", name="Edit it as JSON").click()
+        expect(page.get_by_role("button", name="User message")).to_be_enabled()
+        expect(terms).to_contain_text(f"model {model} · gemini profile")
+
+    edit_curl("gemini-2.5-pro")
+    edit_curl("gemini-3-pro")
+    page.get_by_role("button", name="New").click()
+    expect(terms).not_to_contain_text("gemini")
+    page.get_by_role("button", name="Undo").click()
+    expect(terms).to_contain_text("model gemini-3-pro")
+
+
+def test_the_keyboard_undoes_a_repair(served, page):
+    page.goto(f"{served.admin}/#/playground")
+    verdict = page.locator("#verdict h2")
+    page.get_by_role("button", name="Use the repaired request").click()
+    expect(verdict).to_have_text("Would be forwarded")
+    expect(page.locator("#request")).to_be_focused()
+    page.keyboard.press("ControlOrMeta+z")
+    expect(verdict).to_have_text("Would be rejected")
+    page.keyboard.press("ControlOrMeta+Shift+z")
+    expect(verdict).to_have_text("Would be forwarded")
+    paste(page, '{"model": "m", "messages": [{"role": "user", "content": "Hi."},]}')
+    expect(verdict).to_have_text("Valid as Python, but not as JSON")
+    expect(page.locator("#verdict")).to_contain_text("a trailing comma on line 1")
+
+
+def test_the_verdict_is_on_a_phones_first_screen(served, page):
+    page.set_viewport_size(PHONE)
+    page.goto(f"{served.admin}/#/playground")
+    expect(page.locator("#verdict h2")).to_be_in_viewport(ratio=1)
+    page.get_by_text("Options").click()
+    page.get_by_label("Mode", exact=True).select_option("repair")
+    expect(page.locator("#options summary")).to_have_text("Options: repair")
+    expect(page.get_by_label("Mode", exact=True)).to_be_visible()
+
+
+def test_search_takes_a_cut_off_id_a_client_or_a_rule(served, history, page):
+    page.goto(served.admin)
+    for text, note, shown in [
+        (f"{history.broken[:-3]}…", "With an id that starts with", history.broken),
+        (TRACE[:12], "With an id that starts with", history.broken),
+        ("research-agent", "From the client", "research-agent"),
+        ("duplicate_tool_call_id", "With the rule", history.poisoned),
+    ]:
+        page.get_by_role("searchbox").fill(text)
+        page.keyboard.press("Enter")
+        expect(page.locator("#found .toolbar")).to_contain_text(f"{note} {text.rstrip('…')}")
+        expect(page.locator("#found table")).to_contain_text(shown)
+
+
+@pytest.mark.parametrize("name", [".", ".."])
+def test_a_session_named_by_dots_opens_and_downloads_under_its_name(served, page, name):
+    body = request("responses", "u a", store=name == ".")
+    served.http.put(f"{served.admin}/api/session", params={"id": name}, json=body).raise_for_status()
+    page.goto(f"{served.admin}/#/sessions")
+    page.get_by_role("link", name=name, exact=True).click()
+    expect(page.locator(".bubble")).to_have_count(2)
+    expect(page.locator(".callout", has_text="previous_response_id")).to_have_count(int(body["store"]))
+    with page.expect_download() as download:
+        page.get_by_text("Export").click()
+    assert download.value.suggested_filename.startswith("session-")
+    assert json.loads(download.value.path().read_text()) == body
+
+
+def test_deleting_the_last_row_of_a_page_leads_to_the_page_before(served, page):
+    url = f"{served.admin}/api/sessions"
+    for number in range(51 - len(served.http.get(url).json())):
+        served.http.put(f"{url}/s{number}", json=request("chat", "u")).raise_for_status()
+    page.add_init_script("window.confirm = () => true")
+    page.goto(f"{served.admin}/#/sessions?offset=50")
+    page.locator("a.rule").click()
+    page.get_by_role("button", name="Delete").click()
+    expect(page.locator("a.rule")).to_have_count(50)
+    assert "offset" not in page.url

@@ -182,3 +182,48 @@ def test_a_change_in_a_long_body_is_found_and_none_is_made_up():
     after = [*before[:9000], "new", *before[9000:]]
     lines = changes.difference("\n".join(before), "\n".join(after))
     assert [(line["sign"], line["text"]) for line in lines if line["sign"] in "+-"] == [("+", "new")]
+
+
+def test_the_provider_that_a_curl_command_names_is_used(served):
+    body = json.dumps(request("chat", "u c:a r:a", model="m"))
+    command = f"curl https://api.mistral.ai/v1/chat/completions -d '{body}'"
+    verdict = check(served, command, upstream="default")
+    assert (verdict["profile"], verdict["model"], verdict["source"]["route"]["profile"]) == ("mistral", "m", "mistral")
+    assert verdict["findings"] != check(served, body, upstream="default")["findings"]
+    assert check(served, command, profile="openai")["profile"] == "openai"
+
+
+@pytest.mark.parametrize(
+    ("text", "slip"),
+    [
+        ('{"model": "m",\n"messages": [{"role": "user", "content": "Hi."},]}', "a trailing comma on line 2"),
+        ("""{"model": "m", "messages": [{"role": "user", "content": 'Say "hi".'}]}""", "line 1, column 57"),
+        ('{"model": "m", # Ours.\n"messages": [{"role": "user", "content": "Hi."}]}', "a comment on line 1"),
+    ],
+)
+def test_a_python_dict_with_double_quotes_is_read_and_its_slip_as_json_is_named(served, text, slip):
+    verdict = check(served, text)
+    assert (verdict["ok"], verdict["findings"], slip in verdict["not_json"]) == (False, [], True)
+    assert check(served, verdict["source"]["text"])["ok"]
+
+
+def test_a_trailing_comma_is_named_in_text_that_is_no_python_either(served):
+    (finding,) = check(served, '{"model": "m", "messages": [1,], // Ours.\n}')["findings"]
+    assert "a trailing comma on line 1" in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (json.dumps({"runs": [{"saved": GOOD}]}), "at 'runs[*].saved.messages'. Use that part alone."),
+        (f"{json.dumps(GOOD)}\n{json.dumps(GOOD)}", "Paste one at a time."),
+    ],
+)
+def test_advice_is_for_the_page_and_not_the_command_line(served, text, advice):
+    assert check(served, text)["unread"].endswith(advice)
+
+
+@pytest.mark.parametrize("api", apis.APIS)
+def test_a_composed_call_declares_its_tool_once(api):
+    view = apis.read(composer.add(composer.add(composer.blank(api), api, "call"), api, "call"), api)
+    assert [tool.name for tool in view.tools] == [view.calls[0].name]

@@ -67,6 +67,8 @@ def test_search(filled):
         (json.dumps(message[:120]), "message", [sent]),
         (message.replace('"a"', '"other"').replace(sent, ""), "message", []),
         ("tg_0", "request_id", []),
+        (sent[:-2], "id_start", [sent]),
+        (history.TRACE[:9], "id_start", [known.broken]),
         ("\0%' OR 1=1", None, []),
     ]:
         answer = served.http.post(f"{served.admin}/api/search", content=text.encode()).json()

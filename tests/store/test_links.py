@@ -66,3 +66,13 @@ def test_of_two_replies_that_fit_the_later_one_made_it(scratch):
     write(scratch, [earlier])
     assert link(scratch, bad_reply(AT, "bot", "call_0"), doubled("call_0")) is False
     assert links.led_to(scratch, earlier.as_json()) == []
+
+
+@pytest.mark.parametrize("times", [(0, 100, 200, 300), (0, 200, 100, 300)])
+def test_replies_within_a_second_of_each_other_keep_their_links(scratch, times):
+    replies = [bad_reply(AT + at, "bot", "call_0") for at in times[::2]]
+    requests = [doubled("call_0", at=AT + at) for at in times[1::2]]
+    write(scratch, [*replies, *requests])
+    for reply in replies:
+        first_after = next(one for one in requests if one.timestamp > reply.timestamp)
+        assert [one["request_id"] for one in links.led_to(scratch, reply.as_json())] == [first_after.request_id]

@@ -10,6 +10,7 @@ from turngate.admin import playground_routes, record_routes, report_routes, sess
 from turngate.admin.access import AdminAccess
 from turngate.admin.bodies import json_reply
 from turngate.admin.configured import Configured as Configured
+from turngate.admin.messages import without_flags
 from turngate.model.findings import RequestRejected
 from turngate.runtime.asgi import App
 from turngate.store.database import StoreError
@@ -51,4 +52,4 @@ def application(
 
 
 def _error_handler(status: int) -> Callable[[Request, Exception], Response]:
-    return lambda request, error: json_reply({"detail": str(error)}, status)
+    return lambda request, error: json_reply({"detail": without_flags(error)}, status)

@@ -1,12 +1,12 @@
 """Writes the playground's samples, and adds entries to a request, in whatever form its API has for them."""
 
 import itertools
-from typing import Any, Literal
+from typing import Literal
 
 from turngate import apis
 from turngate.engine.check import Checker
-from turngate.model.findings import Api, Json
-from turngate.model.json.decoding import as_list, encode, without
+from turngate.model.findings import Api, Json, Path, show_path
+from turngate.model.json.decoding import as_list, as_object, encode, without
 from turngate.model.reply.writer import Answer, Author, MadeCall
 from turngate.model.request.pairing import pair
 from turngate.model.request.view import CALL, RESULT, WHOLE, Step, View
@@ -25,7 +25,7 @@ def add(body: Json, api: Api, what: Addition) -> Json:
     if type(view.body.get(view.key, [])) is not list:
         raise CannotAdd(f"`{view.key}` must be a list before anything can be added to it.")
     if what == "call":
-        return _appended(view, _call(view), CALL)
+        return _declaring(view, _appended(view, _call(view), CALL))
     if what == "result":
         return _appended(view, _result(view), RESULT)
     return _appended(view, [view.api.message(what, "And tomorrow?" if what == "user" else "It is raining.")])
@@ -45,6 +45,20 @@ def _call(view: View) -> list[Json]:
     author = Author(0, lambda prefix: prefix + call_id, {})
     entries = view.api.replies.entries(view.api.writer.whole(view, [answer], author))
     return [{key: value for key, value in entry.items() if key not in ("id", "status")} for entry in entries]
+
+
+def _declaring(view: View, body: Json) -> Json:
+    """Adds the called tool to those of `body`, unless it is there."""
+
+    def with_tool(holder: object, path: Path) -> object:
+        if holder is not None and type(holder) is not (dict if path else list):
+            raise CannotAdd(f"`{show_path(view.api.tools_path)}` must be a list before a tool can be added to it.")
+        if not path:
+            return [*as_list(holder), view.api.declaration(_TOOL, "The weather in a city.")]
+        fields, key = as_object(holder), str(path[0])
+        return {**fields, key: with_tool(fields.get(key), path[1:])}
+
+    return body if any(tool.name == _TOOL for tool in view.tools) else as_object(with_tool(body, view.api.tools_path))
 
 
 def _result(view: View) -> list[Json]:
@@ -78,10 +92,6 @@ def blank(api: Api) -> Json:
 
 def broken(api: Api) -> Json:
     """A user message between a call and its result. If the API allows that, the result is left out instead."""
-    wire = apis.APIS[api]
-    tools: Any = [wire.declaration(_TOOL, "The weather in a city.")]
-    for key in reversed(wire.tools_path):
-        tools = {key: tools}
-    unanswered = add(add({**blank(api), **tools}, api, "call"), api, "user")
+    unanswered = add(add(blank(api), api, "call"), api, "user")
     interrupted = add(unanswered, api, "result")
     return unanswered if Checker().check(encode(interrupted), api).report.ok else interrupted

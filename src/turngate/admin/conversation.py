@@ -13,6 +13,7 @@ from turngate.model.request.view import CALL, RESULT, WHOLE, Step, View
 _MAX_TEXT = 20_000
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{1000,}={0,2}")
 _HELD = "The provider holds part of this conversation, so some messages are not shown."
+_MAY_BE_HELD = "Turns that continue with previous_response_id are held by the provider, and are not shown."
 
 
 def rows(view: View) -> list[Json]:
@@ -24,6 +25,14 @@ def rows(view: View) -> list[Json]:
     for index, entry in enumerate(view.items):
         made += _entry_rows(view, index, entry, steps[index])
     return made
+
+
+def caveat(view: View) -> str | None:
+    """The journal keeps no turn that the provider holds, so only the last whole request shows that some may follow."""
+    if view.server_state or view.body.get("store") is False:
+        return None
+    continued = apis.read({**view.body, view.key: [], "previous_response_id": "resp_1"}, view.api.name)
+    return _MAY_BE_HELD if continued.server_state else None
 
 
 def _entry_rows(view: View, index: int, entry: Json, steps: list[Step]) -> Iterator[Json]:

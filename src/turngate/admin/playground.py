@@ -5,16 +5,19 @@ from typing import NamedTuple
 
 from turngate import apis
 from turngate.admin import changes, composer
+from turngate.admin.messages import without_flags
 from turngate.engine import outline
 from turngate.engine.check import Checked
 from turngate.engine.decide import Decision, Job, decide
-from turngate.formats import files, forms
+from turngate.formats import files, forms, json_values
 from turngate.formats.entries import MESSAGES, REQUEST, NotRead, Saved
+from turngate.formats.pasted import python
 from turngate.model.findings import Api, Json, Report, finding_json, show_path
-from turngate.model.json.decoding import Unreadable, as_object, decode, encode
+from turngate.model.json.decoding import MAX_DEPTH, Document, TooDeep, Unreadable, as_object, decode, encode
 from turngate.model.request.route import NO_FACTS, Facts
 from turngate.model.request.view import View
 from turngate.model.text import inert
+from turngate.providers import GENERIC
 from turngate.rules import RULES
 
 _WHOLE_UP_TO = 60  # Entries. A longer transcript is shown around its faults.
@@ -29,6 +32,13 @@ class Pasted(NamedTuple):
     guessed: bool = False  # The API was guessed from the body.
     not_read: str | None = None  # If no request could be read, the reason.
     origin: Saved | None = None  # The curl command or saved conversation around it, if any.
+    not_json: str | None = None  # If `data` is no JSON, the reason.
+    slip: str | None = None  # If the text was read as Python, why it is no JSON.
+
+    @property
+    def profile(self) -> str | None:
+        """The provider that the text around the request names."""
+        return self.origin.profile if self.origin and self.origin.profile != GENERIC else None
 
 
 def read(data: bytes, api: Api | None) -> Pasted:
@@ -36,9 +46,9 @@ def read(data: bytes, api: Api | None) -> Pasted:
     try:
         saved = files.only_request(data, api)
     except NotRead as error:
-        return Pasted(data, fallback, not_read=f"{str(error).removesuffix('.')}.")
+        return Pasted(data, fallback, not_read=f"{without_flags(error).removesuffix('.')}.")
     if saved is None or isinstance(saved.document, str):
-        return Pasted(data, fallback)
+        return _from_bytes(data, api)
     body = saved.document.value
     pasted = Pasted(data, saved.api or apis.detect(as_object(body)), saved.facts, saved.api_is_guessed)
     if saved.form == REQUEST and not saved.label:
@@ -51,6 +61,20 @@ def read(data: bytes, api: Api | None) -> Pasted:
     return pasted._replace(data=encode(body), facts=facts, origin=saved)
 
 
+def _from_bytes(data: bytes, api: Api | None) -> Pasted:
+    """Takes text that no reader knows. With double quotes, a Python dict looks like JSON that is broken."""
+    pasted, problem = Pasted(data, api or apis.DEFAULT_API.name), json_values.parsed(data)
+    if not isinstance(problem, str) or problem == str(TooDeep(MAX_DEPTH)):  # The check treats a limit differently.
+        return pasted
+    try:
+        values = [value for _, value in python.literals(data.decode("utf-8-sig", "replace"), 1)]
+    except NotRead:
+        values = []
+    if len(values) != 1 or type(values[0]) not in (dict, list) or (meant := read(encode(values[0]), api)).not_read:
+        return pasted._replace(not_json=problem)
+    return meant._replace(origin=Saved(1, Document(values[0]), meant.api, form="a Python literal"), slip=problem)
+
+
 def examine(pasted: Pasted, job: Job) -> Json:
     """`job` is the one that the proxy would make of the request."""
     if pasted.not_read:
@@ -58,7 +82,7 @@ def examine(pasted: Pasted, job: Job) -> Json:
         return {**verdict, "ok": False, "is_read": False, "unread": pasted.not_read}
     if pasted.origin is not None:
         job = job._replace(checker=pasted.origin.checker(job.checker))
-    decision = decide(job)
+    decision = decide(job._replace(unreadable=pasted.not_json))
     checked = _checked(job, job.data)
     verdict = _verdict(job, decision, checked.view)
     if checked.view is None:
@@ -69,27 +93,32 @@ def examine(pasted: Pasted, job: Job) -> Json:
     verdict["open_calls"] = [{"id": call.id, "name": inert(call.name), "index": call.index} for call in waiting]
     verdict["editable"] = pasted.origin is None and not document.repeated_keys
     if pasted.origin is not None:
-        verdict |= _about_origin(pasted.origin, job, own.body)
+        verdict |= _about_origin(pasted, pasted.origin, own.body)
     if unread := forms.unread_protocols(own.body, job.api):
         names = forms.titles(*unread)
         verdict["unread"] = (
             f"This was read as {forms.titles(job.api)}, so its calls and results in {names} form were not checked."
         )
         verdict["ok"] = verdict["ok"] and not pasted.guessed
+    if pasted.slip:
+        verdict["not_json"] = pasted.slip
+        verdict["ok"] = False
     if decision.event != "repaired" and decision.body is not None:
         verdict["sent"] = _rewritten(job, own.body, decision.body)
     verdict["repair"] = _repair(job, own.body, decision)
     return verdict
 
 
-def _about_origin(origin: Saved, job: Job, body: Json) -> Json:
+def _about_origin(pasted: Pasted, origin: Saved, body: Json) -> Json:
     notes = [f"Read from {origin.form}."]
-    if job.facts.stored:
+    if pasted.facts.stored:
         notes.append("As a saved conversation, it may end with an unanswered call.")
     skipped = origin.conversation.unread if origin.conversation else []
     first = f"Line {skipped[0][0]} was not read: {skipped[0][1]}" if skipped else None
+    model = pasted.facts.model
+    route = {"api": None if pasted.guessed else pasted.api, "model": model, "profile": pasted.profile}
     return {
-        "source": {"note": " ".join(notes), "text": changes.indented(body), "model": job.facts.model},
+        "source": {"note": " ".join(notes), "text": changes.indented(body), "model": model, "route": route},
         "unread": f"{first} In all, {len(skipped):,} lines were not read." if len(skipped) > 1 else first,
     }
 
@@ -114,6 +143,7 @@ def _verdict(job: Job, decision: Decision, view: View | None) -> Json:
         "ok": decision.report.ok,
         "event": decision.event,
         "api": job.api,
+        "model": decision.model,
         "mode": job.mode,
         "profile": decision.profile or job.checker.profile,
         "history": job.checker.history,
@@ -126,6 +156,7 @@ def _verdict(job: Job, decision: Decision, view: View | None) -> Json:
         "sent": None,
         "source": None,
         "unread": None,
+        "not_json": None,
         **_shape(view, decision.report),
     }
 

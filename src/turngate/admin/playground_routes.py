@@ -37,6 +37,7 @@ def router(current: Callable[[], Configured]) -> APIRouter:
         chosen = None if upstream is None else upstreams[upstream].for_client(client, name_and_version(client)[0])
         checker = chosen.checker if chosen else Checker(GENERIC, rules=settings.rules)
         pasted = playground.read(body, api)
+        profile = profile or pasted.profile
         job = Job(
             _with_profile(checker, profile) if profile else checker,
             mode or (chosen.mode if chosen else "enforce"),

@@ -1,6 +1,7 @@
 """The API for records: lists of them, a search, and all that is known of one request."""
 
 from dataclasses import replace
+from urllib.parse import quote
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
@@ -61,7 +62,7 @@ def router(pool: Pool | None) -> APIRouter:
         if body is None:
             state = in_store(pool, lambda database: record_table.capture_state(database, request_id))
             raise HTTPException(404, state["detail"])
-        headers = {"content-disposition": 'attachment; filename="request.json"'}
+        headers = {"content-disposition": f'attachment; filename="{quote(request_id, safe="")}.json"'}
         return Response(body, media_type="application/octet-stream", headers=headers)
 
     return routes

@@ -9,6 +9,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from turngate import apis
 from turngate.admin import conversation
 from turngate.admin.bodies import RawBody, json_reply
+from turngate.admin.messages import without_flags
 from turngate.admin.queries import Paging, answer, in_store
 from turngate.formats import files
 from turngate.formats.entries import NotRead, only_conversation
@@ -20,9 +21,9 @@ from turngate.store.pool import Pool
 
 
 def router(pool: Pool | None) -> APIRouter:
-    routes = APIRouter(prefix="/api/sessions")
+    routes = APIRouter(prefix="/api")
 
-    @routes.get("")
+    @routes.get("/sessions")
     def index(request: Request, page: Paging, owner: str | None = None, upstream: str | None = None) -> Response:
         """With `limit` or `offset`, a page with a total. Without either, a bare list of the newest."""
 
@@ -34,7 +35,9 @@ def router(pool: Pool | None) -> APIRouter:
 
         return answer(pool, work)
 
-    @routes.get("/{id:path}")
+    # A URL's path cannot hold the ids "." and "..", so each of these routes also takes the id in its query.
+    @routes.get("/session")
+    @routes.get("/sessions/{id:path}")
     def show(
         id: str, owner: str | None = None, upstream: str | None = None, view: Literal["replay", "export"] = "replay"
     ) -> Response:
@@ -43,11 +46,13 @@ def router(pool: Pool | None) -> APIRouter:
             body, _ = sessions.export(database, session)
             if view == "export":
                 return body
-            return {**session.as_json(), "rows": conversation.rows(apis.read(body, session.api))}
+            stored = apis.read(body, session.api)
+            return {**session.as_json(), "rows": conversation.rows(stored), "caveat": conversation.caveat(stored)}
 
         return json_reply(in_store(pool, work))
 
-    @routes.put("/{id:path}")
+    @routes.put("/session")
+    @routes.put("/sessions/{id:path}")
     def put(
         id: str,
         body: RawBody,
@@ -61,7 +66,7 @@ def router(pool: Pool | None) -> APIRouter:
                 files.read(io.BytesIO(body), files.Options(api, exact=True)), "the body"
             )
         except NotRead as error:
-            raise HTTPException(400, f"the body {str(error).removeprefix('the body ')}") from None
+            raise HTTPException(400, f"the body {without_flags(error).removeprefix('the body ')}") from None
 
         def work(database: Database) -> Json:
             key = sessions.key_for_import(database, id, owner, upstream)
@@ -73,7 +78,8 @@ def router(pool: Pool | None) -> APIRouter:
 
         return json_reply(in_store(pool, work))
 
-    @routes.delete("/{id:path}")
+    @routes.delete("/session")
+    @routes.delete("/sessions/{id:path}")
     def delete(id: str, owner: str | None = None, upstream: str | None = None) -> Response:
         in_store(pool, lambda database: sessions.delete(database, sessions.one(database, id, owner, upstream)))
         return Response(status_code=204)

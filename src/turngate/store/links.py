@@ -110,6 +110,13 @@ def caused_by(database: Database, request: Json) -> Json | None:
     return next((_link(reply, call) for reply in replies if _fits(reply, request, call)), None)
 
 
+def _close(reply: Json, other: Json | None) -> bool:
+    """Whether two replies came so close together that a later request may have its numbered call from either."""
+    if other is None or other["certain"]:
+        return False
+    return abs(milliseconds(other["timestamp"]) - milliseconds(reply["timestamp"])) <= _LATE
+
+
 def led_to(database: Database, reply: Json) -> list[Json]:
     """The first request on record of each problem that one of this reply's calls led to."""
     found: dict[str, Json | None] = {}
@@ -122,5 +129,6 @@ def led_to(database: Database, reply: Json) -> list[Json]:
             if _tag("met", request, call.id, call.name) == tag and _fits(reply, request, call):
                 origin = caused_by(database, request)  # A later reply may have made the same call.
                 ours = origin is not None and origin["request_id"] == reply["request_id"]
-                found[request["fingerprint"]] = _link(request, call) if ours else None
+                if ours or request["timestamp"] > reply["timestamp"]:  # An earlier request says nothing of later ones.
+                    found[request["fingerprint"]] = _link(request, call) if ours or _close(reply, origin) else None
     return [link for link in found.values() if link]

@@ -1,21 +1,23 @@
-"""Finds records by what somebody pastes: a request id, a trace id, a `traceparent`, or a whole error message."""
+"""Finds records by what somebody pastes: an id or its start, a `traceparent`, a name, or a whole error message."""
 
 import re
 
 from turngate.model.findings import Json
 from turngate.store import record_table
-from turngate.store.database import Database
-from turngate.store.filters import Filter, Page
+from turngate.store.database import Database, loaded
+from turngate.store.filters import Filter, Page, trace_tag
 
 _REQUEST_ID = re.compile(r"tg_[0-9A-Za-z]+")
 _TRACE_ID = re.compile(r"(?<![0-9a-z_])[0-9a-f]{32}(?![0-9a-z_])")
+_TRACE_START = re.compile(r"[0-9a-f]{8,31}")
+_MIN_ID_START = 8  # Characters.
+_MAX_NAME = 400
 _OUR_MESSAGE = re.compile(r"turngate: ([a-z_]+)(?: at ([^\s:]+))?:")
 _MAX_IDS = 50
 _MAX_READ = 2000  # How many of a rule's records are compared with a message that has no request id.
 _MIN_QUOTED = 24  # Characters. With less of the message than this, only the rule and the path are compared.
 _NOT_SEARCHABLE = (
-    "Search for a request id (tg_...), a trace id or an error message from turngate. "
-    "To look up a provider's error, give its text to `turngate explain`."
+    "No record fits. Search for a request id (tg_...), a trace id, a client, a rule, a model or an error message."
 )
 
 
@@ -41,10 +43,31 @@ def search(database: Database, text: str, page: Page) -> Json:
     if said := _OUR_MESSAGE.search(text):  # The id ends the message, so a log may have cut it off.
         detail = f"There is no record with this message. {record_table.WHY_NO_RECORD}"
         return answer("message", requests or [said[1]], _with_message(database, said, text), detail)
+    name = text.strip()[:_MAX_NAME]
+    start = requests[0] if requests else name.lower().rstrip(".…")
+    if begun := _with_id_start(database, start, page):
+        return {**begun, "by": "id_start", "terms": [start], "detail": None}
+    for kind, where in (("rule", Filter(rule=name)), ("client", Filter(client=name)), ("model", Filter(model=name))):
+        if name and (listed := record_table.newest(database, where, page))["total"]:
+            return {**listed, "by": kind, "terms": [name], "detail": None}
     if requests or traces:
         by = "request_id" if requests else "trace_id"
         return answer(by, requests or traces, [], f"There is no record with this id. {record_table.WHY_NO_RECORD}")
     return answer(None, [], [], _NOT_SEARCHABLE)
+
+
+def _with_id_start(database: Database, start: str, page: Page) -> Json | None:
+    """The records whose request id or trace id begins so, as when a log or a table has cut it off."""
+    if _REQUEST_ID.fullmatch(start) and len(start) >= _MIN_ID_START:
+        clause = "substr(request_id, 1, ?) = ?"
+    elif _TRACE_START.fullmatch(start):
+        clause = "request_id IN (SELECT request_id FROM turngate_tags WHERE substr(tag, 1, ?) = ?)"
+        start = trace_tag(start)
+    else:
+        return None
+    total = database.number(f"SELECT count(*) FROM turngate_records WHERE {clause}", len(start), start)
+    sql = f"SELECT data FROM turngate_records WHERE {clause} ORDER BY at DESC, seq DESC LIMIT ? OFFSET ?"
+    return page.of([loaded(data) for (data,) in database.run(sql, len(start), start, *page)], total) if total else None
 
 
 def _with_message(database: Database, said: re.Match[str], text: str) -> list[Json]:

@@ -6,23 +6,32 @@ import { useState } from "./view.js";
 const MAX_UNDO = 30;
 const TYPING_PAUSE_MS = 1000;
 
-// `sample` names the sample that stands in for the text until that is first edited.
-let draft = { text: null, sample: "broken", ...tab.get("playground"), earlier: [], typed: 0, isKept: true };
+// `sample` names the sample that stands in for the text until that is first edited. `route` holds the API, model and
+// profile that a curl command or a saved conversation named, once the text is its bare body.
+const EMPTY = { text: null, sample: null, route: null };
+let draft = { now: { ...EMPTY, sample: "broken", ...tab.get("playground") }, earlier: [], later: [], typed: 0, isKept: true };
 
 export function useDraft() {
   const [, redraw] = useState();
 
-  function become(next) {
-    draft = { ...next, isKept: tab.set("playground", { text: next.text, sample: next.sample }) };
+  function become(now, earlier, later, typed = 0) {
+    draft = { now, earlier, later, typed, isKept: tab.set("playground", now) };
     redraw(draft);
   }
 
-  function change({ text = null, sample = null }, { typed = 0 } = {}) {
+  function change(next, { typed = 0 } = {}) {
     const goesOn = typed && typed - draft.typed < TYPING_PAUSE_MS;
-    const earlier = goesOn ? draft.earlier : [...draft.earlier, { text: draft.text, sample: draft.sample }].slice(-MAX_UNDO);
-    become({ text, sample, earlier, typed });
+    become({ ...EMPTY, ...next }, goesOn ? draft.earlier : [...draft.earlier, draft.now].slice(-MAX_UNDO), [], typed);
   }
 
-  const undo = () => become({ ...draft.earlier.at(-1), earlier: draft.earlier.slice(0, -1), typed: 0 });
-  return { ...draft, change, undo: draft.earlier.length ? undo : null };
+  return {
+    ...draft.now,
+    typed: draft.typed,
+    isKept: draft.isKept,
+    replace: change, // For another request, which inherits nothing.
+    edit: (next, how) => change({ ...draft.now, ...next }, how),
+    canUndo: draft.earlier.length > 0,
+    undo: () => draft.earlier.length && become(draft.earlier.at(-1), draft.earlier.slice(0, -1), [draft.now, ...draft.later]),
+    redo: () => draft.later.length && become(draft.later[0], [...draft.earlier, draft.now], draft.later.slice(1)),
+  };
 }

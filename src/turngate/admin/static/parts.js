@@ -82,14 +82,16 @@ export function pageOf(all, params, name, limit) {
 }
 
 export function Pager({ page: { total, offset, limit, items }, name = "offset" }) {
-  if (offset === 0 && total <= limit) return null;
   const lastPage = Math.max(0, Math.ceil(total / limit) - 1) * limit;
+  // A list that has shrunk shows its last page.
+  useEffect(() => void (offset > lastPage && go(changed({ [name]: lastPage || null }), { replace: true })), [offset, lastPage]);
+  if (!items.length || (offset === 0 && total <= limit)) return null;
   const showTop = ({ target }) => target.closest(".card").getBoundingClientRect().top < 0 && target.closest(".card").scrollIntoView();
   const step = (text, to, possible) => html`<a class="button" role="link" aria-disabled=${!possible} onClick=${showTop}
     href=${possible ? changed({ [name]: to || null }) : undefined}>${text}</a>`;
   return html`<div class="pager">
-    <span class="dim">${items.length ? `${number(offset + 1)}–${number(offset + items.length)}` : "Past the end"} of ${number(total)}</span>
-    ${step("Previous", Math.min(lastPage, Math.max(0, offset - limit)), offset > 0)}
+    <span class="dim">${number(offset + 1)}–${number(offset + items.length)} of ${number(total)}</span>
+    ${step("Previous", Math.max(0, offset - limit), offset > 0)}
     ${step("Next", offset + limit, offset + limit < total)}
   </div>`;
 }

@@ -3,6 +3,7 @@
 import { changed, go } from "./address.js";
 import { api, useApi } from "./api.js";
 import { useDraft } from "./draft.js";
+import { TextField } from "./editor.js";
 import { Card, Copy, Loaded, Select, prose } from "./parts.js";
 import { Edits, Findings, Timeline } from "./timeline.js";
 import { html, useLayoutEffect, useRef, useState } from "./view.js";
@@ -14,7 +15,7 @@ const TYPING_MS = 200;
 export function Playground({ params, status, down }) {
   const samples = useApi("samples");
   return html`
-    <div class="toolbar top"><h1>Playground</h1><span class="dim">Paste a request, a curl command or a saved conversation. Nothing is forwarded, logged or stored.</span></div>
+    <div class="toolbar top"><h1>Playground</h1><span class="dim roomy">Paste a request, a curl command or a saved conversation. Nothing is forwarded, logged or stored.</span></div>
     <${Loaded} from=${samples}>${(data) => html`<${Editor} params=${params} status=${status} samples=${data} down=${down} />`}<//>`;
 }
 
@@ -27,8 +28,10 @@ function Editor({ params, status, samples, down }) {
   const editor = useRef();
   const chosenApi = params.api ?? null;
   const text = draft.text ?? (samples[chosenApi] ?? samples[status.apis[0].name])[draft.sample];
-  const { mode, profile, client, model } = params;
-  const asked = { upstream: params.upstream ?? status.upstreams[0].name, api: chosenApi, mode, profile, client, model };
+  const isEmpty = !text.trim();
+  const chosen = (name) => [name, params[name] ?? draft.route?.[name]];
+  const { upstream = status.upstreams[0].name, mode, client } = params;
+  const asked = { upstream, mode, client, ...Object.fromEntries(["api", "profile", "model"].map(chosen)) };
   // Settings that were reloaded, or a proxy that is back, may give another verdict.
   const check = useApi("check", asked, { body: text, delay: draft.typed ? TYPING_MS : 0, again: [status.revision, !down] });
   const verdict = !check.loading && !check.error && !down && check.data;
@@ -38,33 +41,32 @@ function Editor({ params, status, samples, down }) {
     setComposing({ busy: true });
     try {
       const composed = await api("compose", { api: verdict.api, add: what }, { method: "POST", body: text });
-      if (editor.current?.value === text) draft.change(composed);
+      if (editor.current?.value === text) draft.edit(composed);
       setComposing({ done: true });
     } catch (error) {
       setComposing({ error, text });
     }
   }
 
-  // A body on its own lacks the model that a pasted URL named.
+  // The button that was pressed goes away, so the focus moves to the text.
   function use(body) {
-    if (verdict.source?.model) go(changed({ model: verdict.source.model }), { replace: true });
-    draft.change({ text: body });
+    draft.edit({ text: body, route: verdict.source?.route ?? draft.route });
+    editor.current.focus();
   }
 
   const canAdd = (what) => verdict?.editable && !composing.busy && (what !== "result" || verdict.open_calls.length > 0);
   return html`
-    <${Options} params=${params} status=${status} upstream=${asked.upstream} />
+    <${Options} params=${params} status=${status} upstream=${upstream} />
     <div class="split">
       <${Card}>
         <div class="toolbar tight">
-          <${Button} onClick=${() => draft.change({ sample: "blank" })}>New<//>
-          <${Button} onClick=${() => draft.change({ sample: "broken" })}>Broken sample<//>
+          <${Button} onClick=${() => draft.replace({ sample: "blank" })}>New<//>
+          <${Button} onClick=${() => draft.replace({ sample: "broken" })}>Broken sample<//>
           <span class="grow" />
-          <${Button} onClick=${draft.undo}>Undo<//>
+          <${Button} onClick=${draft.canUndo && draft.undo}>Undo<//>
           <${Copy} text=${text} />
         </div>
-        <textarea ref=${editor} aria-label="Request body" spellcheck=${false} autocomplete="off" value=${text}
-          onInput=${(event) => draft.change({ text: event.target.value }, { typed: event.inputType === "insertFromPaste" ? 0 : Date.now() })} />
+        <${TextField} draft=${draft} text=${text} field=${editor} />
         <div class="toolbar tight">
           <span class="dim">Add</span>
           ${Object.entries(ADDITIONS).map(([what, label]) => html`<${Button} onClick=${canAdd(what) && (() => add(what))}
@@ -73,8 +75,10 @@ function Editor({ params, status, samples, down }) {
         ${composing.error && composing.text === text && html`<p class="failure" role="alert">${composing.error.message}</p>`}
         ${!draft.isKept && html`<p class="dim">The browser cannot store this text, so a reload would lose it.</p>`}
       <//>
-      <div aria-live="polite"><${Loaded} from=${down ? { error: down } : check}>${(data) => html`
-        <${Verdict} verdict=${data} status=${status} use=${verdict && use} />`}<//>
+      <div aria-live="polite">${isEmpty
+        ? html`<${Card} id="verdict"><p class="dim">Paste a request, a curl command or a saved conversation, or press New.</p><//>`
+        : html`<${Loaded} from=${down ? { error: down } : check}>${(data) => html`
+          <${Verdict} verdict=${data} status=${status} use=${verdict && use} />`}<//>`}
       </div>
     </div>`;
 }
@@ -84,23 +88,27 @@ function Options({ params, status, upstream }) {
   const same = (names) => names.map((name) => [name, name]);
   const select = (label, name, options, value = params[name] ?? "") =>
     html`<${Select} label=${label} options=${options} value=${value} onChange=${set(name)} />`;
-  const field = (label, name, placeholder) => html`<label>${label}<input value=${params[name] ?? ""} placeholder=${placeholder} size="12"
+  const field = (label, name, placeholder) => html`<label>${label}<input value=${params[name] ?? ""} placeholder=${placeholder} size="15"
     spellcheck=${false} onInput=${(event) => set(name)(event.target.value)} /></label>`;
-  return html`<div class="toolbar top options">
+  // On a phone they start folded, so that the verdict is on the first screen.
+  const [isOpen] = useState(() => !matchMedia("(max-width: 960px)").matches);
+  const inUse = ["upstream", "api", "mode", "profile", "model", "client"].map((name) => params[name]).filter(Boolean);
+  return html`<details id="options" open=${isOpen}><summary>Options${inUse.length > 0 && `: ${inUse.join(", ")}`}</summary><div class="toolbar top options">
     ${status.upstreams.length > 1 && select("Upstream", "upstream", same(status.upstreams.map(({ name }) => name)), upstream)}
     ${select("API", "api", [["", "Detect"], ...status.apis.map(({ name, title }) => [name, title])])}
     ${select("Mode", "mode", [["", "As configured"], ...same(status.modes)])}
     ${select("Profile", "profile", [["", "As configured"], ...same(status.profiles)])}
-    ${field("Model", "model", "if not in body")}
+    ${field("Model", "model", "as in the request")}
     ${status.upstreams.some(({ clients }) => clients.length) && field("Client", "client", "any")}
-  </div>`;
+  </div></details>`;
 }
 
-function headline({ event, unread, is_read: isRead, sent }) {
+function headline({ event, unread, is_read: isRead, not_json: notJson, sent }) {
   if (!isRead) return ["Not checked", "warn"];
   if (event === "rejected") return ["Would be rejected", "reject"];
   if (event === "would_reject") return ["Broken, but observe mode would forward it", "reject"];
   if (event === "repaired") return ["Would be repaired and forwarded", "repaired"];
+  if (notJson) return ["Valid as Python, but not as JSON", "warn"];
   if (unread) return ["Not fully checked", "warn"];
   if (event === "warned") return ["Would be forwarded, with warnings", "warn"];
   return [sent ? "Would be forwarded, with changes" : "Would be forwarded", "live"];
@@ -109,12 +117,13 @@ function headline({ event, unread, is_read: isRead, sent }) {
 function Verdict({ verdict, status, use }) {
   const { repair, sent, event } = verdict;
   const [title, tone] = headline(verdict);
-  const terms = [apiTitle(status, verdict.api), `${verdict.mode} mode`, `${verdict.profile} profile`, verdict.history !== "direct" && `${verdict.history} history`];
+  const terms = [apiTitle(status, verdict.api), verdict.model ? `model ${verdict.model}` : "no model", `${verdict.profile} profile`, `${verdict.mode} mode`, verdict.history !== "direct" && `${verdict.history} history`];
   const isBroken = verdict.is_read && ["rejected", "would_reject"].includes(event);
   return html`
     <${Card} id="verdict">
       <div><h2 class="headline" data-tone=${tone}>${title}</h2>${verdict.is_read && html`<small>${terms.filter(Boolean).join(" · ")}</small>`}</div>
       ${verdict.unread && html`<p>${prose(verdict.unread)}</p>`}
+      ${verdict.not_json && html`<p>A provider would refuse this very text: ${verdict.not_json}</p>`}
       ${verdict.source && html`<div class="toolbar">
         <p class="grow">${verdict.source.note}</p><${Button} onClick=${use && (() => use(verdict.source.text))}>Edit it as JSON<//>
       </div>`}

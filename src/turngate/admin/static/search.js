@@ -1,4 +1,4 @@
-// Finds records by a request id, a trace id, or a whole error message.
+// Finds records by an id, a client, a rule, or a whole error message.
 
 import { go, to } from "./address.js";
 import { useApi } from "./api.js";
@@ -8,6 +8,15 @@ import { html, useEffect } from "./view.js";
 import { count, sentence } from "./words.js";
 
 const ID = /^[\w-]{1,80}$/;
+const FOUND_BY = {
+  request_id: "With the request id",
+  trace_id: "In the trace",
+  id_start: "With an id that starts with",
+  message: "With this error message",
+  rule: "With the rule",
+  client: "From the client",
+  model: "For the model",
+};
 
 // A message may quote what a user said, so only an id goes into the address. The rest stays in the tab's history.
 export function SearchField() {
@@ -20,7 +29,7 @@ export function SearchField() {
   }
   return html`<form role="search" onSubmit=${submit}>
     <input name="q" type="search" autocomplete="off" spellcheck=${false} aria-label="Search"
-      placeholder="Request id, trace id or error message" />
+      placeholder="Id, client, rule or error message" />
   </form>`;
 }
 
@@ -40,9 +49,8 @@ function Results({ text, offset }) {
   const ids = new Set(data?.items.map((record) => record.request_id));
   const only = data?.by === "request_id" && data.total === data.items.length && ids.size === 1 ? [...ids][0] : null;
   useEffect(() => void (only && go(to("record", { id: only }), { replace: true })), [only]);
-  const by = { request_id: "With the request id", trace_id: "In the trace", message: "With this error message" };
   return html`<${Loaded} from=${found}>${(page) => page.total
-    ? html`<${Card} id="found" title=${count(page.total, "record")} note="${by[page.by]} ${page.terms.join(", ")}">
+    ? html`<${Card} id="found" title=${count(page.total, "record")} note="${FOUND_BY[page.by]} ${page.terms.join(", ")}">
         <${RecordTable} records=${page.items} /><${Pager} page=${page} />
       <//>`
     : html`<${Empty} title="Nothing found"><p>${prose(sentence(page.detail ?? ""))}</p>${text && html`<pre>${text.slice(0, 600)}</pre>`}<//>`}<//>`;

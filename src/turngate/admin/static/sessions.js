@@ -34,7 +34,7 @@ export function Sessions({ params, status }) {
 }
 
 export function Replay({ params: { id, owner, upstream }, status }) {
-  const [path, key] = [`sessions/${encodeURIComponent(id)}`, { owner, upstream }];
+  const [path, key] = ["session", { id, owner, upstream }];
   const found = useApi(path, key, { live: true });
   const [failure, setFailure] = useState(null);
   const remove = () => confirm("Delete this session and its messages?") &&
@@ -43,7 +43,7 @@ export function Replay({ params: { id, owner, upstream }, status }) {
     <div class="toolbar top">
       <${Back} view="sessions">All sessions<//><span class="grow" />
       ${found.data && html`
-        <a class="button" href="api/${path}?${query({ ...key, view: "export" })}" download="session.json">Export</a>
+        <a class="button" href="api/${path}?${query({ ...key, view: "export" })}" download="session-${id}.json">Export</a>
         <button type="button" onClick=${remove}>Delete</button>`}
     </div>
     ${failure && html`<p class="failure" role="alert">Not deleted. ${failure.message}</p>`}
@@ -56,6 +56,7 @@ export function Replay({ params: { id, owner, upstream }, status }) {
         ["History", session.history],
         ["Last used", clock(session.updated)],
       ]} />
+      ${session.caveat && html`<p class="callout" data-tone="warn">${session.caveat}</p>`}
       ${session.rows.length
         ? html`<ol class="conversation">${session.rows.map((row) => html`<${Row} row=${row} />`)}</ol>`
         : html`<p class="dim">No messages are stored for this session.</p>`}
