@@ -1,10 +1,13 @@
 """Writes the parts of the manual that come from the code. `scripts/docs` runs it, and a test sees that it was run."""
 
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from turngate.model.rule import Topic
+from turngate.model.provider_error import Kind, plain
+from turngate.model.rule import Rule, Topic
 from turngate.providers import PROVIDERS, errors
+from turngate.providers.errors.wordings import Entry
 from turngate.rules import RULES, reference
 from turngate.settings import MIB, TABLES, Settings
 
@@ -15,6 +18,16 @@ _RULE_TITLES = {
     Topic.REPLY: "Reply rules",
     Topic.REFUSAL: "Rules detected from the provider's error",
 }
+_KINDS: dict[Kind, tuple[str, str]] = {
+    "policy": ("A content filter or a usage policy", "Change what you ask."),
+    "key": ("The key, its permissions or the region (401, 403)", "Check the key and the account."),
+    "quota": ("A rate limit, a quota or the balance (402, 429)", "Wait, or raise the limit."),
+    "too_large": ("A request too large for the model or the server (413)", "Shorten or compact the conversation."),
+    "not_found": ("An unknown model or route (404)", "Check the model's name and the base URL."),
+    "slip": ("The model's own mistake, such as a malformed call", "Send the request again."),
+    "outage": ("An outage (408, 5xx)", "Send the request again later."),
+}
+_MAX_MESSAGE = 160
 _DOCS = Path(__file__).parent
 _START, _END = "<!-- scripts/docs writes from here -->\n", "<!-- to here -->\n"
 
@@ -45,19 +58,40 @@ def _rules() -> Iterator[str]:
         yield from (f"{line}\n" for line in (f"Remedy: {rule.remedy}", *reference.fixes(rule)))
 
 
+def _quoted(words: str, source: str) -> str:
+    """Return a provider's words as code in a table's cell, with the place where they were seen."""
+    words = words.replace("|", r"\|")
+    code = f"`` {words} ``" if "`" in words else f"`{words}`"
+    if source.startswith("https://"):
+        return f"[{code}]({source})"
+    return f"{code} ({source})" if source else code
+
+
+def _message(entry: Entry) -> str:
+    """Return the start of the entry's real message. If that lacks the known words, return those words instead."""
+    start = textwrap.shorten(entry.message, _MAX_MESSAGE, placeholder=" ...", break_on_hyphens=False)
+    return start if errors.Wordings((entry,)).of_rules_in(plain(start)) else entry.match
+
+
+def _fixed_by(rule: Rule) -> str:
+    mode = "`repair`" if any(not fix.lossy for fix in rule.fixes) else "`rescue`" if rule.fixes else "no automatic fix"
+    return f"[{rule.id}](rule-reference.md#{rule.id}): {mode}"
+
+
 def _errors() -> Iterator[str]:
-    yield "| The provider says | Rule | Fixed by |\n|---|---|---|"
-    for rule in RULES.values():
-        if wordings := errors.shipped().of(rule.id):
-            words = "<br>".join(f"`{one.match.replace('|', chr(92) + '|')}`" for one in wordings)
-            mode = (
-                "`repair`"
-                if any(not fix.lossy for fix in rule.fixes)
-                else "`rescue`"
-                if rule.fixes
-                else "No automatic fix"
-            )
-            yield f"| {words} | [{rule.id}](rule-reference.md#{rule.id}) | {mode} |"
+    entries = errors.shipped().entries
+    rows: dict[tuple[str, ...], dict[str, str]] = {}
+    for entry in sorted((entry for entry in entries if entry.rules), key=lambda entry: not entry.source):
+        rows.setdefault(entry.rules, {}).setdefault(_message(entry), entry.source)
+    yield "## Errors about the request\n\n| The provider says | Rule, and the mode that fixes it |\n|---|---|"
+    for ids in sorted(rows, key=lambda ids: list(RULES).index(ids[0])):
+        messages = "<br>".join(_quoted(*one) for one in rows[ids].items())
+        yield f"| {messages} | {'<br>'.join(_fixed_by(RULES[one]) for one in ids)} |"
+
+    yield "\n## Errors that no edit helps\n\n| Cause | What to do | The error has words such as |\n|---|---|---|"
+    for kind, (cause, advice) in _KINDS.items():
+        words = (_quoted(one.match, one.source) for one in entries if one.kind == kind and one.match and one.source)
+        yield f"| {cause} | {advice} | {', '.join(words)} |"
 
 
 def pages() -> dict[Path, str]:
