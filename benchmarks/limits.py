@@ -19,7 +19,7 @@ from benchmarks.load import Work
 from benchmarks.targets import Target
 from benchmarks.upstream import ANSWER, STALE
 from tests.support.processes import COMMAND
-from turngate.rules import RULES
+from turngate.rules import shipped
 from turngate.store import record_table, schema
 from turngate.telemetry.record import Record, now, timestamp
 
@@ -109,7 +109,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def _fill(location: str) -> None:
     """The newest fifth is one problem. Of the rest, half belong to 200 problems, and half are each one of a kind."""
-    rng, newest, rules = random.Random(1), now(), list(RULES)[:20]
+    rng, newest, rules = random.Random(1), now(), list(shipped().rules)[:20]
     finding = {"rule": rules[9], "severity": "reject", "param": "messages[6]", "message": "x" * 160}
     shape = [{"index": index, "role": "tool", "results": ["call_" + "0" * 24]} for index in range(6)]
     model = Record.model_validate(

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from turngate.model.provider_error import Kind, plain
 from turngate.model.rule import Rule, Topic
-from turngate.providers import PROVIDERS, errors
+
 from turngate.providers.errors.wordings import Entry
-from turngate.rules import RULES, reference
+from turngate.rules import reference, shipped
 from turngate.settings import MIB, TABLES, Settings
 
 _RULE_TITLES = {
@@ -43,17 +43,17 @@ def _settings() -> Iterator[str]:
 
 def _profiles() -> Iterator[str]:
     yield "| Profile | Selected for these hosts |\n|---|---|"
-    for name, provider in PROVIDERS.items():
+    for name, provider in shipped().providers.items():
         hosts = ", ".join(f"`{pattern}`" for pattern in provider.hosts)
         yield f"| `{name}` | {hosts or ('Any other host' if name == 'generic' else 'None: set `profile`')} |"
 
 
 def _rules() -> Iterator[str]:
     title = None
-    for rule in RULES.values():
+    for rule in shipped().rules.values():
         if (own := _RULE_TITLES.get(rule.topic, "Provider rules")) != title:
             yield f"## {(title := own)}\n"
-        scope = reference.scope(rule)
+        scope = reference.scope(rule, shipped())
         yield f"### {rule.id}\n\n{scope[0].upper()}{scope[1:]}.\n\n{rule.explanation}\n"
         yield from (f"{line}\n" for line in (f"Remedy: {rule.remedy}", *reference.fixes(rule)))
 
@@ -84,9 +84,9 @@ def _errors() -> Iterator[str]:
     for entry in sorted((entry for entry in entries if entry.rules), key=lambda entry: not entry.source):
         rows.setdefault(entry.rules, {}).setdefault(_message(entry), entry.source)
     yield "## Errors about the request\n\n| The provider says | Rule, and the mode that fixes it |\n|---|---|"
-    for ids in sorted(rows, key=lambda ids: list(RULES).index(ids[0])):
+    for ids in sorted(rows, key=lambda ids: list(shipped().rules).index(ids[0])):
         messages = "<br>".join(_quoted(*one) for one in rows[ids].items())
-        yield f"| {messages} | {'<br>'.join(_fixed_by(RULES[one]) for one in ids)} |"
+        yield f"| {messages} | {'<br>'.join(_fixed_by(shipped().rules[one]) for one in ids)} |"
 
     yield "\n## Errors that no edit helps\n\n| Cause | What to do | The error has words such as |\n|---|---|---|"
     for kind, (cause, advice) in _KINDS.items():

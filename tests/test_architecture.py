@@ -7,7 +7,7 @@ import pytest
 
 import turngate
 from turngate.apis import APIS
-from turngate.providers import PROVIDERS
+from turngate.rules import shipped
 
 SOURCE = Path(turngate.__file__).parent
 _HOLDS_A_NAME = ("api", "profile", "provider", "dialect", "maker", "source")
@@ -41,7 +41,7 @@ def branches(source, names):
             yield node.lineno
 
 
-@pytest.mark.parametrize(("home", "names"), [("apis", set(APIS)), ("providers", set(PROVIDERS))])
+@pytest.mark.parametrize(("home", "names"), [("apis", set(APIS)), ("providers", set(shipped().providers))])
 def test_only_its_home_branches_on_a_name(home, names):
     elsewhere = (path for path in SOURCE.rglob("*.py") if path.relative_to(SOURCE).parts[0] != home)
     assert [f"{path}:{line}" for path in elsewhere for line in branches(path.read_text("utf-8"), names)] == []

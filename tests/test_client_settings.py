@@ -9,12 +9,12 @@ import pytest
 from tests.support.bodies import BAD, GOOD, request
 from turngate.engine.decide import Job, Pin, decide
 from turngate.model.request.route import NO_FACTS
-from turngate.rules import RULES
+from turngate.rules import shipped
 from turngate.settings import Settings, SettingsError
 from turngate.settings.loading import load
 from turngate.settings.upstreams import resolve_upstreams
 
-LOWERED = {rule.id: "off" for rule in RULES.values() if rule.binding != "always"}
+LOWERED = {rule.id: "off" for rule in shipped().rules.values() if rule.binding != "always"}
 
 
 def verdict(body, settings, client, session=None):

@@ -7,7 +7,7 @@ from pathlib import Path
 import turngate
 import turngate.testing
 from tests.support.processes import run
-from turngate.rules import RULES
+from turngate.rules import shipped
 from turngate.settings import Settings
 from turngate.telemetry.record import Record
 
@@ -31,7 +31,7 @@ def test_exports():
 
 def test_released_names_stay():
     released = set(Path(__file__).with_name("released_names.txt").read_text().split())
-    kinds = {"rule": RULES, "setting": Settings.model_fields, "field": Record.model_fields}
+    kinds = {"rule": shipped().rules, "setting": Settings.model_fields, "field": Record.model_fields}
     assert {f"{kind}:{name}" for kind, names in kinds.items() for name in names} == released
 
 

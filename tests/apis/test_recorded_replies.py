@@ -16,7 +16,7 @@ from turngate.engine.judge import judge
 from turngate.model.json.decoding import encode
 from turngate.model.reply.outputs import Asked
 from turngate.model.reply.stream import StreamReader
-from turngate.providers import PROVIDERS
+from turngate.rules import shipped
 
 pytestmark = needs_cases
 KINDS = {
@@ -74,7 +74,7 @@ def test_only_odd_replies_are_rejected_and_each_by_the_fitting_rule(api):
     wrong = {}
     for case, data in recorded(api):
         profile, rules = (
-            case["profile"] if case["profile"] in PROVIDERS else "generic",
+            case["profile"] if case["profile"] in shipped().providers else "generic",
             {LABELS["schema_violation"]: "warn"},
         )
         report = turngate.check_reply(case["body"], data, api, profile=profile, rules=rules, model=case.get("model"))

@@ -16,10 +16,10 @@ from turngate.engine.drawing import draw_checked
 from turngate.library import checker_for
 from turngate.model.json.decoding import decode, encode
 from turngate.model.request.view import View
-from turngate.rules import RULES
+from turngate.rules import shipped
 from turngate.rules.reference import profile_for
 
-EVERY_RULE = dict.fromkeys(RULES, "warn")
+EVERY_RULE = dict.fromkeys(shipped().rules, "warn")
 
 
 def on_tools_alone(checker, checked):

@@ -3,7 +3,7 @@ from dataclasses import replace
 from tests.support.bodies import SCHEMA, request, tool
 from turngate.engine import clean_tools
 from turngate.engine.check import Checker
-from turngate.rules import RULES
+from turngate.rules import shipped
 
 
 def asking(schema=SCHEMA, name="weather", **fields):
@@ -17,8 +17,8 @@ def rules(checker, body):
 def test_tools_that_passed_are_not_checked_again_until_they_are_forgotten(monkeypatch):
     monkeypatch.setattr(clean_tools, "_MAX_KEPT", 2)
     seen = []
-    spy = replace(RULES["schema_invalid"], check=lambda view, context: seen.append(view.tools[0].name) or ())
-    checker = Checker("openai", rule_set={**RULES, spy.id: spy})
+    spy = replace(shipped().rules["schema_invalid"], check=lambda view, context: seen.append(view.tools[0].name) or ())
+    checker = Checker("openai", catalogue=replace(shipped(), rules={**shipped().rules, spy.id: spy}))
     for name in "aababca":
         assert rules(checker, asking(name=name)) == []
     assert "".join(seen) == "abca"

@@ -17,18 +17,23 @@ from turngate.model.json.decoding import Unreadable, decode, encode
 from turngate.model.reply.stream import StreamReader
 from turngate.model.reply.writer import Author
 from turngate.model.request.route import NO_FACTS
-from turngate.providers import PROVIDERS, errors
+from turngate.providers import errors
 from turngate.proxy.errors import ProxyError
 from turngate.proxy.inbound.target import Targets
-from turngate.rules import RULES
+from turngate.rules import shipped
 from turngate.rules.reference import profile_for
 from turngate.settings import Settings
 from turngate.settings.upstreams import resolve_upstreams
 
 APIS = list(apis.APIS)
-_EXAMPLES = [rule for rule in RULES.values() if isinstance(rule.bad.body, dict) and len(str(rule.bad.body)) < 1500]
+_EXAMPLES = [
+    rule for rule in shipped().rules.values() if isinstance(rule.bad.body, dict) and len(str(rule.bad.body)) < 1500
+]
 ASKED = {rule.good.api: rule.good.body for rule in _EXAMPLES}
-_CHECKERS = [Checker(profile) for profile in PROVIDERS] + [Checker(history="projected"), Checker(history="public")]
+_CHECKERS = [Checker(profile) for profile in shipped().providers] + [
+    Checker(history="projected"),
+    Checker(history="public"),
+]
 _TARGETS = Targets(resolve_upstreams(Settings(upstream="http://provider.example/team/v1"), {}))
 
 
@@ -144,9 +149,9 @@ def refusals_seeds():
 def bodies_seeds():
     specs = ("u c:a,b u r:a", "u c:a u c:a r:a c:a r:a")
     made = [(api, "generic", written.request(api, spec)) for api in written.APIS for spec in specs]
-    made += [(rule.bad.api, profile_for(rule, rule.bad), rule.bad.body) for rule in RULES.values()]
+    made += [(rule.bad.api, profile_for(rule, rule.bad), rule.bad.body) for rule in shipped().rules.values()]
     return [
-        bytes([APIS.index(api), list(PROVIDERS).index(profile)]) + json.dumps(body).encode()
+        bytes([APIS.index(api), list(shipped().providers).index(profile)]) + json.dumps(body).encode()
         for api, profile, body in made
         if isinstance(body, dict)
     ]

@@ -14,7 +14,7 @@ from tests.judges.panel import Judge
 from tests.judges.recorder import recording
 from tests.support.bodies import PATHS
 from tests.support.processes import Served
-from turngate.rules import RULES
+from turngate.rules import shipped
 
 # These refusals come from the tiny model and its set-up. A real deployment might have taken the request.
 SET_UP = {
@@ -52,7 +52,7 @@ def _rejections(judge, case):
     for profile in ("generic", judge.profile):
         findings = turngate.check(json.dumps(case.body), case.api, profile=profile).findings
         if rules := sorted({finding.rule for finding in findings if finding.severity == "reject"}):
-            contract = any(RULES[rule].is_contract for rule in rules)
+            contract = any(shipped().rules[rule].is_contract for rule in rules)
             outcome = "contract rejection" if contract else "false rejection"
             yield {**case._asdict(), "outcome": outcome, "profile": profile, "rules": rules}
 

@@ -1,6 +1,7 @@
-"""The provider files are validated here, so that no start has to."""
+"""The shipped provider files are validated here, so that no start has to."""
 
 import inspect
+import pickle
 import re
 
 import pytest
@@ -9,51 +10,60 @@ import turngate
 from tests.support.bodies import request
 from turngate.apis import APIS
 from turngate.engine.check import Checker
-from turngate.providers import PROVIDERS, Profile, profile_of
+from turngate.providers import Profile
+from turngate.providers.files import shipped_files
 from turngate.providers.models import normal_name
-from turngate.rules import RULES, apis_of
+from turngate.providers.validation import validated
+from turngate.rules import shipped
 
-FAMILIES = [name for provider in PROVIDERS.values() for name in provider.families]
-PLATFORMS = [name for name, provider in PROVIDERS.items() if provider.serves_as == "platform"]
-LEVELS = ("reject", "warn", "off")
+FAMILIES = [name for provider in shipped().providers.values() for name in provider.families]
 
 
-@pytest.mark.parametrize("provider", PROVIDERS.values(), ids=lambda provider: provider.name)
+def test_the_shipped_files_are_valid():
+    assert validated(shipped_files(), {}, shipped().rules) == shipped().providers
+
+
+def test_the_wordings_name_rules_that_exist():
+    assert {rule for entry in shipped().wordings.entries for rule in entry.rules} <= shipped().rules.keys()
+
+
+def test_a_checker_is_pickled_without_the_catalogues_contents():
+    data = pickle.dumps(Checker("openai"))
+    assert pickle.loads(data).catalogue is shipped()
+    assert len(data) < 500
+
+
+def test_a_catalogue_that_another_process_could_not_make_is_not_pickled():
+    with pytest.raises(TypeError, match="no recipe"):
+        pickle.dumps(Checker(catalogue=shipped().extended()))
+
+
+def test_claude_on_aws_is_anthropics_own_api():
+    assert shipped().profile_of("aws-external-anthropic.us-west-2.api.aws") == "anthropic"
+
+
+@pytest.mark.parametrize("provider", shipped().providers.values(), ids=lambda provider: provider.name)
 def test_a_providers_file(provider):
     assert re.fullmatch(r"20\d\d-\d\d", provider.checked) or not provider.rules
-    assert provider.serves_as in (None, "gateway", "platform")
-    assert provider.presumed.keys() <= provider.families.keys()
     for pattern in provider.hosts:
         address, slash, start = pattern.replace("*", "x").partition("/")
         host, _, port = address.partition(":")
-        assert profile_of(host, int(port) if port else None, slash + start) == provider.name
+        assert shipped().profile_of(host, int(port) if port else None, slash + start) == provider.name
     for rule_id, table in provider.rules.items():
-        rule, cases = RULES[rule_id], table.get("for", {})
-        assert table.get("evidence") or rule.is_contract, rule_id
-        assert {*table.get("models", ())} <= {*FAMILIES}, rule_id
-        assert cases.keys() <= {*FAMILIES, *APIS, *PLATFORMS}, rule_id
-        assert {*table.get("on_platforms", ())} <= {*table.get("reject", ())}, rule_id
-        for case in (table, *cases.values()):
-            assert {api for level in LEVELS for api in case.get(level, ())} <= {*APIS}, rule_id
-            limits = case.keys() - {*LEVELS, "models", "evidence", "for", "own_host", "on_platforms"}
-            assert limits <= inspect.signature(rule.check).parameters.keys(), rule_id
+        assert table.get("evidence") or shipped().rules[rule_id].is_contract, rule_id
 
 
-@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize("provider", shipped().providers)
 def test_each_check_gets_the_limits_that_it_needs(provider):
-    everything = Checker(provider, rules=dict.fromkeys(RULES, "warn"))
+    everything = Checker(provider, rules=dict.fromkeys(shipped().rules, "warn"))
     for api in APIS:
         for families in (frozenset(), frozenset(FAMILIES)):
-            for active in everything.plan(Profile(provider, api, families)):
+            for active in everything.plan(Profile(shipped(), provider, api, families)):
                 inspect.signature(active.check).bind("view", "context")
 
 
-def test_no_name_has_two_meanings():
-    assert len({*FAMILIES, *APIS, *PLATFORMS}) == len(FAMILIES) + len(APIS) + len(PLATFORMS)
-
-
 def test_every_rule_holds_somewhere():
-    assert [rule.id for rule in RULES.values() if not apis_of(rule)] == []
+    assert [rule.id for rule in shipped().rules.values() if not shipped().apis_of(rule)] == []
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from tests.support import native
 from tests.support.bodies import request, tool
 from turngate.engine.check import Checker
 from turngate.model.request.route import Facts
-from turngate.providers import PROVIDERS, Profile, profile_of
+from turngate.providers import Profile
+from turngate.rules import shipped
 
 PLATFORMS = ("bedrock", "vertex", "foundry")
 
@@ -21,9 +22,9 @@ def verdict(body, api, profile, model=None, **facts):
 def test_a_platform_inherits_rejections_only_from_claude_and_gemini(platform):
     rejecting = {
         (maker, api)
-        for maker, provider in PROVIDERS.items()
+        for maker, provider in shipped().providers.items()
         for api in ("chat", "responses", "messages", "gemini", "converse")
-        for active in Checker(platform).plan(Profile(platform, api, frozenset(provider.families), maker))
+        for active in Checker(platform).plan(Profile(shipped(), platform, api, frozenset(provider.families), maker))
         if provider.makes and (active.source, active.level) == (maker, "reject")
     }
     assert rejecting == {("anthropic", "messages"), ("anthropic", "converse"), ("gemini", "gemini"), ("gemini", "chat")}
@@ -124,8 +125,8 @@ def test_a_newer_model_keeps_the_rejections_that_hold_for_every_model():
     ],
 )
 def test_bedrocks_other_endpoints(host):
-    assert profile_of(host, None) == "bedrock"
-    assert profile_of(host.replace("bedrock-runtime", "execute-api"), None) == "generic"
+    assert shipped().profile_of(host, None) == "bedrock"
+    assert shipped().profile_of(host.replace("bedrock-runtime", "execute-api"), None) == "generic"
 
 
 def test_messages_needs_max_tokens():

@@ -9,12 +9,11 @@ from turngate.engine.check import Checker
 from turngate.model.request.policy import RESERVED_FIELDS, Policy
 from turngate.model.request.route import Facts
 from turngate.model.rule import Topic
-from turngate.providers import PROVIDERS, profile_of
-from turngate.rules import RULES
+from turngate.rules import shipped
 from turngate.rules.reference import profile_for
 
 # The session rule needs a store: tests/proxy/test_sessions.py runs its examples.
-CHECKED = [rule for rule in RULES.values() if rule.id != "session_mismatch" and rule.topic < Topic.REFUSAL]
+CHECKED = [rule for rule in shipped().rules.values() if rule.id != "session_mismatch" and rule.topic < Topic.REFUSAL]
 
 
 def run(rule, example, **overrides):
@@ -54,10 +53,10 @@ def test_provider_rules_only_warn_under_generic(rule):
     ],
 )
 def test_the_profile_follows_the_host(host, port, profile):
-    assert profile_of(host, port) == profile
+    assert shipped().profile_of(host, port) == profile
 
 
-@pytest.mark.parametrize("profile", PROVIDERS)
+@pytest.mark.parametrize("profile", shipped().providers)
 @pytest.mark.parametrize("api", APIS)
 def test_unknown_models_fields_roles_and_types_pass(api, profile):
     body = request(api, "u", model="model-of-2030", novel={"a": 1}, tools=[{"type": "novel_tool"}])

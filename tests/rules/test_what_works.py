@@ -9,7 +9,7 @@ from tests.support.bodies import forcing, request, tool
 from turngate.apis import route
 from turngate.engine.check import Checker
 from turngate.model.rule import Topic
-from turngate.rules import RULES
+from turngate.rules import shipped
 
 RESUMED = {"type": "enabled", "token": "tok"}
 FALLBACK = {"type": "fallback", "from": {"model": "a"}, "to": {"model": "b"}}
@@ -177,7 +177,11 @@ def test_an_unknown_block_leaves_the_contract_alone():
 
 @pytest.mark.parametrize(
     "rule",
-    [rule for rule in RULES.values() if Topic.CONTRACT < rule.topic < Topic.REFUSAL and rule.id != "value_refused"],
+    [
+        rule
+        for rule in shipped().rules.values()
+        if Topic.CONTRACT < rule.topic < Topic.REFUSAL and rule.id != "value_refused"
+    ],
     ids=lambda r: r.id,
 )
 def test_a_rule_that_is_turned_on_works_under_generic(rule):

@@ -13,7 +13,7 @@ import turngate
 from tests.support.bodies import APIS, GOOD, key, request, tool
 from tests.support.processes import eventually, run
 from turngate import apis
-from turngate.rules import RULES
+from turngate.rules import shipped
 from turngate.store import sessions
 from turngate.store.schema import open_store
 
@@ -116,7 +116,7 @@ def test_storage_grows_with_new_messages_and_an_edit_replaces_the_old(journalled
 
 
 def test_a_session_is_pinned_to_its_api_and_history(journalled):
-    served, rule = journalled(), RULES["session_mismatch"]
+    served, rule = journalled(), shipped().rules["session_mismatch"]
     assert send(served, rule.good.body).status_code == send(served, rule.good.body).status_code == 200
     before = exported(served, 2)
     assert send(served, rule.bad.body, rule.bad.api).headers["x-turngate-rule"] == "session_mismatch"

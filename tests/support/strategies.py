@@ -4,7 +4,7 @@ import copy
 
 from hypothesis import strategies as st
 
-from turngate.rules import RULES
+from turngate.rules import shipped
 from turngate.rules.reference import profile_for
 
 WORDS = (
@@ -20,7 +20,7 @@ any_json = st.recursive(
 )
 EXAMPLES = [
     (rule, example)
-    for rule in RULES.values()
+    for rule in shipped().rules.values()
     for example in (rule.bad, rule.good)
     if isinstance(example.body, dict) and len(str(example.body)) < 3000
 ]

@@ -10,7 +10,7 @@ from tests.support.bodies import APIS, BAD, GOOD, PATHS, forcing, request, tool
 from tests.support.loops import FINISHED, client_for, resource, tool_loop
 from tests.support.processes import COMMAND, run
 from turngate import apis
-from turngate.providers import PROVIDERS
+from turngate.rules import shipped
 from turngate.testing import StrictProvider, assert_valid
 
 
@@ -58,7 +58,7 @@ def test_unscripted_it_honours_tool_choice(ask, api):
     )
 
 
-@pytest.mark.parametrize("profile", PROVIDERS)
+@pytest.mark.parametrize("profile", shipped().providers)
 def test_its_own_replies_are_valid_under_every_profile(profile):
     with StrictProvider(profile=profile) as provider, client_for("chat", provider.url) as client:
         assert tool_loop(client, "chat", False) == FINISHED

@@ -43,8 +43,8 @@ def application(
         return json_reply({**current().described(), "store": pool is not None, "ready": is_ready()})
 
     app.include_router(playground_routes.router(current))
-    app.include_router(record_routes.router(pool))
-    app.include_router(report_routes.router(pool))
+    app.include_router(record_routes.router(pool, current))
+    app.include_router(report_routes.router(pool, current))
     app.include_router(session_routes.router(pool))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     bound_host = current().settings.admin_host

@@ -10,7 +10,7 @@ from turngate.model.json.decoding import as_list, as_object, encode, without
 from turngate.model.reply.writer import Answer, Author, MadeCall
 from turngate.model.request.pairing import pair
 from turngate.model.request.view import CALL, RESULT, WHOLE, Step, View
-from turngate.rules import RULES
+from turngate.rules import shipped
 
 Addition = Literal["user", "assistant", "call", "result"]
 _TOOL = "get_weather"
@@ -84,7 +84,8 @@ def _appended(view: View, entries: list[Json], kind: int | None = None) -> Json:
 def blank(api: Api) -> Json:
     """One question, with the fields of the smallest valid example that a rule has for this API."""
     wire = apis.APIS[api]
-    examples = [rule.good.body for rule in RULES.values() if rule.good.api == api and isinstance(rule.good.body, dict)]
+    good = (rule.good for rule in shipped().rules.values())
+    examples = [one.body for one in good if one.api == api and isinstance(one.body, dict)]
     smallest = min((body for body in examples if wire.transcript_key in body), key=len, default={})
     question = wire.message("user", "Is it raining in Oslo?")
     return {**without(smallest, str(wire.tools_path[0])), wire.transcript_key: [question]}

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from turngate import __version__
 from turngate.apis import APIS
 from turngate.model.findings import Json
-from turngate.providers import PROVIDERS
 from turngate.settings import Settings, choices
 from turngate.settings.upstreams import Upstream
 from turngate.telemetry.record import fingerprint
@@ -20,6 +19,11 @@ class Configured(NamedTuple):
     settings: Settings
     upstreams: Mapping[str, Upstream]
     base_urls: Mapping[str, str]
+
+    def explanation(self, rule_id: str) -> str | None:
+        """A stored record may name a rule that the proxy no longer has."""
+        rule = self.settings.catalogue.rules.get(rule_id)
+        return rule.explanation if rule else None
 
     def described(self) -> Json:
         settings = self.settings
@@ -42,7 +46,7 @@ class Configured(NamedTuple):
                 {"name": api.name, "title": api.title, "transcript_key": api.transcript_key} for api in APIS.values()
             ],
             "modes": choices("mode"),
-            "profiles": list(PROVIDERS),
+            "profiles": list(settings.catalogue.providers),
             "sessions": settings.sessions,
             "capture": settings.capture,
         }

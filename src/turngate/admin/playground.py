@@ -18,7 +18,6 @@ from turngate.model.request.route import NO_FACTS, Facts
 from turngate.model.request.view import View
 from turngate.model.text import inert
 from turngate.providers import GENERIC
-from turngate.rules import RULES
 
 _WHOLE_UP_TO = 60  # Entries. A longer transcript is shown around its faults.
 
@@ -148,7 +147,7 @@ def _verdict(job: Job, decision: Decision, view: View | None) -> Json:
         "profile": decision.profile or job.checker.profile,
         "history": job.checker.history,
         "findings": list(map(finding_json, findings)),
-        "explanations": {finding.rule: RULES[finding.rule].explanation for finding in findings},
+        "explanations": {finding.rule: job.checker.rule_set[finding.rule].explanation for finding in findings},
         "open_calls": [],
         "is_read": True,
         "editable": False,

@@ -35,7 +35,7 @@ def router(current: Callable[[], Configured]) -> APIRouter:
         if upstream is not None and upstream not in upstreams:
             raise HTTPException(400, unknown("upstream", upstream, upstreams))
         chosen = None if upstream is None else upstreams[upstream].for_client(client, name_and_version(client)[0])
-        checker = chosen.checker if chosen else Checker(GENERIC, rules=settings.rules)
+        checker = chosen.checker if chosen else Checker(GENERIC, rules=settings.rules, catalogue=settings.catalogue)
         pasted = playground.read(body, api)
         profile = profile or pasted.profile
         job = Job(
@@ -70,6 +70,6 @@ def router(current: Callable[[], Configured]) -> APIRouter:
 def _with_profile(checker: Checker, profile: str) -> Checker:
     """The same checker, but with `profile` for every model."""
     try:
-        return Checker(profile, checker.history, checker.overrides, checker.policy, checker.max_depth)
+        return checker.replace(profile=profile, profiles=None)
     except ValueError as error:
         raise HTTPException(400, str(error)) from None

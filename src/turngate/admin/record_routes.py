@@ -1,14 +1,15 @@
 """The API for records: lists of them, a search, and all that is known of one request."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from urllib.parse import quote
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from turngate.admin.bodies import RawBody
+from turngate.admin.configured import Configured
 from turngate.admin.queries import Minutes, Paging, Where, answer, for_all_time, in_store
 from turngate.model.findings import Json
-from turngate.rules import RULES
 from turngate.store import links, problems, record_table
 from turngate.store.database import Database
 from turngate.store.pool import Pool
@@ -18,7 +19,7 @@ from turngate.telemetry.record import now
 _BARS = 60
 
 
-def router(pool: Pool | None) -> APIRouter:
+def router(pool: Pool | None, current: Callable[[], Configured]) -> APIRouter:
     routes = APIRouter(prefix="/api")
 
     @routes.get("/problems")
@@ -54,7 +55,7 @@ def router(pool: Pool | None) -> APIRouter:
 
     @routes.get("/records/{request_id}")
     def record(request_id: str) -> Response:
-        return answer(pool, lambda database: _about_request(database, request_id))
+        return answer(pool, lambda database: _about_request(database, request_id, current()))
 
     @routes.get("/records/{request_id}/body")
     def captured_body(request_id: str) -> Response:
@@ -68,11 +69,11 @@ def router(pool: Pool | None) -> APIRouter:
     return routes
 
 
-def _about_request(database: Database, request_id: str) -> Json:
+def _about_request(database: Database, request_id: str, configured: Configured) -> Json:
     found = record_table.by_request(database, request_id)
     if not found:
         raise HTTPException(404, f"there is no record of this request. {record_table.WHY_NO_RECORD}")
-    rules = {finding["rule"] for one in found for finding in one["findings"]} & RULES.keys()
+    rules = {finding["rule"] for one in found for finding in one["findings"]}
     capture = record_table.capture_state(database, request_id)
     return {
         "records": found,
@@ -82,5 +83,5 @@ def _about_request(database: Database, request_id: str) -> Json:
         "led_to": [link for one in found for link in links.led_to(database, one)],
         "captured": capture["state"] == "kept",
         "capture": capture,
-        "explanations": {rule_id: RULES[rule_id].explanation for rule_id in rules},
+        "explanations": {rule_id: text for rule_id in rules if (text := configured.explanation(rule_id))},
     }

@@ -1,19 +1,20 @@
 """The API for totals: the report, causes with their conversations, and counts."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
+from turngate.admin.configured import Configured
 from turngate.admin.queries import Paging, Where, answer, for_all_time
 from turngate.model.findings import Json
-from turngate.rules import RULES
 from turngate.store import conversations, counts, problems
 from turngate.store.database import Database
 from turngate.store.pool import Pool
 from turngate.store.report import report
 
 
-def router(pool: Pool | None) -> APIRouter:
+def router(pool: Pool | None, current: Callable[[], Configured]) -> APIRouter:
     routes = APIRouter(prefix="/api")
 
     @routes.get("/report")
@@ -32,7 +33,7 @@ def router(pool: Pool | None) -> APIRouter:
             found = problems.cause_within(database, key, for_all_time(where, request))
             if found is None:
                 raise HTTPException(404, "there is no such cause. Old causes are deleted over time.")
-            return {**found, "explanation": RULES[found["rule"]].explanation if found["rule"] in RULES else None}
+            return {**found, "explanation": current().explanation(found["rule"])}
 
         return answer(pool, read)
 

@@ -10,11 +10,13 @@ import click
 
 from turngate.apis import APIS
 from turngate.engine.check import Checker
+from turngate.formats.entries import Address
 from turngate.model.findings import HISTORIES, History, Level
-from turngate.providers import GENERIC, PROVIDERS
+from turngate.providers import GENERIC, Catalogue
+from turngate.rules import shipped
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-Checkers = Callable[[str | None], Checker]  # Takes the profile that a file implies for a request, as a URL does.
+Checkers = Callable[[Address | None], Checker]  # Takes the address to which a file says that a request was sent.
 OUT_OF_MEMORY = "ran out of memory. Allow the process more, or split the input"
 
 
@@ -63,7 +65,9 @@ path_option = click.option(
     metavar="PATH",
     help="Where to find the messages inside a larger JSON document, as in runs[*].messages.",
 )
-profile_option = click.option("--profile", metavar="NAME", help=f"Apply this provider's rules: {', '.join(PROVIDERS)}.")
+profile_option = click.option(
+    "--profile", metavar="NAME", help=f"Apply this provider's rules: {', '.join(shipped().providers)}."
+)
 model_option = click.option(
     "--model", metavar="NAME", help="The model, for APIs that name it in the URL (Gemini, Bedrock, Azure)."
 )
@@ -91,14 +95,22 @@ format_option = click.option(
 )
 
 
-def checkers(profile: str | None, history: History, rules: dict[str, Level]) -> Checkers:
+def checkers(
+    profile: str | None, history: History, rules: dict[str, Level], catalogue: Catalogue | None = None
+) -> Checkers:
     """Fails at once if an option is wrong. --profile overrides the profile that a file implies."""
-    checker_for(profile, history, rules)
-    return functools.cache(lambda implied: checker_for(profile or implied, history, rules))
+    base = checker_for(profile, history, rules, catalogue)
+    named = functools.cache(lambda name: base.replace(profile=name))
+    return lambda address: base if profile or address is None else named(base.catalogue.profile_of(*address))
 
 
-def checker_for(profile: str | None, history: History = "direct", rules: dict[str, Level] | None = None) -> Checker:
+def checker_for(
+    profile: str | None,
+    history: History = "direct",
+    rules: dict[str, Level] | None = None,
+    catalogue: Catalogue | None = None,
+) -> Checker:
     try:
-        return Checker(profile or GENERIC, history, rules)
+        return Checker(profile or GENERIC, history, rules, catalogue=catalogue)
     except ValueError as error:
         raise Failure(str(error)) from None

@@ -8,8 +8,8 @@ import click
 from turngate.cli.common import Failure, say
 from turngate.model.rule import Rule, Topic
 from turngate.model.text import unknown
-from turngate.providers import errors
-from turngate.rules import RULES, reference
+from turngate.providers import Catalogue
+from turngate.rules import reference, shipped
 from turngate.telemetry.display import paint
 
 _OUR_OWN = re.compile(r"turngate: (\w+)")
@@ -22,8 +22,9 @@ _TRY_REPAIR = (
 @click.argument("text", metavar="RULE_OR_ERROR")
 def explain(text: str) -> None:
     """Explain a rule, given its id or a provider's error message."""
-    rule, *others = _rules_for(text)
-    say(f"{click.style(rule.id, bold=True)}: {reference.scope(rule)}\n")
+    catalogue = shipped()
+    rule, *others = _rules_for(text, catalogue)
+    say(f"{click.style(rule.id, bold=True)}: {reference.scope(rule, catalogue)}\n")
     for paragraph in (rule.explanation, f"Remedy: {rule.remedy}", *reference.fixes(rule)):
         say(textwrap.fill(paragraph, 100) + "\n")
     for label, example in ((paint("Bad", "reject"), rule.bad), (paint("Good", "good"), rule.good)):
@@ -34,15 +35,15 @@ def explain(text: str) -> None:
         say(f"\nThe error also fits: {', '.join(other.id for other in others)}.")
 
 
-def _rules_for(text: str) -> list[Rule]:
+def _rules_for(text: str, catalogue: Catalogue) -> list[Rule]:
     own = _OUR_OWN.search(text)
-    if rule := RULES.get(own[1] if own else text):
+    if rule := catalogue.rules.get(own[1] if own else text):
         return [rule]
-    error = errors.parse(text)
-    if fitting := [RULES[rule_id] for rule_id in error.rules]:
+    error = catalogue.read_error(text)
+    if fitting := [catalogue.rules[rule_id] for rule_id in error.rules]:
         return fitting
     if re.fullmatch(r"[\w-]*", text):
-        raise Failure(unknown("rule", text, RULES))
+        raise Failure(unknown("rule", text, catalogue.rules))
     if error.kind != "content":
         raise Failure(
             "no rule is known for this error. It is about a key, a quota, a length limit or a policy, so no edit helps."

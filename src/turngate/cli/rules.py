@@ -5,7 +5,6 @@ import click
 from turngate.apis import APIS
 from turngate.cli import common
 from turngate.model.findings import Api
-from turngate.rules import RULES
 from turngate.telemetry.display import paint
 
 
@@ -17,11 +16,12 @@ from turngate.telemetry.display import paint
 def rules(profile: str | None, api: Api | None, everything: bool, output: str) -> None:
     """List the rules, with their severity on each API."""
     checker, apis = common.checker_for(profile), [api] if api else list(APIS)
-    levels = {rule_id: [checker.level(rule_id, one) for one in apis] for rule_id in RULES}
+    levels = {rule_id: [checker.level(rule_id, one) for one in apis] for rule_id in checker.rule_set}
     listed = {rule_id: found for rule_id, found in levels.items() if everything or set(found) != {"off"}}
     if output == "json":
         for rule_id, found in listed.items():
-            texts = {"explanation": RULES[rule_id].explanation, "remedy": RULES[rule_id].remedy}
+            rule = checker.rule_set[rule_id]
+            texts = {"explanation": rule.explanation, "remedy": rule.remedy}
             common.say_json({"rule": rule_id, "severity": dict(zip(apis, found, strict=True)), **texts})
         return
     rows = [

@@ -16,7 +16,6 @@ from turngate.client.values import is_left_out, plain, replayable
 from turngate.engine.check import Checker
 from turngate.model.findings import History, Level, Report, RequestRejected
 from turngate.model.json.decoding import as_text
-from turngate.providers import profile_of
 from turngate.rules.contract.body import overrides, reserved_field_override
 
 Client = TypeVar("Client")
@@ -35,17 +34,16 @@ def guard(
     """
     if history == "projected":
         raise ValueError('the guard never edits a request: for history="projected", use turngate.project or the proxy')
-    Checker(profile or "generic", history, rules)  # A bad option fails here, and not at the first request.
+    base = Checker(profile or "generic", history, rules)  # A bad option fails here, and not at the first request.
     if not all(callable(getattr(client, name, None)) for name in ("post", "copy", "request")):
         raise TypeError(
             f"turngate.guard takes an openai or anthropic client, not {type(client).__name__}. {advice(client)}"
         )
     _require_separate_extra_body(client)
-    fixed_rules = dict(rules or {})
 
     def protect(fresh: Any) -> Any:
         url = fresh.base_url
-        checker = Checker(profile or profile_of(url.host, url.port, url.path), history, fixed_rules)
+        checker = base.replace(profile=profile or base.catalogue.profile_of(url.host, url.port, url.path))
         fresh.post = _checked_post(fresh, checker)
         copy = fresh.copy
         fresh.copy = fresh.with_options = functools.wraps(copy)(lambda *args, **kwargs: protect(copy(*args, **kwargs)))

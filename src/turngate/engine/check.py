@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from turngate import apis, providers
+from turngate import apis
 from turngate.engine.clean_tools import CleanTools
 from turngate.model.findings import (
     HISTORIES,
@@ -29,8 +29,8 @@ from turngate.model.request.route import NO_FACTS, Facts
 from turngate.model.request.view import View
 from turngate.model.rule import Check, Context, Need, Rule, Topic, lacking
 from turngate.model.text import kind_of, unknown
-from turngate.providers import GENERIC, PROVIDERS, Entry, Profile
-from turngate.rules import RULES, apis_of
+from turngate.providers import GENERIC, Catalogue, Entry, Profile, Provider
+from turngate.rules import shipped
 from turngate.rules.contract.body import invalid_json, invalid_shape
 from turngate.rules.contract.pairing import interrupted_tool_group
 from turngate.rules.contract.policy import projection_not_possible
@@ -93,25 +93,38 @@ class Checker:
         policy: Policy | None = None,
         max_depth: int = MAX_DEPTH,
         profiles: Mapping[str, str] | None = None,
-        rule_set: Mapping[str, Rule] = RULES,
+        catalogue: Catalogue | None = None,
     ) -> None:
+        self.catalogue = catalogue or shipped()
+        self.rule_set = self.catalogue.rules
         self.overrides = dict(rules or {})
         self.profiles = dict(profiles or {})
         for name in (profile, *self.profiles.values()):
-            _require("profile", name, PROVIDERS)
+            _require("profile", name, self.catalogue.providers)
         _require("history mode", history, HISTORIES)
         for rule_id, level in self.overrides.items():
-            _require("rule", rule_id, rule_set)
+            _require("rule", rule_id, self.rule_set)
             _require("severity", level, LEVELS)
         self.profile, self.history, self.policy, self.max_depth = profile, history, policy, max_depth
-        self.rule_set = rule_set
         self.reserved = policy.reserved if policy else RESERVED_FIELDS
         self._plans: dict[object, list[Active]] = {}
         self._clean_tools = CleanTools()
 
+    def _arguments(self) -> dict[str, Any]:
+        names = ("profile", "history", "overrides", "policy", "max_depth", "profiles", "catalogue")
+        return {"rules" if name == "overrides" else name: getattr(self, name) for name in names}
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """A helper process has the standard rule set, and makes its own plans."""
-        return Checker, (self.profile, self.history, self.overrides, self.policy, self.max_depth, self.profiles)
+        """A process of the pool makes its own plans."""
+        return type(self), tuple(self._arguments().values())
+
+    def replace(self, **changes: Any) -> Self:
+        """Make a checker that differs from this one only in these arguments."""
+        return type(self)(**self._arguments() | changes)
+
+    @property
+    def provider(self) -> Provider:
+        return self.catalogue.providers[self.profile]
 
     @property
     def is_guarded(self) -> bool:
@@ -120,8 +133,8 @@ class Checker:
 
     def level(self, rule_id: str, api: Api) -> Level:
         """For a model that we do not know. An override also turns a rule on for a profile that lacks it."""
-        rule, profile = self.rule_set[rule_id], Profile(self.profile, api)
-        if api not in apis_of(rule):
+        rule, profile = self.rule_set[rule_id], Profile(self.catalogue, self.profile, api)
+        if api not in self.catalogue.apis_of(rule):
             return "off"
         if rule.level is not None:
             return self.overrides.get(rule_id) or rule.level
@@ -140,7 +153,9 @@ class Checker:
     def _activated(self, rule: Rule, profile: Profile) -> list[Active]:
         """Once for each provider that has limits of its own for the rule."""
         override = self.overrides.get(rule.id)
-        if override == "off" or rule.check is None or rule.topic == Topic.REFUSAL or profile.api not in apis_of(rule):
+        if override == "off" or rule.check is None or rule.topic == Topic.REFUSAL:
+            return []
+        if profile.api not in self.catalogue.apis_of(rule):
             return []
         if rule.is_contract:
             entries = [profile.entry(rule.id)._replace(level=self.level(rule.id, profile.api))]
@@ -172,7 +187,7 @@ class Checker:
         if view.api.beta_field and (betas := as_list(view.body.get(view.api.beta_field))):
             facts = facts._replace(beta=",".join(filter(None, (facts.beta, *map(as_text, betas)))))
         view.hidden_tools = view.hidden_tools or facts.holds_tools
-        profile = providers.resolve(self.profile, api, facts.model or view.model, self.profiles)
+        profile = self.catalogue.resolve(self.profile, api, facts.model or view.model, self.profiles)
         adjoin = view.api.results_adjoin or bool(profile.entry(interrupted_tool_group.id).limits.get("results_adjoin"))
         pairing = pair(view, adjoin=adjoin, stored=facts.stored)
         context = Context(self.history, self.policy, self.reserved, pairing, document, facts)

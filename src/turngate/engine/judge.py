@@ -1,10 +1,11 @@
 """The check of a reply: what to keep of its request, and the findings. It does no I/O."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from turngate import apis, providers
+from turngate import apis
 from turngate.engine.check import Active, Checker, findings_of
 from turngate.model.findings import MAX_FINDINGS, Api, Fault, Finding, Report
 from turngate.model.json.decoding import Unreadable, as_object, decode, wire_bytes
@@ -15,16 +16,14 @@ from turngate.model.reply.validation import Validate, validate
 from turngate.model.request import call_ids
 from turngate.model.request.route import NO_FACTS, Facts
 from turngate.model.request.view import View
-from turngate.model.rule import Judge, Rule, Topic
-from turngate.rules import RULES
+from turngate.model.rule import Judge, Rule
+from turngate.providers import Catalogue
 from turngate.rules.provider.calls import history_tool_name_invalid
 from turngate.rules.reply.argument_schemas import require_validator
 from turngate.rules.reply.replies import reply_arguments_violate_schema, unreadable_reply
 
 _MAX_KEPT = 2048  # Of a request's tool names, and of its latest call ids.
 _MAX_LENGTH = 256  # Of each.
-_RULES = [(rule, rule.judge) for rule in RULES.values() if rule.topic == Topic.REPLY and rule.judge]
-_RULES_WITHOUT_CALLS = [(rule, check) for rule, check in _RULES if rule.needs is None]
 
 
 class Judged(NamedTuple):
@@ -100,10 +99,15 @@ def judge(checker: Checker, api: Api, asked: Asked, outputs: Sequence[Output], v
                     at_fault[fault.path] = fault.detail
                 yield fault
 
-    for rule, check in _RULES if has_calls else _RULES_WITHOUT_CALLS:
+    for rule, check in _reply_rules(checker.catalogue, has_calls):
         found += _findings(checker, rule, faults(check))
     found.sort(key=lambda finding: finding.severity != "reject")
     return Judged(Report(found[:MAX_FINDINGS]), list(at_fault.values())[:MAX_FINDINGS], unchecked)
+
+
+@functools.lru_cache(maxsize=32)
+def _reply_rules(catalogue: Catalogue, has_calls: bool) -> list[tuple[Rule, Judge]]:
+    return [(one, one.judge) for one in catalogue.rules.values() if one.judge and (has_calls or one.needs is None)]
 
 
 def _findings(checker: Checker, rule: Rule, faults: Iterable[Fault]) -> list[Finding]:
@@ -115,7 +119,7 @@ def _findings(checker: Checker, rule: Rule, faults: Iterable[Fault]) -> list[Fin
 
 def _name_forms(checker: Checker, api: Api, model: str) -> list[re.Pattern[str]]:
     """What the name of a past call must be like, or else this provider refuses the next request."""
-    profile = providers.resolve(checker.profile, api, model, checker.profiles)
+    profile = checker.catalogue.resolve(checker.profile, api, model, checker.profiles)
     entries = [entry.limits for entry in profile.entries(history_tool_name_invalid.id) if entry.level == "reject"]
     patterns = [limits.get("pattern", call_ids.IDENTIFIER.pattern) for limits in entries]
     patterns += [f".{{1,{limits['limit']}}}" for limits in entries if "limit" in limits]

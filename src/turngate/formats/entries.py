@@ -29,6 +29,12 @@ class NoConversation(NotRead):
     """A file that cannot be read, and does not seem to hold a conversation at all."""
 
 
+class Address(NamedTuple):
+    host: str
+    port: int | None = None
+    path: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Saved:
     """One request found in a file, with all that the file says about it."""
@@ -38,7 +44,7 @@ class Saved:
     api: Api | None
     label: str | None = None  # Which one, where a line or a file holds several.
     facts: Facts = NO_FACTS
-    profile: str | None = None
+    address: Address | None = None  # Where it was sent, which selects its profile.
     data: bytes | None = None  # What the file has for it, where that is a value of its own.
     rewrap: Callable[[Json], object] = lambda body: body  # Puts an edited body back into the form that it came in.
     wrapped: bool = False  # A batch line, a HAR entry or a URL says that this is a request, whatever it holds.
@@ -160,4 +166,4 @@ def only_conversation(entries: Iterable[Entry], source: str) -> tuple[Saved, Doc
 def _without_rules(checker: Checker, silent: frozenset[str]) -> Checker:
     """A checker's plans cost more than a check, so all the entries of an export share one."""
     levels: dict[str, Level] = {**dict.fromkeys(silent, "off"), **checker.overrides}
-    return Checker(checker.profile, checker.history, levels, checker.policy, checker.max_depth, checker.profiles)
+    return checker.replace(rules=levels)

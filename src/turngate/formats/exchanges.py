@@ -6,25 +6,24 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from turngate import apis
-from turngate.formats.entries import Saved, Skipped
+from turngate.formats.entries import Address, Saved, Skipped
 from turngate.formats.json_values import parsed
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text, wire_bytes
-from turngate.providers import profile_of
 
 
 def sent_to(saved: Saved, address: str, headers: Iterable[tuple[str, str]]) -> Saved | None:
     """`saved` with what its URL and headers say. None if the URL is no route of an API."""
     try:
         url = urlsplit(address)
-        route, profile = apis.route(url.path), profile_of(url.hostname or "", url.port, url.path)
+        route, parts = apis.route(url.path), Address(url.hostname or "", url.port, url.path)
     except ValueError:
         return None
     if route is None:
         return None
     pairs = list(headers)
     facts = route.facts(lambda wanted: ",".join(value for name, value in pairs if name.lower() == wanted))
-    return replace(saved, api=saved.api or route.api.name, facts=facts, profile=profile, wrapped=True)
+    return replace(saved, api=saved.api or route.api.name, facts=facts, address=parts, wrapped=True)
 
 
 def from_har(outer: Saved, position: int, exchange: Json) -> Saved | Skipped:

@@ -1,6 +1,5 @@
 """What another API would say of a request whose form does not settle which one it is for."""
 
-import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from turngate.formats import forms
 from turngate.formats.entries import Saved
 from turngate.model.findings import Api, Json, Report
 from turngate.model.json.decoding import Document
-from turngate.providers import GENERIC, PROVIDERS
+from turngate.providers import GENERIC
 
 
 class Reading(NamedTuple):
@@ -30,7 +29,7 @@ def others(request: Saved, checked: Checked, checker: Checker) -> Iterator[Readi
         return
     unread = forms.unread_protocols(body, checked.api)
     is_open = request.api_is_guessed and request.conversation is None
-    rivals = [api for api in _fitting(body) if _speaks(checker.profile, api)] if is_open else []
+    rivals = [api for api in _fitting(body) if _speaks(checker, api)] if is_open else []
     for api in dict.fromkeys((*unread, *rivals)):
         if api != checked.api:
             own, wanted = transcript_key(checked.api), transcript_key(api)
@@ -61,8 +60,7 @@ def _fitting(body: Json) -> list[Api]:
     return [api.name for api in (*(marked if marked or shown else sharing), *apart)]
 
 
-@functools.cache
-def _speaks(profile: str, api: Api) -> bool:
+def _speaks(checker: Checker, api: Api) -> bool:
     """Whether the provider has rules for this API. If not, a request would pass there only for lack of rules."""
-    named = ((*table.get("reject", ()), *table.get("warn", ())) for table in PROVIDERS[profile].rules.values())
-    return api == DEFAULT_API.name or profile == GENERIC or any(api in names for names in named)
+    named = ((*table.get("reject", ()), *table.get("warn", ())) for table in checker.provider.rules.values())
+    return api == DEFAULT_API.name or checker.profile == GENERIC or any(api in names for names in named)

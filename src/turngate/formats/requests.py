@@ -6,7 +6,7 @@ from dataclasses import replace
 from turngate import apis
 from turngate.apis import APIS, as_request, transcript_key
 from turngate.formats import as_chat, as_responses, exchanges, forms, paths, traces
-from turngate.formats.entries import MESSAGES, REQUEST, Entry, Foreign, Saved, Skipped
+from turngate.formats.entries import MESSAGES, REQUEST, Address, Entry, Foreign, Saved, Skipped
 from turngate.formats.frameworks import langchain, langgraph, otel
 from turngate.formats.json_values import opened, parsed
 from turngate.formats.reader import Conversation, Form
@@ -14,7 +14,6 @@ from turngate.formats.records import Record
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import Document, as_list, as_object, as_text, value_at, wire_bytes
 from turngate.model.request.route import NO_FACTS, Facts
-from turngate.providers import profile_of
 
 _STORED = Facts(stored=True)
 _TRANSCRIPT_KEYS = frozenset(api.transcript_key for api in APIS.values())
@@ -115,7 +114,7 @@ def rebuilt(saved: Saved, form: Form, conversations: Iterable[Conversation], *, 
             api_from_items=True,
             label=", ".join(filter(None, (saved.label, one.label))) or None,
             facts=Facts(one.model or None, stored=True, holds_tools=True),
-            profile=profile_of(one.host, None) if one.host else None,
+            address=Address(one.host) if one.host else None,
             converted=True,
             conversation=one,
         )

@@ -24,7 +24,6 @@ from turngate.model.reply.writer import Answer, Author
 from turngate.model.request.route import Facts, Route
 from turngate.model.request.view import View
 from turngate.model.text import quote
-from turngate.providers import PROVIDERS
 from turngate.runtime.asgi import Receive, Scope, Send
 from turngate.runtime.listener import Connection
 
@@ -159,7 +158,7 @@ class ProviderApp:
         if not report.ok or view is None:
             report = report if report.findings else Checker().unreadable("the body is unreadable.", api.name).report
             return _Error(400, envelope.rejection_body(api, _request_id(), report), (_NO_RETRY,))
-        author = Author(int(time.time()), _new_id, PROVIDERS[self.checker.profile].replies)
+        author = Author(int(time.time()), _new_id, self.checker.provider.replies)
         if form is not None and not form.wants_output(view.body):  # It uses up no scripted reply.
             return _Success(view, form.without_output(api.writer.whole(view, [Answer("", [])], author)))
         reply = self._next_reply(view)

@@ -156,6 +156,9 @@ class Rule:
     echo: bool = False  # A contract fault sets it off too, so it keeps quiet where one was found.
     ending: bool = False  # It is about how a request ends, which says nothing of a stored conversation.
     doubted: Literal["near", "anywhere"] | None = None  # Where an entry of an unknown kind makes it only warn.
+    # A gateway may pass a fault on to a provider of another API. If the rule reads and edits a request only through
+    # its API's interface, an error's words may confirm it also on an API for which no provider lists it.
+    on_any_api: bool = False
     binding: Binding | None = None
     once: bool = False  # Its fix answers the call that `blames` puts in `detail`, and is not repeated on later turns.
     stops_repair: bool = False  # While it has a fault, any other edit would be a guess.
@@ -201,6 +204,7 @@ class _Declaration(TypedDict):
     echo: NotRequired[bool]
     ending: NotRequired[bool]
     doubted: NotRequired[Literal["near", "anywhere"]]
+    on_any_api: NotRequired[bool]
     binding: NotRequired[Binding]
     once: NotRequired[bool]
     stops_repair: NotRequired[bool]

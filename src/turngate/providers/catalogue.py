@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 from turngate.apis import APIS
 from turngate.model.findings import Api, Level
+from turngate.model.provider_error import ProviderError
+from turngate.model.request.view import View
 from turngate.model.rule import Rule, Topic
 from turngate.providers import errors
-from turngate.providers.files import GENERIC, Provider, ProviderFile, providers_of, shipped_files
+from turngate.providers.files import GENERIC, Provider, ProviderFile, Table, providers_of, shipped_files
 from turngate.providers.models import normal_name
 from turngate.providers.profile import Profile
 
@@ -55,7 +57,9 @@ class Catalogue:
         added = _in_order(validated(files, self.providers, rules).values())
         # The added providers come first, so that their hosts and models are matched first.
         providers = added | {name: one for name, one in self.providers.items() if name not in added}
-        everywhere = {one.rule.id: {} if one.level == "off" else {one.level: list(APIS)} for one in additions}
+        everywhere: dict[str, Table] = {
+            one.rule.id: {} if one.level == "off" else {one.level: list(APIS)} for one in additions
+        }
         providers[GENERIC] = replace(providers[GENERIC], rules={**everywhere, **providers[GENERIC].rules})
         added_errors = {**self.added_errors, **{one.rule.id: one.errors for one in additions if one.errors}}
         return Catalogue(MappingProxyType(providers), rules, recipe, MappingProxyType(added_errors))
@@ -69,6 +73,10 @@ class Catalogue:
     def wordings(self) -> errors.Wordings:
         """They are read when the first error is, and not at start-up."""
         return errors.shipped().extended(self.added_errors) if self.added_errors else errors.shipped()
+
+    def read_error(self, error: object, status: int | None = None, view: View | None = None) -> ProviderError:
+        """Parse a provider's error with this catalogue's wordings. `view` is the refused request."""
+        return errors.parse(error, status, view, self.wordings)
 
     def resolve(self, provider: str, api: Api, model: str = "", chosen: Mapping[str, str] = {}) -> Profile:
         """`chosen` is the operator's `[profiles]`: the first pattern that fits the model, in either spelling, wins."""

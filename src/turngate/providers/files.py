@@ -90,7 +90,9 @@ def _provider(file: ProviderFile, table: Table, parent: Provider | None) -> Prov
     rules = {rule_id: one for rule_id, one in parent.rules.items() if rule_id not in left_out}
     rules |= {rule_id: _amended(rules.get(rule_id, {}), one) for rule_id, one in own.get("rules", {}).items()}
     # Hosts and models select one provider, so they pass only to a file that takes the parent's place.
-    kept = vars(parent) if parent.name == file.name else {"key_header": parent.key_header, "serves_as": parent.serves_as}
+    kept: Table = {"key_header": parent.key_header, "serves_as": parent.serves_as}
+    if parent.name == file.name:
+        kept = vars(parent)
     joined = {key: {**kept.get(key, {}), **own.get(key, {})} for key in ("families", "presumed")}
     joined |= {"rules": rules, "replies": {**parent.replies, **own.get("replies", {})}}
     return Provider(**{**kept, **own, **joined, "name": file.name, "ancestors": (parent.name, *parent.ancestors)})

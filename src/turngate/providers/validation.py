@@ -190,8 +190,7 @@ def _meaning(provider: Provider, everyone: Mapping[str, Provider], known: _Known
         for api in table.get("on_platforms", ()):
             if api not in table.get("reject", ()):
                 yield f"{where}.on_platforms", f"{quote(api)} is not under reject"
-        # An operator may turn the rule on for any API and model, so no case can supply a limit that it needs.
+        # An operator, or an error, may turn the rule on for any API and model, so it always needs these limits.
         for name, limit in _limits_of(known.rules[rule_id]).items():
-            is_only_off = table.keys() <= {"off", "evidence"} and table.get("off")
-            if limit.default is limit.empty and name not in table and not is_only_off:
+            if limit.default is limit.empty and name not in table:
                 yield f"{where}.{name}", "it is missing, and this rule needs it"

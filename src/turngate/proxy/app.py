@@ -100,7 +100,7 @@ class Proxy:
             self._consumers.finish(exchange.event)
             if self._spans is not None and exchange.route is not None and exchange.target is not None:
                 upstream = exchange.target.upstream
-                self._spans.add(exchange.event, exchange.scope["headers"], upstream.checker.profile, upstream.url)
+                self._spans.add(exchange.event, exchange.scope["headers"], upstream.checker.provider, upstream.url)
 
     async def _answer(self, exchange: Exchange, way: Way) -> None:
         try:

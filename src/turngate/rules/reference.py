@@ -1,28 +1,27 @@
 """The rules in words, for `turngate rules`, `turngate explain` and the manual's rule reference."""
 
-from turngate import providers
 from turngate.apis import APIS
 from turngate.model.findings import Api, Json, Level
 from turngate.model.json.decoding import encode
 from turngate.model.rule import Example, Rule, Topic
-from turngate.providers import GENERIC
-from turngate.rules import apis_of
+from turngate.providers import GENERIC, Catalogue
+from turngate.rules import shipped
 
 _MAX_ENTRIES = 6
 _MAX_LINE = 220
 
 
-def _listed(rule: Rule) -> list[tuple[str, Level, Api]]:
+def _listed(rule: Rule, catalogue: Catalogue) -> list[tuple[str, Level, Api]]:
     """Each profile with its level on each API. A contract rule has one line for all profiles."""
     if rule.is_contract:
         return [(GENERIC, api.contract_levels.get(rule.id, "reject"), api.name) for api in APIS.values()]
-    return list(providers.levels(rule.id))
+    return list(catalogue.levels(rule.id))
 
 
-def scope(rule: Rule) -> str:
+def scope(rule: Rule, catalogue: Catalogue) -> str:
     """Where a rule applies: "rejects on chat (openai, azure); warns on chat (vllm)"."""
     if rule.topic == Topic.REFUSAL:
-        return f"found only from a provider's refusal, on {', '.join(apis_of(rule))}"
+        return f"found only from a provider's refusal, on {', '.join(catalogue.apis_of(rule))}"
     if rule.topic == Topic.PLAIN:
         return "a plain step, which only rescue takes, on every API"
     if rule.topic == Topic.REPLY:
@@ -30,7 +29,7 @@ def scope(rule: Rule) -> str:
         return f"{default}, for replies on every API and profile"
     parts = []
     for level in ("reject", "warn"):
-        names = {api: [name for name, *where in _listed(rule) if where == [level, api]] for api in APIS}
+        names = {api: [name for name, *where in _listed(rule, catalogue) if where == [level, api]] for api in APIS}
         places = [api if rule.is_contract else f"{api} ({', '.join(own)})" for api, own in names.items() if own]
         if places:
             parts.append(f"{level}s on {', '.join(places)}" + (", on every profile" if rule.is_contract else ""))
@@ -39,7 +38,7 @@ def scope(rule: Rule) -> str:
 
 def profile_for(rule: Rule, example: Example) -> str:
     """The example's own, or else the first under which the rule rejects, or else warns."""
-    fitting = sorted((one for one in _listed(rule) if one[2] == example.api), key=lambda one: one[1])
+    fitting = sorted((one for one in _listed(rule, shipped()) if one[2] == example.api), key=lambda one: one[1])
     return example.profile or (fitting[0][0] if fitting else GENERIC)
 
 

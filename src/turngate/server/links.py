@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable
 
-from turngate.engine.check import Checker
 from turngate.proxy.upstream.link import Link
 from turngate.runtime import sockets
 from turngate.runtime.listener import Listener
@@ -53,10 +52,10 @@ class Links:
         from turngate.mock.app import MAX_BODY_BYTES, ProviderApp
 
         own = upstream.checker
-        key = (upstream.name, own.profile, frozenset(own.overrides.items()))
+        key = (upstream.name, own.profile, frozenset(own.overrides.items()), own.catalogue)
         if key not in self._mock_urls:
             listening = sockets.bind("127.0.0.1", 0)
-            app = ProviderApp(Checker(own.profile, rules=own.overrides, max_depth=own.max_depth))
+            app = ProviderApp(own.replace(history="direct", policy=None, profiles=None))
             await self._mocks.enter_async_context(Listener(app, listening, max_frame_bytes=MAX_BODY_BYTES).running())
             self._mock_urls[key] = sockets.url_of(listening)
         return self._mock_urls[key]

@@ -24,8 +24,8 @@ from turngate.model.json.decoding import MAX_DEPTH
 from turngate.model.request.policy import RESERVED_FIELDS
 from turngate.model.rule import Unanswered
 from turngate.model.text import unknown
-from turngate.providers import PROVIDERS
-from turngate.rules import RULES
+from turngate.providers import Catalogue
+from turngate.rules import shipped
 
 Mode = Literal["enforce", "observe", "repair", "rescue"]
 ReplyMode = Literal["off", "observe", "enforce"]
@@ -54,15 +54,15 @@ def _url(value: str) -> str:
 
 
 def _profile(value: str) -> str:
-    if value not in PROVIDERS:
-        raise ValueError(unknown("profile", value, PROVIDERS))
+    if value not in shipped().providers:
+        raise ValueError(unknown("profile", value, shipped().providers))
     return value
 
 
 def _rules(value: dict[str, Level]) -> dict[str, Level]:
     for rule_id in value:
-        if rule_id not in RULES:
-            raise ValueError(unknown("rule", rule_id, RULES))
+        if rule_id not in shipped().rules:
+            raise ValueError(unknown("rule", rule_id, shipped().rules))
     return value
 
 
@@ -147,7 +147,7 @@ class ClientSettings(_Table):
     @model_validator(mode="after")
     def _keeps_the_bounds(self) -> Self:
         for rule_id, level in self.rules.items():
-            if level != "reject" and RULES[rule_id].binding == "always":
+            if level != "reject" and shipped().rules[rule_id].binding == "always":
                 raise ValueError(f"{rule_id} cannot be lowered for a client, since any caller can take that name")
         return self
 
@@ -267,6 +267,10 @@ class Settings(_Table):
     extra_body: ExtraBody = {}
     upstreams: dict[str, UpstreamSettings] = {}
     clients: dict[str, ClientSettings] = {}
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return shipped()
 
     @property
     def resolved_admin_port(self) -> int:

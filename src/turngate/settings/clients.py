@@ -6,29 +6,24 @@ from typing import Any
 
 from turngate.engine.check import Checker
 from turngate.model.findings import Level
-from turngate.rules import RULES
 from turngate.rules.contract.body import reserved_field_override
 from turngate.rules.contract.policy import session_mismatch
-
-# The rules by which a policy or `history` is kept.
-_GUARDS = frozenset(rule.id for rule in RULES.values() if rule.binding) | {session_mismatch.id}
-_HELD = {**RULES, reserved_field_override.id: replace(reserved_field_override, binding="guarded")}
 
 
 class _HoldingChecker(Checker):
     """`observe` lets a policy's reserved fields through. The operator may choose that, and a caller may not."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.rule_set = _HELD
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _HoldingChecker, super().__reduce__()[1]
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        held = replace(reserved_field_override, binding="guarded")
+        self.rule_set = {**self.rule_set, held.id: held}
 
 
 def checker_for_client(base: Checker, rules: Mapping[str, Level], *, stops_enforcing: bool) -> Checker:
     """`stops_enforcing`: the client is in `observe`, and its upstream is not."""
-    if base.is_guarded:
-        rules = {rule_id: level for rule_id, level in rules.items() if level == "reject" or rule_id not in _GUARDS}
+    if base.is_guarded:  # A policy or `history` is kept by these rules.
+        guards = {rule.id for rule in base.rule_set.values() if rule.binding} | {session_mismatch.id}
+        rules = {rule_id: level for rule_id, level in rules.items() if level == "reject" or rule_id not in guards}
     kind = _HoldingChecker if stops_enforcing and base.is_guarded else Checker
-    return kind(base.profile, base.history, {**base.overrides, **rules}, base.policy, base.max_depth, base.profiles)
+    levels = {**base.overrides, **rules}
+    return kind(base.profile, base.history, levels, base.policy, base.max_depth, base.profiles, base.catalogue)

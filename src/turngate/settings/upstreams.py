@@ -17,8 +17,6 @@ from turngate.model.findings import Api
 from turngate.model.request.policy import Policy
 from turngate.model.rule import Unanswered
 from turngate.model.text import quote
-from turngate.providers import profile_of
-from turngate.rules import RULES
 from turngate.settings import (
     DEFAULT_UPSTREAM,
     MOCK,
@@ -69,7 +67,7 @@ class Upstream(BaseModel):
         """A compaction takes few of a request's options, and has no reply to check."""
         own = self.checker
         policy = own.policy and dataclasses.replace(own.policy, max_output_tokens=None, pin={})
-        checker = type(own)(own.profile, own.history, own.overrides, policy, own.max_depth, own.profiles)
+        checker = own.replace(policy=policy)
         return self.model_copy(update={"checker": checker, "extra_body": {}, "replies": "off"})
 
     @property
@@ -125,14 +123,15 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
     parts = urlsplit(own.url)
     history, rules = own.history or settings.history, {**settings.rules, **own.rules}
     if bounds or history != "direct":  # Neither can be enforced on a body that cannot be read for certain.
-        rules.update({rule.id: "reject" for rule in RULES.values() if rule.binding == "guarded"})
+        rules.update({rule.id: "reject" for rule in settings.catalogue.rules.values() if rule.binding == "guarded"})
     checker = Checker(
-        own.profile or profile_of(parts.hostname or "", parts.port, parts.path),
+        own.profile or settings.catalogue.profile_of(parts.hostname or "", parts.port, parts.path),
         history,
         rules,
         Policy(**bounds) if bounds else None,
         settings.max_depth,
         {**own.profiles, **{name: one for name, one in settings.profiles.items() if name not in own.profiles}},
+        settings.catalogue,
     )
     for api, options in own.extra_body.items():
         for field in options:

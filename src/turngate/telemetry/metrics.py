@@ -10,7 +10,7 @@ from itertools import accumulate, product
 from typing import TYPE_CHECKING
 
 from turngate.apis import APIS
-from turngate.rules import RULES
+from turngate.rules import shipped
 from turngate.telemetry.event import Event
 from turngate.telemetry.record import Record
 
@@ -48,7 +48,7 @@ class Metrics:
         by_route = {"api": (*APIS, "other", "websocket"), "upstream": (*names, "none")}
         self._labels: dict[str, dict[str, tuple[str, ...]]] = {
             "requests": {**by_route, "outcome": OUTCOMES},
-            "findings": {"rule": tuple(RULES), "severity": ("reject", "warn")},
+            "findings": {"rule": tuple(shipped().rules), "severity": ("reject", "warn")},
             "upstream_rejected": by_route,
             "second_tries": {**by_route, "result": ("rescued", "failed")},
             "replies": {**by_route, "verdict": REPLY_VERDICTS},

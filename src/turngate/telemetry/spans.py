@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 from opentelemetry.trace import SpanKind, StatusCode
 
-from turngate.providers import PROVIDERS
+from turngate.providers import Provider
 from turngate.telemetry.event import Event
 from turngate.telemetry.log import Log
 
@@ -54,7 +54,7 @@ class Spans:
         self._flush = threading.Thread(target=provider.shutdown, daemon=True)
         self._flush_ends = 0.0
 
-    def add(self, event: Event, headers: Iterable[tuple[bytes, bytes]], provider: str, url: str) -> None:
+    def add(self, event: Event, headers: Iterable[tuple[bytes, bytes]], provider: Provider, url: str) -> None:
         """`headers` are the caller's, which name its trace. `provider` and `url` are the upstream's."""
         carrier: dict[str, list[str]] = {}
         for name, value in headers:
@@ -83,12 +83,12 @@ class Spans:
             self._flush.join(max(self._flush_ends - time.monotonic(), 0))
 
 
-def _attributes(event: Event, provider: str, url: str) -> dict[str, str | int | float | Sequence[str]]:
+def _attributes(event: Event, provider: Provider, url: str) -> dict[str, str | int | float | Sequence[str]]:
     record, address = event.record, urlsplit(url)
     records = [record, *event.later] if record else event.later
     known: dict[str, str | int | float | Sequence[str] | None] = {
         "gen_ai.operation.name": _OPERATION,
-        "gen_ai.provider.name": PROVIDERS[provider].otel_name or provider,
+        "gen_ai.provider.name": provider.otel_name or provider.name,
         "gen_ai.request.model": event.model,
         "server.address": address.hostname,
         "server.port": address.port or (443 if address.scheme == "https" else 80),

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.bodies import APIS, BAD, GOOD, request, transcript
 from tests.support.processes import COMMAND, run
-from turngate.rules import RULES
+from turngate.rules import shipped
 
 
 def verdicts(done):
@@ -165,7 +165,7 @@ def test_project(cli, write):
 def test_rules_and_explain(cli):
     assert "too_many_tools" not in cli("rules").stdout
     assert "too_many_tools" in cli("rules", "--profile", "openai").stdout
-    assert all(rule.remedy[:12] in cli("explain", rule.id).stdout for rule in RULES.values())
+    assert all(rule.remedy[:12] in cli("explain", rule.id).stdout for rule in shipped().rules.values())
     done = cli("explain", "orphan")
     assert (done.exit_code, "orphan_tool_result" in done.stderr) == (2, True)
 

@@ -8,10 +8,10 @@ import pytest
 import turngate
 from tests.support.bodies import APIS, SCHEMA, forcing, request, tool
 from turngate.model.rule import Topic
-from turngate.rules import RULES, reference
+from turngate.rules import reference, shipped
 from turngate.rules.reply import argument_schemas
 
-REPLY_RULES = [rule for rule in RULES.values() if rule.topic == Topic.REPLY]
+REPLY_RULES = [rule for rule in shipped().rules.values() if rule.topic == Topic.REPLY]
 GOOD = '{"city": "SECRET"}'
 SCHEMAS = {"reply_arguments_violate_schema": "reject"}
 FINISHES = {
@@ -68,7 +68,7 @@ def test_every_example_at_every_level(rule):
     for level in ("reject", "warn", "off"):
         assert found(rule.bad, **{rule.id: level}) == [(rule.id, level)] * (level != "off")
         assert found(rule.good, **{rule.id: level}) == []
-    assert "for replies on every API" in reference.scope(rule)
+    assert "for replies on every API" in reference.scope(rule, shipped())
     assert "and its reply:" in reference.shown(rule.bad)
 
 

@@ -125,7 +125,7 @@ class _Run:
         self.tally["not read"] += 1
 
     def _request(self, source: str, request: Saved) -> None:
-        checker, tally = self.checkers(request.profile), self.tally
+        checker, tally = self.checkers(request.address), self.tally
         verdict = verdict_on(request, checker)
         report = verdict.checked.report
         others = list(readings.others(request, verdict.checked, checker))

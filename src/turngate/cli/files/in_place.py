@@ -40,7 +40,7 @@ def mend_file(path: str, model: str | None, checkers: Checkers, mend: Mend) -> N
     for request in _conversations(path, lines, model):
         rewrite = next(form.rewrite for form in forms.SESSIONS if form.name == request.form)
         assert rewrite and request.conversation and isinstance(request.document, Document)
-        checker = request.checker(checkers(request.profile))
+        checker = request.checker(checkers(request.address))
         checked = request.check(checker)
         repaired = mend(request, request.document, checked, checker)
         if not repaired.report.ok:
@@ -54,7 +54,7 @@ def mend_file(path: str, model: str | None, checkers: Checkers, mend: Mend) -> N
         return
     mended = editor.lines()
     for request in _conversations(path, mended, model):
-        if not (report := verdict_on(request, checkers(request.profile)).report).ok:
+        if not (report := verdict_on(request, checkers(request.address)).report).ok:
             say(
                 f"{source}: left as it is. The repaired file would be rejected: {report.findings[0]}",
                 err=True,

@@ -37,7 +37,7 @@ def rewrite_file(path: str, options: Options, model: str | None, checkers: Check
                 _pass_over(source, request, keep=has_several)
                 continue
             request = request.for_model(model)
-            checker = request.checker(checkers(request.profile), on_resume=False)
+            checker = request.checker(checkers(request.address), on_resume=False)
             checked = request.check(checker)
             document = request.document
             outcome = checked.report if isinstance(document, str) else rewrite(request, document, checked, checker)

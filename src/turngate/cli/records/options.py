@@ -14,7 +14,7 @@ from turngate.cli.files import text_files
 from turngate.cli.records import log_lines
 from turngate.cli.records.store_options import opened
 from turngate.model.text import unknown
-from turngate.rules import RULES
+from turngate.rules import shipped
 from turngate.store import record_table
 from turngate.store.database import Database, StoreError
 from turngate.store.filters import Filter
@@ -61,8 +61,8 @@ def record_options(command: Command) -> Command:
 
 def filter_of(options: dict[str, Any]) -> Filter:
     where = Filter(**options)
-    if where.rule and where.rule not in RULES:
-        warn(unknown("rule", where.rule, RULES))
+    if where.rule and where.rule not in shipped().rules:
+        warn(unknown("rule", where.rule, shipped().rules))
     return where
 
 

@@ -9,8 +9,7 @@ from collections.abc import Iterable
 from turngate.apis import APIS
 from turngate.engine.check import Checker
 from turngate.model.findings import HISTORIES, Api, History, Json, Level, finding_json
-from turngate.providers import PROVIDERS
-from turngate.rules import RULES
+from turngate.rules import shipped
 
 _BEYOND_THE_BODY = {"policy_violation": "the proxy's policy", "session_mismatch": "the session's earlier requests"}
 _MAX_ROUNDS = 5  # Turning one rule off can bring out others that it hid.
@@ -27,7 +26,7 @@ def check_options(records: list[Json], body: bytes) -> list[str]:
     rules = [finding["rule"] for finding in findings]
     if causes := [cause for rule, cause in _BEYOND_THE_BODY.items() if rule in rules]:
         raise CannotReplay(" and ".join(causes))
-    if api not in APIS or profile not in PROVIDERS or not RULES.keys() >= set(rules):
+    if api not in APIS or profile not in shipped().providers or not shipped().rules.keys() >= set(rules):
         raise CannotReplay("an API, a profile or a rule that this release lacks")
     fitting = []
     for history in HISTORIES:

@@ -10,8 +10,6 @@ from turngate.engine.check import Active, Checker, Reading, findings_of
 from turngate.model.findings import Fault, Finding, Path
 from turngate.model.provider_error import ProviderError
 from turngate.model.rule import Rule, Topic
-from turngate.rules import apis_of
-from turngate.rules.provider.translated import ON_ANY_API
 
 
 class Suspect(NamedTuple):
@@ -37,7 +35,7 @@ class Inquiry:
             for rule in checker.rule_set.values()
             if rule.check
             and checker.overrides.get(rule.id) != "off"
-            and (reading.profile.api in apis_of(rule) or rule in ON_ANY_API)
+            and (reading.profile.api in checker.catalogue.apis_of(rule) or rule.on_any_api)
         }
         self._worded = [self._rules[rule_id] for rule_id in error.rules if rule_id in self._rules]
         self._warnings: list[Suspect] | None = None
@@ -63,7 +61,8 @@ class Inquiry:
         """The error uses the known words of a rule. What the request itself shows is the likelier cause."""
         suspects = [suspect for rule in self._worded if (suspect := self._confirmed(rule))]
         shown = [one for one in suspects if one.active.rule.topic != Topic.REFUSAL]
-        own = [one for one in shown if self._reading.profile.api in apis_of(one.active.rule)]
+        profile = self._reading.profile
+        own = [one for one in shown if profile.api in profile.catalogue.apis_of(one.active.rule)]
         yield own
         yield from ([one] for one in shown if one not in own)
         yield from ([one] for one in suspects if one not in shown)

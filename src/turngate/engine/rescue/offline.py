@@ -10,7 +10,6 @@ from turngate.engine.rescue.strategies import Refusal
 from turngate.model.findings import Report
 from turngate.model.json.decoding import Document
 from turngate.model.request.route import Facts
-from turngate.providers import errors
 
 
 def repair_refused(
@@ -20,7 +19,7 @@ def repair_refused(
     if error is None or checked.view is None:
         return repair(checker, document, checked, options, facts)
     start = Taught(mended(checker, document, checked, options, facts), Marker())
-    refusal = Refusal(start, start.mender.original, errors.parse(error, None, checked.view))
+    refusal = Refusal(start, start.mender.original, checker.catalogue.read_error(error, None, checked.view))
     seeker = Seeker(start, Progress(tried=frozenset([digest(document.value)])), may_go_blind=False)
     if candidate := seeker.next_after(refusal, [refusal]):
         return candidate.repaired

@@ -15,7 +15,6 @@ from turngate.engine.rescue.strategies import STRATEGIES, Proposal, Refusal, Str
 from turngate.model.findings import Finding, Json
 from turngate.model.json.decoding import Unreadable, decode
 from turngate.model.provider_error import ProviderError
-from turngate.providers import errors
 
 
 class Candidate(NamedTuple):
@@ -71,11 +70,11 @@ class Search(NamedTuple):
         except Unreadable as unreadable:
             checked = checker.unreadable(str(unreadable), job.api)
         if checked.view is None:
-            return Found(errors.parse(self.error, self.status), self.progress)
+            return Found(checker.catalogue.read_error(self.error, self.status), self.progress)
         start = Taught(mended(checker, document, checked, Options(job.unanswered, lossy=True), job.facts), Marker())
         taught = start.following(self.lessons)
         sent = taught.mender.reading if job.rescues else start.mender.original
-        latest = Refusal(taught, sent, errors.parse(self.error, self.status, sent.view))
+        latest = Refusal(taught, sent, checker.catalogue.read_error(self.error, self.status, sent.view))
         seeker = Seeker(start, self._with(latest), self.may_go_blind)
         candidate = seeker.next_after(latest, self._refusals(start, latest, seeker.progress))
         cause = seeker.progress.cause

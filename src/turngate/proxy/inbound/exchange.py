@@ -16,7 +16,7 @@ from turngate.proxy.errors import ProxyError
 from turngate.proxy.headers import credentials, for_browser, keys_in_query
 from turngate.proxy.inbound.body import Share, read
 from turngate.proxy.inbound.target import Target
-from turngate.rules import RULES
+from turngate.rules import shipped
 from turngate.runtime.asgi import Headers, Receive, Scope, Send, respond
 from turngate.runtime.listener import Connection
 from turngate.telemetry.event import Consumers, Event
@@ -116,7 +116,8 @@ class Exchange:
         """Whether a conversation without these entries would pass. A bad tool or option would come with that too."""
         entry = f"{self.dialect.transcript_key}["
         rejections = (found for found in report.findings if found.severity == "reject")
-        return all((found.param or "").startswith(entry) and not RULES[found.rule].binding for found in rejections)
+        rules = (self.target.upstream.checker.catalogue if self.target else shipped()).rules
+        return all((found.param or "").startswith(entry) and not rules[found.rule].binding for found in rejections)
 
     async def fail(self, error: ProxyError) -> None:
         self.decide(error.outcome)

@@ -10,7 +10,6 @@ from urllib.parse import unquote, urlsplit
 
 import httpx
 
-from turngate.providers import PROVIDERS
 from turngate.proxy import errors, headers
 from turngate.proxy.errors import ProxyError
 from turngate.proxy.inbound.target import Target
@@ -62,7 +61,7 @@ class Link:
     def request_headers(self, target: Target, received: Headers) -> Headers:
         sent = headers.for_upstream(received)
         if self._key is not None:
-            sent = headers.with_key(sent, self._key, target.dialect, PROVIDERS[self._upstream.checker.profile])
+            sent = headers.with_key(sent, self._key, target.dialect, self._upstream.checker.provider)
         if self._signer is not None:
             return headers.without_credentials(sent)
         if self._basic is not None and not headers.joined(sent, b"authorization"):

@@ -39,6 +39,7 @@ _RENAMES = Fix("Gives the call and its result a new id, made from a hash of the 
 @rule(
     Topic.CALLS,
     needs="calls or results",
+    on_any_api=True,
     explanation="A call id is over 64 characters long. On Chat, over 40 is "
     "a warning: that was the cap until early 2026.",
     remedy="Shorten it, in the call and in its result.",
@@ -62,6 +63,7 @@ def tool_call_id_too_long(view: View, context: Context, *, limit: int, safe: int
 
 @rule(
     Topic.CALLS,
+    on_any_api=True,
     explanation="A call id has a character other than ASCII letters, digits, `_` and `-`, as ids from other providers "
     "often do. Converse also takes `.` and `:`.",
     remedy="Replace the other characters, in the call and in its result.",
@@ -80,6 +82,7 @@ def tool_call_id_pattern(view: View, context: Context, *, also_takes: str = "") 
 
 @rule(
     Topic.CALLS,
+    on_any_api=True,
     explanation="A call id is not exactly nine ASCII letters or digits. Mistral's tokenizers demand that; its hosted "
     "API has taken other ids since August 2026.",
     remedy="Use nine letters or digits, in the call and in its result.",

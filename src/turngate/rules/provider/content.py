@@ -66,6 +66,7 @@ def _type_as_text(draft: Draft, fault: Fault) -> str | None:
 
 @rule(
     Topic.CONTENT,
+    on_any_api=True,
     explanation="A text block has empty or missing `text`. A final assistant message is exempt. It is only a warning "
     "in system text or inside a tool result, and for whitespace next to other kinds of block.",
     remedy="Remove the block.",
@@ -126,6 +127,7 @@ def _remove_empty_blocks(draft: Draft, context: Context, faults: Sequence[Fault]
 
 @rule(
     Topic.CONTENT,
+    on_any_api=True,
     explanation="A user turn has empty content. An empty assistant turn before the end is a warning.",
     remedy="Give the message some content, or remove it.",
     bad=claude(say("user", "")),
@@ -191,6 +193,7 @@ def _with_surrogates(value: object, path: Path) -> Iterator[tuple[Path, str]]:
 
 @rule(
     Topic.CONTENT,
+    on_any_api=True,
     explanation="A string holds half of a surrogate pair, as text that was cut in the middle of an emoji does.",
     remedy="Cut text between characters, or replace the half with U+FFFD.",
     bad=Example(

@@ -29,6 +29,7 @@ def _showing(data: str, media_type: str = "image/png") -> Example:
 @rule(
     Topic.CONTENT,
     needs="structured content",
+    on_any_api=True,
     explanation="An image's data does not match its declared media type: most often a JPEG is declared as a PNG.",
     remedy="Declare the media type that the data really has.",
     bad=_showing(_PNG, "image/jpeg"),
@@ -74,6 +75,7 @@ def image_unreadable(view: View, context: Context, *, also_takes: Sequence[str] 
 @rule(
     Topic.CONTENT,
     needs="structured content",
+    on_any_api=True,
     explanation="An image is over Anthropic's 5 MB of base64 or 8,000 pixels a side, or over 2,000 pixels in a "
     "request with more than 20 images.",
     remedy="Shrink the image before you add it.",

@@ -66,6 +66,7 @@ def _begin(draft: Draft, fault: Fault) -> str | None:
 
 @rule(
     Topic.ENTRIES,
+    on_any_api=True,
     explanation="An assistant message or a tool call comes before the first user message. Most often the history was "
     "trimmed.",
     remedy="Keep a user message before it.",
@@ -92,6 +93,7 @@ def assistant_speaks_first(view: View, context: Context, *, with_text: bool = Fa
 @rule(
     Topic.ENTRIES,
     doubted="anywhere",
+    on_any_api=True,
     explanation="The conversation has no user message, as happens when a summary replaces the start of the history. "
     "Qwen's chat templates, Gemini and GLM refuse that.",
     remedy="Keep a user message.",
@@ -123,6 +125,7 @@ def system_not_first(view: View, context: Context) -> Iterator[Fault]:
 
 @rule(
     Topic.ENTRIES,
+    on_any_api=True,
     explanation="Two user messages, or two assistant messages, come in a row. Gemma's chat templates, Perplexity and "
     "some others require the roles to alternate. Gemini requires it before a tool call.",
     remedy="Join the two messages.",
@@ -182,6 +185,7 @@ def _put_a_turn_between(draft: Draft, fault: Fault) -> str | None:
 @rule(
     Topic.ENTRIES,
     needs="calls or results",
+    on_any_api=True,
     explanation="A user message directly follows a tool's result. Mistral's hosted API takes that now, and older "
     "servers for its models do not.",
     remedy="Put an assistant message between them.",
@@ -213,6 +217,7 @@ def _answer_the_result(draft: Draft, fault: Fault) -> str | None:
     echo=True,
     ending=True,
     doubted="near",
+    on_any_api=True,
     explanation="The request ends with an assistant message (a prefill). Mistral requires `prefix: true` on it. "
     "Claude 4.6, Gemini 3.6 and later models do not accept a prefill. llama.cpp refuses two in a row, or one with "
     "calls. Resuming a paused turn is fine.",
@@ -256,6 +261,7 @@ def _ask_to_go_on(draft: Draft, fault: Fault) -> str | None:
 
 @rule(
     Topic.ENTRIES,
+    on_any_api=True,
     explanation="The model refuses this role: `developer` on DeepSeek, Mistral and many servers, `system` inside "
     "DeepSeek's Messages, `function` on o3, `system` and `developer` on o1-mini. Roles that are not listed pass.",
     remedy="Use another role.",

@@ -45,6 +45,7 @@ def _with(parameter: Json) -> Example:
 @rule(
     Topic.SCHEMAS,
     needs="tools",
+    on_any_api=True,
     explanation="A parameter of type `array` has no `items`. Under `$defs`, `anyOf`, `oneOf` or `allOf` it is only a "
     "warning, because the provider may not look there.",
     remedy="Add items; {} allows anything.",
@@ -68,6 +69,7 @@ def _allow_any_items(draft: Draft, fault: Fault) -> str | None:
 @rule(
     Topic.SCHEMAS,
     needs="tools",
+    on_any_api=True,
     explanation="A tool's root schema is an object without `properties`. Leaving `parameters` out is valid.",
     remedy='Add "properties": {}.',
     bad=chat(tools=[tool(parameters={"type": "object"})]),
@@ -84,6 +86,7 @@ def schema_root_missing_properties(view: View, context: Context) -> Iterator[Fau
 @rule(
     Topic.SCHEMAS,
     needs="tools",
+    on_any_api=True,
     explanation="A tool's root schema does not have `type: object`. On Chat an empty schema passes.",
     remedy='Wrap the parameters in {"type": "object", "properties": ...}.',
     bad=chat(tools=[tool(parameters={"type": "string"})]),
@@ -102,6 +105,7 @@ def schema_root_not_object(view: View, context: Context, *, refuses_empty: bool 
 @rule(
     Topic.SCHEMAS,
     needs="tools",
+    on_any_api=True,
     explanation="A tool's root schema has `oneOf`, `anyOf` or `allOf`; on OpenAI also `enum` or `not`. Nested use is "
     "fine.",
     remedy="Move it into a property.",
@@ -132,6 +136,7 @@ def _merge_branches(draft: Draft, fault: Fault) -> str | None:
 
 @rule(
     Topic.SCHEMAS,
+    on_any_api=True,
     explanation="A tool's schema is not valid JSON Schema: a keyword has a value of the wrong type, `type` names no "
     "type, or a `$ref` points at nothing. SGLang takes aliases such as `int`.",
     remedy="Correct the keyword.",
@@ -168,6 +173,7 @@ def schema_invalid(view: View, context: Context, *, takes_aliases: bool = False)
 
 @rule(
     Topic.SCHEMAS,
+    on_any_api=True,
     explanation="A schema has both `type` and `anyOf` at the same level. Moonshot refused that from April to August "
     "2026.",
     remedy="Move the type into each branch.",
@@ -205,6 +211,7 @@ def _refused_keywords(
 @rule(
     Topic.SCHEMAS,
     needs="tools",
+    on_any_api=True,
     explanation="A tool's schema is valid JSON Schema, but uses something that this provider does not support: some "
     "keywords on Gemini, keys next to `$ref` or a property without a type on Moonshot, a list as `items` or an "
     "unusual property name on Claude, `/` in an enum on xAI, or a look-around in a `pattern`.",

@@ -40,6 +40,7 @@ def tool_name_pattern(
 @rule(
     Topic.TOOLS,
     needs="tools",
+    on_any_api=True,
     explanation="A tool's name is over 128 characters long. Over 64 is a warning, as that cap has been moving.",
     remedy="Shorten it to 64 characters.",
     bad=chat(tools=[tool("w" * 129)]),
@@ -56,6 +57,7 @@ def tool_name_too_long(view: View, context: Context, *, safe: int = 64, limit: i
 
 @rule(
     Topic.TOOLS,
+    on_any_api=True,
     explanation="There are over 128 tools, or over 512 functions on Gemini.",
     remedy="Send only the tools that this step needs.",
     bad=chat(tools=[tool(f"tool_{number}") for number in range(129)]),
@@ -80,6 +82,7 @@ def _keep_the_first(draft: Draft, context: Context, faults: Sequence[Fault]) -> 
 
 @rule(
     Topic.TOOLS,
+    on_any_api=True,
     explanation="Two tools share a name. Anthropic's server tools count.",
     remedy="Remove or rename one of them.",
     bad=chat(tools=[tool(), tool()]),

@@ -8,8 +8,9 @@ from turngate.apis import APIS
 from turngate.engine.check import Active, Checker
 from turngate.model.json.decoding import decode, encode
 from turngate.model.request.route import NO_FACTS
-from turngate.rules.provider.translated import ON_ANY_API
+from turngate.rules import shipped
 
+ON_ANY_API = {rule for rule in shipped().rules.values() if rule.on_any_api}
 ALTERNATE = "A conversation must alternate between user and assistant roles."
 
 
