@@ -18,12 +18,14 @@ def test_exports():
         "Finding",
         "Repaired",
         "Report",
+        "Request",
         "RequestRejected",
         "check",
         "check_reply",
         "guard",
         "project",
         "repair",
+        "rule",
     ]
     assert turngate.testing.__all__ == ["StrictProvider", "assert_valid"]
     assert all(getattr(module, name) for module in (turngate, turngate.testing) for name in module.__all__)

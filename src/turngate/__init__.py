@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from turngate.engine.editor import Edit, Repaired
     from turngate.library import check, check_reply, project, repair
     from turngate.model.findings import Finding, Report, RequestRejected
+    from turngate.plugins.declaring import rule
+    from turngate.plugins.request import Request
 
 __version__ = "0.2.1"
 __all__ = [
@@ -19,12 +21,14 @@ __all__ = [
     "Finding",
     "Repaired",
     "Report",
+    "Request",
     "RequestRejected",
     "check",
     "check_reply",
     "guard",
     "project",
     "repair",
+    "rule",
 ]
 
 _HOMES = {
@@ -32,6 +36,8 @@ _HOMES = {
     **dict.fromkeys(("check", "check_reply", "project", "repair"), "library"),
     **dict.fromkeys(("Edit", "Repaired"), "engine.editor"),
     "guard": "client.guarding",
+    "rule": "plugins.declaring",
+    "Request": "plugins.request",
 }
 
 if not TYPE_CHECKING:  # Type checkers would take any misspelt name for one that this provides.

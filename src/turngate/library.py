@@ -15,6 +15,8 @@ from turngate.model.json.decoding import Document, Unreadable, decode, wire_byte
 from turngate.model.request import projection
 from turngate.model.request.route import Facts
 from turngate.model.rule import Unanswered
+from turngate.plugins.loading import Place, Plugins, load
+from turngate.providers import Catalogue
 from turngate.rules.contract.body import invalid_shape
 from turngate.schema_process import TimeLimit
 
@@ -29,15 +31,19 @@ def check(
     history: History = "direct",
     rules: Mapping[str, Level] | None = None,
     model: str | None = None,
+    plugins: Plugins = (),
+    providers: Place | None = None,
 ) -> Report:
     """Check one request body. `api` is detected if left out. Give `model` if the URL names it and the body does not.
 
     `body` may also be a list of LangChain or pydantic-ai messages, which is checked as the Chat transcript that it
     stands for, and may end on a call.
 
-    A bad body gives findings. Only a bad `api`, `profile`, `history` or `rules` raises ValueError.
+    `plugins` names Python files or modules with rules of your own, and `providers` a folder of provider files.
+
+    A bad body gives findings. Only a bad option raises ValueError.
     """
-    return check_with(checker_for(profile, history, rules), body, api, model).report
+    return check_with(checker_for(profile, history, rules, plugins, providers), body, api, model).report
 
 
 def check_with(checker: Checker, body: Body, api: Api | None, model: str | None = None) -> Checked:
@@ -55,6 +61,8 @@ def repair(
     lossy: bool = False,
     error: Mapping[str, Any] | bytes | str | None = None,
     model: str | None = None,
+    plugins: Plugins = (),
+    providers: Place | None = None,
 ) -> Repaired:
     """Fix every fault that can be fixed without guessing. Send the result's `body` only if its `report.ok`.
 
@@ -63,7 +71,7 @@ def repair(
     """
     if repair_unanswered not in ("answer", "drop"):
         raise ValueError('repair_unanswered must be "answer" or "drop"')
-    checker = checker_for(profile, history, rules)
+    checker = checker_for(profile, history, rules, plugins, providers)
     document, checked, facts, is_read = _read(checker, body, api, model, exact=True)
     if not is_read:
         return Repaired(with_python_numbers(document.value), [], checked.report)
@@ -79,13 +87,15 @@ def check_reply(
     profile: str = "generic",
     rules: Mapping[str, Level] | None = None,
     model: str | None = None,
+    plugins: Plugins = (),
+    providers: Place | None = None,
 ) -> Report:
     """Check a model's reply against its request. `reply` is a dict, or the bytes of a JSON reply or of a whole stream.
 
-    A reply that cannot be read gets the warning `unreadable_reply`. Only a bad `api`, `profile` or `rules` raises
-    ValueError.
+    A reply that cannot be read gets the warning `unreadable_reply`. Only a bad option raises ValueError.
     """
-    return check_saved(checker_for(profile, rules=rules), request, reply, api, Facts(model), TimeLimit().validate)
+    checker = checker_for(profile, "direct", rules, plugins, providers)
+    return check_saved(checker, request, reply, api, Facts(model), TimeLimit().validate)
 
 
 def project(body: Body, api: Api | None = None, *, model: str | None = None) -> dict[str, Any]:
@@ -98,16 +108,22 @@ def project(body: Body, api: Api | None = None, *, model: str | None = None) -> 
 
 
 def checker_for(
-    profile: str = "generic", history: History = "direct", rules: Mapping[str, Level] | None = None
+    profile: str = "generic",
+    history: History = "direct",
+    rules: Mapping[str, Level] | None = None,
+    plugins: Plugins = (),
+    providers: Place | None = None,
 ) -> Checker:
     """A checker works out its plans on first use, which costs more than a check. So equal options share one."""
-    checked_options = Checker(profile, history, rules)
-    return _shared_checker(profile, history, frozenset(checked_options.overrides.items()))
+    checked_options = Checker(profile, history, rules, catalogue=load(plugins, providers))
+    return _shared_checker(profile, history, frozenset(checked_options.overrides.items()), checked_options.catalogue)
 
 
 @functools.lru_cache(maxsize=64)
-def _shared_checker(profile: str, history: History, rules: frozenset[tuple[str, Level]]) -> Checker:
-    return Checker(profile, history, dict(rules))
+def _shared_checker(
+    profile: str, history: History, rules: frozenset[tuple[str, Level]], catalogue: Catalogue
+) -> Checker:
+    return Checker(profile, history, dict(rules), catalogue=catalogue)
 
 
 class _Read(NamedTuple):

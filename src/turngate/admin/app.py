@@ -11,14 +11,14 @@ from turngate.admin.access import AdminAccess
 from turngate.admin.bodies import json_reply
 from turngate.admin.configured import Configured as Configured
 from turngate.admin.messages import without_flags
-from turngate.model.findings import RequestRejected
+from turngate.model.findings import RequestRejected, RuleFailed
 from turngate.runtime.asgi import App
 from turngate.store.database import StoreError
 from turngate.store.pool import Pool
 from turngate.store.sessions import AmbiguousSession, NoSuchSession
 from turngate.telemetry.metrics import Metrics
 
-_STATUSES = {NoSuchSession: 404, AmbiguousSession: 409, RequestRejected: 400, StoreError: 503}
+_STATUSES = {NoSuchSession: 404, AmbiguousSession: 409, RequestRejected: 400, StoreError: 503, RuleFailed: 500}
 
 
 def application(

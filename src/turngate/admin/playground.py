@@ -17,7 +17,7 @@ from turngate.model.json.decoding import MAX_DEPTH, Document, TooDeep, Unreadabl
 from turngate.model.request.route import NO_FACTS, Facts
 from turngate.model.request.view import View
 from turngate.model.text import inert
-from turngate.providers import GENERIC
+from turngate.providers import GENERIC, Catalogue
 
 _WHOLE_UP_TO = 60  # Entries. A longer transcript is shown around its faults.
 
@@ -34,10 +34,10 @@ class Pasted(NamedTuple):
     not_json: str | None = None  # If `data` is no JSON, the reason.
     slip: str | None = None  # If the text was read as Python, why it is no JSON.
 
-    @property
-    def profile(self) -> str | None:
+    def profile(self, catalogue: Catalogue) -> str | None:
         """The provider that the text around the request names."""
-        return self.origin.profile if self.origin and self.origin.profile != GENERIC else None
+        address = self.origin.address if self.origin else None
+        return name if address and (name := catalogue.profile_of(*address)) != GENERIC else None
 
 
 def read(data: bytes, api: Api | None) -> Pasted:
@@ -115,7 +115,11 @@ def _about_origin(pasted: Pasted, origin: Saved, body: Json) -> Json:
     skipped = origin.conversation.unread if origin.conversation else []
     first = f"Line {skipped[0][0]} was not read: {skipped[0][1]}" if skipped else None
     model = pasted.facts.model
-    route = {"api": None if pasted.guessed else pasted.api, "model": model, "profile": pasted.profile}
+    route = {
+        "api": None if pasted.guessed else pasted.api,
+        "model": model,
+        "profile": pasted.profile(job.checker.catalogue),
+    }
     return {
         "source": {"note": " ".join(notes), "text": changes.indented(body), "model": model, "route": route},
         "unread": f"{first} In all, {len(skipped):,} lines were not read." if len(skipped) > 1 else first,

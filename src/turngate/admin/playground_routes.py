@@ -37,7 +37,7 @@ def router(current: Callable[[], Configured]) -> APIRouter:
         chosen = None if upstream is None else upstreams[upstream].for_client(client, name_and_version(client)[0])
         checker = chosen.checker if chosen else Checker(GENERIC, rules=settings.rules, catalogue=settings.catalogue)
         pasted = playground.read(body, api)
-        profile = profile or pasted.profile
+        profile = profile or pasted.profile(checker.catalogue)
         job = Job(
             _with_profile(checker, profile) if profile else checker,
             mode or (chosen.mode if chosen else "enforce"),

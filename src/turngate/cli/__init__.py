@@ -8,7 +8,8 @@ from importlib import import_module
 import click
 
 from turngate import __version__
-from turngate.model.text import unknown
+from turngate.model.findings import RuleFailed
+from turngate.model.text import inert, unknown
 
 # The module of each command, in the order of the help.
 _COMMANDS = {
@@ -37,8 +38,13 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> object:
-        with contextlib.suppress(MemoryError):
-            return super().invoke(ctx)
+        try:
+            with contextlib.suppress(MemoryError):
+                return super().invoke(ctx)
+        except RuleFailed as failed:
+            from turngate.cli.common import Failure
+
+            raise Failure(inert(f"{failed}: {failed.__cause__ or ''}".removesuffix(": "), 1000)) from None
         # The traceback is gone by now, and with it all that the command held.
         from turngate.cli.common import OUT_OF_MEMORY, Failure
 

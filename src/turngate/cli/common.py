@@ -12,7 +12,9 @@ from turngate.apis import APIS
 from turngate.engine.check import Checker
 from turngate.formats.entries import Address
 from turngate.model.findings import HISTORIES, History, Level
+from turngate.plugins.loading import load
 from turngate.providers import GENERIC, Catalogue
+from turngate.providers.files import CatalogueError
 from turngate.rules import shipped
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -86,6 +88,14 @@ rule_option = click.option(
     callback=parse_rules,
     help="Set a rule to reject, warn or off. Can be repeated.",
 )
+plugin_option = click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="FILE|MODULE",
+    callback=lambda ctx, param, given: given or None,
+    help="Add the rules of a Python file or module. Can be repeated.",
+)
 format_option = click.option(
     "--format",
     "output",
@@ -93,6 +103,22 @@ format_option = click.option(
     default="text",
     help="Print for people (the default) or for programs.",
 )
+
+
+def catalogue_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --plugin and --providers. The command gets what they name as its argument `catalogue`."""
+
+    @plugin_option
+    @click.option("--providers", metavar="DIR", help="Add the profiles in this folder of provider files.")
+    @functools.wraps(command)
+    def with_catalogue(plugins: tuple[str, ...] | None, providers: str | None, **options: Any) -> None:
+        try:
+            catalogue = load(plugins or (), providers)
+        except CatalogueError as error:
+            raise Failure(str(error)) from None
+        command(catalogue=catalogue, **options)
+
+    return with_catalogue
 
 
 def checkers(

@@ -5,11 +5,11 @@ import textwrap
 
 import click
 
-from turngate.cli.common import Failure, say
+from turngate.cli.common import Failure, catalogue_options, say
 from turngate.model.rule import Rule, Topic
 from turngate.model.text import unknown
 from turngate.providers import Catalogue
-from turngate.rules import reference, shipped
+from turngate.rules import reference
 from turngate.telemetry.display import paint
 
 _OUR_OWN = re.compile(r"turngate: (\w+)")
@@ -20,17 +20,21 @@ _TRY_REPAIR = (
 
 @click.command()
 @click.argument("text", metavar="RULE_OR_ERROR")
-def explain(text: str) -> None:
+@catalogue_options
+def explain(text: str, catalogue: Catalogue) -> None:
     """Explain a rule, given its id or a provider's error message."""
-    catalogue = shipped()
     rule, *others = _rules_for(text, catalogue)
     say(f"{click.style(rule.id, bold=True)}: {reference.scope(rule, catalogue)}\n")
-    for paragraph in (rule.explanation, f"Remedy: {rule.remedy}", *reference.fixes(rule)):
+    is_built_in = rule.topic != Topic.PLUGIN  # A plugin's rule has no remedy and no examples.
+    for paragraph in (rule.explanation, *([f"Remedy: {rule.remedy}"] if is_built_in else []), *reference.fixes(rule)):
         say(textwrap.fill(paragraph, 100) + "\n")
-    for label, example in ((paint("Bad", "reject"), rule.bad), (paint("Good", "good"), rule.good)):
+    for label, example in (
+        ((paint("Bad", "reject"), rule.bad), (paint("Good", "good"), rule.good)) if is_built_in else ()
+    ):
         say(f"{label} ({reference.conditions(rule, example)}):\n{reference.shown(example)}\n")
     level = "off" if rule.topic in (Topic.REFUSAL, Topic.PLAIN) else "warn"
-    say(f'Evidence: {rule.evidence}\nTo relax it: --rule {rule.id}={level}, or {rule.id} = "{level}" under [rules].')
+    say(f"{'Evidence' if is_built_in else 'Defined in'}: {rule.evidence}")
+    say(f'To relax it: --rule {rule.id}={level}, or {rule.id} = "{level}" under [rules].')
     if others:
         say(f"\nThe error also fits: {', '.join(other.id for other in others)}.")
 

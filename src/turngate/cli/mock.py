@@ -14,6 +14,7 @@ from turngate.mock import script
 from turngate.model.findings import History, Level
 from turngate.model.json.decoding import encode
 from turngate.model.text import inert
+from turngate.providers import Catalogue
 
 if TYPE_CHECKING:
     from turngate.mock.app import Received
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 @common.profile_option
 @common.history_option
 @common.rule_option
+@common.catalogue_options
 @click.option("--script", "script_file", metavar="FILE", help="Replies to give in order: a JSON list, or JSON Lines.")
 @click.option(
     "--record", type=click.File("ab", lazy=False), help="Append each request to this file, for `check` to read."
@@ -35,6 +37,7 @@ def mock(
     profile: str | None,
     history: History,
     rules: dict[str, Level],
+    catalogue: Catalogue,
     script_file: str | None,
     record: BinaryIO | None,
 ) -> None:
@@ -53,7 +56,7 @@ def mock(
             record.write(encode({"url": received.path, "body": received.body}) + b"\n")
             record.flush()
 
-    app = ProviderApp(common.checker_for(profile, history, rules), on_request)
+    app = ProviderApp(common.checker_for(profile, history, rules, catalogue), on_request)
     app.replies.extend(_replies(script_file) if script_file else ())
     try:
         listening = sockets.bind(host, port)

@@ -5,6 +5,7 @@ import click
 from turngate.apis import APIS
 from turngate.cli import common
 from turngate.model.findings import Api
+from turngate.providers import Catalogue
 from turngate.telemetry.display import paint
 
 
@@ -12,10 +13,11 @@ from turngate.telemetry.display import paint
 @common.profile_option
 @click.option("--api", type=click.Choice(tuple(APIS)), help="Show only this API.")
 @click.option("--all", "everything", is_flag=True, help="Also list the rules that are off in this profile.")
+@common.catalogue_options
 @common.format_option
-def rules(profile: str | None, api: Api | None, everything: bool, output: str) -> None:
+def rules(profile: str | None, api: Api | None, everything: bool, catalogue: Catalogue, output: str) -> None:
     """List the rules, with their severity on each API."""
-    checker, apis = common.checker_for(profile), [api] if api else list(APIS)
+    checker, apis = common.checker_for(profile, catalogue=catalogue), [api] if api else list(APIS)
     levels = {rule_id: [checker.level(rule_id, one) for one in apis] for rule_id in checker.rule_set}
     listed = {rule_id: found for rule_id, found in levels.items() if everything or set(found) != {"off"}}
     if output == "json":

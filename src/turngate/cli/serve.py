@@ -14,7 +14,7 @@ from pydantic import SecretStr
 
 from turngate import __version__, settings
 from turngate.apis.chat.examples import calls, result
-from turngate.cli.common import Command, Failure, rule_option, say, table, warn
+from turngate.cli.common import Command, Failure, plugin_option, rule_option, say, table, warn
 from turngate.cli.records.store_options import config_option
 from turngate.model.examples import ASK
 from turngate.model.examples import say as message
@@ -32,7 +32,9 @@ def setting_flags(command: Command) -> Command:
         if name in settings.TABLES:
             continue
         flag, text = f"--{name.replace('_', '-')}", (field.description or "").replace("`", "")
-        if field.annotation is bool:
+        if name == "plugins":
+            command = plugin_option(command)
+        elif field.annotation is bool:
             command = click.option(f"{flag}/--no-{flag[2:]}", default=None, help=text)(command)
         else:
             default = "" if field.default in (None, ()) else f"  [default: {field.default}]"
@@ -97,6 +99,7 @@ def _banner(plan: "Plan") -> str:
         ]
     closed = plan.settings.admin_token is None and not settings.is_loopback(plan.settings.admin_host)
     rows.append(("  page", url_of(plan.admin_socket) + (" (only /metrics until admin_token is set)" if closed else "")))
+    rows += (("  plugin", inert(plugin.path, 300)) for plugin in plan.settings.sources.plugins)
     rows.append(("  store", shown(plan.store or "none")))
     lines = [f"turngate {__version__}", "", table(rows), ""]
     mock = next((name for name, upstream in plan.upstreams.items() if upstream.url == settings.MOCK), None)

@@ -16,6 +16,7 @@ from turngate.client.values import is_left_out, plain, replayable
 from turngate.engine.check import Checker
 from turngate.model.findings import History, Level, Report, RequestRejected
 from turngate.model.json.decoding import as_text
+from turngate.plugins.loading import Place, Plugins, load
 from turngate.rules.contract.body import overrides, reserved_field_override
 
 Client = TypeVar("Client")
@@ -27,6 +28,8 @@ def guard(
     profile: str | None = None,
     history: History = "direct",
     rules: Mapping[str, Level] | None = None,
+    plugins: Plugins = (),
+    providers: Place | None = None,
 ) -> Client:
     """A copy of an `openai` or `anthropic` client that raises RequestRejected instead of sending a broken request.
 
@@ -34,7 +37,8 @@ def guard(
     """
     if history == "projected":
         raise ValueError('the guard never edits a request: for history="projected", use turngate.project or the proxy')
-    base = Checker(profile or "generic", history, rules)  # A bad option fails here, and not at the first request.
+    # A bad option fails here, and not at the first request.
+    base = Checker(profile or "generic", history, rules, catalogue=load(plugins, providers))
     if not all(callable(getattr(client, name, None)) for name in ("post", "copy", "request")):
         raise TypeError(
             f"turngate.guard takes an openai or anthropic client, not {type(client).__name__}. {advice(client)}"

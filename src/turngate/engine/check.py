@@ -307,7 +307,7 @@ def findings_of(active: Active, key: str, faults: Iterable[Fault]) -> list[Findi
         severity = active.severity(fault)
         if room[severity]:
             room[severity] -= 1
-            param, message = show_path(fault.path) or None, f"{fault.problem} {fault.remedy or rule.remedy}"
+            param, message = show_path(fault.path) or None, f"{fault.problem} {fault.remedy or rule.remedy}".rstrip()
             subject = (fault.subject or param or "")[:256]
             made.append(Finding(rule.id, severity, param, message, _places(key, fault), subject))
         elif severity == active.level:

@@ -13,6 +13,7 @@ from turngate.formats.reader import Conversation
 from turngate.model.findings import Api, Json, Level
 from turngate.model.json.decoding import Document, as_list, as_object
 from turngate.model.request.route import NO_FACTS, Facts
+from turngate.model.rule import Topic
 from turngate.model.text import inert
 
 REQUEST = "a request body"
@@ -101,7 +102,9 @@ class Saved:
         if conversation := self.conversation:
             silent.update(conversation.mended if on_resume else ())
             if conversation.adapted:
-                silent.update(rule.id for rule in checker.rule_set.values() if not rule.is_contract)
+                silent.update(
+                    rule.id for rule in checker.rule_set.values() if not rule.is_contract and rule.topic != Topic.PLUGIN
+                )
             if not conversation.has_reasoning:
                 silent.update(_ASK_FOR_REASONING)
         return _without_rules(checker, frozenset(silent)) if silent else checker

@@ -14,7 +14,7 @@ from turngate.engine.drawing import draw_checked
 from turngate.mock.answers import answers
 from turngate.mock.script import Reply
 from turngate.model.api.wire_api import WireApi
-from turngate.model.findings import Api, Json, Report
+from turngate.model.findings import Api, Json, Report, RuleFailed
 from turngate.model.json.compression import Corrupt, Inflater, UnknownEncoding
 from turngate.model.json.decoding import encode
 from turngate.model.reply import envelope
@@ -151,7 +151,11 @@ class ProviderApp:
         self, route: Route, path: str, headers: dict[str, str], data: bytes, form: SocketForm | None = None
     ) -> _Error | _Success:
         api = route.api
-        checked = self._check(data, api.name, headers, route.facts(lambda name: headers.get(name, "")))
+        try:
+            checked = self._check(data, api.name, headers, route.facts(lambda name: headers.get(name, "")))
+        except RuleFailed as failed:
+            body = envelope.error_body(api, _request_id(), "internal_error", f"{failed}.", "server_error")
+            return _Error(500, body, (_NO_RETRY,))
         view, report = checked.view, checked.report
         drawing = draw_checked(checked) if report.findings and self._on_request else ""
         self._note(Received(api.name, path, headers, view.body if view else None, report, drawing))

@@ -76,3 +76,15 @@ class RequestRejected(ValueError):
 
     def __str__(self) -> str:
         return "turngate: " + "\n".join(str(finding) for finding in self.report.findings)
+
+
+class RuleFailed(RuntimeError):
+    """A plugin's rule or fix has a bug. The arguments say what it did and where, and hold none of a caller's text."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} ({self.args[1]})"
+
+    @property
+    def for_caller(self) -> str:
+        """A caller is not told the paths of the operator's files."""
+        return f"{self.args[0]}, so the request was not sent. This is a bug in a plugin."

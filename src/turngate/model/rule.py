@@ -47,9 +47,10 @@ class Topic(IntEnum):
     CONTENT = 6
     SCHEMAS = 7
     OPTIONS = 8
-    REFUSAL = 9  # Only the provider's refusal shows these. The check lists suspects, and the refusal picks among them.
-    PLAIN = 10  # A plain step: it finds no fault, and rewrites a refused request in a form that more servers take.
-    REPLY = 11  # About what the model answered.
+    PLUGIN = 9  # The operator's own rules.
+    REFUSAL = 10  # Only the provider's refusal shows these. The check lists suspects, and the refusal picks among them.
+    PLAIN = 11  # A plain step: it finds no fault, and rewrites a refused request in a form that more servers take.
+    REPLY = 12  # About what the model answered.
 
 
 # A rule that needs "tools" may read nothing but `view.tools`: it is not run again on tools that have passed.

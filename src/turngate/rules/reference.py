@@ -20,6 +20,8 @@ def _listed(rule: Rule, catalogue: Catalogue) -> list[tuple[str, Level, Api]]:
 
 def scope(rule: Rule, catalogue: Catalogue) -> str:
     """Where a rule applies: "rejects on chat (openai, azure); warns on chat (vllm)"."""
+    if rule.topic == Topic.PLUGIN:
+        return _scope_of_a_plugins(rule, catalogue)
     if rule.topic == Topic.REFUSAL:
         return f"found only from a provider's refusal, on {', '.join(catalogue.apis_of(rule))}"
     if rule.topic == Topic.PLAIN:
@@ -34,6 +36,14 @@ def scope(rule: Rule, catalogue: Catalogue) -> str:
         if places:
             parts.append(f"{level}s on {', '.join(places)}" + (", on every profile" if rule.is_contract else ""))
     return "; ".join(parts)
+
+
+def _scope_of_a_plugins(rule: Rule, catalogue: Catalogue) -> str:
+    """Its own severity is the generic profile's, which holds wherever a provider's file does not name the rule."""
+    level = next((level for name, level, _ in catalogue.levels(rule.id) if name == GENERIC), None)
+    others = ", ".join(name for name, one in catalogue.providers.items() if rule.id in one.rules and name != GENERIC)
+    usual = f"{level}s on every API and profile" if level else "is off on every profile"
+    return f"{usual}, except as set for {others}" if others else usual
 
 
 def profile_for(rule: Rule, example: Example) -> str:

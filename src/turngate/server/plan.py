@@ -46,7 +46,7 @@ def prepare(settings: Settings, environ: Mapping[str, str], warn: Callable[[str]
         store = _usable_store(settings, warn)
         on_failure.pop_all()
     process.allow_many_connections()
-    metrics, traced = Metrics(resolved, settings.workers), traces.wanted(environ, warn)
+    metrics, traced = Metrics(resolved, settings.workers, settings.catalogue.rules), traces.wanted(environ, warn)
     return Plan(settings, resolved, links, store, metrics, proxy_socket, admin_socket, traced)
 
 

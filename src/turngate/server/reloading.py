@@ -41,7 +41,7 @@ class Reloader:
             _say(f"error: not reloaded, and the old settings stay: {outcome.error}")
         else:
             outcome = Outcome(made, self._revision)
-            _say(f"reloaded {self._file}: {', '.join(made.changed) or 'nothing'} changed")
+            _say(f"reloaded {self._file or 'plugins and providers'}: {', '.join(made.changed) or 'nothing'} changed")
             if made.needs_restart:
                 _say(f"warning: a restart is needed to change {', '.join(made.needs_restart)}")
         if self._bulletin is not None:
@@ -49,15 +49,18 @@ class Reloader:
         return outcome
 
     def _apply_file(self) -> Changes:
-        if self._file is None:
+        if self._file is None and not any(self._started.sources):
             raise SettingsError("there is no settings file: start with --config FILE")
-        if self._file.exists() and not self._file.is_file():  # A pipe would now read as empty, or never end.
+        # A pipe would now read as empty, or never end.
+        if self._file is not None and self._file.exists() and not self._file.is_file():
             raise SettingsError(f"{self._file} is not a regular file, so it cannot be read again")
         wanted, warnings = self._read()
         for warning in warnings:
             _say(f"warning: {warning}")
         resolve_upstreams(wanted, os.environ)  # The next start has to work too.
         made = changes(self.plan.settings, wanted, self._started)
+        if not self.plan.metrics.add_rules(wanted.catalogue.rules):
+            raise SettingsError("the metrics have no room for more rules: a restart is needed")
         try:
             self.plan = revise(self.plan, made.settings, os.environ)
         except SettingsError as error:

@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    PrivateAttr,
     SecretStr,
     model_validator,
 )
@@ -24,8 +25,10 @@ from turngate.model.json.decoding import MAX_DEPTH
 from turngate.model.request.policy import RESERVED_FIELDS
 from turngate.model.rule import Unanswered
 from turngate.model.text import unknown
+from turngate.plugins.loading import Sources, read_sources
 from turngate.providers import Catalogue
-from turngate.rules import shipped
+from turngate.providers.files import CatalogueError
+from turngate.settings.names import require_known_names
 
 Mode = Literal["enforce", "observe", "repair", "rescue"]
 ReplyMode = Literal["off", "observe", "enforce"]
@@ -33,6 +36,7 @@ MOCK = "mock"
 DEFAULT_UPSTREAM = "default"
 TABLES = ("rules", "profiles", "policy", "extra_body", "upstreams", "clients")
 MIB = 1024 * 1024
+_WITH_NAMES = {"profile", "profiles", "rules", "upstreams", "clients"}
 
 
 class SettingsError(Exception):
@@ -50,19 +54,6 @@ def _url(value: str) -> str:
         raise ValueError("the URL needs a scheme and a host, as in https://api.openai.com/v1")
     if not value.isascii() or not value.isprintable() or " " in value:
         raise ValueError("the URL has a space or a character that must be percent-encoded")
-    return value
-
-
-def _profile(value: str) -> str:
-    if value not in shipped().providers:
-        raise ValueError(unknown("profile", value, shipped().providers))
-    return value
-
-
-def _rules(value: dict[str, Level]) -> dict[str, Level]:
-    for rule_id in value:
-        if rule_id not in shipped().rules:
-            raise ValueError(unknown("rule", rule_id, shipped().rules))
     return value
 
 
@@ -87,8 +78,8 @@ def _not_boolean(value: object) -> object:
 
 
 UpstreamUrl = Annotated[str, AfterValidator(lambda value: value if value == MOCK else _url(value))]
-Profile = Annotated[str, AfterValidator(_profile)]
-Rules = Annotated[dict[str, Level], AfterValidator(_rules)]
+Profile = str
+Rules = dict[str, Level]
 ApiName = Annotated[Api, AfterValidator(lambda name: named(name).name)]
 ExtraBody = Annotated[dict[Api, dict[str, JsonValue]], BeforeValidator(_apis)]
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(gt=0)]
@@ -144,13 +135,6 @@ class ClientSettings(_Table):
     replies: ReplyMode | None = None
     rules: Rules = {}
 
-    @model_validator(mode="after")
-    def _keeps_the_bounds(self) -> Self:
-        for rule_id, level in self.rules.items():
-            if level != "reject" and shipped().rules[rule_id].binding == "always":
-                raise ValueError(f"{rule_id} cannot be lowered for a client, since any caller can take that name")
-        return self
-
 
 class Settings(_Table):
     """Each description is also the help of the setting's flag, and its row in the manual."""
@@ -184,6 +168,10 @@ class Settings(_Table):
         description="Which provider's rules to apply, such as `openai` or `anthropic`. By default it is selected "
         "from the upstream's host.",
     )
+    plugins: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
+        (), description="Python files or modules with rules of your own. The flag is `--plugin`, once for each."
+    )
+    providers: Path | None = Field(None, description="A folder of provider files, each of which adds a profile.")
     history: History = Field(
         "direct",
         description="What to do with tool calls and results in a request: `direct` forwards them, `public` rejects "
@@ -268,9 +256,25 @@ class Settings(_Table):
     upstreams: dict[str, UpstreamSettings] = {}
     clients: dict[str, ClientSettings] = {}
 
+    _sources: Sources = PrivateAttr(Sources())
+
+    @model_validator(mode="after")
+    def _loads_the_catalogue(self) -> Self:
+        """The files are read once, here. So every worker that is given these settings gets the same rules."""
+        try:
+            self._sources = read_sources(self.plugins, self.providers)
+            require_known_names(self.model_dump(include=_WITH_NAMES), self.catalogue)
+        except CatalogueError as error:
+            raise SettingsError(str(error)) from None
+        return self
+
+    @property
+    def sources(self) -> Sources:
+        return self._sources
+
     @property
     def catalogue(self) -> Catalogue:
-        return shipped()
+        return self._sources.catalogue()
 
     @property
     def resolved_admin_port(self) -> int:

@@ -9,7 +9,7 @@ RELOADABLE = frozenset(
     (
         *("upstream", "upstreams", "mode", "replies", "profile", "profiles", "history", "repair_unanswered"),
         "rescue_attempts",
-        *("rules", "policy", "extra_body", "clients", "rejection_note", "max_requests"),
+        *("rules", "plugins", "providers", "policy", "extra_body", "clients", "rejection_note", "max_requests"),
         *("api_key_env", "aws_sign", "client_token", "admin_token", "allowed_hosts"),
         *("forward_proxy", "ca_file", "connect_timeout", "drain_timeout"),
     )
@@ -36,6 +36,8 @@ def changes(running: Settings, wanted: Settings, started: Settings) -> Changes:
 def _differing(old: Settings, new: Settings) -> tuple[str, ...]:
     def differs(name: str) -> bool:
         before, after = getattr(old, name), getattr(new, name)
+        if name in ("plugins", "providers") and getattr(old.sources, name) != getattr(new.sources, name):
+            return True  # The text of a file has changed.
         # The first pattern that fits wins, so their order counts.
         return bool(before != after or (name in ("clients", "profiles") and list(before) != list(after)))
 

@@ -12,7 +12,7 @@ from turngate import apis
 from turngate.model.findings import Json
 from turngate.model.json.decoding import Unreadable, as_list, as_object, as_text, decode
 from turngate.model.request.view import View
-from turngate.rules import RULES
+from turngate.rules import shipped
 from turngate.store.grouping import call_at_fault, position_of
 from turngate.store.links import is_random
 from turngate.telemetry.record import fingerprint
@@ -53,7 +53,7 @@ def _said(view: View, record: Json) -> Iterator[str]:
 
     A fault that has no lasting place in the transcript is known by what came before the model first spoke.
     """
-    last, rule = position_of(record), RULES.get(record.get("rule") or "")
+    last, rule = position_of(record), shipped().rules.get(record.get("rule") or "")
     if last is None or (rule is not None and rule.ending):
         last = _end_of_opening(view)
     for item in view.items[: last + 1]:

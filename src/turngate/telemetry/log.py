@@ -13,7 +13,7 @@ import click
 import structlog
 from structlog.typing import EventDict
 
-from turngate.model.findings import Json
+from turngate.model.findings import Json, RuleFailed
 from turngate.telemetry.background import Background
 from turngate.telemetry.display import describe
 from turngate.telemetry.event import Event
@@ -107,6 +107,8 @@ def _for_terminal(logger: object, level: str, event: EventDict) -> str:
 
 def whereabouts(error: BaseException) -> Json:
     """An exception's type and its last frames. Its text is left out: it may quote a request or a URL."""
+    if isinstance(error, RuleFailed):
+        return {"error": error.args[0], "where": [error.args[1]]}
     frames = traceback.extract_tb(error.__traceback__)[-6:]
     where = [f"{os.path.basename(frame.filename)}:{frame.lineno} {frame.name}" for frame in frames]
     return {"error": type(error).__name__, "where": where}

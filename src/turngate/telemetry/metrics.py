@@ -1,6 +1,7 @@
 """Counters that all workers share. No label comes from a caller, so every series is known at start-up.
 
 That allows one block of shared memory with a row for each worker: no lock, no file, and right after a restart of one.
+A reload can bring new rules from plugins, so each row has spare cells. A shared list of names says whose they are.
 """
 
 import mmap
@@ -23,6 +24,9 @@ OUTCOMES = (
 )
 REPLY_VERDICTS = ("clean", "warned", "would_withhold", "withheld", "unchecked")
 _UPSTREAM_ERRORS = {"upstream_unreachable": "unreachable", "upstream_timeout": "timeout"}  # By our error's code.
+_SEVERITIES = ("reject", "warn")
+_SPARE_RULES = 1024
+_NAME_BYTES = 65  # The longest id of a plugin's rule, and a space.
 _BUCKETS = {
     "check_seconds": (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5),
     "upstream_seconds": (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300),
@@ -43,12 +47,12 @@ _HELP = {
 
 
 class Metrics:
-    def __init__(self, upstreams: Iterable[str], workers: int = 1) -> None:
+    def __init__(self, upstreams: Iterable[str], workers: int = 1, rules: Iterable[str] | None = None) -> None:
         names = tuple(upstreams)
         by_route = {"api": (*APIS, "other", "websocket"), "upstream": (*names, "none")}
         self._labels: dict[str, dict[str, tuple[str, ...]]] = {
             "requests": {**by_route, "outcome": OUTCOMES},
-            "findings": {"rule": tuple(shipped().rules), "severity": ("reject", "warn")},
+            "findings": {"rule": tuple(shipped().rules if rules is None else rules), "severity": _SEVERITIES},
             "upstream_rejected": by_route,
             "second_tries": {**by_route, "result": ("rescued", "failed")},
             "replies": {**by_route, "verdict": REPLY_VERDICTS},
@@ -65,11 +69,31 @@ class Metrics:
             for values in product(*labels.values()):
                 self._cells[name, *values] = self._width
                 self._width += len(_BUCKETS[name]) + 2 if name in _BUCKETS else 1  # The buckets, +Inf and the sum.
+        self._first_spare, self._width = self._width, self._width + _SPARE_RULES * len(_SEVERITIES)
+        self._added_rules = mmap.mmap(-1, _SPARE_RULES * _NAME_BYTES + 1)
         self._all = memoryview(mmap.mmap(-1, 8 * self._width * workers)).cast("d")
         self.use_row(0)
 
     def use_row(self, worker: int) -> None:
         self._row = self._all[worker * self._width : (worker + 1) * self._width]
+
+    def add_rules(self, rules: Iterable[str]) -> bool:
+        """Give cells to the rules that have none, and say whether there was room. Only the main process calls this."""
+        added = self._read_added_rules()
+        added += (rule for rule in rules if rule not in self._labels["findings"]["rule"])
+        if len(added) > _SPARE_RULES:
+            return False
+        names = "".join(f"{rule} " for rule in added).encode()
+        self._added_rules[: len(names)] = names
+        return True
+
+    def _read_added_rules(self) -> list[str]:
+        """The list only grows, and a name that is still being written has no space after it yet."""
+        added = self._added_rules[: self._added_rules.find(b"\0", 0)].decode().split(" ")[:-1]
+        for number, labels in enumerate(product(added, _SEVERITIES)):
+            self._cells["findings", *labels] = self._first_spare + number
+        self._labels["findings"]["rule"] = tuple(dict.fromkeys((*self._labels["findings"]["rule"], *added)))
+        return added
 
     def decided(self, event: Event) -> None:
         assert event.outcome is not None
@@ -81,6 +105,8 @@ class Metrics:
 
     def _count_findings(self, record: Record) -> None:
         for finding in record.findings:
+            if ("findings", finding["rule"], finding["severity"]) not in self._cells:
+                self._read_added_rules()
             self.count("findings", finding["rule"], finding["severity"])
 
     def finished(self, event: Event) -> None:
@@ -114,6 +140,7 @@ class Metrics:
     def collect(self) -> Iterator["Metric"]:
         from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
 
+        self._read_added_rules()
         for name, labels in self._labels.items():
             series = [(values, self._cells[name, *values]) for values in product(*labels.values())]
             if name in _BUCKETS:

@@ -68,12 +68,14 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     marks = list(item.iter_markers("turngate"))
     if _PROVIDER in item.config.stash or marks or "strict_provider" in getattr(item, "fixturenames", ()):
         from turngate.engine.check import Checker
+        from turngate.plugins.loading import load
 
         options = {"profile": item.config.getini("turngate_profile")}
         for mark in reversed(marks):
             options.update(mark.kwargs)
         provider = _provider(item.config)
-        provider._reset(Checker(**options))
+        catalogue = load(options.pop("plugins", ()), options.pop("providers", None))
+        provider._reset(Checker(**options, catalogue=catalogue))
         provider._invalid.clear()
     return (yield)
 

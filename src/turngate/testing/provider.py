@@ -10,6 +10,7 @@ from turngate.engine.check import Checker
 from turngate.mock import script
 from turngate.mock.app import MAX_BODY_BYTES, ProviderApp, Received
 from turngate.model.findings import History, Level
+from turngate.plugins.loading import Place, Plugins, load
 from turngate.runtime import listener, process, sockets
 from turngate.settings.base_urls import VERTEX_SEGMENT
 
@@ -21,11 +22,17 @@ class StrictProvider:
     """
 
     def __init__(
-        self, *, profile: str = "generic", history: History = "direct", rules: Mapping[str, Level] | None = None
+        self,
+        *,
+        profile: str = "generic",
+        history: History = "direct",
+        rules: Mapping[str, Level] | None = None,
+        plugins: Plugins = (),
+        providers: Place | None = None,
     ) -> None:
         self.requests: list[Received] = []
         """What it has received, oldest first. Each has `api`, `path`, `headers`, `body` and `report`."""
-        self._app = ProviderApp(Checker(profile, history, rules), self._receive)
+        self._app = ProviderApp(Checker(profile, history, rules, catalogue=load(plugins, providers)), self._receive)
         self._invalid: list[Received] = []  # Kept apart, so that a test which clears `requests` hides nothing.
         self._url: str | None = None
         self._stop = threading.Event()

@@ -19,6 +19,7 @@ from turngate.formats.entries import MESSAGES, REQUEST, Entry, Foreign, Saved, S
 from turngate.formats.verdicts import verdict_on
 from turngate.model.findings import Api, History, Level
 from turngate.model.text import count
+from turngate.providers import Catalogue
 from turngate.telemetry.display import paint
 
 
@@ -30,6 +31,7 @@ from turngate.telemetry.display import paint
 @common.model_option
 @common.history_option
 @common.rule_option
+@common.catalogue_options
 @click.option("--as-request", is_flag=True, help="Treat each file as one raw request body, as the proxy would.")
 @common.format_option
 def check(
@@ -40,6 +42,7 @@ def check(
     model: str | None,
     history: History,
     rules: dict[str, Level],
+    catalogue: Catalogue,
     as_request: bool,
     output: str,
 ) -> None:
@@ -54,7 +57,7 @@ def check(
     """
     if not files and sys.stdin.isatty():
         raise common.Failure("name a file to check, or pipe one in")
-    checkers = common.checkers(profile, history, rules)
+    checkers = common.checkers(profile, history, rules, catalogue)
     try:
         require_extras(checkers(None))
     except ValueError as error:

@@ -12,6 +12,7 @@ from turngate.formats.entries import Saved
 from turngate.model.findings import Api, History, Json, Level, Report
 from turngate.model.json.decoding import Document
 from turngate.model.rule import Unanswered
+from turngate.providers import Catalogue
 
 
 @click.command()
@@ -22,6 +23,7 @@ from turngate.model.rule import Unanswered
 @common.model_option
 @common.history_option
 @common.rule_option
+@common.catalogue_options
 @click.option(
     "--repair-unanswered",
     type=click.Choice(("answer", "drop")),
@@ -42,6 +44,7 @@ def repair(
     model: str | None,
     history: History,
     rules: dict[str, Level],
+    catalogue: Catalogue,
     repair_unanswered: Unanswered,
     lossy: bool,
     error: str | None,
@@ -52,7 +55,7 @@ def repair(
     Prints the repaired request on stdout, and each edit on stderr. FILE is any file that `check` reads, or - for
     standard input. The exit code is 1 if a request cannot be fixed without guessing.
     """
-    checkers = common.checkers(profile, history, rules)
+    checkers = common.checkers(profile, history, rules, catalogue)
     options = Options(repair_unanswered, lossy)
 
     def mend(request: Saved, document: Document, checked: Checked, checker: Checker) -> Repaired:

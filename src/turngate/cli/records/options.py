@@ -13,7 +13,7 @@ from turngate.cli.common import Command, Failure, warn
 from turngate.cli.files import text_files
 from turngate.cli.records import log_lines
 from turngate.cli.records.store_options import opened
-from turngate.model.text import unknown
+from turngate.model.text import nearest, unknown
 from turngate.rules import shipped
 from turngate.store import record_table
 from turngate.store.database import Database, StoreError
@@ -61,7 +61,8 @@ def record_options(command: Command) -> Command:
 
 def filter_of(options: dict[str, Any]) -> Filter:
     where = Filter(**options)
-    if where.rule and where.rule not in shipped().rules:
+    # A name that is unlike any built-in rule's may be that of a plugin's.
+    if where.rule and nearest(where.rule, shipped().rules, cutoff=0.75) not in (None, where.rule):
         warn(unknown("rule", where.rule, shipped().rules))
     return where
 

@@ -27,7 +27,7 @@ def check_options(records: list[Json], body: bytes) -> list[str]:
     if causes := [cause for rule, cause in _BEYOND_THE_BODY.items() if rule in rules]:
         raise CannotReplay(" and ".join(causes))
     if api not in APIS or profile not in shipped().providers or not shipped().rules.keys() >= set(rules):
-        raise CannotReplay("an API, a profile or a rule that this release lacks")
+        raise CannotReplay("a plugin, a provider file, or something that this release lacks")
     fitting = []
     for history in HISTORIES:
         overrides = _overrides(body, api, profile, history, findings)

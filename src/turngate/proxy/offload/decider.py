@@ -5,7 +5,7 @@ import time
 
 from turngate.engine.decide import Decision, Job, decide
 from turngate.engine.rescue.search import Found, Search
-from turngate.model.findings import Report
+from turngate.model.findings import Report, RuleFailed
 from turngate.proxy import errors
 from turngate.proxy.errors import ProxyError
 from turngate.proxy.offload.process_pool import ProcessPool, is_heavy
@@ -29,6 +29,7 @@ class Decider:
             drop_tracebacks(error)
             if job.mode != "observe" or job.checker.is_guarded:
                 text = "the check itself failed, so the request was not sent. This is a bug in turngate."
+                text = error.for_caller if isinstance(error, RuleFailed) else text
                 raise ProxyError(500, "internal_error", text, "internal_error") from None
             return Decision(None, Report())
         event.check_seconds = time.perf_counter() - began
