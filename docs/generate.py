@@ -6,7 +6,7 @@ from pathlib import Path
 
 from turngate.model.provider_error import Kind, plain
 from turngate.model.rule import Rule, Topic
-
+from turngate.providers import errors
 from turngate.providers.errors.wordings import Entry
 from turngate.rules import reference, shipped
 from turngate.settings import MIB, TABLES, Settings

@@ -92,7 +92,7 @@ def examine(pasted: Pasted, job: Job) -> Json:
     verdict["open_calls"] = [{"id": call.id, "name": inert(call.name), "index": call.index} for call in waiting]
     verdict["editable"] = pasted.origin is None and not document.repeated_keys
     if pasted.origin is not None:
-        verdict |= _about_origin(pasted, pasted.origin, own.body)
+        verdict |= _about_origin(pasted, pasted.origin, own.body, job.checker.catalogue)
     if unread := forms.unread_protocols(own.body, job.api):
         names = forms.titles(*unread)
         verdict["unread"] = (
@@ -108,7 +108,7 @@ def examine(pasted: Pasted, job: Job) -> Json:
     return verdict
 
 
-def _about_origin(pasted: Pasted, origin: Saved, body: Json) -> Json:
+def _about_origin(pasted: Pasted, origin: Saved, body: Json, catalogue: Catalogue) -> Json:
     notes = [f"Read from {origin.form}."]
     if pasted.facts.stored:
         notes.append("As a saved conversation, it may end with an unanswered call.")
@@ -118,7 +118,7 @@ def _about_origin(pasted: Pasted, origin: Saved, body: Json) -> Json:
     route = {
         "api": None if pasted.guessed else pasted.api,
         "model": model,
-        "profile": pasted.profile(job.checker.catalogue),
+        "profile": pasted.profile(catalogue),
     }
     return {
         "source": {"note": " ".join(notes), "text": changes.indented(body), "model": model, "route": route},
