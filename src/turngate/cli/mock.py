@@ -18,6 +18,15 @@ from turngate.providers import Catalogue
 
 if TYPE_CHECKING:
     from turngate.mock.app import Received
+    from turngate.mock.director import Broken, Director
+
+
+script_option = click.option(
+    "--script", "script_file", metavar="FILE", help="Replies for the mock to give in order: a JSON list, or JSON Lines."
+)
+explore_option = click.option(
+    "--explore", "seed", type=int, metavar="SEED", help="Have the mock give odd but legal replies, from this seed."
+)
 
 
 @click.command()
@@ -27,7 +36,8 @@ if TYPE_CHECKING:
 @common.history_option
 @common.rule_option
 @common.catalogue_options
-@click.option("--script", "script_file", metavar="FILE", help="Replies to give in order: a JSON list, or JSON Lines.")
+@script_option
+@explore_option
 @click.option(
     "--record", type=click.File("ab", lazy=False), help="Append each request to this file, for `check` to read."
 )
@@ -39,6 +49,7 @@ def mock(
     rules: dict[str, Level],
     catalogue: Catalogue,
     script_file: str | None,
+    seed: int | None,
     record: BinaryIO | None,
 ) -> None:
     """Run a mock provider that rejects broken requests.
@@ -52,12 +63,16 @@ def mock(
         say(f"{'accepted' if received.report.ok else 'refused'} {inert(received.path, 200)}")
         if received.report.findings:
             say(received._drawing + "\n")
+        if seed is not None and (broken := app.director.broken) and not told:
+            told.append(broken)
+            say(replay_advice(broken) + "\n")
         if record is not None and received.body is not None:
             record.write(encode({"url": received.path, "body": received.body}) + b"\n")
             record.flush()
 
     app = ProviderApp(common.checker_for(profile, history, rules, catalogue), on_request)
-    app.replies.extend(_replies(script_file) if script_file else ())
+    app.director = director_for(script_file, seed)
+    told: list[Broken] = []
     try:
         listening = sockets.bind(host, port)
     except sockets.ListenError as error:
@@ -73,6 +88,20 @@ def mock(
                 await asyncio.sleep(0.05)
 
     process.run(serve())
+
+
+def director_for(script_file: str | None, seed: int | None) -> "Director":
+    from turngate.mock import moves
+    from turngate.mock.director import Director
+
+    director = Director()
+    director.reset(None if seed is None else moves.endless(seed))
+    director.queue.extend(_replies(script_file) if script_file else ())
+    return director
+
+
+def replay_advice(broken: "Broken") -> str:
+    return f"To replay the first broken request, save this script and pass it to --script:\n{broken.as_json()}"
 
 
 def _replies(path: str) -> list[script.Reply]:

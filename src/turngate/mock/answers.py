@@ -2,6 +2,7 @@
 
 import json
 
+from turngate.mock import allowed
 from turngate.mock.made_up import value_for
 from turngate.mock.script import Call, Reply
 from turngate.model.json.decoding import as_list, as_object, as_text
@@ -18,14 +19,14 @@ def answers(view: View, reply: Reply | None, author: Author) -> list[Answer]:
 
 
 def _answer(view: View, reply: Reply | None, author: Author) -> Answer:
-    truncated = reply is not None and reply.truncated
+    truncated, reasoning = (reply.truncated, reply.reasoning or "") if reply else (False, "")
     if reply is None or (reply.text is None and not reply.calls):
-        reply = _unscripted(view)
+        reply = unscripted(view)
     calls = [_made(call, _tool_of(call, view), view, author) for call in reply.calls]
     if truncated and calls:
         whole = calls[-1].arguments
         calls[-1] = calls[-1]._replace(arguments=whole[: (len(whole) + 1) // 2])
-    return Answer(reply.text or "", calls, truncated)
+    return Answer(reply.text or "", calls, truncated, reasoning)
 
 
 def _tool_of(call: Call, view: View) -> Tool | None:
@@ -52,25 +53,36 @@ def _made(call: Call, tool: Tool | None, view: View, author: Author) -> MadeCall
     return MadeCall(call_id if call.id is None else call.id, call.name, text, custom, namespace)
 
 
-def _unscripted(view: View) -> Reply:
+def unscripted(view: View) -> Reply:
     """Obey `tool_choice`. Left to choose, call a tool in answer to a user, and speak in answer to a result."""
-    usable = [
-        tool.name for tool in view.tools if tool.name and (tool.schema_key or view.api.writer.takes_free_text(tool))
-    ]
-    forced = any(choice.forces for choice in view.choices)
-    names = [name for choice in view.choices for _, name in choice.names] or usable
-    forbidden = any(choice.forbids for choice in view.choices)
-    spoke = max((index for index, item in enumerate(view.items) if view.api.role(item) == "assistant"), default=-1)
-    answered = any(step.kind == RESULT and step.index > spoke for step in (*view.steps, *view.unpaired))
-    if names and not forbidden and (forced or not answered):
+    names = allowed.tool_names(view)
+    if names and (allowed.must_call(view) or not _has_results(view)):
         asked = _last_text(view)
         return Reply(calls=[Call(name=next((name for name in names if name in asked), names[0]))])
+    return Reply(text=final_text(view))
+
+
+def final_text(view: View) -> str:
+    """Returns the text of a reply that has no calls."""
     for schema in output_schemas(view):
-        return Reply(text=json.dumps(value_for(schema.root)))
-    formats = (view.body.get("response_format"), as_object(view.body.get("text")).get("format"))
-    if any(as_object(wanted).get("type") == "json_object" for wanted in formats):
-        return Reply(text='{"ok": true}')
-    return Reply(text="The tool results arrived in good order." if answered else "Hello from turngate's mock provider.")
+        return json.dumps(value_for(schema.root))
+    if allowed.wants_json(view):
+        return '{"ok": true}'
+    return "The tool results arrived in good order." if _has_results(view) else "Hello from turngate's mock provider."
+
+
+def varied_call(view: View, name: str, nth: int) -> Call:
+    """Returns a call with the `nth` set of arguments that fit the tool's schema. Set 0 is the default one."""
+    tool = _tool_of(Call(name=name), view)
+    if not nth or tool is None or view.api.writer.takes_free_text(tool):
+        return Call(name=name)
+    arguments = value_for(view.api.json_schema(tool), nth)
+    return Call(name=name, arguments=arguments if isinstance(arguments, dict) else None)
+
+
+def _has_results(view: View) -> bool:
+    spoke = max((index for index, item in enumerate(view.items) if view.api.role(item) == "assistant"), default=-1)
+    return any(step.kind == RESULT and step.index > spoke for step in (*view.steps, *view.unpaired))
 
 
 def _last_text(view: View) -> str:

@@ -1,9 +1,9 @@
 """The strict provider as an ASGI application: it refuses what the checker refuses, and answers the rest."""
 
+import asyncio
 import contextlib
 import secrets
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 from turngate import apis
 from turngate.engine.check import Checked, Checker
 from turngate.engine.drawing import draw_checked
+from turngate.mock import control
 from turngate.mock.answers import answers
+from turngate.mock.director import SHARED, Director
+from turngate.mock.moves import Asked
 from turngate.mock.script import Reply
 from turngate.model.api.wire_api import WireApi
 from turngate.model.findings import Api, Json, Report, RuleFailed
@@ -23,13 +26,14 @@ from turngate.model.reply.socket import Purpose, SocketForm
 from turngate.model.reply.writer import Answer, Author
 from turngate.model.request.route import Facts, Route
 from turngate.model.request.view import View
-from turngate.model.text import quote
+from turngate.model.text import inert, quote
 from turngate.runtime.asgi import Receive, Scope, Send
 from turngate.runtime.listener import Connection
 
 MAX_BODY_BYTES = 256 * 1024 * 1024
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 429: "rate_limit_error"}
 _NO_RETRY = (b"x-should-retry", b"false")
+_DROP_DELAY = 0.01  # Seconds. Node.js discards what it has not read yet when a connection drops.
 
 
 @dataclass(frozen=True)
@@ -54,16 +58,17 @@ class _Success(NamedTuple):
     view: View
     reply: Json
     cut: bool = False
+    dropped: bool = False  # The cut also drops the connection.
 
     def sent(self, frames: list[bytes]) -> list[bytes]:
-        return frames[: (len(frames) - 1) // 2] if self.cut else frames
+        """A drop comes a little later, so that it follows a call on Gemini, where calls come in one piece."""
+        return frames[: (len(frames) - (0 if self.dropped else 1)) // 2] if self.cut else frames
 
 
 class ProviderApp:
     def __init__(self, checker: Checker, on_request: Callable[[Received], object] | None = None) -> None:
         self.checker, self._on_request = checker, on_request
-        self.replies: deque[Reply] = deque()
-        self.standing: list[Reply] = []  # Scripted errors with `until_gone`, which are never used up.
+        self.director = SHARED.get() or Director()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = _joined(scope["headers"])
@@ -79,6 +84,9 @@ class ProviderApp:
             if len(data) <= MAX_BODY_BYTES:
                 data += message["body"]
             more = message["more_body"]
+        if scope["method"] == "POST" and (command := control.command_at(scope["path"])):
+            await _respond(send, *control.obey(command, bytes(data), self.director))
+            return
         if route is None or scope["method"] != "POST":
             self._note(Received(None, scope["path"], headers, None, Report()))
             await _respond(send, *_other_route(scope["method"], scope["path"]))
@@ -94,7 +102,11 @@ class ProviderApp:
             )
             for frame in result.sent(stream.frames):
                 await send({"type": "http.response.body", "body": frame, "more_body": True})
-            await send({"type": "http.response.body", "body": b""})  # A clean end, which SDKs accept in silence.
+            if result.dropped:
+                await asyncio.sleep(_DROP_DELAY)
+                Connection.of(scope).abort()
+            else:
+                await send({"type": "http.response.body", "body": b""})  # SDKs accept a clean end in silence.
         elif result.cut:
             Connection.of(scope).abort()
         else:
@@ -151,13 +163,16 @@ class ProviderApp:
         self, route: Route, path: str, headers: dict[str, str], data: bytes, form: SocketForm | None = None
     ) -> _Error | _Success:
         api = route.api
+        facts = route.facts(lambda name: headers.get(name, ""))
         try:
-            checked = self._check(data, api.name, headers, route.facts(lambda name: headers.get(name, "")))
+            checked = self._check(data, api.name, headers, facts)
         except RuleFailed as failed:
             body = envelope.error_body(api, _request_id(), "internal_error", f"{failed}.", "server_error")
             return _Error(500, body, (_NO_RETRY,))
         view, report = checked.view, checked.report
-        drawing = draw_checked(checked) if report.findings and self._on_request else ""
+        drawing = draw_checked(checked) if report.findings and (self._on_request or self.director.explores) else ""
+        if not report.ok:
+            self.director.note_broken(f"POST {inert(path, 200)}\n{drawing}")
         self._note(Received(api.name, path, headers, view.body if view else None, report, drawing))
         if not report.ok or view is None:
             report = report if report.findings else Checker().unreadable("the body is unreadable.", api.name).report
@@ -165,12 +180,12 @@ class ProviderApp:
         author = Author(int(time.time()), _new_id, self.checker.provider.replies)
         if form is not None and not form.wants_output(view.body):  # It uses up no scripted reply.
             return _Success(view, form.without_output(api.writer.whole(view, [Answer("", [])], author)))
-        reply = self._next_reply(view)
-        if reply is not None and (reply.status or reply.error):
+        streamed = form is not None or api.replies.is_streamed(view.body, facts)
+        reply = self.director.next_reply(Asked(view, self.checker.provider, streamed))
+        if reply.status or reply.error:
             return _scripted_error(api, reply)
-        return _Success(
-            view, api.writer.whole(view, answers(view, reply, author), author), reply is not None and reply.cut
-        )
+        whole = api.writer.whole(view, answers(view, reply, author), author)
+        return _Success(view, whole, reply.cut or reply.dropped, reply.dropped)
 
     def _check(self, data: bytes, api: Api, headers: dict[str, str], facts: Facts) -> Checked:
         try:
@@ -180,13 +195,6 @@ class ProviderApp:
         if inflated is None:
             return self.checker.unreadable("the body cannot be decompressed.", api)
         return self.checker.check(inflated, api, facts)
-
-    def _next_reply(self, view: View) -> Reply | None:
-        while self.replies and self.replies[0].until_gone:
-            self.standing.append(self.replies.popleft())
-        sent = encode(view.body) if self.standing else b""
-        refusal = next((one for one in self.standing if encode(one.until_gone)[1:-1] in sent), None)
-        return refusal or (self.replies.popleft() if self.replies else None)
 
 
 def _joined(pairs: Sequence[tuple[bytes, bytes]]) -> dict[str, str]:

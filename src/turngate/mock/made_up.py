@@ -1,8 +1,9 @@
-"""Makes up a value that fits a JSON Schema. It does not follow `pattern`, `not` or conditions."""
+"""Makes up a value that fits a JSON Schema. It does not follow `not` or conditions."""
 
 import math
 from typing import Any
 
+from turngate.mock.patterns import text_for
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text
 
@@ -23,8 +24,9 @@ _MAX_DEPTH = 40
 _RICH_DEPTH = 4  # Below this, take the smallest value that fits, which lets recursive schemas end.
 
 
-def value_for(schema: object) -> Any:
-    return _Maker(as_object(schema)).make(schema, 0)
+def value_for(schema: object, nth: int = 0) -> Any:
+    """Another `nth` gives another value, where the schema leaves room for one."""
+    return _Maker(as_object(schema)).make(schema, 0, nth)
 
 
 def _number(schema: Json, key: str) -> float | None:
@@ -69,7 +71,11 @@ class _Maker:
             return nth % 2 == 0 if kind == "boolean" else None
         text = f"{nth or ''}example"
         size = _size(schema, "minLength", "maxLength", len(text))
-        return _FORMATS.get(as_text(schema.get("format"))) or text.ljust(size, "x")[:size]
+        if formatted := _FORMATS.get(as_text(schema.get("format"))):
+            return formatted
+        pattern = as_text(schema.get("pattern"))[:_MAX_VALUES]
+        matching = text_for(pattern, _size(schema, "minLength", "maxLength", 1)) if pattern else None
+        return matching or text.ljust(size, "x")[:size]
 
     def _flat(self, schema: Json, depth: int) -> Json:
         """Follow references, merge `allOf`, and take one branch of a choice."""

@@ -22,19 +22,27 @@ class Reply(BaseModel):
 
     text: str | None = None
     calls: list[Call] = []
+    reasoning: str | None = None
     status: int | None = Field(default=None, ge=400, le=599)
     error: str | dict[str, JsonValue] | None = None  # An object is the whole body.
     until_gone: str | None = Field(default=None, min_length=1)  # Give this error to every request that holds the value.
     cut: bool = False  # Stop halfway, with no sign of completion.
+    dropped: bool = False  # Stop halfway, and drop the connection.
     truncated: bool = False  # Hit the token limit: inside the last call, if there is one.
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
-        if (self.status or self.error) and (self.text or self.calls or self.cut or self.truncated):
-            raise ValueError("an error cannot also have text, calls, cut or truncated")
+        says_more = self.text or self.calls or self.reasoning or self.cut or self.dropped or self.truncated
+        if (self.status or self.error) and says_more:
+            raise ValueError("an error cannot also have text, calls, reasoning, cut, dropped or truncated")
         if self.until_gone and not self.error:
             raise ValueError("until_gone needs an error")
         return self
+
+    def entry(self) -> str | dict[str, Any]:
+        """Returns the shortest script entry that gives this reply."""
+        fields = self.model_dump(exclude_defaults=True)
+        return fields["text"] if fields.keys() == {"text"} else fields
 
 
 def parse(replies: Iterable[str | Mapping[str, Any]]) -> list[Reply]:

@@ -1,14 +1,16 @@
 """The pytest plugin. pytest loads it in every run, so it imports the rest of turngate only when a test needs it."""
 
 from collections.abc import Generator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
+    from turngate.testing.exploration import Exploration
     from turngate.testing.provider import StrictProvider
 
 _PROVIDER = pytest.StashKey["StrictProvider"]()
+_EXPLORATION: "pytest.StashKey[Exploration]" = pytest.StashKey()
 _MAX_DRAWN = 3
 
 
@@ -24,7 +26,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "allow_invalid_requests: this test sends a broken request on purpose")
-    config.addinivalue_line("markers", "turngate(profile, history, rules): the strict provider's rules for this test")
+    config.addinivalue_line(
+        "markers", "turngate(profile, history, rules, explore): the strict provider's settings for this test"
+    )
     if config.getoption("strict_provider"):
         _redirect_sdks(config)  # Now, because some suites make their clients on import.
 
@@ -63,6 +67,32 @@ def strict_provider(request: pytest.FixtureRequest) -> "StrictProvider":
     return _provider(request.config)
 
 
+def _marked_options(item: pytest.Item) -> dict[str, Any]:
+    """The mark that is closest to the test wins."""
+    marks = reversed(list(item.iter_markers("turngate")))
+    return {name: value for mark in marks for name, value in mark.kwargs.items()}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+    runs = _marked_options(item).get("explore")
+    if type(runs) is not int or runs < 1 or item.get_closest_marker("allow_invalid_requests"):
+        return None
+    from turngate.testing.exploration import Exploration
+
+    item.stash[_EXPLORATION] = Exploration(item, _provider(item.config)._app.director)
+    item.stash[_EXPLORATION].run(runs, nextitem)
+    return True
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    exploration = item.stash.get(_EXPLORATION, None)
+    return (yield from exploration.reporting(call)) if exploration else (yield)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     marks = list(item.iter_markers("turngate"))
@@ -70,13 +100,17 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
         from turngate.engine.check import Checker
         from turngate.plugins.loading import load
 
-        options = {"profile": item.config.getini("turngate_profile")}
-        for mark in reversed(marks):
-            options.update(mark.kwargs)
+        options = {"profile": item.config.getini("turngate_profile"), **_marked_options(item)}
+        runs = options.pop("explore", 0)
         provider = _provider(item.config)
         catalogue = load(options.pop("plugins", ()), options.pop("providers", None))
         provider._reset(Checker(**options, catalogue=catalogue))
         provider._invalid.clear()
+        if _EXPLORATION in item.stash:
+            item.stash[_EXPLORATION].direct()
+        elif type(runs) is not int or runs < 0:
+            yield  # The other plugins tear down only what they have set up.
+            pytest.fail(f"explore must be a number of runs, such as 25, but it is {runs!r}.", pytrace=False)
     return (yield)
 
 
@@ -111,6 +145,9 @@ def _complaint(item: pytest.Item) -> str | None:
     if provider is None:
         return None
     invalid, provider._invalid = provider._invalid, []
+    exploration = item.stash.get(_EXPLORATION, None)
+    if exploration and (found := exploration.complaint(replayed=bool(invalid))) is not None:
+        return found
     if not invalid or item.get_closest_marker("allow_invalid_requests"):
         return None
     drawings = list(dict.fromkeys(f"POST {received.path}\n{received._drawing}" for received in invalid))

@@ -51,7 +51,7 @@ class StrictProvider:
 
     def script(self, *replies: str | Mapping[str, Any]) -> None:
         """Queue replies for the next valid requests: text, or a dict such as {"calls": ...} or {"error": ...}."""
-        self._app.replies.extend(script.parse(replies))
+        self._app.director.queue.extend(script.parse(replies))
 
     def _receive(self, received: Received) -> None:
         received = dataclasses.replace(received, path=received.path.removeprefix(f"/{VERTEX_SEGMENT}"))
@@ -61,8 +61,7 @@ class StrictProvider:
 
     def _reset(self, checker: Checker) -> None:
         self._app.checker, self.requests = checker, []
-        self._app.replies.clear()
-        self._app.standing.clear()
+        self._app.director.reset()
 
     def __enter__(self) -> Self:
         # Connections queue from here on, so nobody has to wait for the thread.

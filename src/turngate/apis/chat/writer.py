@@ -10,6 +10,8 @@ from turngate.model.request.view import View
 
 
 class ChatWriter(Writer):
+    reasoning_habit = "reasoning_content"
+
     def whole(self, view: View, answers: list[Answer], author: Author) -> Json:
         read, written = token_counts(view, answers)
         return {
@@ -44,6 +46,8 @@ def _choice(view: View, answer: Answer, author: Author) -> Json:
             calls[0]["extra_content"] = {"google": {"thought_signature": "bW9jaw=="}}
         elif author.habits.get("reasoning_content"):
             message["reasoning_content"] = "A tool can answer this."
+    if answer.reasoning:
+        message["reasoning_content"] = answer.reasoning
     return {"message": message, "finish_reason": "length" if answer.truncated else reason, "logprobs": None}
 
 

@@ -20,6 +20,9 @@ class ConverseWriter(Writer):
     def whole(self, view: View, answers: list[Answer], author: Author) -> Json:
         answer, (read, written) = answers[0], token_counts(view, answers)
         content = [*([{"text": answer.text}] if answer.text else []), *map(_use, answer.calls)]
+        if answer.reasoning:
+            thought = {"text": answer.reasoning, "signature": author.new_signature()}
+            content.insert(0, {"reasoningContent": {"reasoningText": thought}})
         return {
             "output": {"message": {"role": "assistant", "content": content}},
             "stopReason": "max_tokens" if answer.truncated else "tool_use" if answer.calls else "end_turn",
@@ -53,6 +56,10 @@ def _events(reply: Json) -> Iterator[tuple[str, Json]]:
             )
             text = use["input"] if type(use["input"]) is str else json.dumps(use["input"])
             deltas: list[Json] = [{"toolUse": {"input": piece}} for piece in pieces(text)]
+        elif "reasoningContent" in block:
+            thought = block["reasoningContent"]["reasoningText"]
+            deltas = [{"reasoningContent": {"text": piece}} for piece in pieces(thought["text"])]
+            deltas.append({"reasoningContent": {"signature": thought["signature"]}})
         else:
             deltas = [{"text": piece} for piece in pieces(block["text"])]
         yield from (("contentBlockDelta", {**at, "delta": delta}) for delta in deltas)

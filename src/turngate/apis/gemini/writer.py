@@ -1,6 +1,5 @@
 """The strict provider's answers in Gemini's form."""
 
-import base64
 from collections.abc import Iterator
 from urllib.parse import parse_qs, unquote
 
@@ -48,8 +47,9 @@ def _candidate(answer: Answer, author: Author) -> Json:
     parts: list[Json] = [{"functionCall": call} for call in calls if call]
     reason = "MAX_TOKENS" if answer.truncated else "STOP" if all(calls) else "MALFORMED_FUNCTION_CALL"
     if parts:
-        parts[0]["thoughtSignature"] = base64.b64encode(author.new_id("").encode()).decode()
+        parts[0]["thoughtSignature"] = author.new_signature()
     parts = [{"text": answer.text}, *parts] if answer.text else parts
+    parts = [{"text": answer.reasoning, "thought": True}, *parts] if answer.reasoning else parts
     return {"content": {"role": "model", **({"parts": parts} if parts else {})}, "finishReason": reason}
 
 
@@ -65,7 +65,7 @@ def _chunks(reply: Json) -> Iterator[Json]:
     head = {key: reply[key] for key in ("modelVersion", "responseId")}
     for candidate in reply["candidates"]:
         parts = candidate["content"].get("parts", [])
-        groups = [[{"text": piece}] for part in parts if "text" in part for piece in pieces(part["text"])]
+        groups = [[{**part, "text": piece}] for part in parts if "text" in part for piece in pieces(part["text"])]
         for group in filter(None, (*groups, [part for part in parts if "text" not in part])):
             yield {"candidates": [{"content": {"role": "model", "parts": group}, "index": candidate["index"]}], **head}
     ends = [{**one, "content": {"role": "model", "parts": [{"text": ""}]}} for one in reply["candidates"]]

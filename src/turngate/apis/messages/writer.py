@@ -19,6 +19,8 @@ class MessagesWriter(Writer):
     def whole(self, view: View, answers: list[Answer], author: Author) -> Json:
         answer, (read, written) = answers[0], token_counts(view, answers)
         content: list[Json] = [{"type": "text", "text": answer.text}] if answer.text else []
+        if answer.reasoning:
+            content.insert(0, {"type": "thinking", "thinking": answer.reasoning, "signature": author.new_signature()})
         for call in answer.calls:
             toolset = {"toolset_name": call.namespace} if call.namespace else {}
             given = {} if answer.truncated and call is answer.calls[-1] else _input(call)
@@ -46,6 +48,10 @@ def _events(reply: Json) -> Iterator[Json]:
         if block["type"] == "text":
             empty = {**block, "text": ""}
             deltas = [{"type": "text_delta", "text": piece} for piece in pieces(block["text"])]
+        elif block["type"] == "thinking":
+            empty = {**block, "thinking": "", "signature": ""}
+            deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(block["thinking"])]
+            deltas.append({"type": "signature_delta", "signature": block["signature"]})
         else:
             empty = {**block, "input": {}}
             text = block["input"] if type(block["input"]) is str else json.dumps(block["input"])

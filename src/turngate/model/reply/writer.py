@@ -1,5 +1,6 @@
 """What the strict provider says, and how an API writes that. Each API has a writer, as `api.writer`."""
 
+import base64
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
@@ -22,6 +23,7 @@ class Answer(NamedTuple):
     text: str
     calls: list[MadeCall]
     truncated: bool = False  # It says that it hit the token limit.
+    reasoning: str = ""
 
 
 class Stream(NamedTuple):
@@ -36,12 +38,17 @@ class Author(NamedTuple):
     new_id: Callable[[str], str]  # From a prefix.
     habits: Mapping[str, Any]  # The `replies` table of the provider that it plays.
 
+    def new_signature(self) -> str:
+        """Returns a stand-in for a signature or for encrypted reasoning. SDKs expect base64."""
+        return base64.b64encode(self.new_id("").encode()).decode()
+
 
 class Writer(ABC):
     """A stream is cut from the whole reply, so the two cannot differ."""
 
     call_id_prefix: ClassVar[str] = "call_"
     stream_type: ClassVar[bytes] = b"text/event-stream"
+    reasoning_habit: ClassVar[str | None] = None  # If this is set, only providers with this habit show reasoning.
 
     def takes_free_text(self, tool: Tool) -> bool:
         return "custom" in (tool.path[-1], tool.spec.get("type"))
