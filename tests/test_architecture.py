@@ -1,6 +1,7 @@
-"""What `lint-imports` cannot see: who may know an API's or a profile's name."""
+"""These tests check what `lint-imports` does not: who may know an API's or a profile's name, and import cycles."""
 
 import ast
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -59,3 +60,38 @@ def test_only_its_home_branches_on_a_name(home, names):
 )
 def test_the_search_finds_a_branch(source, lines):
     assert list(branches(source, {"chat", "messages"})) == lines
+
+
+def _model_imports():
+    """Returns each pair of modules in `model` of which the first imports the second, even only for annotations."""
+    modules = {
+        ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts): path for path in SOURCE.glob("model/**/*.py")
+    }
+    pairs = set()
+    for module, path in modules.items():
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                named = {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+            else:
+                named = {alias.name for alias in node.names} if isinstance(node, ast.Import) else set()
+            pairs.update((module, imported) for imported in named & modules.keys())
+    return pairs
+
+
+def _cycle(pairs):
+    sorter = TopologicalSorter()
+    for importer, imported in pairs:
+        sorter.add(importer, imported)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        return error.args[1]
+    return None
+
+
+def test_only_a_view_and_a_route_point_back_at_their_api():
+    """Each holds its API, whose methods take or return it. So each names `WireApi` in one annotation."""
+    back = {(f"turngate.model.request.{name}", "turngate.model.api.wire_api") for name in ("view", "route")}
+    imports = _model_imports()
+    assert _cycle(imports - back) is None
+    assert all(_cycle(imports - (back - {needed})) for needed in back)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from importlib import import_module
 
 from turngate.apis import paths
-from turngate.model.api.wire_api import Likeness, WireApi
+from turngate.model.api.recognising import Likeness
+from turngate.model.api.wire_api import WireApi
 from turngate.model.findings import Api, Json
 from turngate.model.json.decoding import as_list, as_object
 from turngate.model.request.route import Route

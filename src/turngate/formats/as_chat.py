@@ -8,9 +8,11 @@ from turngate.formats.records import Record
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_object, as_text, encode
 
+API = "chat"
+
 
 def conversation() -> Conversation:
-    return Conversation("chat", has_reasoning=False)
+    return Conversation(API, has_reasoning=False)
 
 
 def as_string(value: object) -> str:

@@ -11,7 +11,7 @@ from turngate.formats import traces
 from turngate.formats.agents import claude_code, codex, gemini_cli, opencode, pi
 from turngate.formats.frameworks import langchain, otel, pydantic_ai, vercel
 from turngate.formats.reader import Form
-from turngate.model.api.wire_api import Likeness
+from turngate.model.api.recognising import Likeness
 from turngate.model.findings import Api, Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, value_at, without
 

@@ -168,7 +168,7 @@ def _as_sent(saved: Saved, found: traces.Input) -> Saved:
     held, chat = found.responses, saved.conversation
     if found.by_langfuse and not held and _seems_continued(saved):
         held, saved = {"previous_response_id": "resp_not_recorded"}, replace(saved, notes=(_UNRECORDED,))
-    if held is not None and chat and chat.api == "chat":
+    if held is not None and chat and chat.api == as_chat.API:
         made = as_responses.conversation(chat, held)
         saved = replace(saved, document=Document(made.body(), (), True), api=made.api, conversation=made)
     elif held and isinstance(saved.document, Document) and "input" in as_object(saved.document.value):

@@ -8,7 +8,8 @@ from turngate.apis.chat import call_rules, field_rules, message_rules, option_ru
 from turngate.apis.chat.display import ChatSpeech
 from turngate.apis.chat.replies import ChatReplies
 from turngate.apis.chat.writer import ChatWriter
-from turngate.model.api.wire_api import Likeness, WireApi
+from turngate.model.api.recognising import Likeness
+from turngate.model.api.wire_api import WireApi
 from turngate.model.edits.draft import Draft
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text
@@ -56,6 +57,8 @@ class Chat(WireApi):
     reply_format = (("response_format",), ("modalities",), ("audio",), ("n",))
     essential_fields = ("functions", "function_call")
 
+    # Recognising
+
     def match(self, path: str) -> Route | None:
         if named := _ON_VERTEX.search(path):
             return Route(self, named[1])
@@ -77,11 +80,7 @@ class Chat(WireApi):
     def holds_protocol(self, entry: Json) -> bool:
         return bool(entry.get("tool_calls") or entry.get("tool_call_id"))
 
-    def read(self, view: View) -> None:
-        reader.read(view)
-
-    def is_known(self, entry: Json) -> bool:
-        return reader.is_known(entry)
+    # Layout
 
     def id_keys(self, step: Step) -> tuple[str, ...]:
         return ("id",) if step.kind == CALL else ("tool_call_id",)
@@ -92,8 +91,13 @@ class Chat(WireApi):
     def arguments_keys(self, call: Step) -> tuple[str, ...] | None:
         return ("function", "arguments") if type(call.raw.get("function")) is dict else None
 
-    def unsigned_calls(self, view: View) -> Iterable[Fault]:
-        return call_rules.unsigned_calls(view)
+    # Reading
+
+    def read(self, view: View) -> None:
+        reader.read(view)
+
+    def is_known(self, entry: Json) -> bool:
+        return reader.is_known(entry)
 
     def image(self, part: Json) -> Image | None:
         if part.get("type") != "image_url":
@@ -113,21 +117,19 @@ class Chat(WireApi):
             for slot, call in enumerate(map(as_object, as_list(message.get("tool_calls")))):
                 yield from (("messages", index, "tool_calls", slot, key) for key in _SIGNED_FIELDS if call.get(key))
 
-    def drop_reasoning(self, draft: Draft, path: Path) -> None:
-        """Gemini wants some signature on a call, and has one that stands for none."""
-        if path[2] == "tool_calls" and path[-1] == "extra_content":
-            draft.set(path, call_rules.NO_SIGNATURE)
-        else:
-            draft.remove(path)
+    def unsigned_calls(self, view: View) -> Iterable[Fault]:
+        return call_rules.unsigned_calls(view)
+
+    def choice_faults(self, view: View, forms: Sequence[str]) -> Iterable[Fault]:
+        return tool_rules.choice_faults(view, forms)
+
+    # Editing
 
     def declaration(self, name: str, description: str) -> Json:
         return {
             "type": "function",
             "function": {"name": name, "description": description, "parameters": {"type": "object", "properties": {}}},
         }
-
-    def choice_faults(self, view: View, forms: Sequence[str]) -> Iterable[Fault]:
-        return tool_rules.choice_faults(view, forms)
 
     def new_result(self, call: Step, text: str) -> Json:
         return {"role": "tool", "tool_call_id": call.id, "content": text}
@@ -153,6 +155,13 @@ class Chat(WireApi):
                 index = joined_up_to = index + 1
             if index > turn + 1:
                 yield turn
+
+    def drop_reasoning(self, draft: Draft, path: Path) -> None:
+        """Gemini wants some signature on a call, and has one that stands for none."""
+        if path[2] == "tool_calls" and path[-1] == "extra_content":
+            draft.set(path, call_rules.NO_SIGNATURE)
+        else:
+            draft.remove(path)
 
     def visible(self, entry: Json) -> Json | None:
         return visible_message(entry)

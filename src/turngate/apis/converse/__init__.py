@@ -9,7 +9,7 @@ from turngate.apis.converse.display import ConverseSpeech
 from turngate.apis.converse.replies import ConverseReplies
 from turngate.apis.converse.writer import ConverseWriter
 from turngate.model.api.blocks import BlockApi
-from turngate.model.api.wire_api import Likeness
+from turngate.model.api.recognising import Likeness
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, value_at
 from turngate.model.reply.outputs import parsed_arguments
@@ -57,6 +57,8 @@ class Converse(BlockApi):
     essential_fields = ("modelId", "system", "toolConfig", "guardrailConfig", "promptVariables")
     sdk_adds_version = True
 
+    # Recognising
+
     def match(self, path: str) -> Route | None:
         found = bedrock.match(path, "converse", "converse-stream")
         return Route(self, found[0], streams=found[1]) if found else None
@@ -66,9 +68,6 @@ class Converse(BlockApi):
 
     def path_for(self, model: str) -> str:
         return f"/model/{quote(model, safe='')}/converse"
-
-    def error_headers(self, body: Json) -> list[tuple[bytes, bytes]]:
-        return bedrock.error_headers(body)
 
     def likeness_of_entry(self, entry: Json) -> Likeness:
         own = any("type" not in block and ("toolUse" in block or "toolResult" in block) for block in _blocks(entry))
@@ -89,8 +88,33 @@ class Converse(BlockApi):
     def has_own_mark(self, body: Json) -> bool:
         return "contents" not in body and not body.keys().isdisjoint(_OWN_FIELDS)
 
+    # Layout
+
     def place_of(self, body: Json, option: str) -> Path:
         return ("inferenceConfig", _OPTIONS[option]) if option in _OPTIONS else tuple(option.split("."))
+
+    def id_keys(self, step: Step) -> tuple[str, ...]:
+        return "toolUse" if step.kind == CALL else "toolResult", "toolUseId"
+
+    def name_keys(self, call: Step) -> tuple[str, ...]:
+        return "toolUse", "name"
+
+    def arguments_keys(self, call: Step) -> tuple[str, ...]:
+        return "toolUse", "input"
+
+    def instructions_path(self, body: Json) -> Path | None:
+        return ("system",)
+
+    # Reading
+
+    def read(self, view: View) -> None:
+        reader.read(view)
+
+    def is_known(self, entry: Json) -> bool:
+        return reader.is_known(entry)
+
+    def says_something(self, entry: Json) -> bool:
+        return any(self.part_kind(block) not in ("thinking", "cachePoint") for block in _blocks(entry))
 
     def part_kind(self, part: Json) -> str:
         kind = reader.block_kind(part)
@@ -102,25 +126,11 @@ class Converse(BlockApi):
             ("text", "content")
         )
 
-    def output_schemas(self, view: View) -> Iterator[Schema]:
-        """The schema is JSON in a string."""
-        if type(root := parsed_arguments(value_at(view.body, _REPLY_SCHEMA))) is dict:
-            yield Schema(_REPLY_SCHEMA, root, True)
-
-    def read(self, view: View) -> None:
-        reader.read(view)
-
-    def is_known(self, entry: Json) -> bool:
-        return reader.is_known(entry)
-
-    def id_keys(self, step: Step) -> tuple[str, ...]:
-        return "toolUse" if step.kind == CALL else "toolResult", "toolUseId"
-
-    def name_keys(self, call: Step) -> tuple[str, ...]:
-        return "toolUse", "name"
-
-    def arguments_keys(self, call: Step) -> tuple[str, ...]:
-        return "toolUse", "input"
+    def image(self, part: Json) -> Image | None:
+        data, declared = ("image", "source", "bytes"), ("image", "format")
+        if "image" not in part or type(text := value_at(part, data)) is not str:
+            return None
+        return Image(f"image/{as_text(value_at(part, declared))}", text, 0, data, declared, bare_type=True)
 
     def all_parts(self, view: View) -> Iterator[tuple[Path, Json]]:
         for path, block in view.parts():
@@ -131,17 +141,15 @@ class Converse(BlockApi):
                         if type(part) is dict:
                             yield (*path, "toolResult", "content", slot), part
 
-    def image(self, part: Json) -> Image | None:
-        data, declared = ("image", "source", "bytes"), ("image", "format")
-        if "image" not in part or type(text := value_at(part, data)) is not str:
-            return None
-        return Image(f"image/{as_text(value_at(part, declared))}", text, 0, data, declared, bare_type=True)
-
     def reasoning(self, view: View) -> Iterator[Path]:
         return (path for path, block in view.all_parts() if block.get("reasoningContent") is not None)
 
-    def says_something(self, entry: Json) -> bool:
-        return any(self.part_kind(block) not in ("thinking", "cachePoint") for block in _blocks(entry))
+    def output_schemas(self, view: View) -> Iterator[Schema]:
+        """The schema is JSON in a string."""
+        if type(root := parsed_arguments(value_at(view.body, _REPLY_SCHEMA))) is dict:
+            yield Schema(_REPLY_SCHEMA, root, True)
+
+    # Editing
 
     def message(self, role: str, text: str) -> Json:
         return {"role": role, "content": [self.text_part(text)]}
@@ -159,13 +167,15 @@ class Converse(BlockApi):
     def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
         return [{"role": "assistant", "content": [self.text_part(note), self.with_id(call, new_id)]}]
 
-    def instructions_path(self, body: Json) -> Path | None:
-        return ("system",)
-
     def visible(self, entry: Json) -> Json | None:
         blocks = [one for one in _blocks(entry) if self.part_kind(one) not in _HIDDEN and one.get("text") != ""]
         shown = {**entry, "content": blocks}
         return shown if self.says_something(shown) and entry.get("role") != "tool" else None
+
+    # Errors
+
+    def error_headers(self, body: Json) -> list[tuple[bytes, bytes]]:
+        return bedrock.error_headers(body)
 
 
 API = Converse()

@@ -12,7 +12,7 @@ from turngate.apis.gemini.replies import GeminiReplies
 from turngate.apis.gemini.spelling import both, camel, field, key_in, path_in
 from turngate.apis.gemini.writer import GeminiWriter
 from turngate.model.api.blocks import BlockApi
-from turngate.model.api.wire_api import Likeness
+from turngate.model.api.recognising import Likeness
 from turngate.model.edits.draft import Draft
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, value_at, without
@@ -64,6 +64,8 @@ class Gemini(BlockApi):
     sdk_adds_version = True
     batch_key = "request"
 
+    # Recognising
+
     def match(self, path: str) -> Route | None:
         resource, _, method = path.rpartition(":")
         streams = _METHODS.get(method.casefold())
@@ -88,18 +90,41 @@ class Gemini(BlockApi):
     def has_own_mark(self, body: Json) -> bool:
         return body.get("contents") is not None
 
+    # Layout
+
+    def place_of(self, body: Json, option: str) -> Path:
+        names = [camel(name) for name in option.split(".")]
+        return path_in(body, *(("generationConfig", _OPTIONS[names[0]]) if names[0] in _OPTIONS else names))
+
+    def id_keys(self, step: Step) -> tuple[str, ...]:
+        return key_in(step.raw, "functionCall" if step.kind == CALL else "functionResponse"), "id"
+
+    def name_keys(self, call: Step) -> tuple[str, ...]:
+        return key_in(call.raw, "functionCall"), "name"
+
+    def arguments_keys(self, call: Step) -> tuple[str, ...]:
+        return key_in(call.raw, "functionCall"), "args"
+
+    def instructions_path(self, body: Json) -> Path | None:
+        key = key_in(body, "systemInstruction")
+        return (key, "parts") if body.get(key) is None or type(body[key]) is dict else None
+
+    # Reading
+
     def normal_form(self, body: Json) -> Json:
         return reader.with_lists(body)
 
     def listed(self, body: Json) -> Json:
         return reader.with_lists(body)
 
+    def read(self, view: View) -> None:
+        reader.read(view)
+
     def model_name(self, written: str) -> str:
         return written.rpartition("models/")[2]
 
-    def place_of(self, body: Json, option: str) -> Path:
-        names = [camel(name) for name in option.split(".")]
-        return path_in(body, *(("generationConfig", _OPTIONS[names[0]]) if names[0] in _OPTIONS else names))
+    def is_known(self, entry: Json) -> bool:
+        return reader.is_known(entry)
 
     def role(self, entry: Json) -> str:
         return reader.role(entry)
@@ -112,6 +137,18 @@ class Gemini(BlockApi):
 
     def is_media(self, part: Json) -> bool:
         return reader.data_kind(part) in ("inlineData", "fileData")
+
+    def image(self, part: Json) -> Image | None:
+        if "inlineData" not in part and "inline_data" not in part:
+            return None
+        data, declared = path_in(part, "inlineData", "data"), path_in(part, "inlineData", "mimeType")
+        media_type = as_text(value_at(part, declared))
+        return (
+            Image(media_type, as_text(value_at(part, data)), 0, data, declared) if media_type[:6] == "image/" else None
+        )
+
+    def reasoning(self, view: View) -> Iterator[Path]:
+        return signatures.signed(view)
 
     def declared(self, view: View) -> list[Tool]:
         return [tool for tool in view.tools if tool.schema_key]
@@ -131,35 +168,7 @@ class Gemini(BlockApi):
     def unsigned_calls(self, view: View) -> Iterator[Fault]:
         return signatures.unsigned_calls(view)
 
-    def read(self, view: View) -> None:
-        reader.read(view)
-
-    def is_known(self, entry: Json) -> bool:
-        return reader.is_known(entry)
-
-    def id_keys(self, step: Step) -> tuple[str, ...]:
-        return key_in(step.raw, "functionCall" if step.kind == CALL else "functionResponse"), "id"
-
-    def name_keys(self, call: Step) -> tuple[str, ...]:
-        return key_in(call.raw, "functionCall"), "name"
-
-    def arguments_keys(self, call: Step) -> tuple[str, ...]:
-        return key_in(call.raw, "functionCall"), "args"
-
-    def image(self, part: Json) -> Image | None:
-        if "inlineData" not in part and "inline_data" not in part:
-            return None
-        data, declared = path_in(part, "inlineData", "data"), path_in(part, "inlineData", "mimeType")
-        media_type = as_text(value_at(part, declared))
-        return (
-            Image(media_type, as_text(value_at(part, data)), 0, data, declared) if media_type[:6] == "image/" else None
-        )
-
-    def reasoning(self, view: View) -> Iterator[Path]:
-        return signatures.signed(view)
-
-    def drop_reasoning(self, draft: Draft, path: Path) -> None:
-        signatures.drop(draft, path)
+    # Editing
 
     def message(self, role: str, text: str) -> Json:
         return {"role": "model" if role == "assistant" else role, "parts": [self.text_part(text)]}
@@ -170,18 +179,13 @@ class Gemini(BlockApi):
     def declaration(self, name: str, description: str) -> Json:
         return {"functionDeclarations": [{"name": name, "description": description}]}
 
-    def with_id(self, step: Step, new_id: str) -> Json:
-        """What had no id gets none, since Vertex may refuse one."""
-        return super().with_id(step, new_id) if matching.own_id(step) else step.raw
-
-    def left_by_tools(self, view: View, dropped: Collection[Path]) -> Iterator[Path]:
-        kept = [tool for tool in view.tools if tool.entry not in dropped]
-        for group in {entry[:3] for entry in dropped if entry[2:]} - {tool.entry[:3] for tool in kept}:
-            yield group if reader.hosted_tools(value_at(view.body, group[:2])) else group[:2]
-
     def new_result(self, call: Step, text: str) -> Json:
         own_id = {"id": call.id} if matching.own_id(call) else {}
         return {"functionResponse": {**own_id, "name": call.name, "response": {"output": text}}}
+
+    def with_id(self, step: Step, new_id: str) -> Json:
+        """What had no id gets none, since Vertex may refuse one."""
+        return super().with_id(step, new_id) if matching.own_id(step) else step.raw
 
     def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
         """Only a turn's first call is signed, and the copy is the first of its own."""
@@ -198,9 +202,13 @@ class Gemini(BlockApi):
             return [entry]
         return [{**entry, "parts": entry["parts"][:slot]}, {**entry, "parts": entry["parts"][slot:]}]
 
-    def instructions_path(self, body: Json) -> Path | None:
-        key = key_in(body, "systemInstruction")
-        return (key, "parts") if body.get(key) is None or type(body[key]) is dict else None
+    def drop_reasoning(self, draft: Draft, path: Path) -> None:
+        signatures.drop(draft, path)
+
+    def left_by_tools(self, view: View, dropped: Collection[Path]) -> Iterator[Path]:
+        kept = [tool for tool in view.tools if tool.entry not in dropped]
+        for group in {entry[:3] for entry in dropped if entry[2:]} - {tool.entry[:3] for tool in kept}:
+            yield group if reader.hosted_tools(value_at(view.body, group[:2])) else group[:2]
 
     def visible(self, entry: Json) -> Json | None:
         if self.role(entry) in ("tool", "function"):

@@ -18,7 +18,7 @@ from turngate.apis.messages import (
 from turngate.apis.messages.display import MessagesSpeech
 from turngate.apis.messages.writer import MessagesWriter
 from turngate.model.api.blocks import BlockApi
-from turngate.model.api.wire_api import Likeness
+from turngate.model.api.recognising import Likeness
 from turngate.model.edits.draft import Draft
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, without
@@ -58,6 +58,8 @@ class Messages(BlockApi):
     sdk_adds_version = True
     batch_key = "params"
 
+    # Recognising
+
     def match(self, path: str) -> Route | None:
         if model := platforms.on_vertex(path):
             return Route(ON_VERTEX, model)
@@ -95,11 +97,7 @@ class Messages(BlockApi):
     def holds_protocol(self, entry: Json) -> bool:
         return any(as_object(one).get("type") in ("tool_use", "tool_result") for one in as_list(entry.get("content")))
 
-    def read(self, view: View) -> None:
-        reader.read(view)
-
-    def is_known(self, entry: Json) -> bool:
-        return reader.is_known(entry)
+    # Layout
 
     def id_keys(self, step: Step) -> tuple[str, ...]:
         return ("id",) if step.kind == CALL else ("tool_use_id",)
@@ -107,14 +105,13 @@ class Messages(BlockApi):
     def arguments_keys(self, call: Step) -> tuple[str, ...]:
         return ("input",)
 
-    def all_parts(self, view: View) -> Iterator[tuple[Path, Json]]:
-        for path, block in view.parts():
-            if type(block) is dict:
-                yield path, block
-                if type(block.get("content")) is list and block.get("type") == "tool_result":
-                    for slot, part in enumerate(block["content"]):
-                        if type(part) is dict:
-                            yield (*path, "content", slot), part
+    # Reading
+
+    def read(self, view: View) -> None:
+        reader.read(view)
+
+    def is_known(self, entry: Json) -> bool:
+        return reader.is_known(entry)
 
     def image(self, part: Json) -> Image | None:
         if part.get("type") != "image":
@@ -125,14 +122,22 @@ class Messages(BlockApi):
             return Image(declared, data, 0, ("source", "data"), ("source", "media_type"))
         return Image("", as_text(source.get("url")), -1, ("source", "url")) if source.get("type") == "url" else None
 
+    def all_parts(self, view: View) -> Iterator[tuple[Path, Json]]:
+        for path, block in view.parts():
+            if type(block) is dict:
+                yield path, block
+                if type(block.get("content")) is list and block.get("type") == "tool_result":
+                    for slot, part in enumerate(block["content"]):
+                        if type(part) is dict:
+                            yield (*path, "content", slot), part
+
     def reasoning(self, view: View) -> Iterator[Path]:
         return (path for path, block in view.all_parts() if block.get("type") in ("thinking", "redacted_thinking"))
 
-    def drop_reasoning(self, draft: Draft, path: Path) -> None:
-        thinking_rules.drop_thinking(draft, path)
-
     def compactions(self, view: View) -> Iterator[Path]:
         return (path for path, _ in view.parts_of_type("compaction"))
+
+    # Editing
 
     def declaration(self, name: str, description: str) -> Json:
         return {"name": name, "description": description, "input_schema": {"type": "object", "properties": {}}}
@@ -144,6 +149,9 @@ class Messages(BlockApi):
     def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
         again = {**without(call.raw, "cache_control"), "type": "tool_use", "id": new_id}
         return [{"role": "assistant", "content": [{"type": "text", "text": note}, again]}]
+
+    def drop_reasoning(self, draft: Draft, path: Path) -> None:
+        thinking_rules.drop_thinking(draft, path)
 
     def visible(self, entry: Json) -> Json | None:
         return entry if reader.is_directive(entry) else visible_message(entry)

@@ -10,7 +10,8 @@ from turngate.apis.responses.compaction import CompactionWriter, RepliesOrCompac
 from turngate.apis.responses.display import ResponsesSpeech
 from turngate.apis.responses.socket import ResponsesSocket
 from turngate.apis.responses.writer import ResponsesWriter
-from turngate.model.api.wire_api import Likeness, WireApi
+from turngate.model.api.recognising import Likeness
+from turngate.model.api.wire_api import WireApi
 from turngate.model.edits.draft import Draft
 from turngate.model.findings import Fault, Json, Level, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, without
@@ -60,6 +61,8 @@ class Responses(WireApi):
         "type",
     )
 
+    # Recognising
+
     def match(self, path: str) -> Route | None:
         folded = path.casefold()
         if (found := _ROUTE.search(folded)) is None:
@@ -83,11 +86,7 @@ class Responses(WireApi):
     def holds_protocol(self, entry: Json) -> bool:
         return "call_id" in entry and "role" not in entry
 
-    def read(self, view: View) -> None:
-        reader.read(view)
-
-    def is_known(self, entry: Json) -> bool:
-        return reader.is_known(entry)
+    # Layout
 
     def id_keys(self, step: Step) -> tuple[str, ...]:
         return ("call_id",)
@@ -98,6 +97,25 @@ class Responses(WireApi):
     def arguments_keys(self, call: Step) -> tuple[str, ...] | None:
         return ("arguments",) if call.raw["type"] == "function_call" else None
 
+    # Reading
+
+    def listed(self, body: Json) -> Json:
+        return {**body, "input": [self.message("user", body["input"])]} if type(body.get("input")) is str else body
+
+    def read(self, view: View) -> None:
+        reader.read(view)
+
+    def is_known(self, entry: Json) -> bool:
+        return reader.is_known(entry)
+
+    def is_assistants(self, entry: Json) -> bool:
+        return reader.is_generated(entry) or entry.get("type") == "reasoning"
+
+    def image(self, part: Json) -> Image | None:
+        if part.get("type") != "input_image" or part.get("file_id") or type(part.get("image_url")) is dict:
+            return None
+        return images.from_url(as_text(part.get("image_url")), ("image_url",))
+
     def all_parts(self, view: View) -> Iterator[tuple[Path, Json]]:
         yield from super().all_parts(view)
         for step in view.steps:
@@ -107,16 +125,8 @@ class Responses(WireApi):
                     if type(part) is dict:
                         yield ("input", step.index, "output", slot), part
 
-    def image(self, part: Json) -> Image | None:
-        if part.get("type") != "input_image" or part.get("file_id") or type(part.get("image_url")) is dict:
-            return None
-        return images.from_url(as_text(part.get("image_url")), ("image_url",))
-
     def reasoning(self, view: View) -> Iterator[Path]:
         return (("input", index) for index, _ in view.entries_where("type", "reasoning"))
-
-    def drop_reasoning(self, draft: Draft, path: Path) -> None:
-        id_rules.drop_reasoning(draft, int(path[1]))
 
     def compactions(self, view: View) -> Iterator[Path]:
         return (
@@ -124,6 +134,14 @@ class Responses(WireApi):
             for index, item in enumerate(view.items)
             if as_text(item.get("type")).startswith("compaction")
         )
+
+    def choice_faults(self, view: View, forms: Sequence[str]) -> Iterator[Fault]:
+        choice = as_object(view.body.get("tool_choice"))
+        if choice.get("type") == "function" and choice.get("name") is None:
+            remedy = 'Use {"type": "function", "name": ...}.'
+            yield Fault(("tool_choice",), "a function choice has no top-level name.", remedy)
+
+    # Editing
 
     def text_part(self, text: str, *, by_assistant: bool = False) -> Json:
         return {"type": "output_text" if by_assistant else "input_text", "text": text}
@@ -135,18 +153,6 @@ class Responses(WireApi):
             "description": description,
             "parameters": {"type": "object", "properties": {}},
         }
-
-    def is_assistants(self, entry: Json) -> bool:
-        return reader.is_generated(entry) or entry.get("type") == "reasoning"
-
-    def choice_faults(self, view: View, forms: Sequence[str]) -> Iterator[Fault]:
-        choice = as_object(view.body.get("tool_choice"))
-        if choice.get("type") == "function" and choice.get("name") is None:
-            remedy = 'Use {"type": "function", "name": ...}.'
-            yield Fault(("tool_choice",), "a function choice has no top-level name.", remedy)
-
-    def listed(self, body: Json) -> Json:
-        return {**body, "input": [self.message("user", body["input"])]} if type(body.get("input")) is str else body
 
     def new_result(self, call: Step, text: str) -> Json | None:
         kind = _OUTPUT_TYPES.get(call.raw["type"])
@@ -168,6 +174,9 @@ class Responses(WireApi):
                 for index in said:
                     draft.remove_entry(index)
                 yield turn
+
+    def drop_reasoning(self, draft: Draft, path: Path) -> None:
+        id_rules.drop_reasoning(draft, int(path[1]))
 
     def stranded(self, view: View, dropped_calls: Sequence[int]) -> Iterator[int]:
         """Reasoning goes with a dropped call, unless an item that was generated with it stays and needs it."""
