@@ -7,7 +7,7 @@ from turngate import apis
 from turngate.engine.outline import steps_at
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_text, encode
-from turngate.model.request.display import Outcome, Piece, Speech
+from turngate.model.request.display import Display, Outcome, Piece
 from turngate.model.request.view import CALL, RESULT, WHOLE, Step, View
 
 _MAX_TEXT = 20_000
@@ -19,9 +19,9 @@ _MAY_BE_HELD = "Turns that continue with previous_response_id are held by the pr
 def rows(view: View) -> list[Json]:
     """In the order of the conversation. Empty parts get no row."""
     view = apis.read(view.api.listed(view.body), view.api.name)
-    speech, steps = view.api.speech, steps_at(view, range(len(view.items)))
+    display, steps = view.api.display, steps_at(view, range(len(view.items)))
     made: list[Json] = [{"kind": "note", "index": None, "text": _HELD}] if view.server_state else []
-    made += _said(speech, _pieces(speech, speech.instructions(view.body)), None, "system")
+    made += _said(display, _pieces(display, display.instructions(view.body)), None, "system")
     for index, entry in enumerate(view.items):
         made += _entry_rows(view, index, entry, steps[index])
     return made
@@ -36,36 +36,36 @@ def caveat(view: View) -> str | None:
 
 
 def _entry_rows(view: View, index: int, entry: Json, steps: list[Step]) -> Iterator[Json]:
-    api, speech = view.api, view.api.speech
+    api, display = view.api, view.api.display
     role = "assistant" if api.is_assistants(entry) else api.role(entry) or "user"
     is_step = any(step.slot == WHOLE and (step.kind == RESULT or "role" not in entry) for step in steps)
     in_content = {step.slot: step for step in steps if step.slot != WHOLE and api.slot_key == api.content_key}
     if not is_step:
-        content, waiting = entry.get(api.content_key), list(speech.beside_content(entry))
+        content, waiting = entry.get(api.content_key), list(display.beside_content(entry))
         for slot, part in enumerate(as_list(content) or [content]):
             if slot in in_content:
-                yield from _said(speech, waiting, index, role)
-                yield from _tool_rows(speech, in_content[slot])
+                yield from _said(display, waiting, index, role)
+                yield from _tool_rows(display, in_content[slot])
                 waiting = []
             else:
-                waiting += _pieces(speech, [part])
-        yield from _said(speech, waiting, index, role)
+                waiting += _pieces(display, [part])
+        yield from _said(display, waiting, index, role)
     for step in steps:
         if step.slot not in in_content:
-            yield from _tool_rows(speech, step)
+            yield from _tool_rows(display, step)
 
 
-def _pieces(speech: Speech, content: object) -> Iterator[Piece]:
+def _pieces(display: Display, content: object) -> Iterator[Piece]:
     for part in content if type(content) is list else [content]:
-        if piece := speech.of_part(part) if type(part) is dict else Piece("text", part):
+        if piece := display.of_part(part) if type(part) is dict else Piece("text", part):
             yield piece
 
 
-def _said(speech: Speech, pieces: Iterable[Piece], index: int | None, role: str) -> list[Json]:
+def _said(display: Display, pieces: Iterable[Piece], index: int | None, role: str) -> list[Json]:
     """Neighbouring parts of one kind share a row, since a citation cuts a sentence into several."""
     runs: list[tuple[str, list[str]]] = []
     for piece in pieces:
-        kind, text = "text" if piece.kind == "attachment" else piece.kind, _piece_text(speech, piece)
+        kind, text = "text" if piece.kind == "attachment" else piece.kind, _piece_text(display, piece)
         if not text:
             continue
         if not runs or runs[-1][0] != kind:
@@ -87,13 +87,13 @@ def _joined(texts: list[str]) -> str:
     return "".join(joined)
 
 
-def _piece_text(speech: Speech, piece: Piece) -> str:
-    return f"[{as_text(piece.value)}]" if piece.kind == "attachment" else _text(speech, piece.value)
+def _piece_text(display: Display, piece: Piece) -> str:
+    return f"[{as_text(piece.value)}]" if piece.kind == "attachment" else _text(display, piece.value)
 
 
-def _text(speech: Speech, value: object) -> str:
+def _text(display: Display, value: object) -> str:
     if type(value) is list:
-        return "\n".join(filter(None, (_piece_text(speech, piece) for piece in _pieces(speech, value))))
+        return "\n".join(filter(None, (_piece_text(display, piece) for piece in _pieces(display, value))))
     return _plain(value)
 
 
@@ -109,13 +109,13 @@ def _tool_text(text: str) -> str:
     return _cut(_BASE64.sub(lambda found: f"[{len(found[0]):,} encoded characters]", text))
 
 
-def _tool_rows(speech: Speech, step: Step) -> Iterator[Json]:
+def _tool_rows(display: Display, step: Step) -> Iterator[Json]:
     place = {"index": step.index, "id": step.id}
     outcome: Outcome | None
     if step.kind == CALL:
-        yield {"kind": "call", **place, "name": step.name, "text": _tool_text(_plain(speech.arguments(step)))}
-        outcome = speech.own_outcome(step)
+        yield {"kind": "call", **place, "name": step.name, "text": _tool_text(_plain(display.arguments(step)))}
+        outcome = display.own_outcome(step)
     else:
-        outcome = speech.outcome(step)
+        outcome = display.outcome(step)
     if outcome is not None:
-        yield {"kind": "result", **place, "text": _tool_text(_text(speech, outcome.value)), "error": outcome.failed}
+        yield {"kind": "result", **place, "text": _tool_text(_text(display, outcome.value)), "error": outcome.failed}

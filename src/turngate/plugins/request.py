@@ -6,7 +6,7 @@ from typing import Any
 
 from turngate.model.findings import Json, Path, show_path
 from turngate.model.json.decoding import Unreadable, as_text, decode, encode, wire_bytes, with_python_numbers
-from turngate.model.request.display import Speech
+from turngate.model.request.display import Display
 from turngate.model.request.view import CALL, RESULT, WHOLE, Step, View
 
 _SYSTEM_ROLES = ("system", "developer")
@@ -130,41 +130,41 @@ def _steps(view: View, kind: int) -> list[Step]:
 
 
 def _calls(view: View) -> tuple[Call, ...]:
-    arguments = view.api.speech.arguments
+    arguments = view.api.display.arguments
     return tuple(Call(show_path(view.path(one)), one.id, one.name, arguments(one)) for one in _steps(view, CALL))
 
 
 def _results(view: View) -> tuple[Result, ...]:
-    speech = view.api.speech
-    outcomes = ((step, speech.outcome(step)) for step in _steps(view, RESULT))
+    display = view.api.display
+    outcomes = ((step, display.outcome(step)) for step in _steps(view, RESULT))
     return tuple(
         Result(
             show_path(view.path(step)),
             step.id,
-            encode(value).decode() if type(value) is dict else _text_of(speech, value),
+            encode(value).decode() if type(value) is dict else _text_of(display, value),
             failed,
         )
         for step, (value, failed) in outcomes
     )
 
 
-def _text_of(speech: Speech, content: object) -> str:
+def _text_of(display: Display, content: object) -> str:
     """Join the text parts of some content with line breaks."""
     if type(content) is list:
-        return "\n".join(filter(None, (_text_of(speech, part) for part in content)))
+        return "\n".join(filter(None, (_text_of(display, part) for part in content)))
     if type(content) is not dict:
         return as_text(content)
-    piece = speech.of_part(content)
+    piece = display.of_part(content)
     if piece is None or piece.kind not in ("text", "refusal"):
         return ""
-    return encode(piece.value).decode() if type(piece.value) is dict else _text_of(speech, piece.value)
+    return encode(piece.value).decode() if type(piece.value) is dict else _text_of(display, piece.value)
 
 
 def _contents(view: View) -> Iterator[tuple[Path, str, object]]:
     """Yield the place, the role and the content of the system prompt and of each message."""
     api, body = view.api, view.body
     for key, value in body.items():
-        if key != view.key and (instructions := api.speech.instructions({key: value})) is not None:
+        if key != view.key and (instructions := api.display.instructions({key: value})) is not None:
             yield (key,), "system", instructions
     if type(body.get(view.key)) is str:
         yield (view.key,), "user", body[view.key]
@@ -177,5 +177,5 @@ def _contents(view: View) -> Iterator[tuple[Path, str, object]]:
 
 
 def _texts(view: View) -> tuple[Text, ...]:
-    found = ((path, role, _text_of(view.api.speech, content)) for path, role, content in _contents(view))
+    found = ((path, role, _text_of(view.api.display, content)) for path, role, content in _contents(view))
     return tuple(Text(show_path(path), role, text) for path, role, text in found if text)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from turngate.apis import paths
 from turngate.apis.chat import call_rules, field_rules, message_rules, option_rules, plain, reader, tool_rules
-from turngate.apis.chat.display import ChatSpeech
+from turngate.apis.chat.display import ChatDisplay
 from turngate.apis.chat.replies import ChatReplies
 from turngate.apis.chat.writer import ChatWriter
 from turngate.model.api.recognising import Likeness
@@ -48,7 +48,7 @@ class Chat(WireApi):
     rewrites = plain.REWRITES
     replies = ChatReplies()
     writer = ChatWriter()
-    speech = ChatSpeech()
+    display = ChatDisplay()
 
     slot_key = "tool_calls"
     result_form = 'a message with the role "tool" and this tool_call_id, directly after the call'

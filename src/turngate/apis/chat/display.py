@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_object
-from turngate.model.request.display import Piece, Speech
+from turngate.model.request.display import Display, Piece
 from turngate.model.request.view import WHOLE, Step
 
 
-class ChatSpeech(Speech):
+class ChatDisplay(Display):
     def beside_content(self, entry: Json) -> Iterator[Piece]:
         if thought := entry.get("reasoning_content") or entry.get("reasoning"):
             yield Piece("reasoning", thought)

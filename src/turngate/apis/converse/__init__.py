@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from turngate.apis import bedrock
 from turngate.apis.converse import block_rules, plain, reader
-from turngate.apis.converse.display import ConverseSpeech
+from turngate.apis.converse.display import ConverseDisplay
 from turngate.apis.converse.replies import ConverseReplies
 from turngate.apis.converse.writer import ConverseWriter
 from turngate.model.api.blocks import BlockApi
@@ -45,7 +45,7 @@ class Converse(BlockApi):
     rewrites = plain.REWRITES
     replies = ConverseReplies()
     writer = ConverseWriter()
-    speech = ConverseSpeech()
+    display = ConverseDisplay()
 
     result_form = "a toolResult block with this toolUseId, in the next user message"
     tools_path = ("toolConfig", "tools")

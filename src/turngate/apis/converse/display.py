@@ -3,7 +3,7 @@
 from turngate.apis.converse import reader
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_object, encode, value_at
-from turngate.model.request.display import Outcome, Piece, Speech
+from turngate.model.request.display import Display, Outcome, Piece
 from turngate.model.request.view import Step
 
 # The way to the text of each kind of block that has one.
@@ -15,7 +15,7 @@ _TEXTS = {
 }
 
 
-class ConverseSpeech(Speech):
+class ConverseDisplay(Display):
     def of_part(self, part: Json) -> Piece | None:
         kind = reader.block_kind(part)
         if kind in _TEXTS and (text := value_at(part, _TEXTS[kind])) is not None:

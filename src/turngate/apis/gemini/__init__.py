@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from turngate.apis.gemini import matching, openapi, part_rules, plain, reader, schema_rules, signatures
-from turngate.apis.gemini.display import GeminiSpeech
+from turngate.apis.gemini.display import GeminiDisplay
 from turngate.apis.gemini.replies import GeminiReplies
 from turngate.apis.gemini.spelling import both, camel, field, key_in, path_in
 from turngate.apis.gemini.writer import GeminiWriter
@@ -46,7 +46,7 @@ class Gemini(BlockApi):
     rewrites = plain.REWRITES
     replies = GeminiReplies()
     writer = GeminiWriter()
-    speech = GeminiSpeech()
+    display = GeminiDisplay()
 
     transcript_key = "contents"
     content_key = slot_key = "parts"

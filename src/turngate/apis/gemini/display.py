@@ -4,11 +4,11 @@ from turngate.apis.gemini import reader
 from turngate.apis.gemini.spelling import field
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_object, as_text
-from turngate.model.request.display import Outcome, Piece, Speech
+from turngate.model.request.display import Display, Outcome, Piece
 from turngate.model.request.view import Step
 
 
-class GeminiSpeech(Speech):
+class GeminiDisplay(Display):
     def instructions(self, body: Json) -> object:
         given = field(body, "systemInstruction")
         return as_object(given).get("parts", given)

@@ -15,7 +15,7 @@ from turngate.apis.messages import (
     thinking_rules,
     tool_rules,
 )
-from turngate.apis.messages.display import MessagesSpeech
+from turngate.apis.messages.display import MessagesDisplay
 from turngate.apis.messages.writer import MessagesWriter
 from turngate.model.api.blocks import BlockApi
 from turngate.model.api.recognising import Likeness
@@ -42,7 +42,7 @@ class Messages(BlockApi):
     rewrites = plain.REWRITES
     replies = platforms.AnyMessagesReplies()
     writer = MessagesWriter()
-    speech = MessagesSpeech()
+    display = MessagesDisplay()
 
     result_form = "a tool_result block with this tool_use_id, at the start of the next user message"
     token_limits = ("max_tokens",)

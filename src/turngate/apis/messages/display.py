@@ -2,11 +2,11 @@
 
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_object, as_text
-from turngate.model.request.display import Outcome, Piece, Speech
+from turngate.model.request.display import Display, Outcome, Piece
 from turngate.model.request.view import Step
 
 
-class MessagesSpeech(Speech):
+class MessagesDisplay(Display):
     def of_part(self, part: Json) -> Piece | None:
         if part.get("type") == "web_search_result":
             return Piece("text", f"{as_text(part.get('title'))} {as_text(part.get('url'))}")

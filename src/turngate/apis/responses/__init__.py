@@ -7,7 +7,7 @@ from typing import ClassVar
 from turngate.apis import paths
 from turngate.apis.responses import id_rules, item_rules, plain, reader, tool_rules
 from turngate.apis.responses.compaction import CompactionWriter, RepliesOrCompactions
-from turngate.apis.responses.display import ResponsesSpeech
+from turngate.apis.responses.display import ResponsesDisplay
 from turngate.apis.responses.socket import ResponsesSocket
 from turngate.apis.responses.writer import ResponsesWriter
 from turngate.model.api.recognising import Likeness
@@ -40,7 +40,7 @@ class Responses(WireApi):
     rewrites = plain.REWRITES
     replies = RepliesOrCompactions()
     writer = ResponsesWriter()
-    speech = ResponsesSpeech()
+    display = ResponsesDisplay()
     socket: ClassVar[SocketForm | None] = ResponsesSocket()
     contract_levels: ClassVar[Mapping[str, Level]] = {"duplicate_tool_result": "warn"}  # No refusal is on record.
 

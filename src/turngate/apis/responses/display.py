@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text, without
-from turngate.model.request.display import Outcome, Piece, Speech
+from turngate.model.request.display import Display, Outcome, Piece
 from turngate.model.request.view import Step
 
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code", "queries", "revised_prompt")
 _RESULTS = ("error", "output", "outputs", "result", "results", "tools")
 
 
-class ResponsesSpeech(Speech):
+class ResponsesDisplay(Display):
     def instructions(self, body: Json) -> object:
         return body.get("instructions")
 

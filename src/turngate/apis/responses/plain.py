@@ -111,7 +111,7 @@ def _as_function(draft: Draft, fault: Fault) -> str:
     said = output.raw.get("output")
     if output.optional and type(said) is not str:
         said = encode(readable(without(output.raw, *_BOOKKEEPING))).decode()
-    failed = {"status": "failed"} if draft.view.api.speech.outcome(output).failed else {}
+    failed = {"status": "failed"} if draft.view.api.display.outcome(output).failed else {}
     draft.set(fault.path, {"type": "function_call", "call_id": call.id, "name": name, "arguments": arguments})
     draft.set(draft.view.path(output), {"type": "function_call_output", "call_id": call.id, "output": said, **failed})
     return "wrote this call and its output as a function's."

@@ -85,7 +85,7 @@ def _words(value: object, api: WireApi) -> Iterator[str]:
 def _said_only_in(view: View, other: View, repeated: set[int]) -> defaultdict[str, list[str]]:
     """Gather by speaker what is said, apart from results, in the entries that `other` does not share."""
     api, said = view.api, defaultdict[str, list[str]](list)
-    if (instructions := api.speech.instructions(view.body)) is not api.speech.instructions(other.body):
+    if (instructions := api.display.instructions(view.body)) is not api.display.instructions(other.body):
         said["system"] += _words(instructions, api)
     if type(view.body.get(view.key)) is str:
         said["user"] += _words(view.body[view.key], api)
@@ -141,7 +141,7 @@ class _Results:
             if _pair(result, self._old_calls) in places:
                 at = places[_pair(result, self._old_calls)]
                 continue
-            words = list(_words(self._old.api.speech.outcome(result).value, self._old.api))
+            words = list(_words(self._old.api.display.outcome(result).value, self._old.api))
             if (found := self._find(result, words, at)) is not None:
                 at = found
             elif any(len(one) >= _TELLING and _holds(from_users, one) >= 0 and one not in own_words for one in words):
@@ -163,20 +163,20 @@ class _Results:
 
     def _text(self, at: int) -> str:
         if at not in self._texts:
-            self._texts[at] = "\0".join(_words(self._new.api.speech.outcome(self._results[at]).value, self._new.api))
+            self._texts[at] = "\0".join(_words(self._new.api.display.outcome(self._results[at]).value, self._new.api))
         return self._texts[at]
 
     def _find(self, result: Step, words: Sequence[str], near: int) -> int | None:
         """Search outwards from where the result before it was found."""
-        speech, call = self._old.api.speech, self._old_calls.get(id(result))
+        display, call = self._old.api.display, self._old_calls.get(id(result))
         failed, outwards = (
-            speech.outcome(result).failed,
+            display.outcome(result).failed,
             zip_longest(range(near, len(self._results)), range(near - 1, -1, -1)),
         )
         for at in () if self._is_surely_gone(result) else chain.from_iterable(outwards):
             if at is not None and not _missing(words, [self._text(at)]):
                 other = self._results[at]
-                if speech.outcome(other).failed == failed and self._is_same_call(call, self._new_calls.get(id(other))):
+                if display.outcome(other).failed == failed and self._is_same_call(call, self._new_calls.get(id(other))):
                     return at
         return None
 

@@ -9,7 +9,7 @@ from turngate.model.findings import Json, Level
 from turngate.model.reply.replies import Replies
 from turngate.model.reply.socket import SocketForm
 from turngate.model.reply.writer import Writer
-from turngate.model.request.display import Speech
+from turngate.model.request.display import Display
 from turngate.model.rule import Rewrites, Rule
 
 
@@ -31,7 +31,7 @@ class WireApi(Recognising, Editing):
 
     replies: ClassVar[Replies]
     writer: ClassVar[Writer]
-    speech: ClassVar[Speech] = Speech()
+    display: ClassVar[Display] = Display()
     socket: ClassVar[SocketForm | None] = None  # It is set if the path of the POST also accepts a WebSocket.
 
     def error_headers(self, body: Json) -> list[tuple[bytes, bytes]]:

@@ -1,4 +1,4 @@
-"""What was said in a transcript, for a person to read. Each API has one reader of that, as `api.speech`."""
+"""What was said in a transcript, for a person to read. Each API has one reader of that, as `api.display`."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -18,7 +18,7 @@ class Outcome(NamedTuple):
     failed: bool = False
 
 
-class Speech:
+class Display:
     """The defaults are those of messages with a `role`, whose parts have a `type`. Any value may have any type."""
 
     def instructions(self, body: Json) -> object:

@@ -87,7 +87,7 @@ def _part_text_from_calls(draft: Draft, fault: Fault) -> str:
 def _same_exchange(view: View, answers: Sequence[tuple[Step, Step]]) -> object:
     """Describe a turn so that its repeats compare equal. A turn with several calls equals no other."""
     (call, answer), *others = answers
-    return id(call) if others else (call.name, call.arguments, view.api.speech.outcome(answer))
+    return id(call) if others else (call.name, call.arguments, view.api.display.outcome(answer))
 
 
 @rule(
