@@ -21,7 +21,7 @@ def verdict(body, settings, client, session=None):
     resolved = resolve_upstreams(Settings(upstream="mock", clients={"*": client}, **settings), {})
     own, data = resolved["default"].for_client("bot"), body if isinstance(body, bytes) else json.dumps(body).encode()
     job = Job(own.checker, own.mode, "chat", data, NO_FACTS, session=session)
-    assert decide(pickle.loads(pickle.dumps(job))).event == decide(job).event  # As in a helper process.
+    assert decide(pickle.loads(pickle.dumps(job))).event == decide(job).event  # As in the process pool.
     return decide(job).event
 
 

@@ -9,7 +9,7 @@ from turngate.model.json.decoding import encode
 from turngate.store import conversation_keys, conversations, counts, problems, record_table, retention, schema
 from turngate.store.conversation_keys import WaitingBodies, key_of
 from turngate.store.filters import Filter, Page
-from turngate.store.record_table import Answer, Entry
+from turngate.store.record_table import Entry, UpstreamStatus
 from turngate.store.report import report
 from turngate.telemetry.record import now
 
@@ -105,7 +105,9 @@ def test_retention_bounds_the_conversations_and_keeps_their_number(database, mon
 
 def test_the_timeline_has_a_refusal_whether_it_comes_with_its_record_or_later(database):
     made = [record_of(body_of("u c:a u"), now(), "bot", number=n) for n in range(3)]
-    answers = [Answer(one.request_id, one.event, status) for one, status in zip(made, (400, 422, 200), strict=True)]
+    answers = [
+        UpstreamStatus(one.request_id, one.event, status) for one, status in zip(made, (400, 422, 200), strict=True)
+    ]
     record_table.insert(database, map(Entry, made), answers[:1], [])
     record_table.insert(database, [], answers[1:], [])
     (cause,) = problems.causes(database, Filter(), Page())["items"]

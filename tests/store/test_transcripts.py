@@ -9,14 +9,14 @@ from tests.support import native
 from tests.support.bodies import APIS, request, transcript
 from tests.support.strategies import specs
 from turngate.store import transcripts
-from turngate.store.last_turn import Entry, LastTurn, LastTurns, Mark
+from turngate.store.last_request import Entry, LastRequest, LastRequests, Mark
 
 CONTRACT = transcripts.Contract(200)
 
 
 def journalled(body, api="chat", last=None, reply=(), **layout):
     data = body if isinstance(body, bytes) else json.dumps(body, **layout).encode()
-    return transcripts.of_exchange(data, list(reply), api, CONTRACT, last or LastTurn())
+    return transcripts.of_exchange(data, list(reply), api, CONTRACT, last or LastRequest())
 
 
 def stored(kept, start=0):
@@ -37,7 +37,7 @@ def test_a_digest_is_what_stores_already_hold():
     st.sampled_from([None, 1]),
     st.integers(0, 12),
 )
-def test_the_last_turn_changes_nothing_that_is_stored(api, rounds, kept, more, reply, indent, start):
+def test_the_last_request_changes_nothing_that_is_stored(api, rounds, kept, more, reply, indent, start):
     _, last = journalled(request(api, " ".join(rounds)), api, indent=indent)
     body, said = request(api, " ".join([*rounds[:kept], more]), stream=True), transcript(api, reply)
     afresh, _ = journalled(body, api, None, said, indent=indent)
@@ -102,7 +102,7 @@ def test_the_journal_keeps_a_number_as_the_exact_parser_does(number):
 
 
 def test_the_least_recent_session_is_forgotten():
-    turns, turn = LastTurns(limit=6), LastTurn(None, [Entry(Mark(1, 1), "digest", True)])
+    turns, turn = LastRequests(limit=6), LastRequest(None, [Entry(Mark(1, 1), "digest", True)])
     for session in "abcad":
         turns.keep(session, turn)
     assert [session for session in "abcd" if turns.of(session) == turn] == ["a", "c", "d"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from turngate.apis import APIS
 from turngate.model.reply.framing import StreamEvent
 from turngate.store import sessions, transcripts
-from turngate.store.last_turn import LastTurns
+from turngate.store.last_request import LastRequests
 from turngate.store.pool import Pool
 from turngate.store.sessions import Pinned
 from turngate.telemetry.background import Background
@@ -17,7 +17,7 @@ MAX_JOURNALLED_BYTES = 16 * 1024 * 1024  # Of a request, and of a reply.
 _MAX_QUEUED = 128 * 1024 * 1024
 
 
-class _Turn(NamedTuple):
+class _Exchange(NamedTuple):
     session: Pinned
     started: int
     request: bytes
@@ -33,9 +33,9 @@ class _Turn(NamedTuple):
 class Journal:
     def __init__(self, pool: Pool, losses: Losses, max_depth: int) -> None:
         self._pool, self._losses = pool, losses
-        self._contract, self._last_turns = transcripts.Contract(max_depth), LastTurns()
+        self._contract, self._last_requests = transcripts.Contract(max_depth), LastRequests()
         self._followed: dict[str, Pinned] = {}  # By request id.
-        self._turns: Background[_Turn] = Background(
+        self._queue: Background[_Exchange] = Background(
             self._commit, lambda lost, error: losses.report("journal", lost, error), max_bytes=_MAX_QUEUED, max_batch=1
         )
 
@@ -53,11 +53,11 @@ class Journal:
         if len(event.body) > MAX_JOURNALLED_BYTES:
             self._losses.count("journal", 1)
         else:
-            turn = _Turn(session, event.started, event.body, event.reply or [])
-            self._turns.put(turn, turn.size)
+            exchange = _Exchange(session, event.started, event.body, event.reply or [])
+            self._queue.put(exchange, exchange.size)
 
-    def _commit(self, turns: list[_Turn]) -> None:
-        ((session, started, request, reply),) = turns
+    def _commit(self, exchanges: list[_Exchange]) -> None:
+        ((session, started, request, reply),) = exchanges
         api = session.api
         replies = APIS[api].replies
         items = (
@@ -65,10 +65,10 @@ class Journal:
             if isinstance(reply, bytes)
             else replies.entries_of_stream(reply)
         )
-        last = self._last_turns.of((session.seq, api))
+        last = self._last_requests.of((session.seq, api))
         transcript, last = transcripts.of_exchange(request, items, api, self._contract, last)
-        self._last_turns.keep((session.seq, api), last)
+        self._last_requests.keep((session.seq, api), last)
         self._pool.use(lambda database: sessions.commit(database, session, transcript, started))
 
     def close(self, patient: Callable[[], bool]) -> None:
-        self._losses.left_at_exit("journal", self._turns.close(patient))
+        self._losses.left_at_exit("journal", self._queue.close(patient))

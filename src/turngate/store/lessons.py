@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from turngate.store.database import Database
 from turngate.store.pool import Pool
-from turngate.store.threads import NoAnswer, StoreThreads
+from turngate.store.threads import StoreThreads, Unavailable
 from turngate.telemetry.losses import Losses
 from turngate.telemetry.record import now
 
@@ -31,7 +31,7 @@ class SharedLessons:
             return {}
         distinct = list(set(keys))
         found = await self._readers.ask(lambda database: find(database, distinct), WAIT_SECONDS)
-        return {} if isinstance(found, NoAnswer) else found
+        return {} if isinstance(found, Unavailable) else found
 
     async def save(self, rows: Sequence[tuple[bytes, bytes, int, str]]) -> None:
         """Save rows of key, id, expiry in milliseconds since the epoch, and text. Each replaces its key and id's."""

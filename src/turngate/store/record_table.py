@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     conversation: str | None = None  # The key of its conversation, if the body was at hand to tell.
 
 
-class Answer(NamedTuple):
+class UpstreamStatus(NamedTuple):
     """The upstream's status for a request whose record was made before the upstream answered."""
 
     request_id: str
@@ -50,7 +50,7 @@ def _text(record: Json) -> str:
 def insert(
     database: Database,
     entries: Iterable[Entry],
-    answers: Iterable[Answer] = (),
+    answers: Iterable[UpstreamStatus] = (),
     requests: Sequence[tuple[Fate, Seen]] | None = None,
     latest_modes: modes.Modes | None = None,
 ) -> None:
@@ -83,7 +83,7 @@ def insert(
         counts.add(database, Fate, requests or ())
 
 
-def _add_answer(database: Database, answer: Answer) -> Iterator[Json]:
+def _add_answer(database: Database, answer: UpstreamStatus) -> Iterator[Json]:
     """Yields the stored record with its answer, unless retention has deleted it."""
     sql = f"SELECT seq, data FROM {with_index(database, 'request')} WHERE request_id = ? AND event = ?"
     for seq, data in database.run(sql, answer.request_id, answer.event):

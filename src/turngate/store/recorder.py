@@ -11,7 +11,7 @@ from turngate.store.clients import OTHERS
 from turngate.store.conversation_keys import WaitingBodies, key_of
 from turngate.store.counts import HOUR, MINUTE, Fate, Seen, Tally
 from turngate.store.pool import Pool
-from turngate.store.record_table import Answer, Entry
+from turngate.store.record_table import Entry, UpstreamStatus
 from turngate.telemetry.background import Background
 from turngate.telemetry.event import Event
 from turngate.telemetry.losses import Losses
@@ -50,7 +50,7 @@ class Recorder:
         self._next_prune = 0.0
         self._requests: Tally[_Key] = Tally()
         self._counting = threading.Lock()
-        self._queue: Background[Entry | Answer | None] = Background(
+        self._queue: Background[Entry | UpstreamStatus | None] = Background(
             self._write,
             lambda lost, error: losses.report("store", lost, error),
             max_bytes=_MAX_QUEUED,
@@ -74,7 +74,7 @@ class Recorder:
         records = [dict(record) for record in (event.record, *event.later) if record is not None]
         if status is not None and event.record is not None and event.record.event in ("would_reject", "warned"):
             kind = counts.provider_error_kind(records)
-            self._queue.put(Answer(event.request_id, event.record.event, status, kind), 256)
+            self._queue.put(UpstreamStatus(event.request_id, event.record.event, status, kind), 256)
         for record in event.later:
             self._add(record, event.body)
         self._count((started // MINUTE, counts.fate_of(records, status, measured=True)), 1, started, started)
@@ -97,11 +97,11 @@ class Recorder:
                 key = (first // HOUR * HOUR // MINUTE, nameless)
             self._requests.add(key, number, first, last)
 
-    def _write(self, batch: list[Entry | Answer | None]) -> None:
+    def _write(self, batch: list[Entry | UpstreamStatus | None]) -> None:
         with self._counting:
             taken, self._requests = self._requests, Tally()
         entries = [self._with_conversation(item) for item in batch if isinstance(item, Entry)]
-        answers = [item for item in batch if isinstance(item, Answer)]
+        answers = [item for item in batch if isinstance(item, UpstreamStatus)]
         requests: list[tuple[Fate, Seen]] = [(_fate(key), seen) for key, seen in taken.items()]
         modes = {
             (fate.name, fate.upstream): (seen.last, mode)

@@ -10,8 +10,8 @@ from turngate.store import sessions, transcripts
 from turngate.store.database import Database
 from turngate.store.journal import MAX_JOURNALLED_BYTES
 from turngate.store.sessions import Key, Pinned
-from turngate.store.threads import NoAnswer
 from turngate.store.threads import StoreThreads as StoreThreads
+from turngate.store.threads import Unavailable
 
 T = TypeVar("T")
 WAIT_SECONDS = 0.25  # For all of one request's questions together.
@@ -63,7 +63,7 @@ class SessionLookup:
             return None
         began = time.monotonic()
         answer = await self._threads.ask(query, self._seconds_left)
-        if isinstance(answer, NoAnswer):
+        if isinstance(answer, Unavailable):
             self._seconds_left = None
             return None
         self._seconds_left -= time.monotonic() - began

@@ -13,7 +13,7 @@ T = TypeVar("T")
 _THREADS = 4
 
 
-class NoAnswer:
+class Unavailable:
     """The store failed, or took too long. The loss has been reported."""
 
 
@@ -25,7 +25,7 @@ class StoreThreads:
         self._threads = ThreadPoolExecutor(_THREADS)
         self._free = asyncio.Semaphore(_THREADS)
 
-    async def ask(self, query: Callable[[Database], T], seconds: float) -> T | NoAnswer:
+    async def ask(self, query: Callable[[Database], T], seconds: float) -> T | Unavailable:
         try:
             async with asyncio.timeout(seconds):
                 # The wait is here, where giving up frees `query`. The executor's queue would keep it, and its body.
@@ -35,14 +35,14 @@ class StoreThreads:
                 return await asyncio.shield(running)
         except TimeoutError:
             self._losses.report(self._sink, 1, None)
-            return NoAnswer()
+            return Unavailable()
 
-    def _run(self, query: Callable[[Database], T]) -> T | NoAnswer:
+    def _run(self, query: Callable[[Database], T]) -> T | Unavailable:
         try:
             return self._pool.use(query)
         except Exception as error:  # noqa: BLE001 - whatever is wrong with the store, the request goes on.
             self._losses.report(self._sink, 1, error)
-            return NoAnswer()
+            return Unavailable()
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

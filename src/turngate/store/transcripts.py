@@ -25,7 +25,7 @@ from turngate.model.request.view import View
 from turngate.model.rule import Need
 from turngate.model.text import count, inert
 from turngate.providers import Profile
-from turngate.store.last_turn import Entry, LastTurn, shortened
+from turngate.store.last_request import Entry, LastRequest, shortened
 
 _NOT_KEPT = ("stream", "stream_options")  # How a reply travels is no part of the conversation.
 _MAX_NAMED = 4
@@ -99,8 +99,8 @@ def of_request(request: bytes, api: Api, max_depth: int) -> Transcript | None:
 
 
 def of_exchange(
-    request: bytes, reply: list[Json], api: Api, checker: Contract, last: LastTurn
-) -> tuple[Transcript | None, LastTurn]:
+    request: bytes, reply: list[Json], api: Api, checker: Contract, last: LastRequest
+) -> tuple[Transcript | None, LastRequest]:
     """The exchange's transcript, or None if the request is not whole and valid by itself; and the next turn's `last`.
 
     What the last turn has shown to be valid and settled is neither parsed nor checked again.
@@ -125,7 +125,7 @@ def of_exchange(
         return apis.read({**view.body, key: [*decode_again(request)[key][:skipped], *view.items]}, api)
 
     accepted = skipped + len(body.get(key) or ())
-    return Transcript(view, whole_view, fields.digest, digests, accepted), LastTurn(fields, entries)
+    return Transcript(view, whole_view, fields.digest, digests, accepted), LastRequest(fields, entries)
 
 
 def _valid(body: Json, reply: list[Json], api: Api, checker: Contract) -> tuple[View, Pairing] | None:

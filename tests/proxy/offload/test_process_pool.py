@@ -13,7 +13,7 @@ from tests.support.wire import connected, raw_request, read_reply
 LARGE = request("chat", "u " * 100_000)
 
 
-def helpers(served):
+def pool_processes(served):
     children = psutil.Process(served.process.pid).children()
     return [child for child in children if not is_gone(child) and "--multiprocessing-fork" in child.cmdline()]
 
@@ -65,17 +65,17 @@ def test_promise_9_a_large_body_gets_a_small_reply(proxy):
     assert len(json.dumps(proxy.event("rejected", reply))) < 20_000
 
 
-def test_a_crashed_helper_fails_no_request(serve, upstream, tmp_path, held):
+def test_a_crashed_pool_process_fails_no_request(serve, upstream, tmp_path, held):
     served = serve("--upstream", upstream.url)
     assert served.post(LARGE).status_code == 200
-    helpers(served)[0].kill()
+    pool_processes(served)[0].kill()
     with connected(served, raw_request(body={**LARGE, "hold": 1})) as peer:
         eventually((tmp_path / "began").exists)
         (tmp_path / "go").touch()
         assert read_reply(peer).status == 200
 
 
-def test_an_idle_helper_ends(serve, upstream):
+def test_an_idle_pool_process_ends(serve, upstream):
     served = serve(
         "--upstream", upstream.url, prelude="import turngate.proxy.offload.process_pool as h; h._IDLE_SECONDS = 0.1"
     )
@@ -85,13 +85,13 @@ def test_an_idle_helper_ends(serve, upstream):
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_no_helper_outlives_its_worker(serve, upstream, tmp_path, held, how):
+def test_no_pool_process_outlives_its_worker(serve, upstream, tmp_path, held, how):
     served = serve("--upstream", upstream.url, "--drain-timeout", 0.1)
     with connected(served, raw_request(body={**LARGE, "hold": 1})):
         eventually((tmp_path / "began").exists)
         assert served.post(LARGE).status_code == 200
         children = psutil.Process(served.process.pid).children()
-        assert len(helpers(served)) == 2
+        assert len(pool_processes(served)) == 2
         served.stop(how)
     eventually(lambda: all(map(is_gone, children)))
     assert how == signal.SIGKILL or "Warning" not in served.stderr

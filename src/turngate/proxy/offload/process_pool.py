@@ -1,4 +1,4 @@
-"""Decides on a very large body in a helper process. Parsing holds the interpreter's lock, so a thread would not do."""
+"""Decides on a very large body in the process pool. Parsing holds the interpreter's lock, so a thread would not do."""
 
 import asyncio
 import functools
@@ -17,8 +17,8 @@ from turngate.proxy.tracebacks import drop_tracebacks
 
 Result = TypeVar("Result")
 
-_HELPERS = 2
-_IDLE_SECONDS = 30  # Then a helper goes, and gives its memory back.
+_PROCESSES = 2
+_IDLE_SECONDS = 30  # Then a process goes, and gives its memory back.
 _MAX_SECONDS = 300  # A pool waits for ever on a process that died while it wrote its answer.
 _SMALL_BYTES = 256 * 1024
 # A check of either takes about 30 ms, and that is as long as other requests may be kept waiting.
@@ -43,16 +43,16 @@ def is_heavy(job: Job, *, edits: bool) -> bool:
 
 
 class ProcessPool:
-    """Each helper is a pool of one process, so that its crash touches no other request."""
+    """Each process is a pool of one process, so that its crash touches no other request."""
 
     def __init__(self) -> None:
-        self._free = asyncio.Semaphore(_HELPERS)
+        self._free = asyncio.Semaphore(_PROCESSES)
         self._idle: dict[ProcessPoolExecutor, asyncio.TimerHandle] = {}
         self._running: set[asyncio.Task[Any]] = set()
         self._closed = False
 
     async def run(self, work: Callable[[], Result]) -> Result:
-        """A job that has begun keeps its helper to the end, also if its client leaves."""
+        """A job that has begun keeps its process to the end, also if its client leaves."""
         await self._free.acquire()
         task = asyncio.create_task(self._run(functools.partial(_work_and_collect, work)))
         self._running.add(task)
@@ -65,52 +65,52 @@ class ProcessPool:
 
     async def _run(self, job: Callable[[], Result]) -> Result:
         try:
-            return await self._run_in(self._take_idle() or _new_helper(), job)
+            return await self._run_in(self._take_idle() or _new_process(), job)
         except BrokenProcessPool as error:  # It may have been killed while idle, through no fault of this job.
             drop_tracebacks(error)
             if self._closed:
                 raise
-        return await self._run_in(_new_helper(), job)
+        return await self._run_in(_new_process(), job)
 
-    async def _run_in(self, helper: ProcessPoolExecutor, job: Callable[[], Result]) -> Result:
+    async def _run_in(self, process: ProcessPoolExecutor, job: Callable[[], Result]) -> Result:
         loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(_MAX_SECONDS):
-                result = await loop.run_in_executor(helper, job)
+                result = await loop.run_in_executor(process, job)
         except BaseException:
-            helper.shutdown(wait=self._closed)  # At the exit, its semaphores have to be gone first.
+            process.shutdown(wait=self._closed)  # At the exit, its semaphores have to be gone first.
             raise
-        helper.submit(int)  # A pool keeps its last job, and so the body, until it gets the next.
-        self._idle[helper] = loop.call_later(_IDLE_SECONDS, self._retire, helper)
+        process.submit(int)  # A pool keeps its last job, and so the body, until it gets the next.
+        self._idle[process] = loop.call_later(_IDLE_SECONDS, self._retire, process)
         return result
 
     def _take_idle(self) -> ProcessPoolExecutor | None:
         if not self._idle:
             return None
-        helper, timer = self._idle.popitem()
+        process, timer = self._idle.popitem()
         timer.cancel()
-        return helper
+        return process
 
-    def _retire(self, helper: ProcessPoolExecutor) -> None:
-        del self._idle[helper]
-        helper.shutdown(wait=False)
+    def _retire(self, process: ProcessPoolExecutor) -> None:
+        del self._idle[process]
+        process.shutdown(wait=False)
 
     async def aclose(self) -> None:
         self._closed = True
-        while helper := self._take_idle():
-            helper.shutdown()
+        while process := self._take_idle():
+            process.shutdown()
         for process in multiprocessing.active_children():
             process.kill()
         if self._running:
             await asyncio.wait(self._running, timeout=1)
 
 
-def _new_helper() -> ProcessPoolExecutor:
+def _new_process() -> ProcessPoolExecutor:
     os.environ["PYTHONSAFEPATH"] = "1"  # Or a file in the current folder could stand in for a standard module.
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=_start_helper)
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=_start_process)
 
 
-def _start_helper() -> None:
+def _start_process() -> None:
     if sys.platform != "win32":
         os.setsid()  # A Ctrl-C is for the server, which lets open requests finish.
     threading.Thread(target=_end_with_worker, daemon=True).start()

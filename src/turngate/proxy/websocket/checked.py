@@ -1,4 +1,4 @@
-"""A WebSocket on which each request is checked: it sorts the messages of both sides into turns."""
+"""A WebSocket on which each request is checked: it sorts the messages of both sides into requests."""
 
 import asyncio
 import contextlib
@@ -14,21 +14,21 @@ from turngate.model.reply.socket import ClientMessage, Purpose, SocketForm
 from turngate.proxy.inbound.exchange import Exchange
 from turngate.proxy.upstream.link import Link
 from turngate.proxy.websocket.connection import Message, Relay
-from turngate.proxy.websocket.exchange import Answer, Turn
+from turngate.proxy.websocket.exchange import SocketExchange, SocketReply
 
-_MAX_OPEN_TURNS = 128  # Beyond that, a client's messages wait unread.
+_MAX_OPEN_REQUESTS = 128  # Beyond that, a client's messages wait unread.
 Serve = Callable[[Exchange, Report | None], Coroutine[None, None, None]]
 
 
 class CheckedSocket:
-    """`serve` takes a turn its way, or rejects it with the report. `barred` is for messages that are no request."""
+    """`serve` takes a request its way, or rejects it with the report. `barred` is for messages that are no request."""
 
     def __init__(self, relay: Relay, link: Link, form: SocketForm, serve: Serve, barred: Report | None) -> None:
         self.relay, self.link, self.form = relay, link, form
         self._serve, self._barred = serve, barred
-        self._awaited: dict[str | None, deque[Answer]] = {}  # By lane, oldest first.
+        self._awaited: dict[str | None, deque[SocketReply]] = {}  # By lane, oldest first.
         self._latest: dict[str | None, asyncio.Task[None]] = {}  # By lane.
-        self._turns: dict[asyncio.Task[None], _Passage] = {}
+        self._requests: dict[asyncio.Task[None], _Passage] = {}
         self._follower, self._heard = form.follower(), time.monotonic()
         self._followed = asyncio.Event()  # Set when the upstream has said something, or is gone.
 
@@ -36,16 +36,16 @@ class CheckedSocket:
         try:
             await self.relay.until_one_ends(self._outward(), self._inward(silence), self._drain(drain_began))
         finally:
-            for task, passage in self._turns.items():
+            for task, passage in self._requests.items():
                 if not passage.answered:  # Otherwise the client has had all of it, and only the records are left.
                     task.cancel()
-            await self._turns_ended()
+            await self._requests_ended()
 
-    def expect(self, lane: str | None, request: bytes, answer: Answer) -> None:
+    def expect(self, lane: str | None, request: bytes, reply: SocketReply) -> None:
         self._follower.sent(request, ClientMessage(Purpose.REQUEST, lane))
         if not self._awaited:
             self._heard = time.monotonic()
-        self._awaited.setdefault(lane, deque()).append(answer)
+        self._awaited.setdefault(lane, deque()).append(reply)
 
     async def unasked_reply_ended(self, lane: str | None) -> None:
         while lane in self._follower.unasked() and not self.relay.upstream_is_gone:
@@ -61,20 +61,20 @@ class CheckedSocket:
                 self._follower.sent(_bytes(message), asked)
                 await self.relay.to_upstream(message)
             del message
-            if len(self._turns) >= _MAX_OPEN_TURNS:
-                await asyncio.wait(self._turns, return_when=asyncio.FIRST_COMPLETED)
+            if len(self._requests) >= _MAX_OPEN_REQUESTS:
+                await asyncio.wait(self._requests, return_when=asyncio.FIRST_COMPLETED)
 
     def _begin(self, message: Message, asked: ClientMessage) -> "_Passage":
         lane = asked.lane
         passage = _Passage(self, lane, self._latest.get(lane), is_text=isinstance(message, str))
-        turn = Turn(self.relay.exchange, self.form, _bytes(message), lane, passage.write)
-        turn.link = self.link.over(passage)
-        task = asyncio.create_task(self._serve(turn, None if asked.purpose is Purpose.REQUEST else self._barred))
-        self._latest[lane], self._turns[task] = task, passage
+        exchange = SocketExchange(self.relay.exchange, self.form, _bytes(message), lane, passage.write)
+        exchange.link = self.link.over(passage)
+        task = asyncio.create_task(self._serve(exchange, None if asked.purpose is Purpose.REQUEST else self._barred))
+        self._latest[lane], self._requests[task] = task, passage
 
         def ended(task: asyncio.Task[None]) -> None:
-            turn.end()
-            self._turns.pop(task).end()
+            exchange.end()
+            self._requests.pop(task).end()
             if self._latest.get(lane) is task:
                 del self._latest[lane]
 
@@ -95,10 +95,10 @@ class CheckedSocket:
         self._followed.set()
         if self.relay.client_is_gone:  # The upstream has only answered the client's own close.
             return
-        for answers in self._awaited.values():
-            for answer in answers:
-                answer.fail(failure)
-        await self._turns_ended()
+        for replies in self._awaited.values():
+            for reply in replies:
+                reply.fail(failure)
+        await self._requests_ended()
         await self.relay.close_like_upstream()
 
     async def _next_message(self, silence: float) -> Message:
@@ -114,52 +114,52 @@ class CheckedSocket:
     async def _pass_back(self, message: Message) -> None:
         data = _bytes(message)
         told = self._follower.heard(data)
-        if told is None or (answers := self._awaited.get(told.lane)) is None:
+        if told is None or (replies := self._awaited.get(told.lane)) is None:
             await self.relay.to_client(message)
             return
-        answer = answers.popleft() if told.final else answers[0]
-        if not answers:
+        reply = replies.popleft() if told.final else replies[0]
+        if not replies:
             del self._awaited[told.lane]
-        await answer.put(data, told)
+        await reply.put(data, told)
 
     async def _drain(self, began: asyncio.Event) -> None:
         """An idle socket must not hold up a shutdown."""
         await began.wait()
-        await self._turns_ended()
+        await self._requests_ended()
         while (lanes := self._follower.unasked()) and not self.relay.upstream_is_gone:
             await self.unasked_reply_ended(next(iter(lanes)))
-            await self._turns_ended()
+            await self._requests_ended()
         await self.relay.go_away()
 
-    async def _turns_ended(self) -> None:
-        while self._turns:
-            await asyncio.wait(self._turns)
+    async def _requests_ended(self) -> None:
+        while self._requests:
+            await asyncio.wait(self._requests)
 
 
 class _Passage(httpx.AsyncBaseTransport):
-    """One turn's use of the socket, in both directions."""
+    """One request's use of the socket, in both directions."""
 
     def __init__(
         self, socket: CheckedSocket, lane: str | None, earlier: asyncio.Task[None] | None, *, is_text: bool
     ) -> None:
         self._socket, self._lane, self._earlier, self._is_text = socket, lane, earlier, is_text
-        self._answer, self._was_sent = Answer(), False
+        self._reply, self._was_sent = SocketReply(), False
         self.settled = asyncio.Event()  # Its request has gone on, or never will.
 
     @property
     def answered(self) -> bool:
-        return self._answer.is_whole
+        return self._reply.is_whole
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         relay = self._socket.relay
         if relay.upstream_is_gone:
             raise httpx.WriteError("it closed the WebSocket")
         self._was_sent = True
-        self._socket.expect(self._lane, await request.aread(), self._answer)
-        with contextlib.suppress(ConnectionClosed):  # The answer then fails.
+        self._socket.expect(self._lane, await request.aread(), self._reply)
+        with contextlib.suppress(ConnectionClosed):  # The reply then fails.
             await relay.upstream.send(request.content, text=self._is_text)
         self.settled.set()
-        return await self._answer.response()
+        return await self._reply.response()
 
     async def write(self, message: bytes) -> None:
         """A client can tell which request a message is about only by its order in the lane."""
@@ -173,7 +173,7 @@ class _Passage(httpx.AsyncBaseTransport):
 
     def end(self) -> None:
         self.settled.set()
-        self._answer.release()
+        self._reply.release()
 
 
 def _bytes(message: Message) -> bytes:

@@ -20,7 +20,7 @@ from turngate.proxy.inbound.exchange import Exchange
 _STREAM_FAILED = 502
 
 
-class Turn(Exchange):
+class SocketExchange(Exchange):
     """`write` sends one message to the client."""
 
     def __init__(
@@ -53,7 +53,7 @@ class Turn(Exchange):
         """The socket stays open for the next request."""
 
     def end(self) -> None:
-        """`send` refers back to the turn, which would keep its messages until the next collection of cycles."""
+        """`send` refers back to the request, which would keep its messages until the next collection of cycles."""
         del self.send
 
     async def reply(self, status: int, body: Json, *headers: tuple[bytes, bytes]) -> None:
@@ -82,8 +82,8 @@ class Turn(Exchange):
                 await self._write(event.data)
 
 
-class Answer(httpx.AsyncByteStream):
-    """The upstream's messages for one turn. Each is passed on before the next is taken, which keeps their order."""
+class SocketReply(httpx.AsyncByteStream):
+    """The upstream's messages for one request. Each is passed on before the next is taken, which keeps their order."""
 
     def __init__(self) -> None:
         self._next: asyncio.Queue[tuple[bytes, ServerMessage] | httpx.TransportError] = asyncio.Queue()
@@ -102,7 +102,7 @@ class Answer(httpx.AsyncByteStream):
         self._next.put_nowait(error)
 
     def release(self) -> None:
-        """The turn is over. If the proxy stopped its reply, the rest of that is dropped."""
+        """The request is over. If the proxy stopped its reply, the rest of that is dropped."""
         self._wanted = False
         self._passed_on.set()
 

@@ -50,7 +50,7 @@ class Sockets:
             async with connection.opened(exchange, target, link, self._settings, self._metrics) as relay:
                 if relay is not None and form is not None:
                     barred = bypass.barred(checker, "messages of this type are", "Send it as part of a request.")
-                    socket = CheckedSocket(relay, link, form, self._serve_turn, barred)
+                    socket = CheckedSocket(relay, link, form, self._serve_request, barred)
                     await socket.run(self._settings.upstream_timeout, self._admission.drain_began)
                 elif relay is not None:
                     await relay.run()
@@ -63,10 +63,10 @@ class Sockets:
             return 'mode = "rescue"'
         return "a session" if self._settings.sessions and exchange.text(b"x-turngate-session") else None
 
-    async def _serve_turn(self, turn: Exchange, barred: Report | None) -> None:
-        async def bar(turn: Exchange) -> None:
-            self._admission.admit(turn)
+    async def _serve_request(self, exchange: Exchange, barred: Report | None) -> None:
+        async def bar(exchange: Exchange) -> None:
+            self._admission.admit(exchange)
             assert barred is not None
-            await bypass.reject(turn, barred)
+            await bypass.reject(exchange, barred)
 
-        await self._serve(turn, bar if barred else self._flow)
+        await self._serve(exchange, bar if barred else self._flow)

@@ -1,4 +1,4 @@
-"""Spares the journal the entries that a session's last turn had already: they are recognised, and not parsed."""
+"""Spares the journal the entries that a session's last request had already: they are recognised, and not parsed."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -26,33 +26,33 @@ class Entry(NamedTuple):
     settled: bool  # No later entry depends on this one or on any before it.
 
 
-class LastTurn(NamedTuple):
+class LastRequest(NamedTuple):
     """It holds hashes, and never text."""
 
     fields: Entry | None = None  # All that stands outside the transcript.
     entries: Sequence[Entry] = ()
 
 
-class LastTurns:
+class LastRequests:
     """Of the sessions that were used last."""
 
     def __init__(self, limit: int = _MAX_REMEMBERED) -> None:
         self._room = limit
-        self._by_session: dict[Hashable, LastTurn] = {}
+        self._by_session: dict[Hashable, LastRequest] = {}
 
-    def of(self, session: Hashable) -> LastTurn:
-        return self._by_session.get(session, LastTurn())
+    def of(self, session: Hashable) -> LastRequest:
+        return self._by_session.get(session, LastRequest())
 
-    def keep(self, session: Hashable, turn: LastTurn) -> None:
+    def keep(self, session: Hashable, request: LastRequest) -> None:
         self._forget(session)
-        self._by_session[session] = turn
-        self._room -= 1 + len(turn.entries)
+        self._by_session[session] = request
+        self._room -= 1 + len(request.entries)
         while self._room < 0:
             self._forget(next(iter(self._by_session)))
 
     def _forget(self, session: Hashable) -> None:
-        if turn := self._by_session.pop(session, None):
-            self._room += 1 + len(turn.entries)
+        if request := self._by_session.pop(session, None):
+            self._room += 1 + len(request.entries)
 
 
 class Shortened(NamedTuple):
