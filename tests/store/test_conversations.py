@@ -105,11 +105,10 @@ def test_retention_bounds_the_conversations_and_keeps_their_number(database, mon
 
 def test_the_timeline_has_a_refusal_whether_it_comes_with_its_record_or_later(database):
     made = [record_of(body_of("u c:a u"), now(), "bot", number=n) for n in range(3)]
-    answers = [
-        UpstreamStatus(one.request_id, one.event, status) for one, status in zip(made, (400, 422, 200), strict=True)
-    ]
-    record_table.insert(database, map(Entry, made), answers[:1], [])
-    record_table.insert(database, [], answers[1:], [])
+    codes = zip(made, (400, 422, 200), strict=True)
+    statuses = [UpstreamStatus(one.request_id, one.event, status) for one, status in codes]
+    record_table.insert(database, map(Entry, made), statuses[:1], [])
+    record_table.insert(database, [], statuses[1:], [])
     (cause,) = problems.causes(database, Filter(), Page())["items"]
     spans = counts.timeline(database, Filter(since=now() - counts.HOUR), cause["id"])["spans"]
     assert [sum(span[name] for span in spans) for name in ("refused", "passed")] == [2, 1]

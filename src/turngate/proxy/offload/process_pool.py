@@ -99,8 +99,8 @@ class ProcessPool:
         self._closed = True
         while process := self._take_idle():
             process.shutdown()
-        for process in multiprocessing.active_children():
-            process.kill()
+        for child in multiprocessing.active_children():
+            child.kill()
         if self._running:
             await asyncio.wait(self._running, timeout=1)
 
