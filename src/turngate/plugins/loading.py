@@ -15,7 +15,6 @@ from types import ModuleType
 from typing import NamedTuple, TypeAlias
 
 from turngate.model.text import inert
-from turngate.plugins.declaring import declared_by, last_line_in
 from turngate.providers import Catalogue
 from turngate.providers.catalogue import Addition
 from turngate.providers.files import CatalogueError, ProviderFile
@@ -103,6 +102,8 @@ def _catalogue(sources: Sources) -> Catalogue:
 
 def _run(plugin: Plugin) -> list[Addition]:
     """The module is a new one, under a name of ours, so it hides no other and a reload sees its new text."""
+    from turngate.plugins.declaring import declared_by, last_line_in  # Most starts have no plugin.
+
     module = ModuleType(f"_turngate_plugin_{hashlib.sha256(os.fsencode(plugin.path)).hexdigest()[:12]}")
     module.__file__, module.__package__ = plugin.path, plugin.package
     sys.modules[module.__name__] = module  # dataclasses look a class's module up here.
