@@ -8,7 +8,6 @@ from turngate.engine.rescue.attempts import READ_STATUSES, Attempts, Deliver, Ou
 from turngate.engine.rescue.memory import Memory, Recall, scope_of
 from turngate.model.provider_error import CONTENT_STATUSES
 from turngate.model.text import inert
-from turngate.providers import errors
 from turngate.providers.errors import MAX_ERROR_BYTES
 from turngate.proxy import headers
 from turngate.proxy.inbound.exchange import Exchange
@@ -78,7 +77,7 @@ class Rescuer:
         exchange.ignore_hang_up()
         error = exchange.event.reply if isinstance(exchange.event.reply, bytes) else b""
         if attempts.decision.event == "would_reject" and (record := exchange.event.record):  # The cause is known.
-            record.upstream_kind = errors.parse(error, response.status_code).kind
+            record.upstream_kind = attempts.read_error(error, response.status_code).kind
             return
         await self._after(exchange, attempts, Outcome(response.status_code, error, _request_id(response)))
         _record(exchange, attempts)

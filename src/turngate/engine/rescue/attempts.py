@@ -70,7 +70,7 @@ class Attempts:
         self._job = job._replace(recall=None)
         if not job.rescues and decision.body is not None:
             self._job = self._job._replace(data=decision.body)
-        self._read_error = job.checker.catalogue.read_error
+        self.read_error = job.checker.catalogue.read_error
         self._progress = Progress()
         self.tries = [Try("first", decision.edits, decision.lessons)]
         self.shape: Sequence[Json] = ()
@@ -105,13 +105,13 @@ class Attempts:
         if latest.blind and self._memory:
             self._memory.budgets.add(self._scope, -1)
         if outcome.error is None:  # An error that could not be read may say anything, so nothing is tried.
-            self.tries[-1] = latest._replace(error=self._read_error(b"", outcome.status))
+            self.tries[-1] = latest._replace(error=self.read_error(b"", outcome.status))
             return None
         if outcome.status not in (
             200,
             *CONTENT_STATUSES,
         ):  # An outage should not cost a second parse of each request.
-            self.tries[-1] = latest._replace(error=(error := self._read_error(outcome.error, outcome.status)))
+            self.tries[-1] = latest._replace(error=(error := self.read_error(outcome.error, outcome.status)))
             if error.kind not in ("content", "too_large"):
                 return None
         search = Search(self._job, outcome.status, outcome.error, latest.lessons, latest.blind, self._progress)
