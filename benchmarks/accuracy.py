@@ -3,6 +3,7 @@
 from collections import Counter
 
 import turngate
+from benchmarks import rescued_reports
 from benchmarks.report import table
 from tests.support import cases
 
@@ -42,3 +43,4 @@ for case in (case for case in cases.field("reports") if case["expect"] != "forwa
     reports.update(all=1, named=case["param"].partition(".")[0] in entries, repairable=case["repairable"], back=back)
 row = [str(reports[key]) for key in ("all", "named", "repairable", "back")]
 print(table(["Bug reports", "Named at their place", "Repairable", "Brought back"], [row]))
+print(f"\n{rescued_reports.report()}")

@@ -5,8 +5,13 @@ from typing import NamedTuple
 
 from turngate.engine.check import Checker
 from turngate.engine.decide import Job, decide
+from turngate.engine.editor import Options
+from turngate.engine.repair import mended
 from turngate.engine.rescue.attempts import Attempts, Outcome, Send
+from turngate.engine.rescue.following import Taught
+from turngate.engine.rescue.lessons import Lesson, Marker
 from turngate.engine.rescue.memory import Memory
+from turngate.model.json.decoding import decode
 from turngate.model.request.route import Facts
 
 BARE = "Bad request"
@@ -67,3 +72,13 @@ def rescue(body, api, provider, profile="generic", memory=None, *, model=None, s
 def refusing(*pairs):
     """Make a provider that gives the error of the first pair whose text is in the body's JSON."""
     return lambda body: next((error for text, error in pairs if text in json.dumps(body)), None)
+
+
+def rewritten(body, api, rule, way, profile="generic"):
+    """Return the body as one way of a plain step rewrites it."""
+    checker, document = Checker(profile), decode(json.dumps(body).encode(), exact=True)
+    lossy = next(one.lossy for one in checker.catalogue.rules[rule].ways if one.name == way)
+    mender = mended(checker, document, checker.check_document(document, api), Options(lossy=True), Facts())
+    result = Taught(mender, Marker()).following([Lesson(rule, way, lossy=lossy)]).mender.result()
+    assert result.report.ok
+    return result.body

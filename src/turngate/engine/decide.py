@@ -146,7 +146,7 @@ def _check(job: Job) -> tuple[Checked, bool]:
 
 
 def _recall(job: Job, checked: Checked) -> _Recalled:
-    """Pick the lessons to follow. One is left out if the conversation has just been accepted without it."""
+    """Pick the lessons to follow. One of the model's is left out if this conversation has done without it."""
     if job.recall is None or (view := checked.view) is None or checked.document is None:
         return _Recalled()
     conversation = conversation_of(view, job.facts.model or view.model, job.recall.scope)
@@ -164,7 +164,7 @@ def _recall(job: Job, checked: Checked) -> _Recalled:
         teaching = Teaching(lesson, job.checker, reading, marker)
         if id_of(lesson) in in_use:
             lessons.append(lesson)
-        elif not (changes and teaching.was_accepted(reading, changes)):
+        elif not (lesson.for_model and changes and teaching.was_accepted(reading, changes)):
             # What a lesson blames may show only once other edits have been made.
             lessons += [lesson] if lessons or not checked.report.ok or teaching.shows_in(reading) else []
     return _Recalled(conversation, changes, lessons)

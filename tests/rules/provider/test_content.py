@@ -166,11 +166,11 @@ SITES = [
         "content_list_refused",
         "chat",
         "generic",
-        answered([HI, picture()], user(HI)),
+        answered([HI, HI], user(HI)),
         "messages[2].content",
         "is a list of parts",
         answered("Hi"),
-        answered(f"Hi\n{note_for('image_url')}", user(HI)),
+        answered("Hi\nHi", user(HI)),
         f"messages.2.{WANTS_STRING}",
     ),
     Site(
@@ -260,3 +260,8 @@ def test_whitespace_in_system_text_passes():
 def test_many_blank_blocks_beside_text_pass():
     """Looking through the message again for each block would take minutes."""
     assert turngate.check(claude(user(*[text(" ")] * 30_000, HI)), profile="anthropic").findings == []
+
+
+def test_an_image_in_a_result_that_has_to_be_a_string_moves_to_a_user_message():
+    *_, result, shown = mended(answered([HI, picture()]), error=f"messages.2.{WANTS_STRING}")["messages"]
+    assert (result["content"].partition("\n")[0], shown["role"], shown["content"][1]) == ("Hi", "user", picture())

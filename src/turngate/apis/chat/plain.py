@@ -7,7 +7,7 @@ from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import removes, writes
 from turngate.model.edits.rewrites import INSTRUCTING, declare, foreign_fields, several_system_texts, text_as_parts
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.json.decoding import as_list, as_object, encode, without
+from turngate.model.json.decoding import as_list, as_object, encode, value_at, without
 from turngate.model.reply.outputs import parsed_arguments
 from turngate.model.request import call_ids
 from turngate.model.request.view import CALL, RESULT, View
@@ -49,6 +49,20 @@ def tools_in_a_message(view: View, context: Context) -> Iterator[Fault]:
     for index, message in enumerate(view.items):
         if message.get("role") in INSTRUCTING and as_list(message.get("tools")):
             yield Fault(("messages", index, "tools"), "this message declares tools.")
+
+
+@rewrite('Write "type": "function" on every function.', writes("the type `function`"))
+def untyped_tool(view: View, context: Context) -> Iterator[Fault]:
+    for tool in view.tools:
+        if tool.path[-1] == "function" and value_at(view.body, (*tool.entry, "type")) is None:
+            yield Fault((*tool.entry, "type"), "this tool has no type.", detail="function")
+
+
+@rewrite("Leave the content out of a message that has only calls.", removes("the empty list"))
+def empty_list_beside_calls(view: View, context: Context) -> Iterator[Fault]:
+    for index, message in view.entries_where("content", []):
+        if message.get("tool_calls"):
+            yield Fault(("messages", index, "content"), "the content beside these calls is an empty list.")
 
 
 @rewrite("Send an empty string as the content beside calls.", writes("an empty string"))
@@ -115,7 +129,7 @@ def legacy_call(view: View, context: Context) -> Iterator[Fault]:
 
 REWRITES: Rewrites = {
     "spelling": (
-        tools_in_a_message,
+        *(tools_in_a_message, untyped_tool, empty_list_beside_calls),
         *map(Borrowed, ("content_wrong_type", "content_part_missing_type", "empty_tool_calls", "assistant_empty")),
         *map(Borrowed, ("empty_text_block", "empty_text_beside_calls", "call_type_missing", "arguments_not_string")),
         Borrowed("arguments_not_json", {"refuses_empty": True, "wants_object": True}),

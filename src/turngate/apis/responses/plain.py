@@ -6,7 +6,7 @@ from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import readable, writes
 from turngate.model.edits.rewrites import declare, foreign_fields, several_system_texts, text_as_parts
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.json.decoding import as_list, as_text, encode, without
+from turngate.model.json.decoding import as_list, as_object, as_text, encode, without
 from turngate.model.request.view import RESULT, View
 from turngate.model.rule import Borrowed, Change, Context, Fix, Rewrites, one_by_one, rewrite
 
@@ -15,6 +15,7 @@ _FIELDS = {
     "function_call": ("type", "call_id", "name", "arguments", "namespace", "caller", "async"),
     "function_call_output": ("type", "call_id", "output", "caller"),
 }
+_ARGUMENTS = ("input", "arguments", "action", "actions", "operation", "code")
 _BOOKKEEPING = ("type", "id", "call_id", "status", "execution", "name", "namespace")
 
 
@@ -50,6 +51,22 @@ def tools_in_the_input(view: View, context: Context) -> Iterator[Fault]:
     for index, item in enumerate(view.items):
         if item.get("type") == "additional_tools" or index in unloaded:
             yield Fault(("input", index), "this item declares tools.")
+
+
+def _set_effort(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
+    effort = dict(as_object(draft.at(("reasoning",))))
+    for fault in faults:
+        effort |= as_object(draft.at((*fault.path, "reasoning")))
+        draft.set(("reasoning",), effort)
+        draft.remove(fault.path)
+        yield fault.path, "moved this to the option `reasoning`."
+
+
+@rewrite("Set the effort in the option `reasoning`.", Fix("Moves the setting.", _set_effort))
+def effort_in_the_input(view: View, context: Context) -> Iterator[Fault]:
+    for index, item in view.entries_where("type", "configuration_update"):
+        if item.keys() <= {"type", "id", "reasoning"}:
+            yield Fault(("input", index), "this item changes the effort.")
 
 
 @rewrite('Write "type": "message" on every message.', writes("the type `message`"))
@@ -105,7 +122,7 @@ def message_before_output(view: View, context: Context) -> Iterator[Fault]:
 
 def _as_function(draft: Draft, fault: Fault) -> str:
     call, output = fault.detail
-    asked = without(call.raw, *_BOOKKEEPING)
+    asked = {key: call.raw[key] for key in _ARGUMENTS if key in call.raw}
     name = as_text(call.raw.get("name")) or call.raw["type"].removesuffix("_call")
     arguments = encode(asked.get("arguments", asked) if len(asked) == 1 else asked).decode()
     said = output.raw.get("output")
@@ -130,7 +147,7 @@ def other_call(view: View, context: Context) -> Iterator[Fault]:
 REWRITES: Rewrites = {
     "spelling": (
         *map(Borrowed, ("chat_shaped_message", "chat_shaped_tool")),
-        *(tools_in_the_input, untyped_message, output_not_text),
+        *(tools_in_the_input, effort_in_the_input, untyped_message, output_not_text),
         *map(Borrowed, ("content_part_role_mismatch", "item_field_missing", "arguments_not_string", "null_field")),
         Borrowed("arguments_not_json", {"refuses_empty": True, "wants_object": True}),
         Borrowed("tool_call_id_nine_alnum"),

@@ -112,12 +112,13 @@ def _choices(view: View) -> list[tuple[str, bool, bool, list[str], object]]:
         (choice.key, choice.forces, choice.forbids, [name for _, name in choice.names], value)
         for choice in view.choices
         if (value := value_at(view.body, choice.path)) is not None
-        and (choice.forces or choice.forbids or choice.names or _is_built_in_choice(value))
+        and (choice.forces or choice.forbids or choice.names or _asks_for_a_tool(value))
     ]
 
 
-def _is_built_in_choice(value: object) -> bool:
-    return type(value) is dict and value.get("type") not in (None, "auto")
+def _asks_for_a_tool(value: object) -> bool:
+    """The reader lists neither a built-in tool's choice nor a bare name, but the caller wants a call by both."""
+    return (value.get("type") if type(value) is dict else value) not in (None, "auto", "")
 
 
 def _breach_of_tools(before: View, after: View, named: Named) -> str | None:

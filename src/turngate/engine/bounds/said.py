@@ -141,6 +141,8 @@ class _Results:
             if _pair(result, self._old_calls) in places:
                 at = places[_pair(result, self._old_calls)]
                 continue
+            if id(result) in self._doubtful:
+                return "a result is dropped, though it is unknown which of them is spare"
             words = list(_words(self._old.api.display.outcome(result).value, self._old.api))
             if (found := self._find(result, words, at)) is not None:
                 at = found
@@ -214,6 +216,11 @@ class _Results:
         return set(map(id, self._old.unpaired))
 
     @functools.cached_property
+    def _doubtful(self) -> set[int]:
+        orphans = set(map(id, self._before.context.pairing.orphans))
+        return orphans & _in_doubt(self._old, orphans)
+
+    @functools.cached_property
     def _may_go(self) -> set[int]:
         """A result may go if its call is gone, or if the operator has asked to drop groups that are incomplete."""
         pairing = self._before.context.pairing
@@ -221,7 +228,7 @@ class _Results:
         in_groups = {id(result) for call, result in pairing.answers if call.turn in dropped}
         late, hosted = {id(result) for *_, result in pairing.late}, {step.id for step in self._old.unpaired if step.id}
         orphans = {id(one) for one in pairing.orphans if id(one) not in late and one.id not in hosted}
-        return in_groups | (orphans - _in_doubt(self._old, orphans))
+        return in_groups | orphans
 
 
 def _results(view: View) -> list[Step]:

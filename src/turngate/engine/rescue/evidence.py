@@ -85,6 +85,12 @@ class Inquiry:
         fixless = (rule for rule in self._worded if rule.topic == Topic.REFUSAL and not rule.fixes)
         return next(filter(None, map(self._blamed, fixless)), None)
 
+    def is_hopeless(self) -> bool:
+        """Tell whether the fault has no cure, and the words fit no ordinary rule better."""
+        suspect = self.incurable()
+        better = self._worded[: self._worded.index(suspect.active.rule)] if suspect else []
+        return suspect is not None and all(rule.topic == Topic.REFUSAL for rule in better)
+
     @property
     def warnings(self) -> list[Suspect]:
         if self._warnings is None:

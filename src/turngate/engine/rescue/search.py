@@ -119,16 +119,11 @@ class Seeker:
         """`refusals` are those to build on, the most promising first."""
         if latest.error.kind != "content" or latest.sent.view.shape_faults:
             return None
-        if candidate := self._first_of(refusals):
-            return candidate
         if suspect := latest.inquiry.incurable():  # This is the thing to say, whatever the earlier errors suggested.
             self.progress = self.progress._replace(cause=suspect.finding(latest.sent.view.key))
-        return None
-
-    def _first_of(self, refusals: Iterable[Refusal]) -> Candidate | None:
         for refusal in refusals:
             for strategy in STRATEGIES:
-                if strategy.blind and (not self._may_go_blind or refusal.inquiry.incurable()):
+                if strategy.blind and (not self._may_go_blind or refusal.inquiry.is_hopeless()):
                     return None
                 for proposal in strategy.propose(refusal):
                     if candidate := self._build(strategy, proposal, refusal):

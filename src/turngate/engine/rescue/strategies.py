@@ -18,6 +18,8 @@ from turngate.model.rule import Topic, Way
 from turngate.rules.plain import plain_schemas
 from turngate.rules.provider.error_places import tool_refused
 
+_ABOUT_THE_TRANSCRIPT = (Topic.CALLS, Topic.ENTRIES, Topic.ENDING, Topic.CONTENT)
+
 
 class Proposal(NamedTuple):
     """These lessons are added to those that the refused request had followed, or with `afresh` take their place."""
@@ -119,8 +121,10 @@ def _steps(refusal: Refusal) -> Iterator[_Step]:
 
 
 def _is_likely(refusal: Refusal, step: _Step) -> bool:
-    """A step is unlikely to help if the provider has taken all that it rewrites, or points somewhere else."""
-    fields = {place[0] for place in refusal.error.places}
+    """A step is unlikely to help if the provider has taken all that it rewrites, or speaks of something else."""
+    fields, rules = {place[0] for place in refusal.error.places}, refusal.taught.mender.checker.rule_set
+    if any(rules[one].topic in _ABOUT_THE_TRANSCRIPT for one in refusal.error.rules[:1] if one in rules):
+        fields.add(refusal.sent.view.key)
     return any(refusal.is_new(one) and (not fields or not fields.isdisjoint(one.path[:1])) for _, one in step.faults)
 
 
@@ -136,9 +140,11 @@ def _alone(refusal: Refusal, step: _Step) -> Iterator[list[Lesson]]:
     yield [teaching.lesson]
 
 
-def _together(steps: Iterable[_Step]) -> list[Lesson]:
-    """The steps that lose something go first, so that the others can tidy what those leave."""
-    return [step.teaching.lesson for step in sorted(steps, key=lambda step: not step.way.lossy)]
+def _together(refusal: Refusal, steps: Sequence[_Step]) -> list[Lesson]:
+    """The steps that lose something go first. All the others follow, since one edit can make work for another."""
+    ways = ((rule.id, way) for rule in refusal.taught.mender.checker.rule_set.values() for way in rule.ways)
+    lossless = [_lesson_of(rule_id, way) for rule_id, way in ways if not (way.lossy or way.rare)]
+    return [*(step.teaching.lesson for step in steps if step.way.lossy), *lossless]
 
 
 def plain_steps(refusal: Refusal) -> Iterator[Proposal]:
@@ -146,16 +152,18 @@ def plain_steps(refusal: Refusal) -> Iterator[Proposal]:
     steps = list(_steps(refusal))
     usual = [step for step in steps if not step.way.rare]
     if refusal.is_last_try:
-        yield Proposal(_together(usual))
+        yield Proposal(_together(refusal, usual))
     likely = [step for step in usual if _is_likely(refusal, step)]
     worded = [step for step in likely if any(part.id in refusal.error.rules for part in step.teaching.parts)]
     lossless = [step for step in likely if not step.way.lossy]
     yield from (Proposal([step.teaching.lesson]) for step in (*worded, *lossless) if not step.way.lossy)
-    yield Proposal(_together(lossless))
+    if lossless:
+        yield Proposal(_together(refusal, []))
     for group in (likely, usual):
         yield from (Proposal(lessons) for step in group for lessons in _alone(refusal, step))
-        growing = accumulate([step] for step in sorted(group, key=lambda step: step.way.lossy))
-        yield from (Proposal(_together(some)) for some in growing)
+        yield Proposal(_together(refusal, []))
+        growing = accumulate([step] for step in group if step.way.lossy)
+        yield from (Proposal(_together(refusal, some)) for some in growing)
     yield from (Proposal([step.teaching.lesson]) for step in steps if step.way.rare)
 
 

@@ -7,7 +7,7 @@ TUNING = (
     *("temperature", "top_p", "top_k", "min_p", "seed", "presence_penalty", "frequency_penalty", "repetition_penalty"),
     *("logprobs", "top_logprobs", "prediction", "verbosity", "text.verbosity"),
     *("reasoning", "reasoning_effort", "thinking", "enable_thinking", "output_config.effort"),
-    *("include", "stream_options", "client_metadata"),
+    *("include", "stream_options"),
     *("prompt_cache_key", "prompt_cache_options", "cache_control"),
     *("generation_config.thinking_config", "generation_config.response_logprobs", "generation_config.logprobs"),
     "generation_config.media_resolution",
@@ -18,7 +18,13 @@ KNOWN = frozenset(
     (
         *(name.partition(".")[0] for name in TUNING),
         *("stop", "stop_sequences", "logit_bias", "metadata", "user", "safety_identifier", "prompt_cache_retention"),
-        *("diagnostics", "context_management", "inference_config", "additional_model_request_fields"),
+        *(
+            "client_metadata",
+            "diagnostics",
+            "context_management",
+            "inference_config",
+            "additional_model_request_fields",
+        ),
         *("max_tokens", "max_completion_tokens", "max_output_tokens", "store", "response_format", "output_format"),
         *("tools", "tool_choice", "tool_config", "functions", "function_call", "parallel_tool_calls"),
         *("system", "instructions", "system_instruction"),
