@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from turngate.apis.chat.examples import calls, chat, round_trip
-from turngate.model.edits.draft import Draft
-from turngate.model.edits.fixes import REPLACES_THE_PART, removes, writes
+from turngate.model.edits.fixes import REPLACES_THE_PART, drops_or_fills, removes, writes
 from turngate.model.examples import ASK, say
-from turngate.model.findings import Fault, Json
+from turngate.model.findings import Fault
 from turngate.model.json.decoding import as_object, encode
+from turngate.model.request.roles import INSTRUCTING
 from turngate.model.request.view import View
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import kind_of
@@ -16,12 +16,11 @@ _ROLES_WITH_CONTENT = ("system", "developer", "user", "assistant", "tool")
 _PART_TYPES = ("text", "image_url", "input_audio", "file")
 _IMAGE = {"type": "image_url", "image_url": {"url": "https://example.com/sky.png"}}
 _ANSWERED = chat(ASK, say("assistant", "Yes."), ASK)
-
-
-def _speaks_otherwise(message: Json) -> bool:
-    return bool(
-        message.get("tool_calls") or message.get("function_call") or message.get("audio") or message.get("refusal")
-    )
+_MENDS_NULL = drops_or_fills(
+    "Drops an assistant message. Sets the content of any other to an empty string.",
+    lambda api, role: {"content": ""},
+    "an empty string",
+)
 
 
 @rule(
@@ -33,6 +32,7 @@ def _speaks_otherwise(message: Json) -> bool:
     bad=chat(ASK, say("assistant", None), ASK),
     good=_ANSWERED,
     evidence="Quoted error: https://github.com/run-llama/llama_index/issues/17555",
+    fixes=[_MENDS_NULL],
 )
 def content_null(
     view: View, context: Context, *, takes_empty_calls: bool = False, takes_silent_assistant: bool = False
@@ -43,24 +43,15 @@ def content_null(
         excused = (takes_empty_calls and message.get("tool_calls") == []) or (
             takes_silent_assistant and role == "assistant"
         )
-        carries_tools = role in ("system", "developer") and message.get("tools")
+        carries_tools = role in INSTRUCTING and message.get("tools")
         if (
             message.get("content") is None
             and role in _ROLES_WITH_CONTENT
-            and not (excused or carries_tools or _speaks_otherwise(message))
+            and not (excused or carries_tools or view.api.says_something(message))
         ):
             yield Fault(
                 ("messages", index, "content"), f"this {role} message has no content.", mild=bool(message.get("tools"))
             )
-
-
-@content_null.fix("Drops an assistant message. Sets the content of any other to an empty string.")
-def _mend_null(draft: Draft, fault: Fault) -> str | None:
-    if draft.at(fault.path[:2])["role"] == "assistant":
-        draft.remove(fault.path[:2])
-        return "dropped the empty message."
-    draft.set(fault.path, "")
-    return "wrote an empty string."
 
 
 @rule(
@@ -92,19 +83,14 @@ def content_wrong_type(view: View, context: Context) -> Iterator[Fault]:
     bad=chat(ASK, say("assistant", ""), ASK),
     good=_ANSWERED,
     evidence="Quoted error: https://github.com/anomalyco/opencode/issues/37887",
+    fixes=[_MENDS_NULL._replace(description="Drops the message.")],
 )
 def assistant_empty(view: View, context: Context) -> Iterator[Fault]:
     for index, message in enumerate(view.items):
-        if not message.get("content") and message.get("role") == "assistant" and not _speaks_otherwise(message):
+        if not message.get("content") and message.get("role") == "assistant" and not view.api.says_something(message):
             prefill = index == len(view.items) - 1 and message.get("partial") is True
             if not prefill:
                 yield Fault(("messages", index, "content"), "this assistant message is empty.")
-
-
-@assistant_empty.fix("Drops the message.")
-def _drop_message(draft: Draft, fault: Fault) -> str | None:
-    draft.remove(fault.path[:2])
-    return "dropped the empty message."
 
 
 @rule(

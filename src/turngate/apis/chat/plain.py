@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 from turngate.apis.chat.field_rules import REASONING_FIELDS
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import removes, writes
-from turngate.model.edits.rewrites import INSTRUCTING, declare, foreign_fields, several_system_texts, text_as_parts
+from turngate.model.edits.rewrites import declare, foreign_fields, several_system_texts, text_as_parts
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_list, as_object, encode, value_at, without
 from turngate.model.reply.outputs import parsed_arguments
 from turngate.model.request import call_ids
+from turngate.model.request.roles import INSTRUCTING
 from turngate.model.request.view import CALL, RESULT, View
 from turngate.model.rule import Borrowed, Change, Context, Fix, Rewrites, rewrite
 

@@ -6,21 +6,16 @@ from itertools import groupby, takewhile
 from turngate.apis.messages.examples import claude, claude_round_trip, tool_result, tool_use
 from turngate.apis.messages.reader import is_directive, superseded
 from turngate.model.edits.draft import Draft
-from turngate.model.edits.fixes import NOTHING_SAID, STRANDED, removes
+from turngate.model.edits.fixes import NOTHING_SAID, STRANDED, drops_or_fills, removes
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Json
 from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.roles import roles_among, turns
 from turngate.model.request.view import View
 from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
 
 _FALLBACK = {"type": "fallback", "from": {"model": "one"}, "to": {"model": "other"}}
-
-
-def turns(view: View) -> Iterator[tuple[object, list[int]]]:
-    """Each run of messages of one role, which the provider merges."""
-    for role, indexes in groupby(range(len(view.items)), lambda index: view.items[index].get("role")):
-        yield role, list(indexes)
 
 
 @rule(
@@ -30,6 +25,14 @@ def turns(view: View) -> Iterator[tuple[object, list[int]]]:
     bad=claude(say("user", [text("\n")])),
     good=claude(say("user", [text("\n"), text("Hi")])),
     evidence="A live probe: https://github.com/LibreChat-AI/agents/pull/124",
+    fixes=[
+        drops_or_fills(
+            "Drops a blank assistant message. Writes a short note in a blank user message.",
+            lambda api, role: {"content": [text(NOTHING_SAID)]},
+            "a note in the blank message",
+            fault_is="blank",
+        )
+    ],
 )
 def whitespace_only_message(view: View, context: Context) -> Iterator[Fault]:
     def blank(index: int) -> bool:
@@ -44,15 +47,6 @@ def whitespace_only_message(view: View, context: Context) -> Iterator[Fault]:
         if all(map(blank, indexes)) and not (view.paused and indexes[-1] == len(view.items) - 1):
             plain = any(type(view.items[index]["content"]) is str for index in indexes)  # No refusal is on record.
             yield Fault(("messages", indexes[0], "content"), "this turn holds nothing but whitespace.", mild=plain)
-
-
-@whitespace_only_message.fix("Drops a blank assistant message. Writes a short note in a blank user message.")
-def _mend_blank(draft: Draft, fault: Fault) -> str | None:
-    if draft.at(fault.path[:2])["role"] == "assistant":
-        draft.remove(fault.path[:2])
-        return "dropped the blank message."
-    draft.set(fault.path, [text(NOTHING_SAID)])
-    return "wrote a note in the blank message."
 
 
 @rule(
@@ -123,8 +117,8 @@ _MOVES = Fix(
     fixes=[_MOVES],
 )
 def system_role_unsupported_model(view: View, context: Context) -> Iterator[Fault]:
-    for index, _ in view.entries_where("role", "system"):
-        yield Fault(("messages", index, "role"), f'{quote(view.model)} takes no message with the role "system".')
+    for path, _ in roles_among(view, ["system"]):
+        yield Fault(path, f'{quote(view.model)} takes no message with the role "system".')
 
 
 @rule(

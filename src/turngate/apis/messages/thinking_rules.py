@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from turngate.apis.messages.content_rules import turns
 from turngate.apis.messages.examples import claude
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import DROPS_REASONING, removes, thinking_edits, turn_thinking_off
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Path
 from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.roles import turns
 from turngate.model.request.view import View
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import quote

@@ -1,7 +1,7 @@
 """Fixes that rules of several kinds share."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from turngate.model.api.wire_api import WireApi
 from turngate.model.edits.draft import Draft
@@ -54,6 +54,27 @@ def writes(what: str, *, lossy: bool = False, order: int = 10) -> Fix:
         return f"wrote {what}."
 
     return Fix(f"Writes {what}.", one_by_one(write), lossy, order)
+
+
+def drops_or_fills(
+    description: str, filled: Callable[[WireApi, str], Json], filling: str, *, fault_is: str = "empty"
+) -> Fix:
+    """Mends blank messages. An assistant's is dropped, and any other gets the fields that `filled` gives for its role.
+
+    A fault that covers several messages lists their indexes in its `detail`.
+    """
+
+    def mend(draft: Draft, fault: Fault) -> str:
+        view = draft.view
+        role = view.api.role(draft.at(fault.path[:2]))
+        for index in fault.detail or [int(fault.path[1])]:
+            if role == "assistant":
+                draft.remove_entry(index)
+            else:
+                draft.set((view.key, index), {**view.items[index], **filled(view.api, role)})
+        return f"dropped the {fault_is} message." if role == "assistant" else f"wrote {filling}."
+
+    return Fix(description, one_by_one(mend))
 
 
 def remove_option(draft: Draft, fault: Fault) -> str | None:

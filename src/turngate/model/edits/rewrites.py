@@ -6,11 +6,11 @@ from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import removes, writes
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.roles import INSTRUCTING
 from turngate.model.request.view import View
 from turngate.model.rule import Context, Fix, Rewrite, one_by_one, rewrite
 from turngate.model.text import quote
 
-INSTRUCTING = ("system", "developer")
 _TEXT_TYPES = ("text", "input_text", "output_text")
 
 

@@ -8,12 +8,21 @@ from itertools import groupby
 from turngate.apis.chat.examples import calls, chat, round_trip, tool
 from turngate.apis.messages.examples import claude
 from turngate.model.edits.draft import Draft
-from turngate.model.edits.fixes import NOTHING_SAID, REPLACES_THE_PART, is_a_result, removes, words_for, writes
+from turngate.model.edits.fixes import (
+    NOTHING_SAID,
+    REPLACES_THE_PART,
+    drops_or_fills,
+    is_a_result,
+    removes,
+    words_for,
+    writes,
+)
 from turngate.model.edits.moving_media import MOVES_MEDIA_OUT
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, encode, value_at, without
 from turngate.model.provider_error import ProviderError
+from turngate.model.request.roles import is_prefill, turns
 from turngate.model.request.view import RESULT, View
 from turngate.model.rule import Change, Context, Example, Topic, rule
 from turngate.model.text import quote
@@ -21,10 +30,6 @@ from turngate.model.text import quote
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_CONTENT = ("type", "text", "id", "cache_control", "citations", "annotations")
 _IMAGE = {"type": "image_url", "image_url": {"url": "https://example.com/sky.png"}}
-
-
-def _is_prefill(view: View, index: object) -> bool:
-    return index == len(view.items) - 1 and view.api.role(view.items[-1]) == "assistant"
 
 
 def _has_only_other_blocks(view: View, holder: Path) -> bool:
@@ -84,7 +89,7 @@ def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
             lacks_text = block.get("type") == "text"
         else:
             lacks_text = not words or (type(words) is str and words.isspace())
-        if not lacks_text or kind(block) != "text" or (path[0] == view.key and _is_prefill(view, path[1])):
+        if not lacks_text or kind(block) != "text" or (path[0] == view.key and is_prefill(view, path[1])):
             continue
         in_a_message = len(path) == 4  # And not in system text, or inside a result.
         if not words:
@@ -133,6 +138,13 @@ def _remove_empty_blocks(draft: Draft, context: Context, faults: Sequence[Fault]
     bad=claude(say("user", "")),
     good=claude(),
     evidence="Quoted error: https://github.com/anthropics/claude-code/issues/6774",
+    fixes=[
+        drops_or_fills(
+            "Drops an empty assistant message. Writes a short note in any other.",
+            lambda api, role: api.message(role, NOTHING_SAID),
+            "a note in the empty message",
+        )
+    ],
 )
 def empty_message_content(
     view: View, context: Context, *, roles: Sequence[str] = ("user", "assistant")
@@ -140,25 +152,12 @@ def empty_message_content(
     key = view.api.content_key
     if all(view.column(key)):
         return
-    for role, group in groupby(enumerate(view.items), lambda entry: view.api.role(entry[1])):
-        turn = list(group)
-        silent = (index for index, message in turn if not (message.get(key) or view.api.says_something(message)))
-        empty = [index for index in silent if not _is_prefill(view, index)]
+    for role, turn in turns(view):
+        silent = (at for at in turn if not (view.items[at].get(key) or view.api.says_something(view.items[at])))
+        empty = [index for index in silent if not is_prefill(view, index)]
         for index in empty[:1] if role in roles else []:
             mild = role == "assistant" or len(empty) < len(turn)
             yield Fault((view.key, index, key), f"this {role} message is empty.", mild=mild, detail=empty)
-
-
-@empty_message_content.fix("Drops an empty assistant message. Writes a short note in any other.")
-def _mend_empty_messages(draft: Draft, fault: Fault) -> str | None:
-    view = draft.view
-    role = view.api.role(view.items[fault.detail[0]])
-    for index in fault.detail:
-        if role == "assistant":
-            draft.remove_entry(index)
-        else:
-            draft.set((view.key, index), {**view.items[index], **view.api.message(role, NOTHING_SAID)})
-    return "dropped the empty message." if role == "assistant" else "wrote a note in the empty message."
 
 
 @rule(

@@ -13,6 +13,7 @@ from turngate.model.edits.fixes import STRANDED, is_a_result, writes
 from turngate.model.examples import ASK, say
 from turngate.model.findings import Fault, Json
 from turngate.model.json.decoding import as_list, as_text
+from turngate.model.request.roles import INSTRUCTING, roles_among
 from turngate.model.request.view import CALL, RESULT, WHOLE, Step, View
 from turngate.model.rule import Change, Context, Example, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
@@ -22,12 +23,11 @@ GO_ON = "(Go on.)"
 _UNDERSTOOD = "(Understood.)"
 _OPENERS = ("{", "[", "(", "<", ">", '"', ":", "```", "```json")
 _FROM_A_TOOL = "(What follows is a tool's output, and not the user's words.)"
-_INSTRUCTING = ("system", "developer")
 
 
 def _first_spoken(view: View) -> int:
     return next(
-        (index for index, item in enumerate(view.items) if item.get("role") not in _INSTRUCTING), len(view.items)
+        (index for index, item in enumerate(view.items) if item.get("role") not in INSTRUCTING), len(view.items)
     )
 
 
@@ -118,9 +118,9 @@ def user_turn_missing(view: View, context: Context) -> Iterator[Fault]:
 )
 def system_not_first(view: View, context: Context) -> Iterator[Fault]:
     opened = view.body.get("system") or view.body.get("instructions")
-    for index, role in enumerate(view.column("role")):
-        if role in _INSTRUCTING and (index or opened):
-            yield Fault((view.key, index, "role"), "this system message is not the first message.", detail="user")
+    for path, _ in roles_among(view, INSTRUCTING):
+        if path[1] or opened:
+            yield Fault(path, "this system message is not the first message.", detail="user")
 
 
 @rule(
@@ -272,12 +272,8 @@ def _ask_to_go_on(draft: Draft, fault: Fault) -> str | None:
 )
 def role_unsupported(view: View, context: Context, *, refused: Sequence[str] = ()) -> Iterator[Fault]:
     instead = {"developer": "user" if "system" in refused else "system", "system": "user"}
-    if refused:
-        for index, role in enumerate(view.column("role")):
-            if role in refused:
-                yield Fault(
-                    (view.key, index, "role"), f"this model refuses the role {quote(role)}.", detail=instead.get(role)
-                )
+    for path, role in roles_among(view, refused):
+        yield Fault(path, f"this model refuses the role {quote(role)}.", detail=instead.get(role))
 
 
 @rule(
@@ -307,11 +303,11 @@ def _move_instructions(draft: Draft, context: Context, faults: Sequence[Fault]) 
     place = api.instructions_path(view.body)
     if place is None or view.server_state or type(draft.at(place)) not in (list, NoneType):
         return
-    spoken = [index for index, item in enumerate(view.items) if api.role(item).lower() not in _INSTRUCTING]
+    spoken = [index for index, item in enumerate(view.items) if api.role(item).lower() not in INSTRUCTING]
     last = max(spoken, default=-1)
     limit = len(view.items) if spoken and not api.is_assistants(view.items[last]) else last
     instructions = list(as_list(draft.at(place)))
-    for index in (int(fault.path[1]) for fault in faults if draft.at(fault.path).lower() in _INSTRUCTING):
+    for index in (int(fault.path[1]) for fault in faults if draft.at(fault.path).lower() in INSTRUCTING):
         parts = as_list(view.items[index].get(api.content_key))
         if index < limit and parts and all(api.part_kind(part) == "text" for part in parts):
             instructions += parts
@@ -322,7 +318,7 @@ def _move_instructions(draft: Draft, context: Context, faults: Sequence[Fault]) 
 
 @role_unknown.fix("Gives the role `user` to a system message that cannot be moved.", lossy=True)
 def _let_the_user_instruct(draft: Draft, fault: Fault) -> str | None:
-    if draft.at(fault.path).lower() not in _INSTRUCTING:
+    if draft.at(fault.path).lower() not in INSTRUCTING:
         return None
     draft.set(fault.path, "user")
     return 'wrote the role "user".'
