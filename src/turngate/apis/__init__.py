@@ -1,4 +1,4 @@
-"""One package for each wire API, and how to tell which one a request speaks. Each package has an `API`."""
+"""Holds one package for each API, and tells which API a request uses. Each package has an `API`."""
 
 import pkgutil
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ def _found() -> Mapping[Api, WireApi]:
 
 _PLAIN_ROLES = ("user", "assistant", "system")
 APIS = _found()
-DEFAULT_API = next(iter(APIS.values()))  # For a body that gives nothing away, and for errors on other routes.
+DEFAULT_API = next(iter(APIS.values()))  # It is used for a body that fits any API, and for errors on other routes.
 
 
 def named(name: Api) -> WireApi:
@@ -36,7 +36,7 @@ def route(path: str) -> Route | None:
 
 
 def owner_of(path: str) -> WireApi:
-    """Whose SDK calls a route that may be none of ours, such as /v1/messages/batches."""
+    """Returns the API whose SDK calls a route that we may not check, such as /v1/messages/batches."""
     plain = "/" + "/".join(paths.segments(path)).casefold() + "/"
     return next((api for api in APIS.values() if api.owns(plain)), DEFAULT_API)
 
@@ -47,7 +47,7 @@ def transcript_key(api: Api | None) -> str:
 
 
 def read(body: Json, api: Api, model: str | None = None) -> View:
-    """`model` is one that stood in the path. The view has it where the body names none."""
+    """Reads a body into a view. `model` comes from the path, and is used if the body names none."""
     view = View(APIS[api], APIS[api].normal_form(body), model or "")
     view.api.read(view)
     view.model = view.api.model_name(view.text(("model",), body.get("model"), required=False)) or view.model
@@ -55,11 +55,11 @@ def read(body: Json, api: Api, model: str | None = None) -> View:
 
 
 def api_of_transcript(entries: list[object]) -> WireApi | None:
-    """The API that a list of messages gives away, if it does."""
+    """Returns the API that a list of messages is written for, if its form shows that."""
     hint = None
     for entry in map(as_object, entries):
         if len(entry) == 2 and type(entry.get("content")) is str and entry.get("role") in _PLAIN_ROLES:
-            continue  # A plain text turn gives nothing away, and most entries are one.
+            continue  # A plain text message fits several APIs, and most entries are one.
         for api in APIS.values():
             likeness = api.likeness_of_entry(entry)
             if likeness == Likeness.CERTAIN:
@@ -69,13 +69,13 @@ def api_of_transcript(entries: list[object]) -> WireApi | None:
 
 
 def as_request(entries: list[object], api: Api | None) -> tuple[Json, Api]:
-    """A bare list of messages as a request body."""
+    """Wraps a bare list of messages as a request body."""
     chosen = named(api) if api else api_of_transcript(entries) or APIS[detect({DEFAULT_API.transcript_key: entries})]
     return {chosen.transcript_key: entries}, chosen.name
 
 
 def detect(body: Json) -> Api:
-    """The API that a request was written for. Its transcript says more than its other fields do."""
+    """Returns the API that a request was written for. Its transcript counts for more than its other fields."""
     by_fields = max(APIS.values(), key=lambda api: api.likeness_of_body(body))
     shown = api_of_transcript(as_list(body.get(by_fields.transcript_key)))
     return (shown if shown and shown.transcript_key == by_fields.transcript_key else by_fields).name

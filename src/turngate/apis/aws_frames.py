@@ -1,4 +1,4 @@
-"""AWS's binary event stream. A frame is its two lengths, their CRC, headers, a payload, and the CRC of all that."""
+"""Reads and writes AWS's binary event stream. A frame is two lengths, their CRC, headers, a payload and a CRC."""
 
 import base64
 import struct
@@ -13,7 +13,8 @@ CONTENT_TYPE = "application/vnd.amazon.eventstream"
 _PRELUDE = struct.Struct(">III")
 _CRC_SIZE = 4
 _STRING = 7
-_FIXED_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}  # By a header's type. The others state their length.
+# The key is a header's type. Other types state their length.
+_FIXED_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 
 def event_frame(name: str, payload: Json) -> bytes:
@@ -21,7 +22,7 @@ def event_frame(name: str, payload: Json) -> bytes:
 
 
 def chunk_frame(data: bytes) -> bytes:
-    """A model's own event, as InvokeModel wraps it."""
+    """Wraps a model's own event in a frame, as InvokeModel does."""
     return event_frame("chunk", {"bytes": base64.b64encode(data).decode()})
 
 
@@ -39,7 +40,7 @@ def _with_crc(data: bytes) -> bytes:
 
 
 def _size(data: bytes | bytearray, start: int) -> int:
-    """Of the frame that begins there, or 0 if no frame does."""
+    """Returns the size of the frame that begins at `start`, or 0 if none does."""
     size, headers, crc = _PRELUDE.unpack_from(data, start)
     is_sound = crc == zlib.crc32(data[start : start + 8]) and size >= _PRELUDE.size + headers + _CRC_SIZE
     return int(size) if is_sound else 0

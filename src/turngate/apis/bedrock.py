@@ -1,4 +1,4 @@
-"""What the APIs on Bedrock's runtime have in common: their routes, their errors and the framing of their streams."""
+"""Holds what the APIs on Bedrock's runtime share: their routes, their errors and the framing of their streams."""
 
 import re
 
@@ -20,7 +20,7 @@ _EXCEPTIONS = {
 
 
 def match(path: str, whole: str, streamed: str) -> tuple[str, bool] | None:
-    """The model that a path names, and whether its action is the one that streams."""
+    """Returns the model that a path names, and whether its action is the one that streams."""
     resource, _, action = path.rpartition("/")
     named = _MODEL.search(resource) if action.casefold() in (whole, streamed) else None
     return (named[1], action.casefold() == streamed) if named else None
@@ -38,7 +38,7 @@ def error_headers(body: Json) -> list[tuple[bytes, bytes]]:
 
 
 class RepliesInFrames(Replies):
-    """For an API whose streams may come in AWS's frames."""
+    """This is the base for an API whose streams may come in AWS's frames."""
 
     def is_streamed(self, body: Json, facts: Facts) -> bool:
         return super().is_streamed(body, facts) if facts.streams is None else facts.streams

@@ -1,1 +1,4 @@
-"""What every other part shares: JSON, the view of a request, pairing, findings, rules and edits. No I/O."""
+"""Holds what every other package shares: JSON, the view of a request, pairing, findings, rules and edits.
+
+It does no I/O.
+"""

@@ -1,4 +1,4 @@
-"""Short spellings that the examples of every API's rules share."""
+"""Holds the shorthand that the examples of every API's rules share."""
 
 from typing import Any
 

@@ -1,11 +1,11 @@
-"""The values that a check returns."""
+"""Defines the values that a check returns."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from turngate.model.text import inert
 
-Api: TypeAlias = str  # The name of a package in `apis`.
+Api: TypeAlias = str  # This is the name of a package in `apis`.
 History: TypeAlias = Literal["direct", "public", "projected"]
 Severity: TypeAlias = Literal["reject", "warn"]
 Level: TypeAlias = Literal["reject", "warn", "off"]
@@ -24,21 +24,21 @@ def show_path(path: Path) -> str:
 
 
 class Fault(NamedTuple):
-    """What a rule saw. The checker adds the rule's id, its severity and its remedy."""
+    """Describes what a rule found. The checker adds the rule's id, its severity and its remedy."""
 
     path: Path
     problem: str
-    remedy: str | None = None  # Replaces the rule's own.
-    mild: bool = False  # Only a warning, unless the operator has set the rule's severity.
-    related: tuple[int, ...] = ()  # Other places in the transcript that take part.
-    subject: str | None = None  # What the fault is about, where that stays the same as the transcript grows.
-    detail: Any = None  # What the rule's fix needs to know.
+    remedy: str | None = None  # This replaces the rule's own remedy.
+    mild: bool = False  # A mild fault only warns, unless the operator has set the rule's severity.
+    related: tuple[int, ...] = ()  # These are other places in the transcript that take part.
+    subject: str | None = None  # This identifies the fault in a way that does not change as the transcript grows.
+    detail: Any = None  # The check passes this to the rule's fix.
     kind: str | None = None  # A lesson about this fault may spread to the rule's other faults of the same kind.
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One fault: the rule, whether it refuses the request, the place, and how to mend it."""
+    """Describes one fault: its rule, whether it rejects the request, its place, and how to mend it."""
 
     rule: str
     severity: Severity
@@ -57,13 +57,13 @@ def finding_json(finding: Finding) -> Json:
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """Every finding up to a cap: rejections before warnings, and the root cause first."""
+    """Holds the findings, up to a cap. Rejections come before warnings, and the root cause comes first."""
 
     findings: list[Finding] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
-        """Whether the request may be sent. Warnings do not count against it."""
+        """Tells whether the request may be sent. Warnings do not count against it."""
         return all(finding.severity != "reject" for finding in self.findings)
 
 

@@ -1,4 +1,4 @@
-"""A provider's error as a value. `turngate.providers.errors.parse` makes it."""
+"""Defines a provider's error as a value. `turngate.providers.errors.parse` makes it."""
 
 import functools
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ class ProviderError:
     numbers: tuple[int, ...] = field(default=(), repr=False)  # These are the quantities, in the order written.
     rules: tuple[str, ...] = ()  # The error uses the known wording of these rules. The best match is first.
     overflow: Overflow | None = None  # This is set exactly when the kind is `too_large`.
-    digest: str = ""  # One error has one digest on every turn, though its indexes, numbers and ids change.
+    digest: str = ""  # The same error has the same digest on every request, though its indexes, numbers and ids change.
     providers_words: str | None = field(default=None, repr=False)  # This is `text` without the caller's names.
 
     def says(self, *fragments: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a rule is: its id, check, fixes, explanation, remedy and examples, all in one place.
+"""Defines a rule, which keeps its id, check, fixes, explanation, remedy and examples in one place.
 
 Where it applies, and with which limits, is the providers' data. Those limits reach the check as keyword arguments.
 """
@@ -24,7 +24,7 @@ Unanswered: TypeAlias = Literal["answer", "drop"]
 
 @dataclass(slots=True)
 class Context:
-    """What a check or a fix may know beyond the view."""
+    """Holds what a check or a fix may know beyond the view."""
 
     history: History
     policy: Policy | None
@@ -36,7 +36,7 @@ class Context:
 
 
 class Topic(IntEnum):
-    """What a rule is about. Findings are ranked in this order, and the first two make up the contract."""
+    """Says what a rule is about. Findings are ranked in this order, and the first two topics make up the contract."""
 
     BODY = 0  # These run even on a request that cannot be read whole.
     CONTRACT = 1
@@ -47,19 +47,19 @@ class Topic(IntEnum):
     CONTENT = 6
     SCHEMAS = 7
     OPTIONS = 8
-    PLUGIN = 9  # The operator's own rules.
+    PLUGIN = 9  # These are the operator's own rules.
     REFUSAL = 10  # Only the provider's refusal shows these. The check lists suspects, and the refusal picks among them.
-    PLAIN = 11  # A plain step: it finds no fault, and rewrites a refused request in a form that more servers take.
-    REPLY = 12  # About what the model answered.
+    PLAIN = 11  # A plain step finds no fault. It rewrites a refused request in a form that more servers accept.
+    REPLY = 12  # These are about the model's reply.
 
 
 # A rule that needs "tools" may read nothing but `view.tools`: it is not run again on tools that have passed.
 Need: TypeAlias = Literal["tools", "calls or results", "structured content", "a pairing fault"]
-# When a rejection holds in `observe` mode too. "guarded": under a policy or a `history` other than direct.
+# This says when a rule rejects in `observe` mode too. "guarded" means under a policy or a non-direct `history`.
 Binding: TypeAlias = Literal["always", "guarded", "history"]
 Check: TypeAlias = Callable[..., Iterable[Fault]]  # (view, context, **the provider's limits)
 Judge: TypeAlias = Callable[[Asked, Output], Iterable[Fault]]
-Change: TypeAlias = tuple[Path, str]  # Where an edit was made, and what it was.
+Change: TypeAlias = tuple[Path, str]  # A change is the place of an edit and its description.
 FixAll: TypeAlias = Callable[[Draft, Context, Sequence[Fault]], Iterable[Change]]
 Blame: TypeAlias = Callable[[View, ProviderError, Sequence[Fault]], Iterable[Fault]]
 FixOne: TypeAlias = Callable[[Draft, Fault], str | None]
@@ -68,20 +68,20 @@ FixOne: TypeAlias = Callable[[Draft, Fault], str | None]
 class Example(NamedTuple):
     body: Json | bytes
     api: Api
-    profile: str | None = None  # By default the first that the rule applies to.
+    profile: str | None = None  # The default is the first profile that the rule applies to.
     history: History = "direct"
     policy: Policy | None = None
     reply: Json | None = None
 
 
 class Fix(NamedTuple):
-    """A safe fix leaves the model the same meaning. A lossy one hides something that a conversation can do without."""
+    """A safe fix keeps the request's meaning. A lossy one removes something that the conversation can do without."""
 
     description: str
     apply: FixAll
     lossy: bool = False
-    order: int = 10  # Fixes run in this order, and else in that of their rules.
-    aftermath: bool = False  # Only for a fault that other fixes brought about.
+    order: int = 10  # Fixes run in this order. Ties go by the order of their rules.
+    aftermath: bool = False  # It applies only to a fault that other fixes caused.
 
 
 def one_by_one(mend: FixOne) -> FixAll:
@@ -94,7 +94,7 @@ def one_by_one(mend: FixOne) -> FixAll:
 
 
 class Count(NamedTuple):
-    """What the `limit` of a rule's check bounds, so that rescue can take the limit from an error's own numbers."""
+    """Says what a rule's `limit` counts, so that rescue can take the limit from the numbers in an error."""
 
     nouns: tuple[str, ...]  # An error about this limit has one of these words.
     of: Callable[[View], int]
@@ -103,7 +103,7 @@ class Count(NamedTuple):
 
 
 class Rewrite(NamedTuple):
-    """One part of a plain step. Its check finds what is not plain, and its remedy is advice for the client's author."""
+    """A rewrite is one part of a plain step. Its check finds what is not plain, and its remedy advises the client."""
 
     id: str
     remedy: str
@@ -112,24 +112,25 @@ class Rewrite(NamedTuple):
 
 
 class Borrowed(NamedTuple):
-    """A rule, by its id, that serves as a part of a plain step with these limits."""
+    """Names a rule that serves, with these limits, as a part of a plain step."""
 
     id: str
     limits: Mapping[str, Any] = {}
 
 
-Rewrites: TypeAlias = Mapping[str, Sequence[Rewrite | Borrowed]]  # An API's own, by the name of their way.
+# These are an API's own rewrites, keyed by the name of their way.
+Rewrites: TypeAlias = Mapping[str, Sequence[Rewrite | Borrowed]]
 
 
 class Way(NamedTuple):
-    """One request that a plain step can send. Each API adds rewrites of its own, which run first, under `name`."""
+    """A way is one request that a plain step can send. An API's own rewrites under `name` run before these."""
 
     name: str
     rewrites: Sequence[Rewrite | Borrowed] = ()
     lossy: bool = False
     rare: bool = False  # Few servers need it and others refuse it, so it is tried alone, after all else.
-    by_halves: bool = False  # It gives up some of what it finds before it gives up all.
-    for_model: bool = False  # What it loses is not tied to one conversation.
+    by_halves: bool = False  # It first removes only some of what it finds, and all of it only if that fails.
+    for_model: bool = False  # Its lesson is remembered for the model, and not only for one conversation.
 
 
 def rewrite(remedy: str, *fixes: Fix) -> Callable[[Check], Rewrite]:
@@ -139,30 +140,33 @@ def rewrite(remedy: str, *fixes: Fix) -> Callable[[Check], Rewrite]:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Rule:
     id: str
-    check: Check | None = None  # None where the finding is made outside the pass over a view.
-    judge: Judge | None = None  # A reply rule has this in its place.
-    level: Level | None = None  # That of a reply rule, which is the same for every provider.
+    check: Check | None = None  # It is None if the finding is made outside the pass over a view.
+    judge: Judge | None = None  # A reply rule has this in place of a check.
+    level: Level | None = None  # Only a reply rule has this, since its level is the same for every provider.
     topic: Topic
     explanation: str
     remedy: str
     bad: Example
     good: Example
     evidence: str
-    blames: Blame | None = None  # Picks among the suspects. Without it, a refusal in those words blames them all.
-    points: bool = False  # It has no words of its own, so `blames` is asked about every error.
+    # This picks the suspects that an error is about. Without it, an error in the rule's wording blames all.
+    blames: Blame | None = None
+    points: bool = False  # The rule has no error wording of its own, so `blames` is asked about every error.
     counts: Count | None = None
     fixes: list[Fix] = field(default_factory=list)
     ways: Sequence[Way] = ()  # A plain step has these in place of a check and fixes.
-    needs: Need | None = None  # Without this it can find nothing, and is not run.
-    echo: bool = False  # A contract fault sets it off too, so it keeps quiet where one was found.
-    ending: bool = False  # It is about how a request ends, which says nothing of a stored conversation.
-    doubted: Literal["near", "anywhere"] | None = None  # Where an entry of an unknown kind makes it only warn.
+    needs: Need | None = None  # The rule is skipped for a request that lacks this.
+    echo: bool = False  # A contract fault triggers this rule too, so it is not reported where one was found.
+    ending: bool = False  # The rule is about how a request ends, so it does not apply to a saved conversation.
+    # The rule only warns if an entry of an unknown kind is near its fault, or anywhere.
+    doubted: Literal["near", "anywhere"] | None = None
     # A gateway may pass a fault on to a provider of another API. If the rule reads and edits a request only through
     # its API's interface, an error's words may confirm it also on an API for which no provider lists it.
     on_any_api: bool = False
     binding: Binding | None = None
-    once: bool = False  # Its fix answers the call that `blames` puts in `detail`, and is not repeated on later turns.
-    stops_repair: bool = False  # While it has a fault, any other edit would be a guess.
+    # Its fix answers the call that `blames` puts in `detail`, and is not repeated on later requests.
+    once: bool = False
+    stops_repair: bool = False  # Nothing is repaired while this rule has a fault, since any edit would be a guess.
 
     @property
     def is_contract(self) -> bool:
@@ -217,17 +221,17 @@ def rule(topic: Topic, **declaration: Unpack[_Declaration]) -> Callable[[Check],
 
 
 def reply_rule(level: Level, **declaration: Unpack[_Declaration]) -> Callable[[Judge], Rule]:
-    """Likewise for a rule on replies."""
+    """Makes a reply rule of a function. The function's name is the rule's id."""
     return lambda judge: Rule(id=judge.__name__, judge=judge, level=level, topic=Topic.REPLY, **declaration)
 
 
 def rules_in(*modules: ModuleType) -> tuple[Rule, ...]:
-    """In the order in which they are written."""
+    """Returns the rules of these modules, in the order in which they are written."""
     return tuple(value for module in modules for value in vars(module).values() if isinstance(value, Rule))
 
 
 def lacking(view: View, pairing: Pairing, *, tools_passed: bool) -> tuple[Need | None, ...]:
-    """What a request does not have, so that the rules which need it can be left out."""
+    """Returns the needs that a request does not meet, so that the rules which have them can be skipped."""
     return (
         None if view.tools and not tools_passed else "tools",
         None if view.steps or view.unpaired else "calls or results",

@@ -1,4 +1,4 @@
-"""Callers' strings on their way into a message, a log or a terminal: cut to length and made inert."""
+"""Makes callers' strings safe for a message, a log or a terminal, by shortening and escaping them."""
 
 import difflib
 import heapq
@@ -27,13 +27,13 @@ def count(number: int, noun: str) -> str:
 
 
 def kind_of(value: object) -> str:
-    """The JSON type of a value, which a message can name without showing the value."""
+    """Returns the JSON type of a value, which a message can name without showing the value."""
     names = {type(None): "null", bool: "a boolean", str: "a string", list: "a list", dict: "an object"}
     return names.get(type(value), "a number")
 
 
 def nearest(word: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | None:
-    """The candidate most like `word`. Both sides may be a caller's, so the work is bounded."""
+    """Returns the candidate most like `word`. A caller may supply both, so the work is bounded."""
     known = {name[:MAX_SHOWN].casefold(): name for name in islice(candidates, 256)}
     word = word[:MAX_SHOWN].casefold()
     pairs = set(pairwise(f" {word} "))
@@ -47,13 +47,13 @@ def nearest(word: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | 
 
 
 def unknown(what: str, word: str, candidates: Iterable[str]) -> str:
-    """The complaint about a name that an operator mistyped."""
+    """Returns the error message for a name that an operator mistyped."""
     match = nearest(word, candidates, cutoff=0)
     return f"unknown {what} {quote(word)}" + (f"; the nearest is {quote(match)}" if match else "")
 
 
 def header_text(value: bytes) -> str:
-    """aiohttp writes headers as UTF-8, so other bytes are the one thing that does not arrive as it was."""
+    """Decodes a header's value. aiohttp writes headers as UTF-8, so bytes that are not UTF-8 change on the way."""
     try:
         return value.decode()
     except UnicodeDecodeError:

@@ -1,4 +1,4 @@
-"""The rule set: the contract, the provider rules that several APIs share, and each API's own."""
+"""Holds the rule set: the contract, the provider rules that several APIs share, and each API's own."""
 
 import functools
 

@@ -1,4 +1,4 @@
-"""The rules in words, for `turngate rules`, `turngate explain` and the manual's rule reference."""
+"""Describes the rules for `turngate rules`, `turngate explain` and the manual's rule reference."""
 
 from turngate.apis import APIS
 from turngate.model.findings import Api, Json, Level
@@ -12,14 +12,14 @@ _MAX_LINE = 220
 
 
 def _listed(rule: Rule, catalogue: Catalogue) -> list[tuple[str, Level, Api]]:
-    """Each profile with its level on each API. A contract rule has one line for all profiles."""
+    """Returns each profile with its level on each API. A contract rule has one line for all profiles."""
     if rule.is_contract:
         return [(GENERIC, api.contract_levels.get(rule.id, "reject"), api.name) for api in APIS.values()]
     return list(catalogue.levels(rule.id))
 
 
 def scope(rule: Rule, catalogue: Catalogue) -> str:
-    """Where a rule applies: "rejects on chat (openai, azure); warns on chat (vllm)"."""
+    """Returns where a rule applies: "rejects on chat (openai, azure); warns on chat (vllm)"."""
     if rule.topic == Topic.PLUGIN:
         return _scope_of_a_plugins(rule, catalogue)
     if rule.topic == Topic.REFUSAL:
@@ -47,7 +47,7 @@ def _scope_of_a_plugins(rule: Rule, catalogue: Catalogue) -> str:
 
 
 def profile_for(rule: Rule, example: Example) -> str:
-    """The example's own, or else the first under which the rule rejects, or else warns."""
+    """Returns the example's own profile, or else the first under which the rule rejects, or else warns."""
     fitting = sorted((one for one in _listed(rule, shipped()) if one[2] == example.api), key=lambda one: one[1])
     return example.profile or (fitting[0][0] if fitting else GENERIC)
 
@@ -68,7 +68,7 @@ def conditions(rule: Rule, example: Example) -> str:
 
 
 def shown(example: Example) -> str:
-    """The body with one message or tool to a line. A very long list is cut short."""
+    """Returns the body with one message or tool to a line. A very long list is cut short."""
     request = example.body.decode() if isinstance(example.body, bytes) else _object(example.body)
     return request if example.reply is None else f"{request}\nand its reply:\n{_object(example.reply)}"
 

@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions, which most other providers speak too."""
+"""Implements OpenAI's Chat Completions, which most other providers speak too."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,9 +21,9 @@ from turngate.model.request.view import CALL, Image, Step, View
 from turngate.model.rule import rules_in
 
 _ROUTE = re.compile(r"/chat/completions\Z")
-# Perplexity's job queue only ends like it, and wraps the body.
+# The path of Perplexity's job queue has the same ending, but it wraps the body.
 _LOOK_ALIKE = re.compile(r"(?<!/deployments)(?<!/engines)/async/chat/completions\Z")
-# Mistral's other models on Vertex take other bodies at the same route: OCR a document, and Codestral also a prompt.
+# At the same route on Vertex, Mistral's OCR models take a document, and Codestral also takes a prompt.
 _ON_VERTEX = re.compile(
     r"/publishers/mistralai/models/(mistral-(?:large|medium|small|nemo)[^/:]*):(?:stream)?rawPredict\Z", re.IGNORECASE
 )
@@ -108,7 +108,10 @@ class Chat(WireApi):
         return images.from_url(as_text(holder), ("image_url",))
 
     def reasoning(self, view: View) -> Iterator[Path]:
-        """What gateways add to carry signed reasoning. Plain `reasoning_content` has no signature to go bad."""
+        """Yields the signed reasoning that gateways add.
+
+        Plain `reasoning_content` has no signature that could go bad.
+        """
         for index, message in enumerate(view.items):
             yield from (("messages", index, key) for key in _SIGNED_FIELDS if message.get(key))
             for slot, part in enumerate(map(as_object, as_list(message.get("content")))):
@@ -139,7 +142,7 @@ class Chat(WireApi):
         return [{"role": "assistant", "content": note, **thought, "tool_calls": [{**call.raw, "id": new_id}]}]
 
     def join_split_turns(self, draft: Draft, interruptions: Mapping[int, Interruption]) -> Iterator[int]:
-        """Parallel calls that were stored one to a message belong in one."""
+        """Joins parallel calls that were stored in one message each."""
         messages, joined_up_to = draft.view.items, 0
         for turn in (turn for turn in sorted(interruptions) if turn >= joined_up_to):
             calls, index = {call.get("id"): call for call in messages[turn]["tool_calls"]}, turn + 1
@@ -157,7 +160,7 @@ class Chat(WireApi):
                 yield turn
 
     def drop_reasoning(self, draft: Draft, path: Path) -> None:
-        """Gemini wants some signature on a call, and has one that stands for none."""
+        """Gemini requires a signature on a call, so a call gets the placeholder that Gemini accepts."""
         if path[2] == "tool_calls" and path[-1] == "extra_content":
             draft.set(path, call_rules.NO_SIGNATURE)
         else:

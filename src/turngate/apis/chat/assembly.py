@@ -27,9 +27,10 @@ _TEXT = re.compile(rb'"content"\s*:\s*"[^"]')
 class _Choice:
     reason: str | None = None
     fields: Json = field(default_factory=dict)
-    texts: dict[str, list[object]] = field(default_factory=dict)  # Only when verbatim.
+    texts: dict[str, list[object]] = field(default_factory=dict)  # This is filled only in a verbatim assembly.
     calls: list[Json] = field(default_factory=list)
-    slots: dict[Hashable, int] = field(default_factory=dict)  # Where in `calls` each index of the stream stands.
+    # This maps each of the stream's indexes to a position in `calls`.
+    slots: dict[Hashable, int] = field(default_factory=dict)
 
 
 class ChatAssembly(Assembly):
@@ -160,7 +161,7 @@ def _index(choice: Json) -> int:
 
 
 def _label(piece: Json) -> Hashable:
-    """What says which call a piece belongs to. None means the latest."""
+    """Returns the label that says which call a piece belongs to. None means the latest call."""
     index = piece.get("index")
     return index if type(index) is int else as_text(piece.get("id")) or None
 

@@ -1,4 +1,4 @@
-"""Provider rules on the calls that a Chat Completions transcript replays."""
+"""Holds provider rules on the calls that a Chat Completions transcript replays."""
 
 from collections.abc import Iterator, Sequence
 
@@ -57,7 +57,7 @@ def too_many_tool_calls(view: View, context: Context, *, limit: int) -> Iterator
 
 
 def unsigned_calls(view: View) -> Iterator[Fault]:
-    """For Gemini, whose signatures travel in `extra_content`."""
+    """Finds the calls that lack Gemini's signature, which Chat carries in `extra_content`."""
     latest = max((index for index, item in enumerate(view.items) if item.get("role") == "user"), default=-1)
     for call in view.calls:
         if call.index > latest and call.slot == 0 and not view.items[call.index].get("reasoning_details"):
@@ -91,7 +91,10 @@ def reasoning_content_missing(view: View, context: Context, *, thinks_by_default
     "Adds one space, or the text of `reasoning`, to each assistant message that has none."
 )
 def _add_reasoning(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
-    """Reports differ on whether turns without calls need it too, and none says that it harms there."""
+    """Adds reasoning to turns without calls too.
+
+    Reports differ on whether they need it, but none says that it harms.
+    """
     first = int(faults[0].path[1])
     for index, message in enumerate(draft.view.items[first:], first):
         if message.get("role") == "assistant" and not message.get("reasoning_content"):

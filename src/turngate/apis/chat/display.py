@@ -1,4 +1,4 @@
-"""What was said in a Chat Completions transcript."""
+"""Extracts what was said in a Chat Completions transcript."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Provider rules on the roles and the fields of Chat Completions messages other than their content."""
+"""Holds provider rules on the roles and the fields of Chat Completions messages other than their content."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -75,7 +75,7 @@ def _holds_reasoning(draft: Draft, path: Path) -> bool:
 
 
 def _may_be_the_content(draft: Draft, path: Path) -> bool:
-    """What a user or a tool says may stand under another name, such as `text` or `output`."""
+    """Tells whether a field may hold what a user or a tool said under another name, such as `text` or `output`."""
     value, key = draft.at(path), str(path[-1])
     message = draft.at(path[:2])
     is_silent = message.get("content") == NOTHING_SAID or not draft.view.api.says_something(message)

@@ -1,4 +1,4 @@
-"""Provider rules on the content of Chat Completions messages."""
+"""Holds provider rules on the content of Chat Completions messages."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What the plain steps rewrite on Chat Completions alone."""
+"""Holds the rewrites of the plain steps that apply only to Chat Completions."""
 
 from collections.abc import Collection, Iterator, Sequence
 

@@ -54,7 +54,7 @@ def _read_messages(view: View) -> None:
 
 
 def _read_rare_fields(view: View, index: int, message: Json) -> None:
-    """The legacy function protocol, and the tools that some servers take on a system message."""
+    """Reads the legacy function protocol, and the tools that some servers accept on a system message."""
     role = message.get("role")
     if role in ("system", "developer", "root"):
         for tool in as_list(message.get("tools")):
@@ -101,7 +101,7 @@ def _misplace(view: View, index: int, key: str, remedy: str | None) -> None:
 
 
 def _named(view: View, path: Path, entry: Json) -> tuple[Path, Json, str]:
-    """The part of a call or a tool that holds its name. Types that we do not know need none."""
+    """Returns the part of a call or a tool that holds its name. Types that we do not know need no name."""
     kind = entry.get("type") or ("custom" if "custom" in entry else "function")
     if kind not in ("function", "custom"):
         return path, entry, as_text(entry.get("name") or as_object(entry.get(as_text(kind))).get("name"))
@@ -109,7 +109,7 @@ def _named(view: View, path: Path, entry: Json) -> tuple[Path, Json, str]:
     if type(spec) is dict:
         return (*path, kind), spec, view.text((*path, kind, "name"), spec.get("name"))
     if spec is None and type(entry.get("name")) is str:
-        return path, entry, entry["name"]  # The flat form of other APIs, which some gateways take.
+        return path, entry, entry["name"]  # This is the flat form of other APIs, which some gateways accept.
     view.wrong_type((*path, kind), spec, "an object with a name")
     return path, entry, ""
 
@@ -123,7 +123,7 @@ def _read_tools(view: View) -> None:
         elif tool.get("type") is not None or function is not None or "name" in tool or "custom" in tool:
             path, spec, name = _named(view, ("tools", position), tool)
             view.tools.append(Tool(path, name, spec, None))
-        else:  # A vendor's own form, such as Gemini's {"google_search": {}}.
+        else:  # This is a vendor's own form, such as Gemini's {"google_search": {}}.
             view.tools.append(Tool(("tools", position), "", tool, None))
     for position, function in enumerate(view.objects(("functions",), view.body.get("functions"))):
         name = view.text(("functions", position, "name"), function.get("name"))

@@ -1,4 +1,4 @@
-"""Chat's replies, whole and streamed."""
+"""Reads Chat's replies, whole and streamed."""
 
 from collections.abc import Iterator
 
@@ -35,7 +35,7 @@ class ChatReplies(Replies):
         message = as_object(as_object((as_list(reply.get("choices")) or [None])[0]).get("message"))
         kept = {key: message[key] for key in (*TEXT_FIELDS, "tool_calls", "function_call") if message.get(key)}
         if audio_id := as_object(message.get("audio")).get("id"):
-            kept["audio"] = {"id": audio_id}  # A request takes back nothing else of it.
+            kept["audio"] = {"id": audio_id}  # A request accepts only the id of past audio.
         return [{"role": "assistant", **kept}] if kept.keys() - {"reasoning", "reasoning_content"} else []
 
 
@@ -52,7 +52,7 @@ def _output(path: Path, choice: Json) -> Output:
 
 
 def _calls(path: Path, message: Json) -> Iterator[OutputCall]:
-    if message.get("executed_tools"):  # Groq's own.
+    if message.get("executed_tools"):  # Only Groq sends this.
         yield OutputCall((*path, "executed_tools"), None, None, hosted=True)
     calls = as_list(message.get("tool_calls"))
     for slot, call in enumerate(map(as_object, calls)):

@@ -1,4 +1,4 @@
-"""Provider rules on the tools of a Chat Completions request, and the forms of its `tool_choice`."""
+"""Holds provider rules on the tools of a Chat Completions request, and the forms of its `tool_choice`."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Amazon Bedrock's Converse API."""
+"""Implements Amazon Bedrock's Converse API."""
 
 from collections.abc import Iterator
 from urllib.parse import quote

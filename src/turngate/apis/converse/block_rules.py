@@ -1,4 +1,4 @@
-"""Provider rules on the blocks and tools of a Converse request."""
+"""Holds provider rules on the blocks and tools of a Converse request."""
 
 from collections.abc import Iterator, Sequence
 from itertools import count

@@ -1,4 +1,4 @@
-"""What was said in a Converse transcript."""
+"""Extracts what was said in a Converse transcript."""
 
 from turngate.apis.converse import reader
 from turngate.model.findings import Json
@@ -6,7 +6,7 @@ from turngate.model.json.decoding import as_object, encode, value_at
 from turngate.model.request.display import Display, Outcome, Piece
 from turngate.model.request.view import Step
 
-# The way to the text of each kind of block that has one.
+# These keys lead to the text of each kind of block that has one.
 _TEXTS = {
     "text": ("text",),
     "citationsContent": ("citationsContent", "content"),

@@ -1,4 +1,4 @@
-"""What the plain steps rewrite on Converse alone."""
+"""Holds the rewrites of the plain steps that apply only to Converse."""
 
 from collections.abc import Iterator
 

@@ -33,7 +33,7 @@ def is_known(message: Json) -> bool:
 
 def read(view: View) -> None:
     body = view.body
-    view.model = view.model or as_text(body.get("modelId"))  # As it stands in boto3's arguments.
+    view.model = view.model or as_text(body.get("modelId"))  # boto3's arguments name the model in this field.
     # A managed prompt brings messages and tools of its own.
     view.server_state = ":prompt/" in view.model or body.get("promptVariables") is not None
     view.hidden_tools = view.server_state or bool(as_object(body.get(VENDOR_FIELDS)).get("tools"))

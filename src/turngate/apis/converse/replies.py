@@ -1,4 +1,4 @@
-"""The replies of Converse, whole and streamed. An event's name stands in its frame, and not in its payload."""
+"""Reads the replies of Converse, whole and streamed. An event's name stands in its frame, and not in its payload."""
 
 import re
 

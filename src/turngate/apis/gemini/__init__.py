@@ -1,4 +1,4 @@
-"""Gemini's generateContent, on Google AI and on Vertex."""
+"""Implements Gemini's generateContent, on Google AI and on Vertex."""
 
 import re
 from bisect import bisect_left
@@ -20,7 +20,7 @@ from turngate.model.request.route import Route
 from turngate.model.request.view import CALL, Image, Schema, Step, Tool, View
 from turngate.model.rule import rules_in
 
-_METHODS = {"generatecontent": False, "streamgeneratecontent": True}  # Whether each streams.
+_METHODS = {"generatecontent": False, "streamgeneratecontent": True}  # The value says whether the method streams.
 _MODEL = re.compile(r"/(?:models/|(?=tunedModels/|endpoints/))(.+)", re.IGNORECASE | re.DOTALL)
 _OTHER_ROUTES = re.compile(r"(?:/upload)?/v1(?:alpha|beta1?)/(?!.*\b(?:openai|openapi)/)|/v1/models/[^/]+:")
 _OPTIONS = {
@@ -184,11 +184,11 @@ class Gemini(BlockApi):
         return {"functionResponse": {**own_id, "name": call.name, "response": {"output": text}}}
 
     def with_id(self, step: Step, new_id: str) -> Json:
-        """What had no id gets none, since Vertex may refuse one."""
+        """A step that had no id gets none, since Vertex may refuse one."""
         return super().with_id(step, new_id) if matching.own_id(step) else step.raw
 
     def entries_of_call(self, view: View, call: Step, note: str, new_id: str) -> list[Json]:
-        """Only a turn's first call is signed, and the copy is the first of its own."""
+        """Gemini wants a signature on a turn's first call, and the copy is the first call of a new turn."""
         first = view.calls[bisect_left(view.calls, call.turn, key=lambda other: other.turn)]
         again = self.with_id(call, new_id)
         if field(first.raw, "thoughtSignature") and not field(again, "thoughtSignature"):

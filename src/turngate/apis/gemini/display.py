@@ -1,4 +1,4 @@
-"""What was said in a Gemini transcript."""
+"""Extracts what was said in a Gemini transcript."""
 
 from turngate.apis.gemini import reader
 from turngate.apis.gemini.spelling import field

@@ -1,4 +1,4 @@
-"""A stream that is one JSON list, which is how Gemini streams without `alt=sse`."""
+"""Splits a stream that is one JSON list, which is how Gemini streams without `alt=sse`."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ class JsonArray(Framing):
         super().__init__()
         self._at = self._depth = 0
         self._opened = self._in_string = False
-        self._ends: list[int] = []  # Of the frames that `feed` last returned.
+        self._ends: list[int] = []  # These are the ends of the frames that `feed` last returned.
 
     def feed(self, chunk: bytes) -> bytes:
         self.held += chunk
@@ -37,7 +37,7 @@ class JsonArray(Framing):
         return self.take(size)
 
     def _advance(self) -> bool:
-        """Go past the next byte that matters. False if none has come yet."""
+        """Moves past the next byte that matters. Returns False if none has arrived yet."""
         pattern = _IN_STRING if self._in_string else _STRUCTURE if self._depth else _BETWEEN
         found = pattern.search(self.held, self._at)
         if found is None:

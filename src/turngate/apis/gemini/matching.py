@@ -20,12 +20,12 @@ def own_id(step: Step) -> str:
 
 
 def give_keys(steps: list[Step]) -> None:
-    """The steps come with their own ids, or with none."""
+    """Gives each step its pairing key. On entry, a step has its own id or none."""
     if all(step.id for step in steps if step.kind in (CALL, RESULT)):
         return
     numbers: defaultdict[str, int] = defaultdict(int)
-    waiting: defaultdict[str, deque[Step]] = defaultdict(deque)  # Calls that their own turn has left unanswered.
-    strays: defaultdict[str, deque[Step]] = defaultdict(deque)  # Responses that have found no call.
+    waiting: defaultdict[str, deque[Step]] = defaultdict(deque)  # These calls were left unanswered in their own turn.
+    strays: defaultdict[str, deque[Step]] = defaultdict(deque)  # These responses have found no call.
     for calls, responses in _turns(steps):
         for call in calls:
             numbers[call.name] += 1
@@ -45,7 +45,7 @@ def give_keys(steps: list[Step]) -> None:
 
 
 def _turns(steps: list[Step]) -> Iterator[tuple[list[Step], list[Step]]]:
-    """The calls of each turn, with the responses that come before the next turn's."""
+    """Returns the calls of each turn, with the responses that come before the next turn's."""
     calls: list[Step] = []
     responses: list[Step] = []
     for step in steps:
@@ -61,7 +61,7 @@ def _turns(steps: list[Step]) -> Iterator[tuple[list[Step], list[Step]]]:
 
 def _match(calls: list[Step], responses: list[Step]) -> tuple[list[Step], list[Step]]:
     """Returns the calls and the responses that are left over."""
-    if len(calls) == len(responses) == 1 and not responses[0].id:  # By far the commonest turn.
+    if len(calls) == len(responses) == 1 and not responses[0].id:  # This is by far the commonest turn.
         responses[0].id = calls[0].id
         return [], []
     called, answered = {call.id for call in calls}, {response.id for response in responses}
@@ -82,7 +82,7 @@ def _match(calls: list[Step], responses: list[Step]) -> tuple[list[Step], list[S
 
 
 def _join(calls: list[Step], responses: list[Step], taken: set[int]) -> None:
-    """In order. Where there are too few responses, they are for the calls of the latest entries."""
+    """Pairs calls with responses in order. If responses are too few, they go to the calls of the latest entries."""
     nearest = sorted(calls, key=lambda call: -call.index)[: len(responses)]
     for call, response in zip(sorted(nearest, key=lambda call: (call.index, call.slot)), responses, strict=False):
         response.id = call.id

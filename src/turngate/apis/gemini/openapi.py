@@ -1,4 +1,4 @@
-"""The part of OpenAPI in which `parameters` and `responseSchema` are written, and its meaning as JSON Schema."""
+"""Converts the subset of OpenAPI that `parameters` and `responseSchema` use into JSON Schema."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from turngate.apis.gemini.spelling import both, camel
 from turngate.model.findings import Json
 from turngate.model.json.decoding import Unreadable, as_list, as_object, as_text, decode, wire_bytes
 
-TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")  # Numbered from 1.
+TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")  # As an enum, these are numbered from 1.
 _COUNTS = both("maxItems", "minItems", "maxLength", "minLength", "maxProperties", "minProperties")
 KEYWORDS = frozenset(
     (
@@ -20,7 +20,7 @@ _SCALARS: dict[str, tuple[type, ...]] = {"integer": (int,), "number": (int, floa
 
 
 def type_of(node: Json) -> str:
-    """In lower case. Empty if there is none, or a list of them."""
+    """Returns a node's type in lower case, or an empty string if it has none or a list of them."""
     kind = node.get("type")
     if kind in TYPES:
         return str(kind)
@@ -30,7 +30,7 @@ def type_of(node: Json) -> str:
 
 
 def as_json_schema(node: Any) -> Any:
-    """Whatever is JSON Schema already stays as it is."""
+    """Converts a schema, and leaves unchanged whatever is JSON Schema already."""
     if type(node) is not dict:
         return node
     made: Json = {}

@@ -1,4 +1,4 @@
-"""Provider rules on the parts of a Gemini request."""
+"""Holds provider rules on the parts of a Gemini request."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""What the plain steps rewrite on Gemini alone."""
+"""Holds the rewrites of the plain steps that apply only to Gemini."""
 
 from collections.abc import Collection, Iterator, Sequence
 

@@ -16,7 +16,7 @@ DATA = (
     *("functionCall", "functionResponse", "inlineData", "fileData"),
     *("executableCode", "codeExecutionResult", "toolCall", "toolResponse", "text"),
 )
-# What may stand beside it.
+# These fields may accompany a part's data.
 BESIDE_DATA = frozenset(both("thought", "thoughtSignature", "videoMetadata", "mediaResolution", "partMetadata"))
 SERVER_STEPS = {"executableCode": CALL, "toolCall": CALL, "codeExecutionResult": RESULT, "toolResponse": RESULT}
 _KINDS = {spelling: name for name in DATA for spelling in both(name)}
@@ -32,7 +32,7 @@ def role(entry: Json) -> str:
 
 
 def data_kind(part: Json) -> str:
-    """In camelCase. Empty for a part with no data of a kind that we know."""
+    """Returns a part's kind of data in camelCase, or an empty string if it has none that we know."""
     kind = ""
     for key, value in part.items():
         if value is not None and key in _KINDS and (kind := _KINDS[key]) != "text":
@@ -59,7 +59,7 @@ def text_after_responses(entry: Json) -> int | None:
 
 
 def with_lists(body: Json) -> Json:
-    """A lone object may stand for a list of one, as it does in Google's own examples."""
+    """Wraps a lone object in a list where a list belongs. Google's own examples use that short form."""
     body = _listed(body, "contents", "tools")
     for key, inner in (("contents", ("parts",)), ("tools", both("functionDeclarations"))):
         entries = as_list(body.get(key))
@@ -91,7 +91,7 @@ def read(view: View) -> None:
 
 
 def _note_respelt(view: View, path: Path, holder: Json) -> None:
-    """A fault is mild where one of the two is null."""
+    """Notes each field that is written in both spellings. The fault is mild if one of the two is null."""
     for key, value in holder.items():
         if "_" in key and (other := camel(key)) != key and other in holder:
             problem = f"{quote(key)} and {quote(other)} are two spellings of one field."
@@ -102,7 +102,7 @@ def _read_contents(view: View) -> None:
     """This runs on every part of every request, so it builds a path only for a fault."""
     view.structured.extend(range(len(view.items)))
     previous, turn = "", -1
-    unfinished: Step | None = None  # The call whose latest piece says that another follows.
+    unfinished: Step | None = None  # This is the call whose latest piece says that another follows.
     for index, entry in enumerate(view.items):
         written, parts = entry.get("role"), entry.get("parts")
         if type(written) is not str:

@@ -1,4 +1,4 @@
-"""Gemini's replies, whole and streamed. Each chunk of a stream is a small reply of its own."""
+"""Reads Gemini's replies, whole and streamed. Each chunk of a stream is a small reply of its own."""
 
 import re
 from collections import defaultdict
@@ -58,7 +58,7 @@ def _is_blocked(reply: Json) -> bool:
 
 
 def _holds_more(part: Json) -> bool:
-    """Whether a part has something other than text, also of a kind that we do not know."""
+    """Tells whether a part has something other than text, also of a kind that we do not know."""
     return any(value is not None and key != "text" and key not in reader.BESIDE_DATA for key, value in part.items())
 
 
@@ -86,7 +86,7 @@ class _Assembly(Assembly):
 
     @property
     def reached(self) -> bool:
-        """Nothing marks the last chunk, and one with the usage may follow the reason."""
+        """Nothing marks the last chunk, and a chunk with the usage may follow the finish reason."""
         return self.final or self._blocked or len(self._reasons) >= self.choices
 
     def gather(self, kind: str, payload: Json) -> bool:
@@ -115,7 +115,7 @@ class _Assembly(Assembly):
             self.spend(256 + len(encode(call)))
 
     def _take_text(self, index: int, part: Json) -> None:
-        """Pieces of text make one part, which a signature ends."""
+        """Joins pieces of text into one part, until a signature ends that part."""
         parts, is_thought = self._parts[index], part.get("thought") is True
         if is_thought and not self.verbatim:
             return
@@ -197,7 +197,7 @@ class GeminiReplies(Replies):
         return [{"role": "model", "parts": parts}]
 
     def error_body(self, error: Json, request_id: str) -> Json:
-        """`code` is the HTTP status here, so ours goes where Google names a reason."""
+        """Gemini's `code` is the HTTP status, so our code goes in the field where Google gives a reason."""
         code, status = _STATUSES.get(error["type"], (400, "INVALID_ARGUMENT"))
         reason = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": error["code"], "domain": "turngate"}
         return {"error": {**error, "code": code, "status": status, "details": [reason]}}

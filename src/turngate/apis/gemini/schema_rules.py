@@ -1,4 +1,4 @@
-"""Provider rules on a function's `parameters`, which Gemini reads as a part of OpenAPI and not as JSON Schema."""
+"""Holds provider rules on a function's `parameters`, which Gemini reads as a part of OpenAPI and not as JSON Schema."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,7 @@ _FORMATS = (None, "", "enum", "date-time")
 
 
 def _nodes(view: View) -> list[tuple[Schema, Path, Json]]:
-    """The nodes of each `parameters`. A `parametersJsonSchema` may hold any JSON Schema."""
+    """Returns the nodes of each `parameters`. A `parametersJsonSchema` may hold any JSON Schema."""
     return [found for found in tool_nodes(view) if found[0].path[-1] == "parameters"]
 
 

@@ -1,4 +1,4 @@
-"""Thought signatures, which Gemini puts on parts and wants back on the first call of each turn."""
+"""Handles thought signatures, which Gemini puts on parts and wants back on the first call of each turn."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ NO_SIGNATURE = "skip_thought_signature_validator"
 
 
 def signed(view: View) -> Iterator[Path]:
-    """The place of each signature, or of its whole part where that is a thought."""
+    """Returns the place of each signature, or of its whole part where that is a thought."""
     for path, part in view.all_parts():
         if field(part, "thoughtSignature") not in (None, "", NO_SIGNATURE):
             yield path if part.get("thought") is True else (*path, key_in(part, "thoughtSignature"))
@@ -30,7 +30,7 @@ def drop(draft: Draft, path: Path) -> None:
 
 
 def _begins_a_task(entry: Json) -> bool:
-    """An entry that holds a response goes on with the task, whatever else it says."""
+    """An entry that holds a response continues the current task, whatever else it says."""
     kinds = [reader.data_kind(as_object(part)) for part in as_list(entry.get("parts"))]
     return reader.role(entry) == "user" and bool(kinds) and "functionResponse" not in kinds
 

@@ -1,4 +1,4 @@
-"""Google reads its JSON as Protocol Buffers do: a key in camelCase or in snake_case, and null as no value at all."""
+"""Reads keys as Protocol Buffers do: a key may be in camelCase or snake_case, and null means no value."""
 
 import functools
 import re
@@ -13,7 +13,7 @@ _AFTER_UNDERSCORE = re.compile("_([a-z])")
 
 @functools.cache
 def snake(name: str) -> str:
-    """Only for our own names and the operator's, since it remembers them."""
+    """Converts a name to snake_case. It caches the names, so it must never be given a caller's."""
     return _CAPITAL.sub(lambda capital: f"_{capital[0].lower()}", name)
 
 
@@ -26,7 +26,7 @@ def both(*names: str) -> tuple[str, ...]:
 
 
 def key_in(holder: Json, name: str) -> str:
-    """The spelling that `holder` uses, or else camelCase."""
+    """Returns the spelling that `holder` uses, or else camelCase."""
     return snake(name) if holder.get(name) is None and snake(name) in holder else name
 
 
@@ -37,7 +37,7 @@ def field(holder: object, name: str) -> Any:
 
 
 def path_in(holder: Json, *names: str) -> Path:
-    """The way down through these fields, as it is spelt."""
+    """Returns the path through these fields, in the spelling that the request uses."""
     path = []
     for name in names:
         path.append(key_in(holder, name))

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""Implements Anthropic's Messages API."""
 
 import re
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ class Messages(BlockApi):
 
     result_form = "a tool_result block with this tool_use_id, at the start of the next user message"
     token_limits = ("max_tokens",)
-    least_token_limit = 0  # It warms the cache.
+    least_token_limit = 0  # A request with this limit only warms the cache.
     output_formats = (("output_config", "format"), ("output_format",))
     reply_format = output_formats
     essential_fields = ("system", "thread", "compaction", "resumption", "mcp_servers", "anthropic_version")

@@ -1,4 +1,4 @@
-"""Provider rules on the cache markers of a Messages request."""
+"""Holds provider rules on the cache markers of a Messages request."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,10 @@ _CACHE_1H = {"type": "ephemeral", "ttl": "1h"}
 
 
 def _cache_markers(view: View) -> list[tuple[Path, object]]:
-    """Each marker's place and lifetime, in the provider's order. Keys inside schemas and tool inputs are no markers."""
+    """Returns each marker's place and lifetime, in the provider's order.
+
+    Keys inside schemas and tool inputs are no markers.
+    """
     holders: list[tuple[Path, Json]] = [(tool.path, tool.spec) for tool in view.tools]
     holders += [(("system", at), as_object(block)) for at, block in enumerate(as_list(view.body.get("system")))]
     if "cache_control" in view.inner_keys:

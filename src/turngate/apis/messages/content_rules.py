@@ -1,4 +1,4 @@
-"""Provider rules on the text and the system messages of a Messages request."""
+"""Holds provider rules on the text and the system messages of a Messages request."""
 
 from collections.abc import Iterator
 from itertools import groupby, takewhile
@@ -84,10 +84,10 @@ def _is_only_text(message: Json) -> bool:
 
 
 def _mend_system_message(draft: Draft, fault: Fault) -> str | None:
-    """Moving later text to the top would change the prefix of every turn before it."""
+    """Moves only opening text to `system`, since moving later text would change the prefix of the turns before it."""
     index, items = int(fault.path[1]), draft.view.items
     opening = list(takewhile(lambda message: message["role"] == "system" and _is_only_text(message), items))
-    if not _is_only_text(items[index]) or 0 < index < len(opening):  # Those go with the first.
+    if not _is_only_text(items[index]) or 0 < index < len(opening):  # Those are moved together with the first.
         return None
     if index:
         draft.set(fault.path[:2], {"role": "user", "content": items[index]["content"]})

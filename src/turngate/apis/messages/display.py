@@ -1,4 +1,4 @@
-"""What was said in a transcript of the Messages API."""
+"""Extracts what was said in a transcript of the Messages API."""
 
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_object, as_text
@@ -18,7 +18,7 @@ class MessagesDisplay(Display):
         return call.raw.get("input")
 
     def outcome(self, result: Step) -> Outcome:
-        """A server's tool tells of its failure by the type of its content."""
+        """A server tool reports a failure through the type of its content."""
         content = result.raw.get("content")
         flagged = result.raw.get("is_error") is True or result.raw.get("status") == "failed"
         failed = flagged or as_text(as_object(content).get("type")).endswith("_error")

@@ -1,4 +1,4 @@
-"""Short spellings for the Messages requests that stand beside rules as their examples."""
+"""Holds the shorthand for the Messages requests that serve as the rules' examples."""
 
 from typing import Any
 

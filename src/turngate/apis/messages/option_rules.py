@@ -1,4 +1,4 @@
-"""Provider rules on the top-level fields of a Messages request."""
+"""Holds provider rules on the top-level fields of a Messages request."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What the plain steps rewrite on the Messages API alone.
+"""Holds the rewrites of the plain steps that apply only to the Messages API.
 
 A message's list of blocks stays a list. Agents move a cache marker from block to block, so joining only the unmarked
 ones would change the earlier turns each time.

@@ -1,4 +1,4 @@
-"""Claude's own body on Vertex and on Bedrock, where the path names the model."""
+"""Handles Messages requests on Vertex and on Bedrock, where the path names the model."""
 
 import re
 
@@ -17,24 +17,24 @@ _INVOKE = ("invoke", "invoke-with-response-stream")
 
 
 def on_vertex(path: str) -> str | None:
-    """The model."""
+    """Returns the model, if this is a path to Claude on Vertex."""
     named = _VERTEX.search(path)
     return named[1] if named else None
 
 
 def on_bedrock(path: str) -> tuple[str, bool] | None:
-    """The model, and whether the reply is streamed."""
+    """Returns the model and whether the reply is streamed, if this is a path to Claude on Bedrock."""
     found = bedrock.match(path, *_INVOKE)
     return found if found and _TAKES_MESSAGES.search(found[0]) else None
 
 
 class AnyMessagesReplies(bedrock.RepliesInFrames, MessagesReplies):
-    """From whichever platform."""
+    """Reads a Messages reply from any platform."""
 
 
 class BedrockReplies(AnyMessagesReplies):
     def error_body(self, error: Json, request_id: str) -> Json:
-        """For boto3 and for Anthropic's client at once."""
+        """Writes an error body that both boto3 and Anthropic's client can read."""
         return {**bedrock.error_fields(error), **super().error_body(error, request_id)}
 
 

@@ -20,10 +20,10 @@ def is_known(message: Json) -> bool:
 
 
 def superseded(view: View, steps: list[Step]) -> list[Step]:
-    """Those of the steps that stand before their turn's last `fallback` block."""
+    """Returns the steps that come before their turn's last `fallback` block."""
     if "to" not in view.inner_keys:
         return []
-    boundary: dict[int, tuple[int, int]] = {}  # For each entry: the last such block of its turn.
+    boundary: dict[int, tuple[int, int]] = {}  # This maps each entry to the last such block of its turn.
     last = (-1, -1)
     for index, message in reversed(list(enumerate(view.items))):
         slots = [
@@ -56,7 +56,7 @@ def declares_wait_tool(view: View) -> bool:
 
 
 def is_directive(message: Json) -> bool:
-    """A system message that only changes `output_config`. It may stand anywhere."""
+    """Tells whether this is a system message that only changes `output_config`. Such a message may be anywhere."""
     return message.get("role") == "system" and not message.get("content") and message.get("output_config") is not None
 
 

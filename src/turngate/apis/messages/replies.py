@@ -1,4 +1,4 @@
-"""The replies of the Messages API, whole and streamed."""
+"""Reads the replies of the Messages API, whole and streamed."""
 
 import re
 
@@ -25,7 +25,7 @@ class _Assembly(Assembly):
     def __init__(self, choices: int = 1, *, verbatim: bool = False) -> None:
         super().__init__(choices, verbatim=verbatim)
         self._blocks: list[Json] = []
-        self._slots: dict[object, int] = {}  # Where in `_blocks` each index of the stream stands.
+        self._slots: dict[object, int] = {}  # This maps each of the stream's indexes to a position in `_blocks`.
         self._reason: str | None = None
 
     def matters(self, data: bytes) -> bool:
@@ -34,7 +34,7 @@ class _Assembly(Assembly):
     def gather(self, kind: str, payload: Json) -> bool:
         index, delta = payload.get("index"), as_object(payload.get("delta"))
         index = index if type(index) is int else None
-        if kind == "message_start":  # A call made by code that the provider runs comes whole, in here.
+        if kind == "message_start":  # A call made by code that the provider runs arrives whole in this event.
             message = as_object(payload.get("message"))
             self._reason = as_text(message.get("stop_reason"))[:64]
             blocks = list(map(as_object, as_list(message.get("content"))))
@@ -105,7 +105,8 @@ class MessagesReplies(Replies):
             if kind == "text":
                 texts.append(as_text(block.get("text")))
             elif kind == "tool_use":
-                # A call that was cut has what could be parsed of its input, so only its place gives it away.
+                # A call that was cut keeps what could be parsed of its input, so only its position shows that it was
+                # cut.
                 is_last, grouped = slot == len(blocks) - 1, bool(block.get("toolset_name"))
                 calls.append(
                     OutputCall(path, as_text(block.get("id")), name, block.get("input"), is_last, False, grouped)
@@ -129,7 +130,7 @@ class MessagesReplies(Replies):
         return {"type": "error", "error": error, "request_id": request_id}
 
     def error_event(self, body: Json) -> StreamEvent:
-        """A stream has no status left to go by, so the type must be one of Anthropic's."""
+        """An error in a stream has no HTTP status, so its type must be one of Anthropic's."""
         return StreamEvent(b"error", encode({**body, "error": {**body["error"], "type": "api_error"}}))
 
 

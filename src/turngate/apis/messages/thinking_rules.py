@@ -1,4 +1,4 @@
-"""Provider rules on the thinking blocks and the thinking option of a Messages request."""
+"""Holds provider rules on the thinking blocks and the thinking option of a Messages request."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ def _last_spoken(view: View) -> int:
 
 
 def drop_thinking(draft: Draft, path: Path) -> None:
-    """With manual thinking, a tool turn that is still going on has to open with it, so the option goes too."""
+    """Drops a thinking block. Manual thinking must open a running tool turn, so there the option is dropped too."""
     view = draft.view
     draft.remove(path)
     if (

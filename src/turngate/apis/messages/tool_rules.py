@@ -1,4 +1,4 @@
-"""Provider rules on the results, server tools and deferred tools of a Messages request."""
+"""Holds provider rules on the results, server tools and deferred tools of a Messages request."""
 
 from collections.abc import Iterator, Sequence
 
@@ -23,7 +23,7 @@ _MEMBER_CALL = say("assistant", [tool_use(name="screenshot", toolset_name="compu
 
 
 def _results(view: View, having: str = "type") -> list[Step]:
-    """There are none to look at if no block at all has the field `having`."""
+    """Returns the results, or an empty list if no block at all has the field `having`."""
     return [step for step in view.steps if step.kind == RESULT] if having in view.inner_keys else []
 
 
@@ -149,7 +149,7 @@ def server_result_without_use(view: View, context: Context) -> Iterator[Fault]:
 
 @server_result_without_use.fix("Rewrites the result as text, if it is in an assistant message.", lossy=True)
 def _result_into_words(draft: Draft, fault: Fault) -> str | None:
-    """Anywhere else, the tool's output would gain the authority of the user or the system."""
+    """Turns a result into text, except where it would gain the authority of the user or the system."""
     return replace_part(draft, fault) if draft.at(fault.path[:2])["role"] == "assistant" else None
 
 

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API."""
+"""Implements OpenAI's Responses API."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +24,8 @@ from turngate.model.request.view import RESULT, Image, Step, View
 from turngate.model.rule import rules_in
 
 _ROUTE = re.compile(paths.OWNER + r"/responses(/compact)?\Z")
-_AGENT = re.compile(r"/(?:agents|applications)/[^/]+/(?:[^/]+/){0,3}protocols/openai/")  # Of Azure's Foundry.
+# This is the path of an agent on Azure's Foundry.
+_AGENT = re.compile(r"/(?:agents|applications)/[^/]+/(?:[^/]+/){0,3}protocols/openai/")
 _OWN_FIELDS = ("input", "previous_response_id", "conversation", "instructions", "prompt")
 _OUTPUT_TYPES = {"function_call": "function_call_output", "custom_tool_call": "custom_tool_call_output"}
 _HIDDEN_ITEMS = ("thinking", "redacted_thinking", "reasoning", "additional_tools", "program")

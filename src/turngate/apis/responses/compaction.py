@@ -1,4 +1,4 @@
-"""The reply of /responses/compact. It is a shorter history to go on from, and not a turn of the model's."""
+"""Handles the reply of /responses/compact, which is a shorter history to continue from, and not a model's turn."""
 
 from turngate.apis.responses.replies import ResponsesReplies
 from turngate.apis.responses.writer import ResponsesWriter

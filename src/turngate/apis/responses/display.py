@@ -1,4 +1,4 @@
-"""What was said in a Responses transcript."""
+"""Extracts what was said in a Responses transcript."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ class ResponsesDisplay(Display):
             return Piece("text", part.get("logs"))
         if part.get("type") == "reasoning_text":
             return Piece("reasoning", part.get("text"))
-        if "name" in part:  # A tool that a search found.
+        if "name" in part:  # This is a tool that a search found.
             return Piece("text", part["name"])
         return super().of_part(part)
 

@@ -19,7 +19,7 @@ _BUFFER = "content_part_buffer."
 _COMMON_FIELDS = ("", "type", "stream_id")
 _BUFFER_FIELDS = (*_COMMON_FIELDS, "data", "content")
 _STEER_FIELDS = (*_COMMON_FIELDS, "previous_response_id", "input")
-_MAX_COMMANDS = 1024  # No more unanswered ones are noted.
+_MAX_COMMANDS = 1024  # Unanswered commands beyond this number are not tracked.
 _MAX_LANE_LENGTH = 256
 
 
@@ -31,8 +31,10 @@ class _Sent(Enum):
 
 @dataclass(slots=True)
 class _Lane:
-    unanswered: deque[_Sent] = field(default_factory=deque)  # Oldest first. A request leaves when its reply begins.
-    steers: dict[str, str] = field(default_factory=dict)  # The reply that each is for, while it awaits a successor.
+    # The oldest is first. A request is removed when its reply begins.
+    unanswered: deque[_Sent] = field(default_factory=deque)
+    # This maps each steer to the reply that it is for, until the next reply begins.
+    steers: dict[str, str] = field(default_factory=dict)
     is_open: bool = False  # A reply has begun and not ended.
     is_unasked: bool = False  # That reply answers no request.
     awaits_caller: bool = False  # The latest reply has a call to answer, so only a request can follow it.
@@ -48,10 +50,10 @@ class _Lane:
 
 class ResponsesFollower(Follower):
     def __init__(self) -> None:
-        self._lanes: dict[str | None, _Lane] = {}  # Only those in which something is going on.
+        self._lanes: dict[str | None, _Lane] = {}  # This holds only the active lanes.
         self._has_lanes = False
-        self._commands = 0  # Unanswered ones for buffers, in all lanes.
-        self._steers = 0  # Unanswered ones. A steer names no lane.
+        self._commands = 0  # This counts the unanswered buffer commands of all lanes.
+        self._steers = 0  # This counts the unanswered steers. A steer names no lane.
 
     def sent(self, message: bytes, asked: ClientMessage) -> None:
         if asked.purpose is Purpose.REQUEST:

@@ -1,4 +1,4 @@
-"""Provider rules on the ids of Responses items, and on the state that they refer to."""
+"""Holds provider rules on the ids of Responses items, and on the state that they refer to."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -54,7 +54,10 @@ def _omit_id(draft: Draft, fault: Fault) -> str | None:
 
 
 def _give_up_item(draft: Draft, fault: Fault) -> str | None:
-    """Ciphertext is tied to its id, and a hosted call needs one, so neither can do without."""
+    """Gives up an item's id.
+
+    An item with ciphertext and a hosted call need their ids, so they cannot stay as they are.
+    """
     item = draft.at(fault.path[:2])
     if is_reference(item) and as_text(item.get("id")).startswith("rs"):
         drop_reasoning(draft, int(fault.path[1]))
@@ -75,7 +78,7 @@ def _drop_repeated_reasoning(draft: Draft, fault: Fault) -> str | None:
 
 
 def put_first(draft: Draft, item: Json) -> None:
-    """A list is added to and not replaced, since it may hold an item that no fix may touch."""
+    """Inserts into the list and does not replace it, since it may hold an item that no fix may touch."""
     view = draft.view
     if view.items:
         draft.insert(("input", 0), item)
@@ -222,7 +225,7 @@ def previous_response_with_conversation(view: View, context: Context) -> Iterato
 
 
 def _stored_items(view: View, error: ProviderError, faults: Sequence[Fault]) -> Sequence[Fault]:
-    """One unknown id makes the others of its time unknown too. Nothing mends a summary's."""
+    """If one stored id is unknown, the others from its time are too. No fix can mend the id of a summary."""
     summaries = (as_text(value_at(view.body, (*path, "id"))) for path in view.api.compactions(view))
     if any(name and name in error.text for name in summaries):
         return ()

@@ -1,4 +1,4 @@
-"""Provider rules on the types and fields of Responses items."""
+"""Holds provider rules on the types and fields of Responses items."""
 
 from collections.abc import Iterator, Sequence
 
@@ -141,7 +141,7 @@ def chat_shaped_message(view: View, context: Context) -> Iterator[Fault]:
 
 
 def _retyped(content: object, kind: str) -> object:
-    """Chat's text parts, as parts of this kind."""
+    """Converts Chat's text parts into parts of this kind."""
     if type(content) is not list:
         return content
     return [{**part, "type": kind} if as_object(part).get("type") == "text" else part for part in content]

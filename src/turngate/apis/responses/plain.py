@@ -1,4 +1,4 @@
-"""What the plain steps rewrite on the Responses API alone."""
+"""Holds the rewrites of the plain steps that apply only to the Responses API."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -104,7 +104,8 @@ def _bring_forward(draft: Draft, fault: Fault) -> str:
 @rewrite("Send the outputs directly after their calls.", Fix("Moves the messages.", one_by_one(_bring_forward)))
 def message_before_output(view: View, context: Context) -> Iterator[Fault]:
     """The assistant's words go before its calls, and anyone else's after the outputs."""
-    spans: list[list[int]] = []  # The first call and the last output of calls that are open at the same time.
+    # Each span runs from the first call to the last output of calls that are open together.
+    spans: list[list[int]] = []
     for call, output in sorted(context.pairing.answers, key=lambda answer: answer[0].index):
         if call.optional:
             continue

@@ -45,7 +45,7 @@ def is_reference(item: Json) -> bool:
 
 
 def is_tool_item(item: Json) -> bool:
-    """Whether an item, also of a type that we do not know, is a call or a result."""
+    """Tells whether an item, also of a type that we do not know, is a call or a result."""
     kind = as_text(item.get("type"))
     return kind.endswith(("_call", "_output")) or kind.startswith("mcp_") or item.get("call_id") is not None
 
@@ -62,7 +62,8 @@ def read(view: View) -> None:
     elif items is not None and type(items) is not str:
         view.wrong_type(("input",), items, "a string or a list")
     view.hidden_results = view.server_state
-    view.hidden_calls = view.server_state or bool(as_list(body.get("previous_input_messages")))  # vLLM's own history.
+    # vLLM has its own field for earlier history.
+    view.hidden_calls = view.server_state or bool(as_list(body.get("previous_input_messages")))
     view.hidden_tools = view.server_state or body.get("prompt") is not None or _names_an_agent(body)
     _read_choice(view)
 
@@ -131,7 +132,7 @@ def _read_call(view: View, index: int, item: Json, turn: int) -> None:
 
 
 def _read_other(view: View, index: int, item: Json, kind: str, turn: int) -> Step | None:
-    """An output, or a call that the contract does not hold to an answer. Any of them may be another's partner."""
+    """Reads an output, or a call for which the contract requires no result. Either may pair with another step."""
     call_id = item.get("call_id")
     if kind in _CLIENT_OUTPUTS and call_id is not None:
         if type(item.get("output")) is list:
@@ -142,7 +143,7 @@ def _read_other(view: View, index: int, item: Json, kind: str, turn: int) -> Ste
     if not is_tool_item(item):
         return None
     if kind.endswith(("_output", "_response")):
-        # The spec of the local shell has the output name its call in `id`.
+        # The local shell's specification puts the id of the call in the output's `id`.
         result_id = as_text(call_id or (item.get("id") if kind == "local_shell_call_output" else None))
         step = Step(RESULT, index, WHOLE, item, result_id, optional=True, repeatable=True)
     else:
@@ -190,5 +191,5 @@ def _chosen(view: View, path: Path, choice: Json) -> list[tuple[Path, str]]:
 
 
 def is_generated(item: Json) -> bool:
-    """Whether the model made this item, and so it may need the reasoning that stands before it."""
+    """Tells whether the model made this item, and so it may need the reasoning that stands before it."""
     return item.get("role") == "assistant" or as_text(item.get("type")).endswith("_call")

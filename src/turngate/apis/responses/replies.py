@@ -1,4 +1,4 @@
-"""The replies of the Responses API, whole and streamed."""
+"""Reads the replies of the Responses API, whole and streamed."""
 
 import re
 
@@ -66,7 +66,8 @@ class ResponsesReplies(Replies):
                 texts.append(_text(item))
                 finish = "other" if _refuses(item) else finish
             elif _is_callers(item):
-                if reply.get("status") not in ("queued", "in_progress"):  # Or it is still being written.
+                # A reply with one of these statuses is still being written.
+                if reply.get("status") not in ("queued", "in_progress"):
                     calls.append(_call(("output", slot), item, is_last=slot == len(items) - 1))
             elif kind.endswith("_call") or kind in ("mcp_approval_request", "program"):
                 calls.append(OutputCall(("output", slot), None, None, hosted=True))
@@ -84,12 +85,12 @@ class ResponsesReplies(Replies):
 
 
 def awaits_caller(item: Json) -> bool:
-    """Whether the conversation cannot go on until the caller has answered this item."""
+    """Tells whether the conversation cannot go on until the caller has answered this item."""
     return _is_callers(item) or item.get("type") == "mcp_approval_request"
 
 
 def generates(body: Json) -> bool:
-    """False for a request that only warms up the connection or the prompt cache."""
+    """Returns False for a request that only warms up the connection or the prompt cache."""
     return body.get("generate") is not False and as_object(body.get("prompt_cache_options")).get("prewarm") is not True
 
 
@@ -101,7 +102,7 @@ def _finish(reply: Json) -> Finish:
 
 
 def _is_callers(item: Json) -> bool:
-    """Whether the item is a call that the caller is to run."""
+    """Tells whether the item is a call that the caller is to run."""
     kind, runner = item.get("type"), item.get("execution")
     return (kind in _NAMED_CALLS or kind in _BUILT_IN_CALLS or runner == "client") and runner != "server"
 
@@ -128,7 +129,7 @@ def _refuses(message: Json) -> bool:
 
 
 def _abridged(item: Json) -> Json:
-    """What the rules need of an item."""
+    """Returns only what the rules need of an item."""
     if _is_callers(item):
         return {key: item.get(key) for key in _CALL_FIELDS}
     if item.get("type") != "message":

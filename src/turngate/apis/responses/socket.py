@@ -1,4 +1,4 @@
-"""The Responses API over a WebSocket: a `response.create` message is a request, and each event is a message."""
+"""Carries the Responses API over a WebSocket, where a request is a `response.create` message."""
 
 import re
 
@@ -30,7 +30,7 @@ class ResponsesSocket(SocketForm):
         return ClientMessage(Purpose.SIGNAL if is_signal else Purpose.OTHER, lane_of(body))
 
     def error(self, body: Json, status: int, lane: str | None) -> Json:
-        """Codex takes an error for the end of its request only if it has a status."""
+        """Codex treats an error as the end of its request only if the error has a status."""
         return self.in_lane({**body, "type": "error", "status": status}, lane)
 
     def wants_output(self, body: Json) -> bool:

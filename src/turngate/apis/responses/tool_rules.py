@@ -1,4 +1,4 @@
-"""Provider rules on the tools of a Responses request."""
+"""Holds provider rules on the tools of a Responses request."""
 
 from collections.abc import Iterator
 
@@ -35,7 +35,7 @@ def _flatten(draft: Draft, fault: Fault) -> str | None:
 
 
 def _label(tool: Json) -> str:
-    """What tells a tool from the others, in `tools` and in `allowed_tools` alike."""
+    """Returns what distinguishes a tool from the others, both in `tools` and in `allowed_tools`."""
     return as_text(tool.get("name") or tool.get("server_label") or tool.get("type"))
 
 

@@ -1,1 +1,1 @@
-"""The interface that each package in `apis` implements."""
+"""Defines the interface that each package in `apis` implements."""

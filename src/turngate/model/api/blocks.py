@@ -1,4 +1,4 @@
-"""What the APIs have in common whose calls and results are blocks of a message, among its other blocks."""
+"""Holds the shared code of the APIs whose calls and results are blocks within a message."""
 
 from turngate.model.api.wire_api import WireApi
 from turngate.model.edits.draft import FRONT
@@ -9,7 +9,7 @@ from turngate.model.request.view import ASIDE, BREAK, CALL, RESULT, WHOLE, Step,
 
 
 def add_entry_steps(view: View, index: int, by_assistant: bool, turn: int, own: list[Step], others: list[int]) -> None:
-    """For an API that takes results anywhere in their message, so that only what follows the last is in the way.
+    """Adds an entry's steps, on an API where only what follows the last result of a message can interrupt.
 
     `own` are the entry's calls and results, and `others` the slots of whatever else it says.
     """
@@ -35,7 +35,7 @@ class BlockApi(WireApi):
         return [one for one in view.items[call.index][self.slot_key] if self.part_kind(as_object(one)) != kind]
 
     def place_for_results(self, view: View, interruption: Interruption) -> tuple[int, int]:
-        """The results of one turn stay in one message where there is one."""
+        """Keeps the results of one turn in one message, if such a message exists."""
         between, first_result = interruption.between, interruption.late[0][1]
         before = view.items[between.index - 1]
         if between.slot > 0 and self.role(view.items[between.index]) == "user":

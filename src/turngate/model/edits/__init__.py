@@ -1,1 +1,1 @@
-"""How a fix changes a request, and the fixes that several rules share."""
+"""Defines how a fix changes a request, and holds the fixes that several rules share."""

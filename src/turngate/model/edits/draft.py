@@ -1,4 +1,4 @@
-"""A batch of changes to a request, given by places in its view and applied in one pass."""
+"""Collects changes to a request, each given by its place in the view, and applies them in one pass."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -8,29 +8,30 @@ from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import value_at
 from turngate.model.request.view import WHOLE, Step, View
 
-FRONT: Final = -2  # The slot that stands before an entry's first block.
+FRONT: Final = -2  # This is the slot that stands before an entry's first block.
 _SAME: Final = object()
 _GONE: Final = object()
 
 
 @dataclass(slots=True)
 class _Change:
-    """What happens to one value, and below it."""
+    """Holds the changes to one value and to the values inside it."""
 
     value: Any = _SAME
     below: dict[str | int, "_Change"] = field(default_factory=dict)
-    inserted: dict[int, list[Any]] = field(default_factory=dict)  # Before each index of a list.
+    inserted: dict[int, list[Any]] = field(default_factory=dict)  # These values go before the given index of a list.
 
 
 class Draft:
-    """Changes that are still to be made. Whatever they touch is copied, so the view's body stays as it is."""
+    """Holds changes that are not yet applied. They are made on copies, so the view's body stays as it is."""
 
     def __init__(self, view: View) -> None:
         self.view = view
         self._root = _Change()
         self._dropped_calls: list[int] = []
-        self._results: defaultdict[int, list[Json]] = defaultdict(list)  # To go behind the entry at each index.
-        self._given_results = set[int]()  # The entries that get a result among their blocks.
+        # These results go after the entry at the given index.
+        self._results: defaultdict[int, list[Json]] = defaultdict(list)
+        self._given_results = set[int]()  # These are the entries that get a result among their blocks.
 
     def _change(self, path: Path) -> _Change:
         change = self._root
@@ -39,14 +40,14 @@ class Draft:
         return change
 
     def at(self, path: Path) -> Any:
-        """What stood there before any of the changes."""
+        """Returns the value that was at `path` before any of the changes."""
         return value_at(self.view.body, path)
 
     def set(self, path: Path, value: object) -> None:
         self._change(path).value = value
 
     def remove(self, path: Path) -> None:
-        """An entry that is left with nothing to say goes too."""
+        """Removes a value. If that leaves its entry with no content, the entry is removed too."""
         self.set(path, _GONE)
 
     def insert(self, path: Path, *values: object) -> None:
@@ -61,7 +62,7 @@ class Draft:
             self.remove(self.view.path(piece))
 
     def drop_call(self, call: Step) -> None:
-        """Remove a call, and with it whatever only led up to it."""
+        """Removes a call, and any reasoning that belongs only to it."""
         self.remove_step(call)
         if call.slot == WHOLE:
             self._dropped_calls.append(call.index)
@@ -75,7 +76,7 @@ class Draft:
             self._given_results.add(index)
 
     def body(self) -> Json:
-        """The edited request. This uses the draft up."""
+        """Returns the edited request. The draft cannot be used after this."""
         view, api = self.view, self.view.api
         for index in api.stranded(view, self._dropped_calls):
             self.remove_entry(index)
@@ -115,7 +116,7 @@ def _applied(original: Any, change: _Change) -> Any:
 
 
 def replaced(holder: Json, keys: Path, value: object) -> Json:
-    """A copy of `holder` with `value` at the end of `keys`."""
+    """Returns a copy of `holder` with `value` at the end of `keys`."""
     change = _Change(value)
     for key in reversed(keys):
         change = _Change(below={key: change})

@@ -1,4 +1,4 @@
-"""Fixes that rules of several kinds share."""
+"""Holds fixes that rules of several kinds share."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,7 @@ UNKNOWN_OUTCOME = "No result was recorded for this call, so its outcome is unkno
 NOTHING_SAID = "(empty)"
 _THINKING_OPTIONS = ("thinking", "reasoning_effort", "reasoning")
 _WITH_AUTHORITY = ("user", "system", "developer")
-# The base64 of a PNG, JPEG, GIF, WebP or PDF, which a model cannot read as text.
+# This is the base64 of a PNG, JPEG, GIF, WebP or PDF, which a model cannot read as text.
 BASE64_FILE = re.compile(r"(?:data:[^,]{1,99},)?(?:iVBORw0K|/9j/|R0lGOD|UklGR|JVBERi)[\w+/=-]{256,}")
 _RESULT_KEYS = (
     *("toolResult", "functionResponse", "function_response", "toolResponse", "tool_response"),
@@ -45,7 +45,7 @@ def removes(what: str, *, lossy: bool = False, order: int = 10) -> Fix:
 
 
 def writes(what: str, *, lossy: bool = False, order: int = 10) -> Fix:
-    """Puts each fault's `detail` in its place. A fault without one is left."""
+    """Makes a fix that writes each fault's `detail` at its path. A fault without a `detail` is left alone."""
 
     def write(draft: Draft, fault: Fault) -> str | None:
         if fault.detail is None:
@@ -78,7 +78,7 @@ def drops_or_fills(
 
 
 def remove_option(draft: Draft, fault: Fault) -> str | None:
-    """A token limit would rise if it went, so it takes the API's other name for it."""
+    """Removes an option. A token limit moves to the API's other name for it, since removing it would raise it."""
     view, name = draft.view, fault.path[0]
     if fault.path[1:] or name not in TOKEN_LIMIT_FIELDS:
         draft.remove(fault.path)
@@ -95,7 +95,7 @@ def remove_option(draft: Draft, fault: Fault) -> str | None:
 
 
 def _drop_stranded_turn(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
-    """The turn ends at the fault's entry, or just before it."""
+    """Drops the turn that ends at the fault's entry, or just before it."""
     view = draft.view
     for fault in faults:
         index = int(fault.path[1])
@@ -142,7 +142,7 @@ def _tools_by_entry(view: View) -> dict[Path, Tool]:
 
 
 def tool_at(view: View, path: Path) -> Tool | None:
-    """The innermost tool that holds this place."""
+    """Returns the innermost tool that holds this place."""
     tools = view.cached(_tools_by_entry)
     return next((tools[path[:end]] for end in range(len(path), 0, -1) if path[:end] in tools), None)
 
@@ -186,19 +186,19 @@ def readable(value: object) -> object:
 
 
 def _note_of(block: Json, kind: str) -> str:
-    """What a replayed block or item said, as text, so that a result outlives a form that is refused."""
+    """Returns a replayed block or item as text, so that its content survives when its form is refused."""
     said = {key: value for key, value in block.items() if key not in _BOOKKEEPING and value}
     return f"(An earlier {kind} step: {encode(readable(said)).decode()})" if said else f"(An earlier {kind} step.)"
 
 
 def is_a_result(part: object) -> bool:
-    """In any API's form, since gateways take one's parts on another's route."""
+    """Recognises a result in any API's form, since gateways accept one API's parts on another's route."""
     block = as_object(part)
     return as_text(block.get("type")).endswith("tool_result") or any(map(block.get, _RESULT_KEYS))
 
 
 def words_for(part: Json, api: WireApi | None = None) -> str:
-    """Whatever can be read stays. An image, a file or a sound gives way to a note."""
+    """Returns the readable content of a part as text. An image, a file or a sound becomes a note."""
     kind = api.part_kind(part) if api else as_text(part.get("type"))
     if holds_media(part) or (api and api.is_media(part)):
         return f"(A part of type {quote(kind)} stood here, which this model could not take.)"
@@ -210,14 +210,14 @@ def _reasoning(view: View) -> set[Path]:
 
 
 def replace_part(draft: Draft, fault: Fault) -> str | None:
-    """A tool's result is left where, as text, it would pass for the words of a user or the system."""
+    """Replaces a part with text. A tool's result is left alone if it would then pass for user or system text."""
     view, path = draft.view, fault.path
     part, entry = as_object(draft.at(path)), view.items[int(path[1])]
     kind = view.api.part_kind(part)
     if kind.endswith(("thinking", "reasoning")):
         if path in view.cached(_reasoning):
             view.api.drop_reasoning(draft, path)
-        else:  # Another API's form of it, which nothing else here is tied to.
+        else:  # This is another API's form, so nothing else in the request depends on it.
             draft.remove(path)
         return "dropped this reasoning."
     if is_a_result(part) and len(path) == 4 and view.api.role(entry) in _WITH_AUTHORITY:

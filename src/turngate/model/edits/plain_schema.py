@@ -16,7 +16,7 @@ from turngate.model.text import quote
 
 _MAX_DEPTH = 8
 _MAX_NODES = 2000  # References can make a small schema unfold into a huge one.
-_MAX_TOLD = 1000  # Characters of dropped constraints, for one description.
+_MAX_TOLD = 1000  # A description tells at most this many characters of dropped constraints.
 _UNTOLD = ("$schema", "$id", "$comment", "$defs", "definitions", "title", "propertyOrdering", "additionalProperties")
 _NOT_FOR_ALL = ("strict", "defer_loading", "eager_input_streaming", "input_examples", "output_schema", "outputSchema")
 

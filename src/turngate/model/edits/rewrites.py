@@ -1,4 +1,4 @@
-"""What the APIs' own parts of the plain steps are built from."""
+"""Holds the building blocks of each API's own parts of the plain steps."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 
@@ -60,7 +60,7 @@ def _merge_system_text(draft: Draft, fault: Fault) -> str:
 
 @rewrite("Send the opening system text in one piece.", Fix("Merges the texts.", one_by_one(_merge_system_text)))
 def several_system_texts(view: View, context: Context) -> Iterator[Fault]:
-    """`instructions` are not carried over to a stored conversation's next turn, so nothing moves there in that case."""
+    """Finds system texts to join. None moves to `instructions` in a stored conversation, which would not keep it."""
     texts, indexes = [as_text(view.body.get("instructions"))], []
     for index, entry in enumerate(view.items[:-1] if not view.server_state else ()):
         text = as_text(entry.get("content")) or joined_text(entry.get("content"))
@@ -75,7 +75,7 @@ def several_system_texts(view: View, context: Context) -> Iterator[Fault]:
 
 
 def declare(draft: Draft, tools: Sequence[object]) -> None:
-    """Add tools to `tools`. One that is there under its name is no longer deferred, since nothing will load it."""
+    """Adds tools to `tools`. A tool that is already there stops being deferred, since nothing will load it."""
     listed = as_list(draft.view.body.get("tools"))
     places = {_name(tool): at for at, tool in enumerate(listed)}
     new = {_name(tool): tool for tool in tools if _name(tool) not in places}

@@ -1,1 +1,1 @@
-"""Bytes to JSON values and back, compressed or not."""
+"""Converts between bytes, which may be compressed, and JSON values."""

@@ -1,4 +1,4 @@
-"""Undoes a content encoding a bounded piece at a time, so that no input can inflate past what its reader allows."""
+"""Decompresses a body in bounded pieces, so that no input can inflate past its reader's limit."""
 
 import sys
 import zlib
@@ -45,7 +45,8 @@ class _Layer:
     def _decode(self, data: bytes) -> Iterator[bytes]:
         more = False
         while data or more:
-            if self._decoder is None or self._decoder.eof:  # Members may follow each other, and all of them count.
+            # Several compressed members may follow each other, and all of them are content.
+            if self._decoder is None or self._decoder.eof:
                 self._decoder = self._new_decoder(data)
             try:
                 piece = self._decoder.decompress(data, _PIECE)
@@ -76,7 +77,7 @@ class Inflater:
         return pieces
 
     def whole(self, data: bytes, limit: int) -> bytes | None:
-        """Everything that `data` inflates to, or None as soon as that, or any layer of it, is over `limit`."""
+        """Returns all of `data` decompressed, or None as soon as any layer of it is over `limit`."""
         for layer in self._layers:
             inflated = bytearray()
             for piece in layer.feed((data,)):

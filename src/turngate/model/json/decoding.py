@@ -1,4 +1,4 @@
-"""Bytes to JSON values and back, with nothing lost and nothing left to a parser's taste."""
+"""Converts between bytes and JSON values without loss, and reports what parsers would read differently."""
 
 import codecs
 import json
@@ -14,7 +14,7 @@ import jiter
 
 from turngate.model.findings import MAX_FINDINGS, Path
 
-MAX_DEPTH = 200  # Also the fixed limit of jiter.
+MAX_DEPTH = 200  # This is also the fixed limit of jiter.
 _WORTH_SHARING = 256 * 1024
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _BETWEEN_VALUES = re.compile(r"[\s,:\ufeff]*")
@@ -39,13 +39,13 @@ class Document(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ExactNumber:
-    """A number that Python's own types would round or refuse, kept as it was written."""
+    """Keeps a number as it was written, because Python's own types would round or refuse it."""
 
     text: str
 
 
 class _Repeating(dict[str, Any]):
-    """An object in which `key` was written more than once."""
+    """Marks an object in which `key` was written more than once."""
 
     key: str
 
@@ -61,31 +61,31 @@ def decode(data: bytes, max_depth: int = MAX_DEPTH, *, exact: bool = False, quic
             value = _decode_quickly(data)
             return Document(decode_again(data) if exact else value)
         except ValueError:
-            pass  # Perhaps valid all the same: jiter refuses lone surrogates, which agents send after cutting text.
+            pass  # The JSON may still be valid: jiter refuses lone surrogates, which agents send after cutting text.
     return _decode_slowly(data, max_depth, exact)
 
 
 def decode_again(data: bytes) -> Any:
-    """The exact value of bytes that `decode` has taken already, without its search for depth and repeated keys."""
+    """Decodes bytes exactly that `decode` has already accepted, and skips its checks of depth and repeated keys."""
     return _EXACT.decode(data.decode("utf-8-sig"))
 
 
 def exact_value_at(text: str, start: int) -> tuple[Any, int]:
-    """Likewise for the one value that begins at `start`. Also returns where it ends."""
+    """Decodes exactly the one value that begins at `start`. Returns it, and the position at which it ends."""
     return _EXACT.raw_decode(text, start)
 
 
 def past_separators(text: str, at: int) -> int:
-    """Where the next value or closing bracket stands, in text that is known to be JSON."""
+    """Returns the position of the next value or closing bracket, in text that is known to be JSON."""
     gap = _BETWEEN_VALUES.match(text, at)
     return gap.end() if gap else at
 
 
 def _decode_quickly(data: bytes) -> Any:
-    """A long transcript repeats its roles and names, so sharing them pays. No caller's text may stay in the cache."""
+    """Decodes with jiter's string cache, since roles and names repeat. No caller's text may stay in that cache."""
     share = len(data) > _WORTH_SHARING
     try:
-        # jiter lets an empty container stand one level past its limit; the outer list takes that level up.
+        # jiter allows an empty container one level past its limit, so an outer list uses that level up.
         (value,) = jiter.from_json(
             b"[%b]" % data, allow_inf_nan=False, cache_mode="all" if share else "keys", catch_duplicate_keys=True
         )
@@ -187,7 +187,7 @@ def _unmark(parent: Any, key: str | int, path: list[str | int]) -> Iterator[Path
 
 
 def encode(value: object) -> bytes:
-    """Compact JSON in the order of the keys. Lone surrogates go back into the escapes that they came from."""
+    """Returns compact JSON in the order of the keys. Lone surrogates go back into the escapes that they came from."""
     try:
         text = _COMPACT.encode(value)
     except TypeError:
@@ -215,7 +215,7 @@ def _exact_pieces(value: object) -> Iterator[str]:
 
 
 def wire_bytes(body: object) -> bytes:
-    """What an SDK would send for `body`, so that a dict and its bytes always get the same verdict."""
+    """Returns the bytes that an SDK would send for `body`, so that a dict and its bytes get the same verdict."""
     if isinstance(body, bytes | bytearray | memoryview):
         return bytes(body)
     if isinstance(body, str):
@@ -239,7 +239,7 @@ def _plain(value: Any) -> object:
 
 
 def same_value(left: object, right: object) -> bool:
-    """Equality as JSON has it, where true is not 1."""
+    """Compares two values as JSON does, where true is not 1."""
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(map(same_value, left.values(), map(right.get, left)))
     if isinstance(left, list) and isinstance(right, list):
@@ -250,7 +250,7 @@ def same_value(left: object, right: object) -> bool:
 
 
 def as_object(value: object) -> dict[str, Any]:
-    """`value` if it is an object, else an empty one: for reading fields that a caller may have got wrong."""
+    """Returns `value` if it is an object, or else an empty one, so that a malformed field can be read safely."""
     return value if type(value) is dict else {}
 
 
@@ -263,14 +263,14 @@ def as_text(value: object) -> str:
 
 
 def as_number(value: object) -> float | None:
-    """The number that a provider would read, whether or not the body was decoded exactly."""
+    """Returns the number that a provider would read, whether or not the body was decoded exactly."""
     if type(value) is ExactNumber:
         return float(value.text)
     return value if type(value) is int or type(value) is float else None
 
 
 def with_python_numbers(value: Any) -> Any:
-    """An exactly decoded value for a caller's own use. No number turns into infinity, which JSON could not hold."""
+    """Converts the exact numbers in a value to Python's own types, but never to infinity, which JSON cannot hold."""
     if type(value) is dict:
         return {key: with_python_numbers(child) for key, child in value.items()}
     if type(value) is list:
@@ -287,7 +287,7 @@ def with_python_numbers(value: Any) -> Any:
 
 
 def value_at(value: Any, path: Path) -> Any:
-    """What stands at `path`, or None if the way there is not as the path has it."""
+    """Returns the value at `path`, or None if there is no such place."""
     for key in path:
         if isinstance(key, int):
             value = value[key] if type(value) is list and key < len(value) else None

@@ -1,1 +1,1 @@
-"""How a reply is framed, put together and written, whichever API it is in."""
+"""Defines how a reply is framed, assembled and written, for every API."""

@@ -1,4 +1,4 @@
-"""Follows a stream's events: sees its end, and puts together the reply that it would have been in one piece."""
+"""Follows a stream's events, to detect its end and to assemble the equivalent unstreamed reply."""
 
 import re
 from abc import ABC, abstractmethod
@@ -12,8 +12,8 @@ from turngate.model.reply.events import DONE
 from turngate.model.reply.framing import StreamEvent
 from turngate.model.reply.outputs import parsed_arguments
 
-MAX_REPLY_BYTES = 16 * 1024 * 1024  # Kept of one reply. Past this it goes unchecked.
-_OVERHEAD = 64  # Of one more string in a list.
+MAX_REPLY_BYTES = 16 * 1024 * 1024  # At most this much of a reply is kept. A longer one is not checked.
+_OVERHEAD = 64  # Each string in a list costs about this many extra bytes.
 _TYPE = re.compile(rb'"type"\s*:\s*"([a-z_.]{1,40})"')
 _STRUCTURE = re.compile(r'\\.?|["{}]', re.DOTALL)
 
@@ -24,7 +24,7 @@ class _Braces:
     def __init__(self) -> None:
         self._read = self._depth = 0
         self._in_string = self._in_escape = False
-        self._is_whole: bool | None = None  # None until the outermost brace has closed.
+        self._is_whole: bool | None = None  # This is None until the outermost brace has closed.
 
     def is_whole(self, pieces: list[str]) -> bool:
         new, self._read = "".join(pieces[self._read :]), len(pieces)
@@ -49,7 +49,7 @@ class _Braces:
 
 
 class Assembly(ABC):
-    """One for each stream. The journal's is `verbatim`. Any other keeps the calls, and only the gist of the text."""
+    """Assembles one stream. It keeps the calls and only the gist of the text, unless it is `verbatim`."""
 
     final_types: ClassVar[tuple[str, ...]] = ()
     failure_types: ClassVar[tuple[str, ...]] = ("error",)
@@ -58,8 +58,8 @@ class Assembly(ABC):
     def __init__(self, choices: int = 1, *, verbatim: bool = False) -> None:
         self.choices, self.verbatim = choices, verbatim
         self.final = False  # The provider has said that nothing follows.
-        self.failed = False  # It said so with an error.
-        self.gathers = True  # Otherwise it only watches for the end.
+        self.failed = False  # The stream ended with an error.
+        self.gathers = True  # If this is False, it only watches for the end.
         self._room = MAX_REPLY_BYTES
         self._pieces: dict[Hashable, list[str]] = {}
         self._gists: dict[Hashable, markup.Gist] = {}
@@ -67,10 +67,10 @@ class Assembly(ABC):
         self._has_text = False
         self._in_markup: set[Hashable] = set()
 
-    # What each API says.
+    # Each API implements these.
 
     def matters(self, data: bytes) -> bool:
-        """False only if no event in these bytes needs parsing. It is asked of every chunk, so it must be cheap."""
+        """Returns False only if no event in these bytes needs parsing. It runs on every chunk, so it must be cheap."""
         return True
 
     def watch(self, kind: str, payload: Json) -> None:
@@ -80,7 +80,7 @@ class Assembly(ABC):
 
     @property
     def reached(self) -> bool:
-        """Whether the reply is whole if the stream ends here."""
+        """Tells whether the reply is whole if the stream ends here."""
         return self.final
 
     @abstractmethod
@@ -90,10 +90,10 @@ class Assembly(ABC):
     @abstractmethod
     def reply(self) -> Json: ...
 
-    # What it keeps things with.
+    # Subclasses keep content with these.
 
     def spend(self, size: int) -> None:
-        """Count something that is kept by other means than `add`."""
+        """Counts the size of something that is kept without `add`."""
         self._room -= size + _OVERHEAD
         if self._room < 0 and not self.verbatim:
             self.gathers = False
@@ -124,23 +124,23 @@ class Assembly(ABC):
         return self._gists[key].text if key in self._gists else "".join(self._pieces.get(key, ()))
 
     def is_whole_object(self, key: Hashable) -> bool:
-        """Whether the pieces so far make a JSON object."""
+        """Tells whether the pieces so far make a JSON object."""
         return self._braces[key].is_whole(self._pieces.get(key, []))
 
     def wants_text(self, data: bytes) -> bool:
-        """For `matters`: whether text in these bytes could change the gist."""
+        """Tells `matters` whether text in these bytes could change the gist."""
         return self.gathers and (not self._has_text or bool(self._in_markup) or markup.may_begin_in(data))
 
-    # How it is fed.
+    # The stream's reader calls these.
 
     def read(self, event: StreamEvent) -> bool:
-        """True if the event completes a call or the reply."""
+        """Reads an event, and returns True if it completes a call or the reply."""
         if event.data.strip() == DONE:
             self.final |= self.ends_at_done
             return self.final
         payload = event.payload()
         if payload is None:
-            self.gathers &= not event.data.strip()  # It may have been part of a call.
+            self.gathers &= not event.data.strip()  # The unreadable event may have been part of a call.
             return False
         name, kind = event.name.decode(errors="replace"), payload.get("type")
         kind = kind if type(kind) is str else name
@@ -150,6 +150,6 @@ class Assembly(ABC):
         return (self.gathers and self.gather(kind, payload)) or self.final
 
     def read_ends(self, event: StreamEvent) -> None:
-        """Of an event that was too long to hold, and so cannot be parsed."""
+        """Reads the start and the end of an event that was too long to hold, and so cannot be parsed."""
         named = (kind.decode(errors="replace") for kind in (event.name, *_TYPE.findall(event.data)))
         self.final |= any(kind in self.final_types or kind in self.failure_types for kind in named)

@@ -1,4 +1,4 @@
-"""What turngate's own errors say. The API gives them their form."""
+"""Writes the content of turngate's own errors. Each API gives them their form."""
 
 from turngate.model.api.wire_api import WireApi
 from turngate.model.findings import Json, Report, finding_json

@@ -1,4 +1,4 @@
-"""Server-sent events, the framing of most streams."""
+"""Splits a stream into server-sent events, which is how most streams are framed."""
 
 import codecs
 import re
@@ -13,7 +13,7 @@ _RETURN = ord("\r")
 _EDGE = 4096
 _BLANK_LINES = (b"\n\n", b"\n\r", b"\r\r")  # A line ends in LF, CR or CRLF.
 _BLANK_LINE = re.compile(rb"\n\n|\n\r\n?|\r\r\n?")
-_BETWEEN_EVENTS = re.compile(rb"(?:(?::[^\r\n]*+)?[\r\n])*+")  # Spare line ends, and comments that keep a line alive.
+_BETWEEN_EVENTS = re.compile(rb"(?:(?::[^\r\n]*+)?[\r\n])*+")  # This matches spare line ends and keep-alive comments.
 
 
 def event(data: Json, *, named: bool) -> bytes:
@@ -30,7 +30,7 @@ class ServerSentEvents(Framing):
 
     def __init__(self) -> None:
         super().__init__()
-        self._ends = b""  # The start and the latest of an event that is too long to hold.
+        self._ends = b""  # These are the first and the latest bytes of an event that is too long to hold.
 
     def feed(self, chunk: bytes) -> bytes:
         if not self.held and chunk.endswith(b"\n\n"):
@@ -58,7 +58,8 @@ class ServerSentEvents(Framing):
     def event(self, frame: bytes) -> StreamEvent | None:
         name, data = b"", []
         for line in frame.splitlines():
-            field = line.removeprefix(codecs.BOM_UTF8)  # On any line, since a frame may begin anywhere in a stream.
+            # A BOM may open any line, since a frame may begin anywhere in a stream.
+            field = line.removeprefix(codecs.BOM_UTF8)
             if field.startswith(b"data:"):
                 data.append(field[5:].removeprefix(b" "))
             elif field.startswith(b"event:"):

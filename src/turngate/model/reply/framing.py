@@ -1,4 +1,4 @@
-"""How a stream's bytes divide into events. A framing knows nothing of what the events say."""
+"""Defines how a stream's bytes divide into events. A framing knows nothing of what the events say."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -20,24 +20,24 @@ class StreamEvent(NamedTuple):
 
 
 class Skipped(NamedTuple):
-    """The end of a frame that was too long to hold."""
+    """Describes the end of a frame that was too long to hold."""
 
-    size: int  # How much of the last chunk belonged to it.
-    ends: StreamEvent | None  # Its event, with the middle left out.
+    size: int  # This many bytes of the last chunk belonged to the frame.
+    ends: StreamEvent | None  # This is the frame's event, with the middle left out.
 
 
 class Framing(ABC):
-    """Cuts one stream. A frame is the bytes of one event, or bytes that stand between events.
+    """Splits one stream into frames. A frame is the bytes of one event, or the bytes between two events.
 
     Bytes that are not in this framing raise Unreadable. They and all that follows then pass unread.
     """
 
-    searchable: ClassVar[bool] = True  # An event's name and data stand in its frame as they are.
-    frame_ends: ClassVar[tuple[bytes, ...]] = ()  # Bytes that always end a frame, if the framing has such.
-    idle: ClassVar[bytes] = b""  # What keeps a connection alive between frames, and says nothing.
+    searchable: ClassVar[bool] = True  # An event's name and data appear in its frame unencoded.
+    frame_ends: ClassVar[tuple[bytes, ...]] = ()  # These bytes always end a frame. Not every framing has any.
+    idle: ClassVar[bytes] = b""  # These bytes can be sent between frames as a keep-alive.
 
     def __init__(self) -> None:
-        self.held = bytearray()  # The frame that has begun and not ended.
+        self.held = bytearray()  # This is the frame that has begun and not yet ended.
 
     @abstractmethod
     def feed(self, chunk: bytes) -> bytes:
@@ -45,21 +45,21 @@ class Framing(ABC):
 
     @abstractmethod
     def frames(self, whole: bytes) -> Iterable[bytes]:
-        """Divide what `feed` has just returned. The pieces add up to it."""
+        """Splits what `feed` has just returned into frames, and leaves no byte out."""
 
     @abstractmethod
     def event(self, frame: bytes) -> StreamEvent | None: ...
 
     @abstractmethod
     def error_frame(self, event: StreamEvent, *, first: bool) -> bytes:
-        """An error as the end of the stream. `first`: no byte has gone before it."""
+        """Writes an error as the end of the stream. `first` means that no byte has been sent before it."""
 
     def is_whole(self, rest: bytes) -> bool:
-        """Whether what was held when the stream ended can count as a frame."""
+        """Tells whether the bytes that were still held when the stream ended count as a frame."""
         return not rest.strip()
 
     def skip(self, chunk: bytes) -> Skipped | None:
-        """Look for the end of a frame that is too long to hold, without keeping it. Its start comes first."""
+        """Looks for the end of a frame that is too long to hold. The first call gets the start of that frame."""
         raise Unreadable("an event is too long to read.")
 
     def take(self, size: int) -> bytes:

@@ -1,9 +1,10 @@
-"""The markup in which models write calls. A server that fails to parse it passes it on as text."""
+"""Detects the markup in which models write calls. A server that fails to parse it passes it on as text."""
 
 import re
 
 _MARKUP = (
-    *("<tool_call>", "<function=", "<minimax:tool_call>", "<seed:tool_call>"),  # Qwen, Hermes, GLM, Llama and others.
+    # Qwen, Hermes, GLM, Llama and others.
+    *("<tool_call>", "<function=", "<minimax:tool_call>", "<seed:tool_call>"),
     *("<|python_tag|>", "<|tool_call|>", "<|tool_call>", "<|tool_call_start|>"),  # Llama, Granite, Gemma, LFM.
     *("<|tool_calls_section_begin|>", "<|tool_call_begin|>"),  # Kimi.
     *(
@@ -13,7 +14,7 @@ _MARKUP = (
     ),  # DeepSeek.
     *("<|channel|>commentary to=", "<|call|>"),  # OpenAI's Harmony.
     *("<function_calls>", '<invoke name="'),  # Claude.
-    "TOOL_CALLS]",  # Mistral. Without its opening bracket, which most events of a stream hold anyway.
+    "TOOL_CALLS]",  # Mistral's marker is listed without its opening bracket, which most events of a stream contain.
 )
 _FOUND = re.compile("|".join(map(re.escape, _MARKUP)))
 _STARTS = frozenset(mark[:size] for mark in _MARKUP for size in range(1, len(mark)))
@@ -27,18 +28,18 @@ def markup_in(text: str) -> str | None:
 
 
 def may_begin_in(data: bytes) -> bool:
-    """Whether markup could begin in this JSON. Servers written in Go escape the angle bracket."""
+    """Tells whether markup could begin in this JSON. Servers written in Go escape the angle bracket."""
     return _LESS_THAN in data or data.find(b"\\u003") >= 0 or data.find(b"TOOL") >= 0
 
 
 class Gist:
-    """What the rules need of a streamed text, in a few bytes: whether it is blank, and any markup in it."""
+    """Keeps what the rules need of a streamed text in a few bytes: whether it is blank, and any markup in it."""
 
     __slots__ = ("begun", "text")
 
     def __init__(self) -> None:
-        self.text = ""  # Stands in for the whole.
-        self.begun = ""  # The end of the text so far, if that may be the start of markup.
+        self.text = ""  # The rules read this in place of the whole text.
+        self.begun = ""  # This is the end of the text so far, if it may be the start of markup.
 
     def add(self, piece: str) -> None:
         if len(self.text) > 1:

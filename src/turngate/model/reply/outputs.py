@@ -1,4 +1,4 @@
-"""A reply as the reply rules see it, and what its request asked of it. Both are the same for every API."""
+"""Defines a reply as the reply rules see it, and what its request asked for. Both are the same for every API."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -8,9 +8,9 @@ from turngate.model.findings import Fault, Path
 from turngate.model.json.decoding import TooDeep, Unreadable, decode, wire_bytes
 from turngate.model.reply.validation import Validate, validate
 
-# "normal": the model chose to stop, with or without calls. "other": a filter, a refusal, a pause, or nothing said.
+# "normal" means that the model chose to stop. "other" is a filter, a refusal, a pause, or no stated reason.
 Finish: TypeAlias = Literal["normal", "length", "other"]
-UNJUDGED: Final = ...  # The `arguments` of a call that takes free text, or has a form of its own.
+UNJUDGED: Final = ...  # This stands for the `arguments` of a call that takes free text, or has a form of its own.
 
 
 class NotJson(NamedTuple):
@@ -20,21 +20,21 @@ class NotJson(NamedTuple):
 
 
 class OutputCall(NamedTuple):
-    path: Path  # In the reply as it would be in one piece.
-    id: str | None  # None where the API needs none, and empty where one is missing.
-    name: str | None  # None for a kind of call that has none, and empty where one is missing.
-    arguments: Any = UNJUDGED  # A JSON value or NotJson. None for null, and for a blank string.
-    unfinished: bool = False  # Nothing shows that the model got to its end. It counts only at the token limit.
+    path: Path  # This is the call's place in the equivalent unstreamed reply.
+    id: str | None  # It is None if the API needs no id, and empty if the id is missing.
+    name: str | None  # It is None if this kind of call has no name, and empty if the name is missing.
+    arguments: Any = UNJUDGED  # It is a JSON value or NotJson. Null and a blank string both give None.
+    unfinished: bool = False  # The call may have been cut short. That matters only at the token limit.
     hosted: bool = False  # The provider runs it. It satisfies a forced choice, and is not judged.
     grouped: bool = False  # It names a namespace or a toolset, whose members the request may not list.
 
 
 class Failure(NamedTuple):
-    """The provider's own word, in a reply with status 200, that it could not produce the answer."""
+    """Describes a reply with status 200 in which the provider says that it could not produce the answer."""
 
     meaning: str  # It completes "the provider says that".
     remedy: str | None = None
-    mild: bool = False  # What the reply does hold is fit for use.
+    mild: bool = False  # The rest of the reply is still usable.
 
 
 MALFORMED = Failure("the model's output was malformed")
@@ -45,18 +45,18 @@ class Unchecked(Fault):
 
 
 class Output(NamedTuple):
-    """One answer. A reply has one for each choice."""
+    """Holds one choice of a reply."""
 
     path: Path
     finish: Finish
-    text: str = ""  # Not reasoning. Of a stream, only its gist.
+    text: str = ""  # This excludes reasoning. For a stream it is only the gist.
     calls: Sequence[OutputCall] = ()
     has_more: bool = False  # It holds something that is no text, call or reasoning, such as an image.
     failure: Failure | None = None
 
 
 class Asked(NamedTuple):
-    """All that is kept of a request while its reply comes."""
+    """Holds what is kept of a request while its reply arrives."""
 
     model: str = ""
     tools: Collection[str] = ()
@@ -64,16 +64,16 @@ class Asked(NamedTuple):
     hosted_tools: bool = False  # The provider may run a tool, and show no call of it.
     forces: bool = False
     forbids: bool = False
-    allowed: Sequence[str] = ()  # If any, the model may call only these.
+    allowed: Sequence[str] = ()  # If this is not empty, the model may call only these tools.
     wants_answer: bool = True
     used_ids: Collection[str] = ()
-    schemas: Mapping[str, Any] = {}  # By tool, and only if a rule needs them.
-    validate: Validate = validate  # It holds a value to one of `schemas`.
-    name_forms: Sequence[re.Pattern[str]] = ()  # What this provider takes back as the name of a call.
+    schemas: Mapping[str, Any] = {}  # These are keyed by tool name, and kept only if a rule needs them.
+    validate: Validate = validate  # This validates a value against one of `schemas`.
+    name_forms: Sequence[re.Pattern[str]] = ()  # The provider accepts a replayed call's name in these forms.
 
 
 def parsed_arguments(given: object) -> Any:
-    """For an API that writes arguments as JSON in a string. Some servers send the value itself."""
+    """Parses arguments that an API writes as JSON in a string. Some servers send the value itself."""
     if type(given) is not str:
         return given
     if not given.strip():

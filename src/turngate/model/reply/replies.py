@@ -1,4 +1,4 @@
-"""What comes back on one API: its replies, whole and streamed, and its errors. Each API has one, as `api.replies`."""
+"""Defines the part of an API, `api.replies`, that reads whole and streamed replies and writes errors."""
 
 import codecs
 from abc import ABC, abstractmethod
@@ -19,49 +19,49 @@ from turngate.model.request.view import View
 class Replies(ABC):
     assembly: ClassVar[type[Assembly]]
 
-    # What a request asks for.
+    # These say what a request asks for.
 
     def choices(self, body: Json) -> int:
-        """How many answers."""
+        """Returns how many choices the request asks for."""
         return 1
 
     def is_streamed(self, body: Json, facts: Facts) -> bool:
         return body.get("stream") is True
 
     def wants_answer(self, view: View) -> bool:
-        """False if a reply with nothing in it is in order."""
+        """Returns False if an empty reply is acceptable."""
         return not view.paused
 
-    # Reading.
+    # These read a reply.
 
     def framing(self, content_type: str, *, streamed: bool) -> Framing | None:
-        """None for a reply in one piece. `content_type` is in lower case, and `streamed` is what was asked for."""
+        """Returns None for an unstreamed reply. `content_type` is lower case, and `streamed` is what was asked for."""
         return ServerSentEvents() if content_type.startswith("text/event-stream") else None
 
     def framing_of(self, data: bytes) -> Framing | None:
-        """Likewise for a saved reply, which has no headers."""
+        """Returns the framing of a saved reply, which has no headers, or None if it is not a stream."""
         return None if data.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") else ServerSentEvents()
 
     @abstractmethod
     def outputs(self, reply: Json) -> list[Output]:
-        """A whole reply as the rules see it. Empty if its form is not one that we know."""
+        """Returns a whole reply as the rules see it, or an empty list if we do not know its form."""
 
     @abstractmethod
     def entries(self, reply: Json) -> list[Json]:
-        """What a whole reply adds to the transcript."""
+        """Returns what a whole reply adds to the transcript."""
 
     def outputs_of_stream(self, assembly: Assembly) -> list[Output]:
         return self.outputs(assembly.reply()) if assembly.gathers and not assembly.failed else []
 
     def outputs_of_bytes(self, data: bytes | None) -> list[Output]:
-        """Of a reply in one piece."""
+        """Returns the outputs of an unstreamed reply."""
         try:
             return self.outputs(as_object(decode(data).value)) if data else []
         except Unreadable:
             return []
 
     def entries_of_bytes(self, data: bytes, *, streamed: bool) -> list[Json]:
-        """Empty if the reply is unreadable, or ends in an error."""
+        """Returns what a reply adds to the transcript, which is nothing if it is unreadable or ends in an error."""
         if streamed:
             reader = StreamReader(self.framing_of(data) or ServerSentEvents(), self.assembly(), len(data) + 1)
             reader.feed(data)
@@ -78,12 +78,12 @@ class Replies(ABC):
             assembly.read(event)
         return self.entries(assembly.reply()) if not assembly.failed else []
 
-    # Errors, in the form that the API's SDKs raise on.
+    # These write errors in the form that makes the API's SDKs raise.
 
     def error_body(self, error: Json, request_id: str) -> Json:
         """`error` has OpenAI's fields: `message`, `type`, `code` and `param`."""
         return {"error": error}
 
     def error_event(self, body: Json) -> StreamEvent:
-        """An error body as the last event of a stream. The stream's framing writes it."""
+        """Wraps an error body as the last event of a stream. The stream's framing writes it."""
         return StreamEvent(b"", encode(body))

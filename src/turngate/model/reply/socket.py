@@ -1,4 +1,4 @@
-"""How an API carries its requests and replies over a WebSocket. Only some can."""
+"""Defines how an API carries its requests and replies over a WebSocket. Only some APIs can."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -9,9 +9,9 @@ from turngate.model.findings import Json
 
 
 class Purpose(Enum):
-    """Of a client's message."""
+    """Says what a client's message is for."""
 
-    REQUEST = auto()  # What a POST would carry. A message that cannot be read for certain counts as one.
+    REQUEST = auto()  # It is what a POST would carry. A message that cannot be read for certain counts as a request.
     SIGNAL = auto()  # It brings nothing into the conversation.
     OTHER = auto()
 
@@ -22,11 +22,11 @@ class ClientMessage(NamedTuple):
 
 
 class ServerMessage(NamedTuple):
-    """A server's message that is part of a reply."""
+    """Describes a server's message that is part of a reply."""
 
     lane: str | None
     final: bool
-    status: int = 200  # What a POST would have got, were this the whole reply.
+    status: int = 200  # A POST would have got this status, if this message were its whole reply.
 
 
 class Follower(ABC):
@@ -38,11 +38,11 @@ class Follower(ABC):
 
     @abstractmethod
     def heard(self, message: bytes) -> ServerMessage | None:
-        """None unless the message is part of the reply to its lane's oldest open request."""
+        """Returns None unless the message is part of the reply to its lane's oldest open request."""
 
     @abstractmethod
     def unasked(self) -> Collection[str | None]:
-        """The lanes in which a reply that no request asked for is running or comes next."""
+        """Returns the lanes in which a reply that no request asked for is running or comes next."""
 
 
 class SocketForm(ABC):
@@ -54,17 +54,17 @@ class SocketForm(ABC):
 
     @abstractmethod
     def error(self, body: Json, status: int, lane: str | None) -> Json:
-        """An error's body as a message."""
+        """Wraps an error's body as a message."""
 
-    # For the strict provider.
+    # Only the mock provider uses these.
 
     @abstractmethod
     def wants_output(self, body: Json) -> bool:
-        """False for a request that only readies the server for the next one."""
+        """Returns False for a request that only warms the server up for the next one."""
 
     @abstractmethod
     def without_output(self, reply: Json) -> Json: ...
 
     @abstractmethod
     def in_lane(self, event: Json, lane: str | None) -> Json:
-        """An event of a stream as a message."""
+        """Wraps an event of a stream as a message."""

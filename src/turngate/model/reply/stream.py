@@ -1,15 +1,15 @@
-"""Reads a streamed reply in bounded memory, and says which of its bytes may go on."""
+"""Reads a streamed reply in bounded memory, and says which of its bytes may be forwarded."""
 
 from turngate.model.json.decoding import Unreadable
 from turngate.model.reply.assembly import MAX_REPLY_BYTES, Assembly
 from turngate.model.reply.framing import Framing, StreamEvent
 
-MAX_HELD_BYTES = 16 * 1024 * 1024  # A longer event goes on as it comes, and only its ends are read.
+MAX_HELD_BYTES = 16 * 1024 * 1024  # A longer event is forwarded as it arrives, and only its start and end are read.
 _BATCH_BYTES = 8 * 1024
 
 
 class StreamReader:
-    """Bytes go on a whole frame at a time.
+    """Forwards a stream one whole frame at a time.
 
     With `holds`, the first event that completes a call or the reply waits for `release`, and so does all that follows
     it. Without, whole frames go on before they are read: some dozens at a time cost far less than each by itself. So
@@ -20,17 +20,18 @@ class StreamReader:
         self.framing, self.assembly, self._holds, self._room = framing, assembly, holds, keep
         self.kept: list[StreamEvent] | None = [] if keep else None
         self.waiting = bytearray()
-        self.mid_event = False  # Part of an event has gone on. Anything added now would end it, and have it parsed.
+        # Part of an event has been forwarded. Anything that we added now would corrupt that event.
+        self.mid_event = False
         self._began = self._broke_off = self._lost = False
-        self._unread = bytearray()  # Whole frames that have gone on.
+        self._unread = bytearray()  # These whole frames have been forwarded, and not yet read.
 
     @property
     def complete(self) -> bool:
-        """What we could not read we cannot call cut."""
+        """Tells whether the stream reached its end. A stream that we could not read is never reported as cut."""
         return self.assembly.final or self._lost or (self.assembly.reached and not self._broke_off)
 
     def feed(self, chunk: bytes) -> bytes:
-        """Take the next bytes, and return those that may go on."""
+        """Takes the next bytes, and returns those that may be forwarded."""
         framing = self.framing
         if self._holds or self.mid_event or framing.held or not chunk.endswith(framing.frame_ends):
             self._catch_up()
@@ -63,7 +64,7 @@ class StreamReader:
         return ready
 
     def finish(self) -> bytes:
-        """What may still go on when no more comes."""
+        """Returns the bytes that may still be forwarded once the stream has ended."""
         self._catch_up()
         rest = self.framing.take(len(self.framing.held))
         self._broke_off = self.mid_event or not self.framing.is_whole(rest)
@@ -74,12 +75,12 @@ class StreamReader:
         return b""
 
     def release(self) -> bytes:
-        """What has waited. Nothing waits from now on."""
+        """Returns the bytes that were held back, and stops holding any."""
         released, self.waiting, self._holds = bytes(self.waiting), bytearray(), False
         return released
 
     def error_frame(self, event: StreamEvent) -> bytes:
-        """An error of ours, to follow what has gone on."""
+        """Writes one of our errors so that it can follow the bytes that have been forwarded."""
         return self.framing.error_frame(event, first=not self._began)
 
     def _read(self, whole: bytes) -> bytes:
@@ -118,7 +119,7 @@ class StreamReader:
         return event if self.assembly.matters(event.name + b"\n" + event.data) else None
 
     def _pass(self, raw: bytes, event: StreamEvent | None) -> bytes:
-        """`raw`, unless it has to wait. `event` is what it holds, if that has to be parsed."""
+        """Returns `raw`, unless it must be held back. `event` is the event in it, if that has to be parsed."""
         assembly = self.assembly
         completes = event is not None and not assembly.final and assembly.read(event)
         if assembly.failed:
@@ -143,7 +144,7 @@ class StreamReader:
         return chunk[: skipped.size] + self._take(chunk[skipped.size :])
 
     def _give_up(self) -> bytes:
-        """The reply goes unchecked. Returns what had waited."""
+        """Stops checking the reply, and returns the bytes that were held back."""
         self.assembly.gathers, self.kept = False, None
         return self.release()
 

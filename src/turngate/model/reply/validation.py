@@ -5,17 +5,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 
 class Violation(NamedTuple):
-    """It is told in words of the schema alone. The validator's own would quote the value."""
+    """Describes a violation by the schema alone, because the validator's own message would quote the value."""
 
-    keyword: tuple[str | int, ...]  # Its path in the schema.
-    missing: str | None = None  # The name of a required property.
+    keyword: tuple[str | int, ...]  # This is the violated keyword's path in the schema.
+    missing: str | None = None  # This is the name of a required property that is missing.
 
 
 class NoVerdict(NamedTuple):
     reason: str
 
 
-Validity: TypeAlias = Violation | NoVerdict | None  # None if the value fits.
+Validity: TypeAlias = Violation | NoVerdict | None  # It is None if the value is valid.
 Validate: TypeAlias = Callable[[Any, Any], Validity]
 
 

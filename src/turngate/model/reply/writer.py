@@ -34,7 +34,7 @@ class Stream(NamedTuple):
 class Author(NamedTuple):
     """What a writer needs from the world."""
 
-    now: int  # Seconds since the epoch.
+    now: int  # This is seconds since the epoch.
     new_id: Callable[[str], str]  # From a prefix.
     habits: Mapping[str, Any]  # The `replies` table of the provider that it plays.
 

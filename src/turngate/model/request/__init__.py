@@ -1,1 +1,1 @@
-"""The view of a request that is the same for every API, and what can be read from it."""
+"""Holds the view of a request, which is the same for every API, and the code that reads from it."""

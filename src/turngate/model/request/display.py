@@ -1,4 +1,4 @@
-"""What was said in a transcript, for a person to read. Each API has one reader of that, as `api.display`."""
+"""Defines the part of an API, `api.display`, that extracts what was said in a transcript for a person to read."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -10,7 +10,7 @@ from turngate.model.request.view import Step
 
 class Piece(NamedTuple):
     kind: Literal["text", "refusal", "reasoning", "attachment"]
-    value: object  # A string, a list of parts or any other JSON. Of an attachment, the name of its type.
+    value: object  # It is a string, a list of parts or any other JSON. For an attachment it is its type's name.
 
 
 class Outcome(NamedTuple):
@@ -19,14 +19,14 @@ class Outcome(NamedTuple):
 
 
 class Display:
-    """The defaults are those of messages with a `role`, whose parts have a `type`. Any value may have any type."""
+    """The defaults suit messages with a `role`, whose parts have a `type`. Any value may have any type."""
 
     def instructions(self, body: Json) -> object:
-        """The system prompt, where that stands outside the transcript."""
+        """Returns the system prompt, where that stands outside the transcript."""
         return body.get("system")
 
     def of_part(self, part: Json) -> Piece | None:
-        """None for a part that says nothing, such as a cache marker."""
+        """Returns what a part says, or None if it says nothing, as a cache marker does."""
         kind = as_text(part.get("type"))
         if kind == "refusal":
             return Piece("refusal", part.get("refusal"))
@@ -37,7 +37,7 @@ class Display:
         return Piece("attachment", kind) if kind else Piece("text", part)
 
     def beside_content(self, entry: Json) -> Iterable[Piece]:
-        """What an entry says in fields other than its content."""
+        """Returns what an entry says in fields other than its content."""
         return ()
 
     def arguments(self, call: Step) -> object:
@@ -47,5 +47,5 @@ class Display:
         return Outcome(result.raw.get("content"))
 
     def own_outcome(self, call: Step) -> Outcome | None:
-        """Of a call that the provider ran, and that holds its result itself."""
+        """Returns the result that a call holds itself, as some calls that the provider ran do."""
         return None

@@ -1,4 +1,4 @@
-"""What an image's first bytes say of it. Nothing here decodes a whole image."""
+"""Reads an image's type and size from its first bytes. Nothing here decodes a whole image."""
 
 import base64
 import binascii
@@ -13,7 +13,7 @@ _SIGNATURES = {
     b"GIF8": "image/gif",
     b"BM": "image/bmp",
 }
-_MAX_HEADER = 256  # Of a data: URL, before its comma.
+_MAX_HEADER = 256  # A data: URL has at most this many characters before its comma.
 _MAX_JPEG_SEGMENTS = 64
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
@@ -35,7 +35,7 @@ def _bytes(image: Image, offset: int, size: int) -> bytes:
 
 
 def true_type(image: Image) -> str | None:
-    """The media type of its bytes, or None if they are no image that we know."""
+    """Returns the media type of its bytes, or None if they are no image that we know."""
     head = _bytes(image, 0, 12)
     if head[:4] == b"RIFF" and head[8:] == b"WEBP":
         return "image/webp"
@@ -45,7 +45,7 @@ def true_type(image: Image) -> str | None:
 
 
 def longest_side(image: Image) -> int:
-    """In pixels, or 0 if the header does not say."""
+    """Returns the length of the longest side in pixels, or 0 if the header does not say."""
     kind, head = true_type(image), _bytes(image, 0, 30).ljust(30, b"\0")
     if kind == "image/png" and head[12:16] == b"IHDR":
         return int(max(struct.unpack(">II", head[16:24])))

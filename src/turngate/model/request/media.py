@@ -1,4 +1,4 @@
-"""Images, files and sounds: the parts of a request of which no text can be kept."""
+"""Finds images, files and sounds, which are the parts of a request that have no text to keep."""
 
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_object, as_text
@@ -8,7 +8,7 @@ _KEYS = ("source", "image_url", "file", "file_data", "file_id", "file_url", "inp
 
 
 def holds_media(part: Json) -> bool:
-    """Tell it from the part's fields, as the APIs whose parts have a `type` write them."""
+    """Tells whether a part is media, on the APIs whose parts have a `type`."""
     holds_text = as_object(part.get("source")).get("type") in ("text", "content") or "content" in part or "text" in part
     return not (holds_text or part.keys().isdisjoint(_KEYS) or as_text(part.get("type")).endswith("thinking"))
 

@@ -1,4 +1,4 @@
-"""What the top-level fields of a request are for. Names are in snake_case, whichever way an API spells them."""
+"""Says what the top-level fields of a request are for. Names are in snake_case, however an API spells them."""
 
 import re
 

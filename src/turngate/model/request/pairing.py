@@ -12,11 +12,11 @@ from turngate.model.request.view import ASIDE, BREAK, CALL, RESULT, Step, View
 
 class Interruption(NamedTuple):
     between: Step
-    late: list[tuple[Step, Step]]  # Each call of the turn whose result comes after `between`, and that result.
+    late: list[tuple[Step, Step]]  # These are the turn's calls whose results follow `between`, with those results.
 
 
 class Copy(NamedTuple):
-    """A turn that was appended twice. The `lead` entries before each call are the same as well."""
+    """Describes a turn that was appended twice. The `lead` entries before each call are the same as well."""
 
     original: Step
     copy: Step
@@ -31,13 +31,14 @@ class Pairing:
     reused: list[tuple[Step, Step]] = field(default_factory=list)  # (earlier call, later call)
     late: list[tuple[Step, Step, Step]] = field(default_factory=list)  # (call, its result, an orphan with its id)
     unanswered: list[Step] = field(default_factory=list)
-    pending: list[Step] = field(default_factory=list)  # Unanswered, and allowed to be.
-    excused: list[Step] = field(default_factory=list)  # Unanswered, in a turn with a result that has no id.
+    pending: list[Step] = field(default_factory=list)  # These calls are unanswered, and are allowed to be.
+    # These calls are unanswered, but a result in their turn has no id and may answer them.
+    excused: list[Step] = field(default_factory=list)
     orphans: list[Step] = field(default_factory=list)
     early: list[tuple[Step, Step]] = field(default_factory=list)  # (result, the call that only comes later)
     duplicate_results: list[tuple[Step, Step]] = field(default_factory=list)  # (first, second)
-    interruptions: dict[int, Interruption] = field(default_factory=dict)  # By turn.
-    copies: dict[int, Copy] = field(default_factory=dict)  # By the turn of the copy.
+    interruptions: dict[int, Interruption] = field(default_factory=dict)  # The key is the turn.
+    copies: dict[int, Copy] = field(default_factory=dict)  # The key is the turn of the copy.
 
     @property
     def has_faults(self) -> bool:
@@ -46,13 +47,16 @@ class Pairing:
 
 
 def pair(view: View, *, adjoin: bool, stored: bool = False) -> Pairing:
-    """`adjoin`: nothing may stand between a call and its result. `stored`: the last calls may still await theirs."""
+    """Pairs a view's steps.
+
+    With `adjoin` a result must directly follow its call; with `stored` the last may be absent.
+    """
     found = Pairing()
     open_calls: dict[str, Step] = {}
     answered: dict[str, tuple[Step, Step]] = {}
-    blockers: dict[int, Step] = {}  # The first other thing after each turn that had calls open.
-    nameless: dict[int, int] = {}  # How many results of a turn have no id. Each excuses one call.
-    spare = 0  # Calls with a blank or repeated id. Each excuses one result.
+    blockers: dict[int, Step] = {}  # This is the first other thing after each turn that had calls open.
+    nameless: dict[int, int] = {}  # This counts each turn's results without an id. Each excuses one call.
+    spare = 0  # This counts the calls with a blank or repeated id. Each excuses one result.
     turn, closed = -1, False
     by_turn = view.api.results_adjoin
 

@@ -1,4 +1,4 @@
-"""The operator's bounds on a request, and the fields that `extra_body` may not touch."""
+"""Defines the operator's limits on a request, and the fields that `extra_body` may not touch."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""The history without its tool protocol: what the user and the assistant could see, in order."""
+"""Removes the tool protocol from a history, and leaves what the user and the assistant could see, in order."""
 
 from turngate.model.edits.draft import replaced
 from turngate.model.findings import Json
@@ -16,7 +16,7 @@ _RESULT_CITATIONS = ("web_search_result_location", "search_result_location")
 
 
 def project(view: View) -> Json:
-    """The projected body: `view.body` itself if there is nothing to take out. The view is not changed."""
+    """Returns the projected body: `view.body` itself if there is nothing to take out. The view is not changed."""
     body, vendor = without(view.body, *_TOOL_FIELDS, *view.api.tool_fields), view.api.vendor_fields
     if vendor and type(passed_on := value_at(body, vendor)) is dict:
         body = replaced(body, vendor, without(passed_on, *_TOOL_FIELDS))
@@ -26,7 +26,7 @@ def project(view: View) -> Json:
 
 
 def visible_message(message: Json) -> Json | None:
-    """For the APIs whose messages have a `role` and a `content`. Gateways take one's tool protocol in another's."""
+    """Projects a message that has a `role` and a `content`. Gateways accept any API's tool protocol in it."""
     if message.get("role") in ("tool", "function") or message.get("tool_call_id"):
         return None
     shown = without(message, *_HIDDEN_MESSAGE_FIELDS)
@@ -48,7 +48,7 @@ def _is_hidden(part: Json) -> bool:
 
 
 def _without_result_citations(part: object) -> object:
-    """A citation of a search result would point at a block that is gone."""
+    """Removes the citations of search results, which would point at blocks that are gone."""
     block = as_object(part)
     if any(as_object(citation).get("type") in _RESULT_CITATIONS for citation in as_list(block.get("citations"))):
         return {key: value for key, value in block.items() if key != "citations"}

@@ -1,4 +1,4 @@
-"""What a request's path and headers say about it."""
+"""Defines what a request's path and headers say about it."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,13 +8,13 @@ if TYPE_CHECKING:
 
 
 class Facts(NamedTuple):
-    """What is known about a request from outside its body."""
+    """Holds what is known about a request from outside its body."""
 
-    model: str | None = None  # Where the path names it, as Azure's does with a deployment.
-    beta: str = ""  # The header that opts into beta features.
-    stored: bool = False  # A saved conversation, which may end anywhere.
+    model: str | None = None  # It is set if the path names the model, as Azure's does with a deployment.
+    beta: str = ""  # This is the value of the header that opts into beta features.
+    stored: bool = False  # This is a saved conversation, so it may end anywhere.
     holds_tools: bool = False  # The path names an agent, whose tools the server holds.
-    streams: bool | None = None  # Where the path says so, and not the body.
+    streams: bool | None = None  # It is set if the path, and not the body, asks for a stream.
     routed: bool = False  # Its path is known. A body by itself may be meant for a route that only counts tokens.
 
 
@@ -22,7 +22,7 @@ NO_FACTS = Facts()
 
 
 class Route(NamedTuple):
-    """A path that takes the request body of one API.
+    """Describes a path that accepts the request body of one API.
 
     Where a platform wraps replies and errors in its own way, `api` is a variant of the API, under the same name.
     """
@@ -30,7 +30,7 @@ class Route(NamedTuple):
     api: "WireApi"
     model: str | None = None
     holds_tools: bool = False
-    streams: bool | None = None  # Where the path says so, and not the body.
+    streams: bool | None = None  # It is set if the path, and not the body, asks for a stream.
     compacts: bool = False  # It asks for a shorter history, and not for the model's next turn.
 
     def facts(self, header: Callable[[str], str]) -> Facts:

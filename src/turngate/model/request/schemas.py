@@ -52,7 +52,7 @@ def output_schemas(view: View) -> Iterator[Schema]:
 
 
 def nodes(schema: Schema) -> list[tuple[Schema, Path, Json]]:
-    """The root and every schema below it, outermost first."""
+    """Returns the root and every schema below it, outermost first."""
     found = [(schema, schema.path, schema.root)] if type(schema.root) is dict else []
     for _, path, node in found:  # The list grows as it is read.
         if _BRANCHES.isdisjoint(node):
@@ -68,7 +68,7 @@ def nodes(schema: Schema) -> list[tuple[Schema, Path, Json]]:
 
 
 def keywords(path: Path) -> Iterator[str | int]:
-    """The keywords on the way from a root to a node, without the names that stand under them."""
+    """Yields the keywords on the way from a root to a node, without the names that stand under them."""
     parts = iter(path)
     for part in parts:
         yield part
@@ -77,7 +77,7 @@ def keywords(path: Path) -> Iterator[str | int]:
 
 
 def target_of(root: Json, reference: str) -> object:
-    """What a local `$ref` points at, or None."""
+    """Returns what a local `$ref` points at, or None."""
     value: object = root
     for part in unquote(reference).split("/")[1:]:
         key = part.replace("~1", "/").replace("~0", "~")
@@ -86,7 +86,7 @@ def target_of(root: Json, reference: str) -> object:
 
 
 def likeliest_type(node: Json) -> str:
-    """It has to admit the values that the node lists, or no argument would fit."""
+    """Guesses a node's type. The type must admit the values that the node lists, or no argument would fit."""
     if "properties" in node or "items" in node:
         return "object" if "properties" in node else "array"
     values = [node["const"]] if "const" in node else as_list(node.get("enum"))

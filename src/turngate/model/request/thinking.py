@@ -1,11 +1,11 @@
-"""Whether a request has the model think, which providers switch in different ways."""
+"""Tells whether a request turns thinking on, which providers do in different ways."""
 
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_object
 
 
 def thinks(body: Json, *, by_default: bool = False, switch: str | None = None) -> bool:
-    """Whether thinking is certain to be on. `switch` is a provider's own boolean field for it."""
+    """Tells whether thinking is certain to be on. `switch` is a provider's own boolean field for it."""
     if switch is not None:
         return body.get(switch) is True
     kind = as_object(body.get("thinking")).get("type")

@@ -1,4 +1,4 @@
-"""The view of a request that is the same for every API, and remembers where each thing stood.
+"""Defines the view of a request, which is the same for every API and remembers where each thing was.
 
 A reader fills it in one pass. Pairing, the contract rules, the outline and repair work on it alone.
 """
@@ -17,36 +17,38 @@ if TYPE_CHECKING:
 
 CALL: Final = 0
 RESULT: Final = 1
-ASIDE: Final = 2  # Stands in the way of results, but within their turn: text among a user's result blocks.
-BREAK: Final = 3  # Ends the turn in which results may come.
+ASIDE: Final = 2  # This step comes before results within their own turn, as text among a user's result blocks does.
+BREAK: Final = 3  # This step ends the turn in which results may come.
 
-WHOLE: Final = -1  # The `slot` of a step that is a whole message or item.
+WHOLE: Final = -1  # This is the `slot` of a step that is a whole message or item.
 _ONLY_OBJECTS = frozenset({dict})
 _T = TypeVar("_T")
 
 
 @dataclass(slots=True)
 class Step:
-    """A call, a result, or the first other thing after one."""
+    """A step is a call, a result, or the first other thing that follows one."""
 
     kind: int
-    index: int  # In the transcript.
-    slot: int  # In the message's list of calls or blocks.
+    index: int  # This is the entry's index in the transcript.
+    slot: int  # This is the index in the entry's list of calls or blocks.
     raw: Json
     id: str = ""
     name: str = ""
     arguments: Any = None
-    turn: int = -1  # Calls made together share it: the index at which their turn starts.
-    optional: bool = False  # Needs no partner: async, run by the server, or already reported as misplaced.
-    repeatable: bool = False  # A result that a later one may follow, or a call whose id we cannot vouch for.
-    pieces: Sequence["Step"] = ()  # The later parts of a call that was stored as it was streamed.
+    turn: int = -1  # This is the index at which the turn starts. Calls that were made together share it.
+    # It needs no partner, because it is async, run by the server, or already reported as misplaced.
+    optional: bool = False
+    # Its id may recur: it is a result that another may follow, or a call whose id may not be unique.
+    repeatable: bool = False
+    pieces: Sequence["Step"] = ()  # These are the later parts of a call that was stored as it was streamed.
 
 
 class Tool(NamedTuple):
     path: Path
-    name: str  # Empty for a hosted tool that has none.
-    spec: Json  # The object that holds the name, the schema and `strict`.
-    schema_key: str | None  # Set for a function of the caller's own. Dots lead further in.
+    name: str  # It is empty for a hosted tool that has no name.
+    spec: Json  # This is the object that holds the name, the schema and `strict`.
+    schema_key: str | None  # It is set for the caller's own functions. Dots separate nested keys.
 
     @property
     def schema_keys(self) -> Path:
@@ -54,21 +56,21 @@ class Tool(NamedTuple):
 
     @property
     def schema(self) -> Any:
-        """As it is written. `api.json_schema` has it as JSON Schema."""
+        """Returns the schema as it is written. `api.json_schema` converts it to JSON Schema."""
         return value_at(self.spec, self.schema_keys) if self.schema_key else None
 
     @property
     def entry(self) -> Path:
-        """Its place in the list that declares it."""
+        """Returns the tool's place in the list that declares it."""
         return self.path if isinstance(self.path[-1], int) else self.path[:-1]
 
 
 class Image(NamedTuple):
-    media_type: str  # As declared. Empty for a URL.
-    text: str  # The URL, or the string that holds the base64.
-    start: int  # Where in `text` the base64 begins. -1 for a URL.
-    path: Path  # Of `text`, from the part.
-    type_path: Path | None = None  # Of the media type, unless a data: URL holds it.
+    media_type: str  # This is the declared type. It is empty for a URL.
+    text: str  # This is the URL, or the string that holds the base64.
+    start: int  # The base64 begins at this position in `text`. It is -1 for a URL.
+    path: Path  # This leads from the part to `text`.
+    type_path: Path | None = None  # This leads from the part to the media type, unless a data: URL holds that.
     bare_type: bool = False  # The type is written as "png", without "image/".
 
 
@@ -80,13 +82,13 @@ class Schema(NamedTuple):
 
 @dataclass(slots=True)
 class Choice:
-    """What `tool_choice`, or the legacy `function_call`, asks for."""
+    """Holds what `tool_choice`, or the legacy `function_call`, asks for."""
 
     key: str
     forces: bool
     names: list[tuple[Path, str]] = field(default_factory=list)
     forbids: bool = False  # No call may be made.
-    inside: Path = ()  # What holds `key`, where that is not the body itself.
+    inside: Path = ()  # This is the place of the object that holds `key`, if that is not the body itself.
 
     @property
     def path(self) -> Path:
@@ -98,24 +100,26 @@ class View:
     api: "WireApi"
     body: Json
     model: str = ""
-    items: list[Json] = field(default_factory=list)  # The transcript. An unreadable entry is an empty object here.
+    # This is the transcript. An unreadable entry is an empty object here.
+    items: list[Json] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     calls: list[Step] = field(default_factory=list)
-    unpaired: list[Step] = field(default_factory=list)  # Legacy and server-side calls and results.
+    unpaired: list[Step] = field(default_factory=list)  # These are legacy and server-side calls and results.
     tools: list[Tool] = field(default_factory=list)
-    inline_tools: list[Tool] = field(default_factory=list)  # Those that the transcript supplies as it goes.
+    inline_tools: list[Tool] = field(default_factory=list)  # These tools are declared inside the transcript.
     choices: list[Choice] = field(default_factory=list)
     shape_faults: list[Fault] = field(default_factory=list)
     misplaced: list[Fault] = field(default_factory=list)
-    respelt: list[Fault] = field(default_factory=list)  # Fields that stand in two spellings, on an API that has two.
-    runs_on: set[int] = field(default_factory=set)  # The entries that end between two pieces of a call.
+    # These are fields that stand in two spellings, on an API that has two.
+    respelt: list[Fault] = field(default_factory=list)
+    runs_on: set[int] = field(default_factory=set)  # These are the entries that end between two pieces of a call.
 
-    # Indexes that spare most rules a walk through a long transcript.
-    structured: list[int] = field(default_factory=list)  # The entries whose content is more than plain text.
-    item_keys: set[str] = field(default_factory=set)  # Every key of every entry.
-    inner_keys: set[str] = field(default_factory=set)  # Every key of every call or block.
-    schemas: list[Schema] | None = None  # Those of the tools, once a rule has asked for them.
-    schema_nodes: list[tuple[Schema, Path, Json]] | None = None  # Likewise.
+    # These indexes spare most rules a walk through a long transcript.
+    structured: list[int] = field(default_factory=list)  # These are the entries whose content is more than plain text.
+    item_keys: set[str] = field(default_factory=set)  # It holds every key of every entry.
+    inner_keys: set[str] = field(default_factory=set)  # It holds every key of every call or block.
+    schemas: list[Schema] | None = None  # This caches the tools' schemas, once a rule has asked for them.
+    schema_nodes: list[tuple[Schema, Path, Json]] | None = None  # This caches the nodes of those schemas.
     _images: list[tuple[Path, Image]] | None = None
     _parts: list[tuple[Path, Any]] | None = None
     _all_parts: list[tuple[Path, Json]] | None = None
@@ -123,12 +127,12 @@ class View:
     _columns: dict[str, list[Any]] = field(default_factory=dict)
     _part_columns: dict[str, list[Any]] = field(default_factory=dict)
 
-    # What the request cannot show.
+    # These say what the request cannot show.
     server_state: bool = False  # Part of the conversation is held by the provider.
     hidden_calls: bool = False  # A result may answer a call that the request does not show.
     hidden_results: bool = False
     hidden_tools: bool = False
-    paused: bool = False  # The request goes on with its last turn, or asks for no reply: it may end anywhere.
+    paused: bool = False  # The request continues its last turn, or asks for no reply, so it may end anywhere.
 
     @property
     def key(self) -> str:
@@ -143,11 +147,11 @@ class View:
         return self.path(step, *self.api.id_keys(step))
 
     def pairing_path(self, step: Step) -> Path:
-        """The place of its id, or its own where it is paired without one."""
+        """Returns the place of a step's id, or the step's own place if it is paired without an id."""
         return self.id_path(step) if value_at(step.raw, self.api.id_keys(step)) else self.path(step)
 
     def parts(self) -> list[tuple[Path, Any]]:
-        """The parts or blocks of every entry whose content is a list. They may be of any type."""
+        """Returns the parts or blocks of every entry whose content is a list. They may be of any type."""
         if self._parts is None:
             key, content_key, items = self.key, self.api.content_key, self.items
             self._parts = [
@@ -165,7 +169,7 @@ class View:
         return self._images
 
     def all_parts(self) -> list[tuple[Path, Json]]:
-        """The parts that are objects, with those inside results."""
+        """Returns the parts that are objects, including those inside results."""
         if self._all_parts is None:
             self._all_parts = list(self.api.all_parts(self))
         return self._all_parts
@@ -178,19 +182,19 @@ class View:
         return value
 
     def column(self, key: str) -> list[Any]:
-        """One field of every entry, or None. `in`, `any` and `all` search it much faster than a loop could."""
+        """Returns one field of every entry, or None. `in`, `any` and `all` search it much faster than a loop could."""
         if key not in self._columns:
             self._columns[key] = list(map(dict.get, self.items, repeat(key)))
         return self._columns[key]
 
     def part_column(self, key: str) -> list[Any]:
-        """The same for `all_parts`."""
+        """Returns one field of every part in `all_parts`, as `column` does for entries."""
         if key not in self._part_columns:
             self._part_columns[key] = [part.get(key) for _, part in self.all_parts()]
         return self._part_columns[key]
 
     def entries_where(self, key: str, value: object) -> list[tuple[int, Json]]:
-        """The entries whose field `key` equals `value`, each with its index."""
+        """Returns the entries whose field `key` equals `value`, each with its index."""
         if key not in self.item_keys or value not in self.column(key):
             return []
         return [(index, item) for index, item in enumerate(self.items) if item.get(key) == value]
@@ -205,7 +209,7 @@ class View:
         self.item_keys.update(*self.items)
 
     def was_unreadable(self, index: int) -> bool:
-        """Whether this entry stands in for one that is no object, and has been reported."""
+        """Tells whether this entry is a placeholder for a value that was not an object, and has been reported."""
         return self.body[self.key][index] is not self.items[index]
 
     def at(self, index: int) -> str:
@@ -221,12 +225,12 @@ class View:
 
     def wrong_type(self, path: Path, value: object, wanted: str) -> None:
         """Note that the rules cannot read something."""
-        if len(self.shape_faults) < 1000:  # Far more than any report shows.
+        if len(self.shape_faults) < 1000:  # This is far more than any report shows.
             found = "absent or null" if value is None else kind_of(value)
             self.shape_faults.append(Fault(path, f"this must be {wanted}, but it is {found}."))
 
     def objects(self, path: Path, value: object) -> list[Json]:
-        """The entries of an optional list of objects, with an empty object for each one that is none."""
+        """Returns the entries of an optional list of objects. Any other value in it becomes an empty object."""
         if type(value) is not list:
             if value is not None:
                 self.wrong_type(path, value, "a list")

@@ -1,1 +1,1 @@
-"""The contract rules, which hold for every provider."""
+"""Holds the contract rules, which hold for every provider."""

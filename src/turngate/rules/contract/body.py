@@ -1,4 +1,4 @@
-"""Contract rules on the body as a whole: whether it can be read, and whether anything could bypass the check."""
+"""Holds contract rules on the body as a whole: whether it can be read, and whether anything could bypass the check."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -115,7 +115,7 @@ def _fill_in(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterato
 
 
 def extra_bodies(body: Json) -> Iterator[tuple[Path, Json]]:
-    """A literal `extra_body`, and any inside it: each gateway on the way may unwrap one."""
+    """Yields a literal `extra_body`, and any inside it, since each gateway on the way may unwrap one."""
     path: Path = ()
     while len(path) < 8 and (extra := body.get("extra_body")):
         if type(extra) is str:
@@ -128,7 +128,7 @@ def extra_bodies(body: Json) -> Iterator[tuple[Path, Json]]:
 
 
 def overrides(body: Json, path: Path, extra: Json, reserved: frozenset[str]) -> Iterator[Fault]:
-    """The fields of `extra` that must not be merged into `body`."""
+    """Yields the fields of `extra` that must not be merged into `body`."""
     for key, value in extra.items():
         if value is None:
             continue

@@ -1,4 +1,4 @@
-"""Rules on `tool_choice`."""
+"""Holds rules on `tool_choice`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 

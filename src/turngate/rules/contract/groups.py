@@ -1,4 +1,4 @@
-"""Edits to a group of calls and results that the fixes of several rules share."""
+"""Holds edits to a group of calls and results that the fixes of several rules share."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -25,7 +25,7 @@ def calls_by_turn(view: View) -> dict[int, list[Step]]:
 
 
 def results_by_call(pairing: Pairing) -> dict[int, list[Step]]:
-    """Every result of each call, by the call's identity."""
+    """Returns every result of each call, by the call's identity."""
     results = {id(call): [result] for call, result in pairing.answers}
     by_first = {id(group[0]): group for group in results.values()}
     for first, second in pairing.duplicate_results:
@@ -34,7 +34,7 @@ def results_by_call(pairing: Pairing) -> dict[int, list[Step]]:
 
 
 def turn_with_results(view: View, turn: int) -> tuple[list[Step], list[Step]]:
-    """The calls of a turn, and the results that come before the next turn's calls."""
+    """Returns the calls of a turn, and the results that come before the next turn's calls."""
     steps = view.steps
     own = []
     for position in range(bisect_left(steps, turn, key=lambda step: step.index), len(steps)):
@@ -45,7 +45,7 @@ def turn_with_results(view: View, turn: int) -> tuple[list[Step], list[Step]]:
 
 
 def matched(calls: list[Step], results: list[Step]) -> list[tuple[Step, Step | None]]:
-    """Each call with its result, by name or else by order. Empty if that would be a guess."""
+    """Pairs each call with its result, by name or else by order. Returns nothing if that would be a guess."""
     names = [result.name or as_text(result.raw.get("name")) for result in results]
     by_name = all(names) and set(names) <= {call.name for call in calls}
     groups: defaultdict[str, tuple[list[Step], list[Step]]] = defaultdict(lambda: ([], []))
@@ -70,7 +70,7 @@ def rename(draft: Draft, new_id: str, *steps: Step) -> None:
 
 
 def keep_late_results(draft: Draft, late: Sequence[tuple[Step, Step]]) -> Iterator[Change]:
-    """Each stays in the turn in which it came, behind that turn's own results, and gets its call repeated."""
+    """Keeps each late result in the turn where it came, after that turn's own results, and repeats its call."""
     view, api = draft.view, draft.view.api
     calls = {id(result): call for call, result in late}
     for _, group in groupby(view.steps, lambda step: step.kind == RESULT):

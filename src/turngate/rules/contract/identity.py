@@ -1,4 +1,4 @@
-"""Contract rules that let calls be told apart: each appears once, under the right role, with an id of its own."""
+"""Holds contract rules that let calls be told apart: each appears once, under the right role, with an id of its own."""
 
 import json
 import re

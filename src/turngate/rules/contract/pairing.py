@@ -1,4 +1,4 @@
-"""Contract rules that each call has one result, in the right place. `model.pairing` finds these faults."""
+"""Holds the contract rules that each call has one result, in the right place. `pair` finds these faults."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ _GOOD = chat(*round_trip())
 
 
 def _describe(view: View, step: Step) -> str:
-    """What stands in the way: "a user message", "a text block"."""
+    """Names what interrupts a group, such as "a user message" or "a text block"."""
     item = view.items[step.index]
     if step.slot != WHOLE and step.kind != CALL:
         words = f"{view.api.part_kind(step.raw) or 'content'} block"
@@ -62,7 +62,7 @@ def interrupted_tool_group(view: View, context: Context, *, results_adjoin: bool
     order=4,
 )
 def _close_groups(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
-    """One kind of edit in a pass, since each changes what the next finds."""
+    """Makes only one kind of edit in a pass, since each kind changes what the next one finds."""
     view, interruptions = draft.view, context.pairing.interruptions
     if joined := list(view.api.join_split_turns(draft, interruptions)):
         yield from (
@@ -111,7 +111,7 @@ def unanswered_tool_call(view: View, context: Context) -> Iterator[Fault]:
     order=5,
 )
 def _settle_calls(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterator[Change]:
-    """Beside a result without an id, nobody knows which of a turn's calls is the unanswered one."""
+    """If a turn has a result without an id, it is unknown which of its calls is the unanswered one."""
     in_doubt = {call.turn for call in context.pairing.excused}
     pairing = replace(
         context.pairing, unanswered=[call for call in context.pairing.unanswered if call.turn not in in_doubt]
@@ -132,7 +132,7 @@ def _answer(draft: Draft, pairing: Pairing) -> Iterator[Change]:
             draft.drop_call(call)
             yield view.path(call), f"dropped the call {quote(call.id)}, whose kind of result cannot say it is unknown."
         else:
-            # Directly behind the call, unless that would part an earlier call of the turn from its result.
+            # The result goes directly after the call, unless that would separate an earlier call from its result.
             if first_answered.get(call.turn, call.index + 1) <= call.index:
                 draft.add_result(made, last_result[call.turn].index, last_result[call.turn].slot)
             else:

@@ -1,4 +1,4 @@
-"""Contract rules on the operator's bounds: the policy, the `history` mode and a session's pin."""
+"""Holds contract rules on the operator's bounds: the policy, the `history` mode and a session's pin."""
 
 import fnmatch
 from collections.abc import Iterator
@@ -122,7 +122,7 @@ def tool_protocol_not_allowed(view: View, context: Context) -> Iterator[Fault]:
 
 
 def _tool_marks(holder: Json) -> Iterator[str]:
-    """Whether a message or a part is a call or a result in any API's spelling."""
+    """Yields the signs that a message or a part is a call or a result, in any API's spelling."""
     if as_text(holder.get("role")).strip().casefold() in _RESULT_ROLES:
         yield "result"
     for mark, keys in _MARKING_KEYS.items():

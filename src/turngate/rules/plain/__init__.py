@@ -1,4 +1,4 @@
-"""The plain steps: rewrites that `rescue` tries, with no rule to go by, when a provider refuses a request's content.
+"""Defines the plain steps, which `rescue` tries when a provider refuses a request and no rule says why.
 
 Each is made of parts. Some are the fixes of ordinary rules, borrowed by id. An API adds its own in its `plain.py`.
 The steps stand in the order of what they lose, the least first.

@@ -1,4 +1,4 @@
-"""The parts of `plain_history` that every API shares."""
+"""Holds the parts of `plain_history` that every API shares."""
 
 import re
 from collections.abc import Iterator

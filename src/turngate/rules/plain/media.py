@@ -1,4 +1,4 @@
-"""The parts of `plain_media`."""
+"""Holds the parts of `plain_media`."""
 
 from collections.abc import Iterator
 

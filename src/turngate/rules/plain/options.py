@@ -1,4 +1,4 @@
-"""The parts of `plain_options`, which are the same on every API."""
+"""Holds the parts of `plain_options`, which are the same on every API."""
 
 from collections.abc import Iterator
 
@@ -47,7 +47,7 @@ def cache_marker(view: View, context: Context) -> Iterator[Fault]:
     system = ((("system", at), as_object(block)) for at, block in enumerate(as_list(view.body.get("system"))))
     tools = ((tool.entry, as_object(value_at(view.body, tool.entry))) for tool in view.tools)
     for path, holder in (*system, *tools, *view.all_parts()):
-        if "cache_control" in holder:  # Agents move their markers from turn to turn, so all have one subject.
+        if "cache_control" in holder:  # Agents move their markers on each request, so all markers share one subject.
             yield Fault((*path, "cache_control"), "this is a cache marker.", subject="cache marker")
 
 

@@ -1,4 +1,4 @@
-"""The one part of `plain_schemas`."""
+"""Holds the one part of `plain_schemas`."""
 
 from collections.abc import Iterator
 

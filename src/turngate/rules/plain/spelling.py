@@ -1,4 +1,4 @@
-"""The parts of `plain_spelling` that every API shares."""
+"""Holds the parts of `plain_spelling` that every API shares."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from turngate.model.rule import Borrowed, Context, rewrite
 
 
 def _result_contents(view: View) -> Iterator[tuple[Path, object]]:
-    """These are found on the APIs where a result may be a string."""
+    """Yields the content of each result, on the APIs where a result may be a string."""
     for step in view.steps:
         for key in ("content", "output") if step.kind == RESULT and not step.optional else ():
             if key in step.raw:

@@ -1,4 +1,4 @@
-"""Provider rules on replayed calls that hold on more than one API."""
+"""Holds provider rules on replayed calls that hold on more than one API."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -140,7 +140,7 @@ def _allowed_name(name: str) -> str:
 
 
 def _parsed(arguments: str, *, exact: bool = False) -> Any:
-    """The value, or the text itself if it is not JSON."""
+    """Returns the value, or the text itself if it is not JSON."""
     try:
         return decode(wire_bytes(arguments), exact=exact).value
     except Unreadable:
@@ -148,7 +148,7 @@ def _parsed(arguments: str, *, exact: bool = False) -> Any:
 
 
 def _is_a_json_object(arguments: str) -> bool:
-    """A quick test for the usual case. False settles nothing, since `decode` takes more than jiter does."""
+    """Tests the usual case quickly. False is not conclusive, since `decode` accepts more than jiter does."""
     try:
         return type(jiter.from_json(arguments.encode(), allow_inf_nan=False, cache_mode="none")) is dict
     except ValueError:
@@ -156,7 +156,7 @@ def _is_a_json_object(arguments: str) -> bool:
 
 
 def _as_object(arguments: object) -> Json:
-    """Nothing is guessed: what is no object goes whole under one key."""
+    """Returns the arguments as an object. Any other value is put whole under one key, so nothing is guessed."""
     value = arguments
     for _ in range(2):  # Some agents encode them twice.
         value = _parsed(value, exact=True) if type(value) is str else value

@@ -1,4 +1,4 @@
-"""Provider rules on empty, untyped and foreign content that hold on more than one API."""
+"""Holds provider rules on empty, untyped and foreign content that hold on more than one API."""
 
 import re
 from bisect import bisect_left
@@ -33,7 +33,7 @@ _IMAGE = {"type": "image_url", "image_url": {"url": "https://example.com/sky.png
 
 
 def _has_only_other_blocks(view: View, holder: Path) -> bool:
-    """Whether this content has a block that is not text, and no text but whitespace."""
+    """Tells whether this content has a block that is not text, and no text but whitespace."""
     blocks = list(map(as_object, value_at(view.body, holder)))
     has_text = any(as_text(block.get("text")).strip() for block in blocks)
     return not has_text and any(view.api.part_kind(block) != "text" for block in blocks)
@@ -81,7 +81,7 @@ def _type_as_text(draft: Draft, fault: Fault) -> str | None:
 )
 def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
     kind = view.api.part_kind
-    textless: dict[Path, bool] = {}  # Worked out once for each message, however many blank blocks it has.
+    textless: dict[Path, bool] = {}  # This is worked out once for each message, however many blank blocks it has.
     system = [(("system", at), as_object(block)) for at, block in enumerate(as_list(view.body.get("system")))]
     for path, block in (*system, *view.all_parts()):
         words = block.get("text")
@@ -91,7 +91,7 @@ def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
             lacks_text = not words or (type(words) is str and words.isspace())
         if not lacks_text or kind(block) != "text" or (path[0] == view.key and is_prefill(view, path[1])):
             continue
-        in_a_message = len(path) == 4  # And not in system text, or inside a result.
+        in_a_message = len(path) == 4  # Otherwise it is in system text, or inside a result.
         if not words:
             yield Fault((*path, "text"), "this text block is empty.", mild=not in_a_message)
         elif in_a_message:
@@ -102,7 +102,7 @@ def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
 
 
 def _holds_more(block: Json) -> bool:
-    """Its words may be under another name, as in {"type": "text", "content": "Hi"}."""
+    """Tells whether a block has content under another name, as in {"type": "text", "content": "Hi"}."""
     return any(value and type(value) in (str, list, dict) for value in without(block, *_NOT_CONTENT).values())
 
 
@@ -223,7 +223,7 @@ def _is_text(part: object) -> bool:
 
 
 def _of_that_role(view: View, error: ProviderError, faults: Sequence[Fault]) -> list[Fault]:
-    """Those of the role that it points at or names. If it does neither, those that lose nothing by it."""
+    """Picks the faults of the role that the error points at or names, or else those that can be fixed without loss."""
     places = [place[:2] for place in error.places]
     roles = {fault.kind for fault in faults if fault.path[:2] in places}
     roles = roles or {fault.kind for fault in faults if error.says(str(fault.kind))}
@@ -252,7 +252,7 @@ def content_list_refused(view: View, context: Context) -> Iterator[Fault]:
     for path, (holder, role) in holders.items():
         key = "output" if "output" in holder else "content"
         if type(holder.get(key)) is list:
-            # Joined, a result among a user's parts would pass for the user's words.
+            # Once joined, a result among a user's parts would pass for the user's words.
             poses = role not in ("tool", "assistant") and any(map(is_a_result, holder[key]))
             joined = None if poses else _joined(holder[key])
             yield Fault((*path, key), "this content is a list of parts.", detail=joined, subject=role, kind=role)

@@ -1,4 +1,4 @@
-"""Rules for a refusal in words that we do not know, which points at a field, a keyword, a block, a call or a tool."""
+"""Holds the rules for a refusal in unknown words that points at a field, a keyword, a block, a call or a tool."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _OBJECTIONS = (
     "doesn't support",
     *("非法", "不支持", "无效"),  # Illegal, not supported, invalid.
 )
-# What a message, a part, a call or a tool is made of. These are never optional.
+# These fields hold the content of a message, a part, a call or a tool, so they are never optional.
 _SUBSTANCE = frozenset(
     (
         *("role", "content", "type", "text", "refusal", "name", "id", "call_id", "tool_call_id", "tool_use_id"),
@@ -39,12 +39,12 @@ _MOST_NAMES = 4  # An error that names more is quoting the request.
 
 
 def _pointed_at(faults: Sequence[Fault], places: Sequence[Path]) -> list[Fault]:
-    """The faults that are at, or hold, a place which the refusal names."""
+    """Returns the faults that are at, or hold, a place which the refusal names."""
     return [fault for fault in faults if any(place[: len(fault.path)] == fault.path for place in places)]
 
 
 def _holders(view: View) -> Iterator[tuple[str, Path, Json]]:
-    """The objects that may have optional fields, each with the kind of place where it stands."""
+    """Yields the objects that may have optional fields, each with the kind of place where it stands."""
     for index, item in enumerate(view.items):
         yield "entry", (view.key, index), item
     for position, block in enumerate(as_list(view.body.get("system"))):
@@ -90,7 +90,7 @@ def _named_fields(view: View, error: ProviderError, faults: Sequence[Fault]) -> 
     if not marks and not any(place[0] == "tools" and len(place) > 3 for place in places):
         named = [fault for fault in faults if fault.path[-1] in error.names]
         named = named or [fault for fault in faults if _is_described(view, error, fault)]
-        # An error about one message speaks of that message's fields, and any other of an option if there is one.
+        # An error about one message means that message's fields. Any other error means an option, if one matches.
         inside = any(place[0] == view.key for place in places)
         preferred = [fault for fault in named if (fault.path[0] == view.key) == inside]
         marks = {fault.kind for fault in preferred or ([] if inside else named)}
@@ -243,7 +243,8 @@ def _named_arguments(view: View, error: ProviderError, faults: Sequence[Fault]) 
 )
 def arguments_refused(view: View, context: Context) -> Iterator[Fault]:
     for call in view.calls:
-        path = view.path(call, *(view.api.arguments_keys(call) or ("input",)))  # Or a custom tool's free text.
+        # For a custom tool, this is its free text.
+        path = view.path(call, *(view.api.arguments_keys(call) or ("input",)))
         if arguments := value_at(view.body, path):
             note = encode(_LEFT_OUT).decode() if type(arguments) is str else dict(_LEFT_OUT)
             yield Fault(path, "the provider does not take these arguments back.", detail=note, subject=call.id)

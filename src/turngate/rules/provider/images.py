@@ -1,4 +1,4 @@
-"""Provider rules on images. They read an image's first bytes, and never decode it whole."""
+"""Holds provider rules on images. They read an image's first bytes, and never decode it whole."""
 
 import math
 import re
@@ -97,7 +97,7 @@ def image_too_large(
 
 
 def _named_or_all(view: View, error: ProviderError, faults: Sequence[Fault]) -> Sequence[Fault]:
-    """It is the one that the error points at, or else any may be to blame."""
+    """Picks the image that the error points at. If it points at none, any image may be to blame."""
     places = [place for place in error.places if len(place) > 3]
     return [
         fault for fault in faults if any(fault.path[: len(one)] == one[: len(fault.path)] for one in places)
@@ -131,7 +131,7 @@ def image_refused(view: View, context: Context) -> Iterator[Fault]:
     fixes=[REPLACES_THE_PART._replace(description="Puts short notes in place of the oldest images.")],
 )
 def too_many_images(view: View, context: Context, *, limit: int = 0) -> Iterator[Fault]:
-    """They go a quarter of the limit at a time, so that the start of the prompt seldom changes."""
+    """Images are dropped a quarter of the limit at a time, so that the start of the prompt seldom changes."""
     places, batch = sorted((path for path, _ in view.images()), key=lambda path: path[1]), max(limit // 4, 1)
     for path in places[: math.ceil(max(len(places) - limit, 0) / batch) * batch]:
         yield Fault(path, f"there are {len(places)} images, and this provider takes fewer.")

@@ -1,4 +1,4 @@
-"""Provider rules on top-level fields that hold on more than one API."""
+"""Holds provider rules on top-level fields that hold on more than one API."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Provider rules on the roles and the order of turns that hold on more than one API."""
+"""Holds provider rules on the roles and the order of turns that hold on more than one API."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise

@@ -1,4 +1,4 @@
-"""One rule for the single values that one vendor refuses. Each is a line of that provider's data."""
+"""Holds the one rule for single values that one vendor refuses. Each value is a line in that provider's file."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from turngate.model.rule import Context, Fix, FixAll, Topic, one_by_one, rule
 
 
 def _matching(body: Json, pattern: str) -> list[tuple[Path, object]]:
-    """The values at a dotted path, in which `*.name` stands for that field of each entry of a list."""
+    """Returns the values at a dotted path, in which `*.name` stands for that field of each entry of a list."""
     found: list[tuple[Path, object]] = [((), body)]
     steps = iter(pattern.split("."))
     for step in steps:

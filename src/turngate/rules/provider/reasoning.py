@@ -1,4 +1,4 @@
-"""Rules on replayed reasoning that hold on more than one API. Most of it only the provider can judge."""
+"""Holds the rules on replayed reasoning that apply to several APIs. Only the provider can judge most of it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -31,7 +31,7 @@ def _voided(view: View, error: ProviderError, faults: Sequence[Fault]) -> Sequen
         return faults
     if as_object(view.body.get("thinking")).get("block_binding") is not None:
         return ()
-    # A block is bound to all that stands before it, so the earlier ones hold and the later ones fall with it.
+    # A block is bound to all that precedes it, so earlier blocks stay valid and later ones become invalid too.
     first = next((place[1] for place in error.places if place[0] == view.key), 0)
     return [fault for fault in faults if int(fault.path[1]) >= int(first)]
 

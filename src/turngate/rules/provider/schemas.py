@@ -1,4 +1,4 @@
-"""Provider rules on the JSON Schemas of tools."""
+"""Holds provider rules on the JSON Schemas of tools."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Provider rules on strict schemas, of tools and of structured output. No fix touches the latter."""
+"""Holds provider rules on strict schemas, of tools and of structured output. No fix touches the latter."""
 
 from collections.abc import Iterator, Sequence
 

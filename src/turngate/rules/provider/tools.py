@@ -1,4 +1,4 @@
-"""Provider rules on the declared tools that hold on more than one API."""
+"""Holds provider rules on the declared tools that hold on more than one API."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Rules on the shape of a turn with calls, which only a provider's refusal shows."""
+"""Holds rules on the shape of a turn with calls, which only a provider's refusal shows."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
@@ -100,7 +100,7 @@ def _same_exchange(view: View, answers: Sequence[tuple[Step, Step]]) -> object:
     evidence="A quoted error from DashScope in a public report.",
 )
 def repeated_calls(view: View, context: Context) -> Iterator[Fault]:
-    """A run that the user has not yet answered is a live loop, which ought to fail."""
+    """A run of calls that the user has not yet answered is a live loop, which ought to fail."""
     with_results = {step.index for step in view.steps if step.kind == RESULT}
     spoken = [at for at, entry in enumerate(view.items) if view.api.role(entry) == "user" and at not in with_results]
     turns = [one for one in _answers_by_turn(context) if spoken and one[-1][1].index < spoken[-1]]
@@ -132,7 +132,7 @@ def _fold_runs(draft: Draft, context: Context, faults: Sequence[Fault]) -> Itera
 
 
 def _unless_out_of_order(view: View, error: ProviderError, faults: Sequence[Fault]) -> Sequence[Fault]:
-    """A template without a tool role may only say that roles must alternate. That shows it once all others do."""
+    """A template without a tool role may only say that roles must alternate. That counts once all other roles do."""
     about_order = {roles_not_alternating.id, system_not_first.id, "role_unsupported"}.intersection(error.rules)
     return [fault for fault in faults if not about_order or fault.detail]
 

@@ -1,1 +1,1 @@
-"""The rules on what the model answered."""
+"""Holds the rules on what the model answered."""

@@ -1,4 +1,4 @@
-"""Holds a call's arguments to its tool's JSON Schema, with the `schema` extra."""
+"""Validates a call's arguments against its tool's JSON Schema. It needs the `schema` extra."""
 
 from importlib.util import find_spec
 from typing import Any
@@ -10,7 +10,7 @@ from turngate.model.text import quote
 
 
 class NotChecked(Exception):
-    """Its text gives the reason."""
+    """The arguments could not be validated. The exception's text gives the reason."""
 
 
 def require_validator() -> None:
@@ -21,7 +21,7 @@ def require_validator() -> None:
 
 
 def violation(schema: Any, arguments: Any, validate: Validate) -> str | None:
-    """The first, in words. Raises NotChecked where there is no verdict."""
+    """Describes the first violation, if there is one. Raises NotChecked if there is no verdict."""
     if arguments is UNJUDGED:
         raise NotChecked("they came in pieces, or are nested too deeply")
     if schema is UNJUDGED:

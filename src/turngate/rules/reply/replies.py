@@ -1,4 +1,4 @@
-"""Rules on the model's reply. Each judges one answer against what its request asked for."""
+"""Holds rules on the model's reply. Each judges one answer against what its request asked for."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ def _answered(request: Example, message: Json, reason: str | None = None) -> Exa
     return request._replace(reply={"choices": [{"message": message, "finish_reason": reason}]})
 
 
-_NAME = re.compile(r"[\w.:/-]{1,200}")  # The most that any provider is known to take back.
+_NAME = re.compile(r"[\w.:/-]{1,200}")  # No provider is known to accept more than this in the name of a replayed call.
 _WRAPPER = "multi_tool_use.parallel"  # OpenAI's models use it for parallel calls, and it should never come out.
 _REQUEST = chat(tools=[tool()])
 _GOOD = _answered(_REQUEST, calls("call_1", arguments='{"city": "Oslo"}'))
