@@ -26,6 +26,7 @@ def test_exports():
         "project",
         "repair",
         "rule",
+        "trim",
     ]
     assert turngate.testing.__all__ == ["StrictProvider", "assert_valid"]
     assert all(getattr(module, name) for module in (turngate, turngate.testing) for name in module.__all__)

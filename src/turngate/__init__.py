@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from turngate.client.guarding import guard
     from turngate.engine.editor import Edit, Repaired
-    from turngate.library import check, check_reply, project, repair
+    from turngate.library import check, check_reply, project, repair, trim
     from turngate.model.findings import Finding, Report, RequestRejected
     from turngate.plugins.declaring import rule
     from turngate.plugins.request import Request
@@ -29,11 +29,12 @@ __all__ = [
     "project",
     "repair",
     "rule",
+    "trim",
 ]
 
 _HOMES = {
     **dict.fromkeys(("Finding", "Report", "RequestRejected"), "model.findings"),
-    **dict.fromkeys(("check", "check_reply", "project", "repair"), "library"),
+    **dict.fromkeys(("check", "check_reply", "project", "repair", "trim"), "library"),
     **dict.fromkeys(("Edit", "Repaired"), "engine.editor"),
     "guard": "client.guarding",
     "rule": "plugins.declaring",

@@ -1,7 +1,7 @@
 """The functions that `import turngate` offers. None of them changes or keeps its arguments."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,11 +9,13 @@ from turngate.engine.check import Checked, Checker
 from turngate.engine.editor import Options, Repaired
 from turngate.engine.judge import check_saved
 from turngate.engine.rescue.offline import repair_refused
+from turngate.engine.trim import offline
 from turngate.formats import forms, objects
 from turngate.model.findings import Api, Fault, History, Json, Level, Report, RequestRejected
 from turngate.model.json.decoding import Document, Unreadable, decode, wire_bytes, with_python_numbers
 from turngate.model.request import projection
 from turngate.model.request.route import Facts
+from turngate.model.request.sizes import Unit
 from turngate.model.rule import Unanswered
 from turngate.plugins.loading import Place, Plugins, load
 from turngate.providers import Catalogue
@@ -72,10 +74,44 @@ def repair(
     if repair_unanswered not in ("answer", "drop"):
         raise ValueError('repair_unanswered must be "answer" or "drop"')
     checker = checker_for(profile, history, rules, plugins, providers)
+    edit = functools.partial(repair_refused, checker, error=error, options=Options(repair_unanswered, lossy))
+    return _edited(checker, body, api, model, edit)
+
+
+def trim(
+    body: Body,
+    api: Api | None = None,
+    *,
+    max_tokens: int | None = None,
+    max_bytes: int | None = None,
+    count: Callable[[str], int] | None = None,
+    profile: str = "generic",
+    rules: Mapping[str, Level] | None = None,
+    model: str | None = None,
+    plugins: Plugins = (),
+    providers: Place | None = None,
+) -> Repaired:
+    """Shorten a request until it fits, and repair it if it is broken. Send the result's `body` only if its `report.ok`.
+
+    `max_tokens` bounds the input alone. `count` takes a text and returns its number of tokens; without it, they are
+    estimated. `max_bytes` bounds the request as compact JSON in UTF-8.
+    """
+    given: dict[Unit, int | None] = {"bytes": max_bytes, "tokens": max_tokens}
+    limits = {unit: limit for unit, limit in given.items() if limit is not None}
+    if not limits or any(type(limit) is not int or limit < 1 for limit in limits.values()):
+        raise ValueError("give max_tokens, max_bytes or both, each as a whole number above 0")
+    checker = checker_for(profile, "direct", rules, plugins, providers)
+    return _edited(checker, body, api, model, functools.partial(offline.trim, checker, limits=limits, count=count))
+
+
+def _edited(
+    checker: Checker, body: Body, api: Api | None, model: str | None, edit: Callable[..., Repaired]
+) -> Repaired:
+    """Read the caller's body, edit it, and hand it back in the caller's own types."""
     document, checked, facts, is_read = _read(checker, body, api, model, exact=True)
     if not is_read:
         return Repaired(with_python_numbers(document.value), [], checked.report)
-    repaired = repair_refused(checker, document, checked, error, Options(repair_unanswered, lossy), facts)
+    repaired = edit(document, checked, facts=facts)
     return Repaired(with_python_numbers(repaired.body), repaired.edits, repaired.report)
 
 

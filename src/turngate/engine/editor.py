@@ -52,7 +52,7 @@ class Editor:
 
     def __init__(self, checker: Checker, document: Document, api: Api, facts: Facts, options: Options) -> None:
         self.checker, self.api, self.facts, self.options = checker, api, facts, options
-        self.original = self.reading = self._read(document)
+        self.original = self._baseline = self.reading = self.read(document)
         self.edits: tuple[Edit, ...] = ()
         self._named = bounds.Named()
         self._found: dict[Check, list[Fault]] = {}
@@ -65,10 +65,15 @@ class Editor:
         """Make a copy that can be edited further. An edit replaces what the two share, and never changes it."""
         return copy.copy(self)
 
-    def _read(self, document: Document) -> Reading:
+    def read(self, document: Document) -> Reading:
         reading = self.checker.read(document, self.api, self.facts)
         reading.context.unanswered = self.options.unanswered
         return reading
+
+    def adopt(self, reading: Reading, edits: list[Edit]) -> None:
+        """Go on from a trimmed request, which bounds of its own have judged. Later edits are compared with it."""
+        self._baseline, self.reading, self._found = reading, reading, {}
+        self.edits += tuple(edits)
 
     def faults(self, active: Active) -> list[Fault]:
         """A rule runs once on each reading."""
@@ -102,8 +107,8 @@ class Editor:
             if not changes or (body := draft.body()) == self.document.value:
                 continue
             if changes != refused:
-                reading = self._read(self.document._replace(value=body))
-                if bounds.breach(self.original, reading, self._named) is None:
+                reading = self.read(self.document._replace(value=body))
+                if bounds.breach(self._baseline, reading, self._named) is None:
                     allowed, made = [*allowed, *batch], (reading, changes)
                     continue
             refused = changes
