@@ -1,1 +1,1 @@
-"""The guard for the OpenAI and Anthropic clients. It imports neither SDK."""
+"""Holds the guard for the OpenAI and Anthropic clients. It imports neither SDK."""

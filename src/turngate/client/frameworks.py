@@ -1,4 +1,4 @@
-"""What to tell someone who hands the guard a framework's model object, in place of the client inside it."""
+"""Explains what to do when the guard is given a framework's model object, and not the client inside it."""
 
 _BY_PACKAGE = {
     # It sends some requests by the whole client, and others by one resource of it.

@@ -31,7 +31,7 @@ def guard(
     plugins: Plugins = (),
     providers: Place | None = None,
 ) -> Client:
-    """A copy of an `openai` or `anthropic` client that raises RequestRejected instead of sending a broken request.
+    """Returns a copy of an `openai` or `anthropic` client that raises RequestRejected for a broken request.
 
     Without `profile`, the host of the client's base URL decides. The client that you pass stays unguarded.
     """
@@ -93,7 +93,7 @@ def _checked_post(client: Any, checker: Checker) -> Callable[..., Any]:
             found = checker.findings(reserved_field_override, api, faults)
             given = plain({**given, **extra})
         elif not isinstance(given, bytes):
-            return arguments  # A stream of bytes, which we cannot read without using it up.
+            return arguments  # This is a stream of bytes, which we cannot read without using it up.
         report = Report(checker.ranked(found + checker.check(given, api, facts).report.findings))
         if not report.ok:
             raise RequestRejected(report)

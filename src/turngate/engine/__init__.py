@@ -1,1 +1,1 @@
-"""Check, repair, project and decide: pure functions over a request, a rule set and a provider's profile."""
+"""Checks, repairs, projects and decides. These are pure functions of a request, the rules and a profile."""

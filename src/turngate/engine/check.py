@@ -1,4 +1,4 @@
-"""The check itself: bytes, to a view, to findings. The proxy, the CLI, the guard and the mock all come through here."""
+"""Checks a body: it decodes it, reads it into a view, and runs the rules. Every entry point comes through here."""
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping
@@ -40,21 +40,22 @@ from turngate.rules.contract.policy import projection_not_possible
 class Checked:
     report: Report
     api: Api
-    view: View | None = None  # None if the body is no JSON object. With projected history, the projection's.
+    # It is None if the body is not a JSON object. With projected history, it is the projection's view.
+    view: View | None = None
     pairing: Pairing | None = None
     projected: bool = False  # Projection changed the body.
-    profile: str | None = None  # The one that the model selected.
-    document: Document | None = None  # As it came.
+    profile: str | None = None  # This is the profile that the model selected.
+    document: Document | None = None  # This is the body as it arrived.
 
 
 class Active(NamedTuple):
-    """A rule as one profile and the operator have it: its level, and its check with the provider's limits."""
+    """Holds a rule with the level and the limits that one profile and the operator give it."""
 
     rule: Rule
     level: Severity
     check: Check
     overridden: bool = False
-    source: str = GENERIC  # Whose limits.
+    source: str = GENERIC  # This names the provider whose limits these are.
 
     @classmethod
     def of(cls, rule: Rule, entry: Entry, override: Level | None = None) -> "Active":
@@ -75,7 +76,7 @@ class Active(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """A body, read and paired, with the profile that its model selects."""
+    """Holds a body that has been read and paired, with the profile that its model selects."""
 
     view: View
     context: Context
@@ -83,7 +84,10 @@ class Reading(NamedTuple):
 
 
 class Checker:
-    """One provider's rules and one set of overrides. It keeps what it works out for each API and family of models."""
+    """Checks requests by one provider's rules and one set of overrides.
+
+    It caches a plan for each API and model family.
+    """
 
     def __init__(
         self,
@@ -115,7 +119,7 @@ class Checker:
         return {"rules" if name == "overrides" else name: getattr(self, name) for name in names}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A process of the pool makes its own plans."""
+        """Leaves the cached plans out, so each process of the pool makes its own."""
         return type(self), tuple(self._arguments().values())
 
     def replace(self, **changes: Any) -> Self:
@@ -128,11 +132,11 @@ class Checker:
 
     @property
     def is_guarded(self) -> bool:
-        """Whether the operator has set bounds that hold in every mode."""
+        """Tells whether the operator has set bounds that hold in every mode."""
         return self.policy is not None or self.history != "direct"
 
     def level(self, rule_id: str, api: Api) -> Level:
-        """For a model that we do not know. An override also turns a rule on for a profile that lacks it."""
+        """Returns a rule's level for an unknown model. An override also turns on a rule that the profile lacks."""
         rule, profile = self.rule_set[rule_id], Profile(self.catalogue, self.profile, api)
         if api not in self.catalogue.apis_of(rule):
             return "off"
@@ -143,7 +147,7 @@ class Checker:
         return self.overrides.get(rule_id) or next((entry.level for entry in profile.entries(rule_id)), None) or "off"
 
     def plan(self, profile: Profile, absent: tuple[Need | None, ...] = ()) -> list[Active]:
-        """The rules that can find something in a request which lacks these things."""
+        """Returns the rules that could find a fault in a request that lacks the things in `absent`."""
         plan = self._plans.get((profile, absent))
         if plan is None:
             useful = (rule for rule in self.rule_set.values() if rule.needs is None or rule.needs not in absent)
@@ -151,7 +155,7 @@ class Checker:
         return plan
 
     def _activated(self, rule: Rule, profile: Profile) -> list[Active]:
-        """Once for each provider that has limits of its own for the rule."""
+        """Activates a rule once for each provider that has its own limits for it."""
         override = self.overrides.get(rule.id)
         if override == "off" or rule.check is None or rule.topic == Topic.REFUSAL:
             return []
@@ -233,14 +237,14 @@ class Checker:
         return found
 
     def findings(self, rule: Rule, api: Api, faults: Iterable[Fault]) -> list[Finding]:
-        """For faults that were found outside the pass over a view."""
+        """Makes findings of faults that were found outside the pass over a view."""
         level = self.level(rule.id, api)
         if level == "off":
             return []
         return findings_of(Active(rule, level, tuple, rule.id in self.overrides), apis.APIS[api].transcript_key, faults)
 
     def ranked(self, found: list[Finding]) -> list[Finding]:
-        """Rejections first, the body before the transcript before a provider's rules, and then the earliest place."""
+        """Sorts findings: rejections first, then by topic (body, transcript, provider), then by the earliest place."""
         rules = self.rule_set
         spans = [
             (min(finding._places), max(finding._places), finding.severity)
@@ -284,7 +288,7 @@ def _projection_faults(view: View, projected: Json) -> Iterator[Fault]:
 
 
 def _doubted(rule: Rule, view: View, faults: Iterator[Fault]) -> Iterator[Fault]:
-    """Make a warning of each fault whose premise an entry that we do not know could change."""
+    """Turns a fault into a warning if an entry of an unknown kind could make it untrue."""
     novel: set[int] | None = None
     for fault in faults:
         if novel is None:

@@ -1,4 +1,4 @@
-"""An agent sends the same tools with every turn. Once the rules on tools have passed them, they need not run again."""
+"""Caches which sets of tools have passed the rules, since an agent sends the same tools with every request."""
 
 import hashlib
 import marshal
@@ -18,10 +18,10 @@ class CleanTools:
 
     @staticmethod
     def key(profile: Profile, tools: Sequence[Tool]) -> Hashable | None:
-        """None if there is nothing to remember them by."""
+        """Returns the cache key of these tools, or None if they cannot be cached."""
         try:  # marshal is the quickest. It may write equal values in two ways, which costs only one more check.
             return (profile, hashlib.sha256(marshal.dumps(list(map(tuple, tools)))).digest()) if tools else None
-        except ValueError:  # They hold an ExactNumber.
+        except ValueError:  # The tools hold an ExactNumber.
             return None
 
     def __contains__(self, key: Hashable | None) -> bool:

@@ -1,4 +1,4 @@
-"""One decision for one body: refuse it, or forward these bytes. It does no I/O, so a process pool can make it too.
+"""Decides whether to reject a body or which bytes to forward. It does no I/O, so it can run in the process pool.
 
 A body is parsed once. Only one that is to be rewritten is parsed again, by the slower parser that keeps numbers exact.
 """
@@ -30,7 +30,7 @@ Verdict = Literal["rejected", "would_reject", "warned", "repaired"]
 
 
 class Pin(NamedTuple):
-    """The terms on which a session began."""
+    """Holds the settings with which a session began."""
 
     id: str
     api: Api
@@ -46,10 +46,10 @@ class Job(NamedTuple):
     extra_body: Json | None = None
     unanswered: Unanswered = "answer"
     session: Pin | None = None
-    recall: Recall | None = None  # What `rescue` remembers of this upstream and credential.
-    unreadable: str | None = None  # Why `data` could not even be inflated.
+    recall: Recall | None = None  # This is what `rescue` remembers of this upstream and credential.
+    unreadable: str | None = None  # If `data` could not even be decompressed, this says why.
     checks_reply: bool = True
-    attempts: int = RESCUE_ATTEMPTS  # The most calls that `rescue` makes for it.
+    attempts: int = RESCUE_ATTEMPTS  # `rescue` makes at most this many calls for the request.
 
     @property
     def may_edit(self) -> bool:
@@ -69,20 +69,20 @@ class Job(NamedTuple):
 
 
 class Decision(NamedTuple):
-    event: Verdict | None  # None for a clean request.
+    event: Verdict | None  # It is None for a clean request.
     report: Report
     model: str | None = None
     shape: Sequence[Json] = ()
     transcript_length: int = 0
     edits: Sequence[Edit] = ()
-    body: bytes | None = None  # To go in place of the caller's bytes.
-    choices: int = 1  # How many the reply is to have.
-    profile: str | None = None  # The one that its model selected.
+    body: bytes | None = None  # If set, this is forwarded in place of the caller's bytes.
+    choices: int = 1  # The reply should have this many choices.
+    profile: str | None = None  # This is the profile that its model selected.
     streamed: bool = False  # It asks for a stream.
-    asked: Asked | None = None  # What its reply is held to: the request as the caller knows it, whatever was edited.
-    conversation: Conversation | None = None  # In `rescue` mode.
-    changes: Changes | None = None  # Since the conversation's last accepted request.
-    lessons: tuple[Lesson, ...] = ()  # Those that it has followed.
+    asked: Asked | None = None  # The reply is checked against this. It describes the caller's request, before any edit.
+    conversation: Conversation | None = None  # It is set only in `rescue` mode.
+    changes: Changes | None = None  # This is what has changed since the conversation's last accepted request.
+    lessons: tuple[Lesson, ...] = ()  # These lessons were applied to the request.
 
     @property
     def broken(self) -> bool:
@@ -90,10 +90,10 @@ class Decision(NamedTuple):
 
 
 class _Treated(NamedTuple):
-    """What the mode makes of a body's own findings."""
+    """Holds what the mode did about a body's own findings."""
 
     report: Report
-    binding: bool = False  # It is refused even in `observe`.
+    binding: bool = False  # The request is rejected even in `observe` mode.
     repaired: Repaired | None = None
     lessons: tuple[Lesson, ...] = ()
 
@@ -133,7 +133,7 @@ def decide(job: Job) -> Decision:
 
 
 def _check(job: Job) -> tuple[Checked, bool]:
-    """The second value says that the body is over a size limit, which neither a mode nor a severity lifts."""
+    """Checks the body, and says whether it is over a size limit. No mode or severity lifts such a limit."""
     checker = job.checker
     try:
         if job.unreadable:
@@ -146,7 +146,7 @@ def _check(job: Job) -> tuple[Checked, bool]:
 
 
 def _recall(job: Job, checked: Checked) -> _Recalled:
-    """Pick the lessons to follow. One of the model's is left out if this conversation has done without it."""
+    """Picks the lessons to apply. A lesson about the model is skipped if this conversation has succeeded without it."""
     if job.recall is None or (view := checked.view) is None or checked.document is None:
         return _Recalled()
     conversation = conversation_of(view, job.facts.model or view.model, job.recall.scope)
@@ -185,7 +185,7 @@ def _treat(job: Job, checked: Checked, lessons: Sequence[Lesson]) -> _Treated:
 
 
 def _taught(job: Job, checked: Checked, lessons: Sequence[Lesson]) -> _Treated | None:
-    """Make the edits that earlier refusals called for, if this turn still needs them and can take them."""
+    """Makes the edits that earlier refusals called for, if this request still needs them and can take them."""
     mender = mended(job.checker, _exact(job, checked), checked, job.options, job.facts)
     taught = Taught(mender, Marker()).following(lessons)
     if not taught.lessons or not (repaired := taught.mender.result()).edits:
@@ -208,7 +208,7 @@ def _observed(checker: Checker, report: Report) -> _Treated:
 
 
 def _verdict(job: Job, treated: _Treated) -> tuple[Verdict | None, Report]:
-    """From the body's findings and the session's together."""
+    """Combines the body's findings and the session's into one verdict."""
     own, mismatch = treated.report.findings, _session_findings(job)
     if not own and not mismatch:
         return None, treated.report

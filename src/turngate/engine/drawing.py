@@ -9,7 +9,7 @@ from turngate.engine.outline import activity, shape
 from turngate.model.findings import Json, finding_json
 from turngate.model.text import inert
 
-Paint = Callable[[str, str], str]  # (text, "reject" | "warn" | "dim")
+Paint = Callable[[str, str], str]  # It takes a text and a tone: "reject", "warn" or "dim".
 _PLACE = re.compile(r"(\w+)\[(\d{1,12})\]")
 
 

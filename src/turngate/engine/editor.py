@@ -19,7 +19,7 @@ _MAX_TRIALS = 32  # This bounds the search for the faults that a fix can mend wi
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """One change. `param` is its place in the request as the edits before it left that.
+    """Describes one change. `param` is its place in the request as the earlier edits left it.
 
     A `lossy` edit hides something that the conversation can live without, such as another model's reasoning.
     """

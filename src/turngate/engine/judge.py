@@ -1,4 +1,4 @@
-"""The check of a reply: what to keep of its request, and the findings. It does no I/O."""
+"""Checks a reply, and says what must be kept of its request for that. It does no I/O."""
 
 import functools
 import re
@@ -22,14 +22,15 @@ from turngate.rules.provider.calls import history_tool_name_invalid
 from turngate.rules.reply.argument_schemas import require_validator
 from turngate.rules.reply.replies import reply_arguments_violate_schema, unreadable_reply
 
-_MAX_KEPT = 2048  # Of a request's tool names, and of its latest call ids.
-_MAX_LENGTH = 256  # Of each.
+_MAX_KEPT = 2048  # At most this many of a request's tool names are kept, and as many of its latest call ids.
+_MAX_LENGTH = 256  # This limits the length of each name and id.
 
 
 class Judged(NamedTuple):
     report: Report
-    calls: Sequence[OutputCall] = ()  # Those at fault.
-    unchecked: Sequence[Fault] = ()  # What a rule could not judge. With any, the reply is not known to be clean.
+    calls: Sequence[OutputCall] = ()  # These are the calls at fault.
+    # A rule could not judge these. If there are any, the reply is not known to be clean.
+    unchecked: Sequence[Fault] = ()
 
 
 def require_extras(checker: Checker) -> None:
@@ -70,7 +71,7 @@ def _hides_names(view: View) -> bool:
 
 
 def _schemas(view: View) -> dict[str, object]:
-    """Namespaces may share a name, and then we cannot say whose schema holds."""
+    """Returns the tools' schemas. If namespaces share a tool's name, we cannot say which schema applies."""
     schemas: dict[str, object] = {}
     for tool in view.tools:
         schema = view.api.json_schema(tool)
@@ -118,7 +119,7 @@ def _findings(checker: Checker, rule: Rule, faults: Iterable[Fault]) -> list[Fin
 
 
 def _name_forms(checker: Checker, api: Api, model: str) -> list[re.Pattern[str]]:
-    """What the name of a past call must be like, or else this provider refuses the next request."""
+    """Returns the patterns that a replayed call's name must match, or this provider will refuse the next request."""
     profile = checker.catalogue.resolve(checker.profile, api, model, checker.profiles)
     entries = [entry.limits for entry in profile.entries(history_tool_name_invalid.id) if entry.level == "reject"]
     patterns = [limits.get("pattern", call_ids.IDENTIFIER.pattern) for limits in entries]
@@ -134,7 +135,7 @@ def check_saved(
     facts: Facts = NO_FACTS,
     validate: Validate = validate,
 ) -> Report:
-    """Each is bytes, or whatever could be sent as JSON. The reply's bytes may be those of a whole stream."""
+    """Checks a saved reply. Both arguments are bytes or JSON values, and the reply's bytes may be a whole stream."""
     require_extras(checker)
     named = None if api is None else apis.named(api).name
     try:

@@ -1,4 +1,4 @@
-"""A transcript's shape: roles, call ids and tool names, and never its text."""
+"""Outlines a transcript by its roles, call ids and tool names. An outline never holds its text."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -8,14 +8,14 @@ from turngate.model.json.decoding import as_text
 from turngate.model.request.view import CALL, RESULT, Step, View
 from turngate.model.text import inert
 
-_CONTEXT = 2  # Entries on each side of a place.
+_CONTEXT = 2  # This many entries are shown on each side of a finding.
 _MAX_PLACES = 8
-_MAX_STEPS = 8  # For each entry.
-_TAIL = 8  # Entries shown where no finding points into the transcript.
+_MAX_STEPS = 8  # At most this many calls and results are shown for each entry.
+_TAIL = 8  # This many final entries are shown if no finding points into the transcript.
 
 
 def shape(view: View | None, findings: Sequence[Finding] = ()) -> list[Json]:
-    """The outline of the part of the transcript around the findings, or else of its end."""
+    """Returns the outline of the part of the transcript around the findings, or else of its end."""
     if view is None:
         return []
     length = len(view.items)
@@ -26,7 +26,7 @@ def shape(view: View | None, findings: Sequence[Finding] = ()) -> list[Json]:
 
 
 def steps_at(view: View, indexes: Collection[int]) -> defaultdict[int, list[Step]]:
-    """The calls and results of these entries, by index."""
+    """Returns the calls and results of these entries, by index."""
     steps: defaultdict[int, list[Step]] = defaultdict(list)
     for step in (*view.steps, *view.unpaired):
         if step.index in indexes and step.kind in (CALL, RESULT):
@@ -55,7 +55,7 @@ def entries(view: View, indexes: Iterable[int], subjects: Collection[str] = ()) 
 
 
 def activity(entry: Json) -> str:
-    """What an entry does, in words: "calls get_weather (call_1)"."""
+    """Describes what an entry does, such as "calls get_weather (call_1)"."""
     words = []
     if entry.get("calls"):
         words.append("calls " + ", ".join(f"{call['name']} ({call['id'] or 'no id'})" for call in entry["calls"]))

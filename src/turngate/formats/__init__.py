@@ -1,1 +1,1 @@
-"""The kinds of file that people bring. `files.read` is the way in, and `reader.Form` what each reader offers."""
+"""Reads the kinds of file that people bring. `files.read` is the entry point, and each reader is a `reader.Form`."""

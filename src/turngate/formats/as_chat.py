@@ -59,5 +59,5 @@ def answer(into: Conversation, record: Record, call_id: object, result: object) 
 
 
 def pass_on(into: Conversation, record: Record) -> None:
-    """For an entry that is not in the reader's form. The checker reads it as Chat, or says that it cannot."""
+    """Adds an entry that is not in the reader's form. The checker reads it as Chat, or says that it cannot."""
     into.add(record.value, record)

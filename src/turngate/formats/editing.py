@@ -9,7 +9,7 @@ from turngate.model.json.decoding import as_object, as_text, encode
 
 
 class Editor:
-    """The lines of a file of JSON Lines, on their way to being changed. One that nobody edits keeps its bytes."""
+    """Holds the lines of a JSON Lines file while they are edited. A line that is not edited keeps its bytes."""
 
     def __init__(self, lines: Sequence[bytes]) -> None:
         self._lines = lines
@@ -17,7 +17,7 @@ class Editor:
         self._added: dict[int, list[Json]] = {}
 
     def __iter__(self) -> Iterator[tuple[int, Json]]:
-        """Each line that is left, to look at."""
+        """Yields each remaining line, for reading only."""
         return ((number, line) for number in range(1, len(self._lines) + 1) if (line := self.look(number)))
 
     def look(self, number: int) -> Json:
@@ -27,7 +27,7 @@ class Editor:
         return {} if isinstance(document, str) else as_object(document.value)
 
     def edit(self, number: int) -> Json:
-        """The line, to be changed in place."""
+        """Returns a line, to be changed in place."""
         line = self._edited[number] = self.look(number)
         return line
 
@@ -56,14 +56,14 @@ class Editor:
 
 
 class Step(NamedTuple):
-    """Two indexes for a piece that stays or is changed. One that is new has no `old`, and one that is gone no `new`."""
+    """Holds a piece's index before and after a repair. A new piece has no `old`, and a removed one has no `new`."""
 
     old: int | None
     new: int | None
 
 
 def align(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Step]:
-    """Repair copies what it changes, so identity tells what stayed. A piece that moved is gone, and new elsewhere."""
+    """Matches pieces by identity, since repair copies what it changes. A moved piece counts as removed and added."""
     positions = {id(piece): index for index, piece in enumerate(old)}
     next_old = next_new = 0
     for index, piece in enumerate(new):
@@ -75,7 +75,7 @@ def align(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Step]:
 
 
 def _between(old: Sequence[Json], gone: range, new: Sequence[Json], come: range) -> Iterator[Step]:
-    """Of the pieces between two that stayed, those of one kind take each other's places in order."""
+    """Matches the old and new pieces between two that stayed, by kind and in order."""
     waiting: dict[str, list[int]] = {}
     for position in reversed(gone):
         waiting.setdefault(_kind(old[position]), []).append(position)

@@ -1,4 +1,4 @@
-"""What reading a file gives: requests, entries for other routes, and entries that could not be read."""
+"""Defines what reading a file gives: requests, entries for other routes, and entries that could not be read."""
 
 import codecs
 import functools
@@ -27,7 +27,7 @@ class NotRead(Exception):
 
 
 class NoConversation(NotRead):
-    """A file that cannot be read, and does not seem to hold a conversation at all."""
+    """The file cannot be read, and does not seem to hold a conversation at all."""
 
 
 class Address(NamedTuple):
@@ -38,23 +38,23 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Saved:
-    """One request found in a file, with all that the file says about it."""
+    """Holds one request found in a file, with all that the file says about it."""
 
     line: int
-    document: Document | str  # Or why it cannot be read.
+    document: Document | str  # A string says why it cannot be read.
     api: Api | None
-    label: str | None = None  # Which one, where a line or a file holds several.
+    label: str | None = None  # This tells the request from the others in its line or file.
     facts: Facts = NO_FACTS
-    address: Address | None = None  # Where it was sent, which selects its profile.
-    data: bytes | None = None  # What the file has for it, where that is a value of its own.
-    rewrap: Callable[[Json], object] = lambda body: body  # Puts an edited body back into the form that it came in.
+    address: Address | None = None  # The request was sent to this address, which selects its profile.
+    data: bytes | None = None  # These are its bytes in the file, if it is a value of its own there.
+    rewrap: Callable[[Json], object] = lambda body: body  # This puts an edited body back into its original form.
     wrapped: bool = False  # A batch line, a HAR entry or a URL says that this is a request, whatever it holds.
     api_from_items: bool = False  # `api` is only what the messages suggest.
     form: str = REQUEST
-    converted: bool = False  # An edited body cannot go back into that form.
-    conversation: Conversation | None = None  # What the body was rebuilt from.
-    reply: bytes | None = None  # The provider's, where the file has that too.
-    notes: tuple[str, ...] = ()  # What was assumed in reading it.
+    converted: bool = False  # An edited body cannot be put back into its original form.
+    conversation: Conversation | None = None  # The body was rebuilt from this.
+    reply: bytes | None = None  # This is the provider's reply, if the file has it.
+    notes: tuple[str, ...] = ()  # These say what was assumed in reading it.
 
     @property
     def api_is_guessed(self) -> bool:
@@ -73,7 +73,7 @@ class Saved:
         return bool(transcript if "model" in body else as_list(transcript))
 
     def is_in_lines(self, lines: Sequence[bytes]) -> bool:
-        """Whether each record of its conversation is one whole line: not if it was indented, or put into a list."""
+        """Tells whether each record of its conversation is one whole line, and not indented or inside a list."""
         places = self.conversation.places.values() if self.conversation else ()
         texts = (lines[line - 1].removeprefix(codecs.BOM_UTF8).strip() for line in {place.line for place in places})
         return self.data is None and all(text.startswith(b"{") and text.endswith(b"}") for text in texts)
@@ -94,7 +94,7 @@ class Saved:
         return replace(self, facts=self.facts._replace(model=model)) if model else self
 
     def checker(self, checker: Checker, *, on_resume: bool = True) -> Checker:
-        """`checker` without the rules that do not apply to this conversation, unless the user has set them.
+        """Returns `checker` without the rules that do not apply to this conversation, unless the user has set them.
 
         `on_resume` also leaves out those whose faults the agent fixes by itself.
         """
@@ -123,20 +123,20 @@ def _place(source: str, line: int, label: str | None) -> str:
 
 
 class Foreign(NamedTuple):
-    """An entry in a form that we do not read."""
+    """Describes an entry in a form that we do not read."""
 
     form: str
     line: int
     label: str | None
     data: bytes | None
-    paths: tuple[str, ...] = ()  # Where in it something looks like a transcript.
+    paths: tuple[str, ...] = ()  # Something at these paths looks like a transcript.
 
     def complaint(self, source: str) -> str:
         return f"{_place(source, self.line, self.label)} {forms.not_read(self.form, self.paths)}"
 
 
 class Skipped(NamedTuple):
-    """An entry for some other API, such as an embeddings line of a batch, or a span without messages."""
+    """Describes an entry for some other API, such as an embeddings line of a batch, or a span without messages."""
 
     data: bytes | None = None
 
@@ -145,7 +145,7 @@ Entry = Saved | Skipped | Foreign
 
 
 def only_conversation(entries: Iterable[Entry], source: str) -> tuple[Saved, Document]:
-    """The one request among them, subagents aside, if it is fit to be stored. Raises NotRead with a whole sentence."""
+    """Returns the only request apart from subagents' ones, if it can be stored. Otherwise it raises NotRead."""
     found = []
     for entry in entries:
         if isinstance(entry, Foreign):

@@ -1,4 +1,4 @@
-"""A request that comes with its URL and headers, as in a HAR export or a curl command."""
+"""Reads a request that comes with its URL and headers, as in a HAR export or a curl command."""
 
 import base64
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from turngate.model.json.decoding import as_list, as_object, as_text, wire_bytes
 
 
 def sent_to(saved: Saved, address: str, headers: Iterable[tuple[str, str]]) -> Saved | None:
-    """`saved` with what its URL and headers say. None if the URL is no route of an API."""
+    """Adds what its URL and headers say to `saved`. Returns None if the URL is not a route of an API."""
     try:
         url = urlsplit(address)
         route, parts = apis.route(url.path), Address(url.hostname or "", url.port, url.path)

@@ -19,7 +19,7 @@ from turngate.model.findings import Api
 from turngate.model.json.decoding import Document, as_object
 
 T = TypeVar("T")
-# How far to read before giving up on recognising a file.
+# This limits how much is read in order to recognise a file.
 _LOOK_AHEAD_ENTRIES = 1000
 _LOOK_AHEAD_BYTES = 16 * 1024 * 1024
 _REQUEST_KEYS = (
@@ -31,7 +31,7 @@ _OPENS_AS_JSON = re.compile(rb'\s*(?:\{|\[\s*(?:[\[{"]|\Z))')
 
 class Options(NamedTuple):
     api: Api | None = None
-    path: paths.Pattern | None = None  # Where in each value the transcripts are.
+    path: paths.Pattern | None = None  # The transcripts are at this path in each value.
     exact: bool = False  # Keep every number as it was written.
     may_be_training: bool = False  # A line with messages and no model is a stored conversation.
 
@@ -55,7 +55,7 @@ def read(lines: Iterable[bytes], options: Options, fenced_at: int | None = None)
 
 
 def only_request(data: bytes, api: Api | None) -> Saved | None:
-    """The one request of a pasted text, subagents aside. Raises NotRead with a whole sentence.
+    """Returns the only request of a pasted text, apart from subagents' ones, or raises NotRead.
 
     None if the text is best taken as a request's own bytes, so that the check says what is wrong with them.
     """
@@ -84,7 +84,7 @@ def _is_foreign(data: bytes) -> bool:
 
 
 def _head(lines: Iterator[bytes]) -> list[bytes]:
-    """Enough to tell pasted text from JSON, which shows in its first lines."""
+    """Returns the first lines, which are enough to tell pasted text from JSON."""
     head: list[bytes] = []
     size, is_json = 0, None
     for line in lines:
@@ -134,7 +134,7 @@ def _drained(head: list[T]) -> Iterator[T]:
 
 
 def _session_form(values: Iterator[Value]) -> tuple[list[Value], Form | None]:
-    """The values read so far, and the agent that wrote them, if any. An agent's first lines may not identify it."""
+    """Returns the values read so far, and the agent that wrote them, if any. Its first lines may not identify it."""
     head: list[Value] = []
     size = 0
     for value in values:
@@ -152,7 +152,7 @@ def _session_form(values: Iterator[Value]) -> tuple[list[Value], Form | None]:
 
 
 def _session(form: Form, values: Iterable[Value], api: Api | None) -> Iterator[Saved]:
-    """The agents pass over a line that is no JSON, and so does this, with a warning."""
+    """Reads an agent's session. Like the agents, it skips a line that is not JSON, and it warns of that."""
     unread: list[tuple[int, str]] = []
     surrogates, last = False, 0
 

@@ -17,16 +17,18 @@ from turngate.model.json.decoding import as_list, as_object, as_text, value_at, 
 
 UNNAMED = "data in another form"
 
-SESSIONS = (claude_code.FORM, codex.FORM, gemini_cli.FORM, pi.FORM)  # Their records are the lines of a file.
-MESSAGES = (langchain.FORM, pydantic_ai.FORM, opencode.FORM, vercel.FORM, otel.FORM)  # Theirs are messages.
+# The records of these forms are the lines of a file.
+SESSIONS = (claude_code.FORM, codex.FORM, gemini_cli.FORM, pi.FORM)
+# The records of these forms are messages.
+MESSAGES = (langchain.FORM, pydantic_ai.FORM, opencode.FORM, vercel.FORM, otel.FORM)
 
-# Keys that together mark a document, or a line of one, that names no model beside a transcript.
+# These keys together identify a document, or a line of one, that has a transcript and names no model.
 _DOCUMENTS = (
     ("Claude Code's output", "type session_id uuid"),
     ("a LangSmith run", "run_type inputs"),
     ("a ShareGPT conversation", "conversations"),
 )
-# Where a framework's state has its messages: a LangGraph snapshot or checkpoint, a LangSmith run.
+# These paths lead to the messages in a LangGraph snapshot or checkpoint, or in a LangSmith run.
 _HOLDERS: tuple[Path, ...] = (
     *((*outer, "messages") for outer in ((), ("values",), ("channel_values",), ("checkpoint", "channel_values"))),
     *(("input",), ("input", "messages"), ("inputs", "messages", 0), ("inputs", "messages")),
@@ -45,7 +47,7 @@ def session_form(line: object) -> Form | None:
 
 
 def message_form(message: object, *, addressed: bool = False) -> Form | None:
-    """`addressed`: the body names a model, so it may well be a real request with additions of its own."""
+    """With `addressed`, the body names a model, so it may well be a real request with additions of its own."""
     fields = as_object(message)
     # Vercel's is the only form whose messages can have no other keys than these.
     blocks = as_list(fields.get("content"))
@@ -57,7 +59,7 @@ def message_form(message: object, *, addressed: bool = False) -> Form | None:
 
 
 def records_of(value: object) -> tuple[Form, Path | None] | None:
-    """The form that has a reader for `value`, and where the list of its records is. None there: it is one itself."""
+    """Returns the form of `value` and the path of its list of records. The path is None if `value` is one record."""
     if form := session_form(value):
         return form, None
     if form := next(filter(None, map(session_form, as_list(value))), None):
@@ -71,7 +73,7 @@ def records_of(value: object) -> tuple[Form, Path | None] | None:
 
 
 def foreign_form(value: object) -> str | None:
-    """What a decoded value is, if it is no request or list of messages of an API. Completes "looks like ..."."""
+    """Names the form of a value that is not an API's request or list of messages. It completes "looks like ..."."""
     if name := traces.form_of(as_object(value)):
         return name
     found = records_of(value)
@@ -79,7 +81,7 @@ def foreign_form(value: object) -> str | None:
 
 
 def unknown_form(value: object) -> str | None:
-    """Like `foreign_form`, for a value that no reader recognises."""
+    """Names the form of a value that no reader recognises, as `foreign_form` does."""
     if type(value) is list:
         named = _first(_document(item) for item in map(as_object, value) if "role" not in item)
         unknown = value and all(type(item) is dict and not _could_be_ours(item) for item in value)
@@ -94,12 +96,12 @@ def unknown_form(value: object) -> str | None:
 
 
 def foreign_text(data: bytes) -> str | None:
-    """Like `foreign_form`, for text that is not JSON."""
+    """Names the form of text that is not JSON, as `foreign_form` does."""
     return "a streamed reply" if data[:4096].lstrip().startswith((b"data: ", b"event: ")) else None
 
 
 def not_read(form: str, paths: Sequence[str] = ()) -> str:
-    """The complaint, to follow the file's name. `paths` are where something in it looks like a transcript."""
+    """Returns the message that follows the file's name. `paths` are where something looks like a transcript."""
     what = "is in a form" if form == UNNAMED else f"looks like {form}, a form"
     return f"{what} that turngate does not read{hint(paths)}"
 
@@ -110,7 +112,7 @@ def hint(paths: Sequence[str]) -> str:
 
 
 def unread_protocols(body: Json, api: Api) -> list[Api]:
-    """The other APIs whose calls or results stand in `body`, where the reader of `api` does not see them."""
+    """Returns the other APIs whose calls or results stand in `body`, where the reader of `api` does not see them."""
     entries = [entry for key in _TRANSCRIPTS for entry in as_list(body.get(key)) if type(entry) is dict]
     others = _not_plain(entries)
     return [
@@ -138,7 +140,7 @@ def _first(names: Iterable[str | None]) -> str | None:
 
 
 def _could_be_ours(item: Json) -> bool:
-    """A message, a Responses item, or a whole request in a list of them."""
+    """Tells whether this could be a message, a Responses item, or a whole request in a list of them."""
     kind = as_text(item.get("type"))
     if kind in _ITEM_TYPES or kind.endswith(("_call", "_output")) or kind.startswith("mcp_") or item.keys() <= {"id"}:
         return True
@@ -177,7 +179,7 @@ def _transcript(items: list[object]) -> str | None:
 
 
 def _message(item: Json) -> str | None:
-    """UNNAMED for a message that keeps its text or its calls where no API would look for them."""
+    """Returns UNNAMED for a message that keeps its text or its calls where no API would look for them."""
     silent = not any(item.get(key) for key in _SAYS_SOMETHING)
     if silent and item.get("parts") and not _is_native(item):
         return UNNAMED

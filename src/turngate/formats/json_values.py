@@ -1,4 +1,4 @@
-"""The JSON values of a file, be it one document, several one after another, or JSON Lines."""
+"""Reads the JSON values of a file, which may be one document, several in a row, or JSON Lines."""
 
 import json
 import mmap
@@ -12,7 +12,7 @@ from turngate.model.json.decoding import Document, Unreadable, decode, wire_byte
 
 _LOOK_AHEAD_LINES = 200
 _LOOK_AHEAD_BYTES = 4 * 1024 * 1024
-_MOST_GROWTH = 48  # Bytes of memory for a byte of JSON. Nested empty lists come near it.
+_MOST_GROWTH = 48  # A byte of JSON takes at most this many bytes of memory. Nested empty lists come near that.
 _SPARE_BYTES = 4 * 1024 * 1024
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 
@@ -20,7 +20,7 @@ _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 class Value(NamedTuple):
     line: int
     data: bytes
-    document: Document | str  # Or why it cannot be read.
+    document: Document | str  # A string says why it cannot be read.
     one_line: bool
 
     def record(self) -> Record:
@@ -29,7 +29,7 @@ class Value(NamedTuple):
 
 
 def parsed(data: bytes, *, exact: bool = False, line: int = 1) -> Document | str:
-    """The document, or why it cannot be read. `line` is the one that it starts on."""
+    """Returns the document, or why it cannot be read. `line` is the line that it starts on."""
     try:
         return decode(data, exact=exact, quickly=_has_room(len(data) * _MOST_GROWTH + _SPARE_BYTES))
     except Unreadable as error:
@@ -37,7 +37,7 @@ def parsed(data: bytes, *, exact: bool = False, line: int = 1) -> Document | str
 
 
 def _has_room(size: int) -> bool:
-    """Whether the process may have `size` bytes more. Reserving them touches no page."""
+    """Tells whether the process may have `size` bytes more. Reserving them touches no page."""
     try:
         mmap.mmap(-1, size, access=mmap.ACCESS_COPY).close()
     except OSError:
@@ -46,7 +46,7 @@ def _has_room(size: int) -> bool:
 
 
 def opened(value: object) -> object:
-    """`value`, or what it decodes to if it is a string of JSON, as it often is in exports."""
+    """Returns `value`, decoded if it is a string of JSON, as it often is in exports."""
     if type(value) is str and value.lstrip().startswith(("[", "{")):
         document = parsed(wire_bytes(value), exact=True)
         return value if isinstance(document, str) else document.value
@@ -69,7 +69,7 @@ def _javascript_habit(data: bytes, line: int) -> str | None:
             slip = "a comment"
         elif before.endswith(",") and text.startswith(("]", "}"), at):
             slip, at = "a trailing comma", len(before) - 1
-        elif error.msg.startswith("Illegal trailing comma"):  # From Python 3.13 on.
+        elif error.msg.startswith("Illegal trailing comma"):  # Python 3.13 and later say this.
             slip = "a trailing comma"
         else:
             return None
@@ -107,7 +107,7 @@ def _is_whole(line: bytes) -> bool:
 
 
 def _are_lines(head: list[bytes], ended: bool) -> bool:
-    """The first line is no JSON by itself: is it a broken line, or the start of a longer document?"""
+    """Tells whether a first line that is not JSON is a broken line, and not the start of a longer document."""
     text = b"".join(head).decode(errors="surrogateescape").strip()
     try:
         SKIPPER.raw_decode(text)

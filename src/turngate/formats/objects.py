@@ -1,4 +1,4 @@
-"""A framework's own message objects, read by their shape so that the framework need not be installed."""
+"""Reads a framework's own message objects by their shape, so that the framework need not be installed."""
 
 import base64
 import dataclasses
@@ -13,7 +13,7 @@ from turngate.model.json.decoding import MAX_DEPTH, TooDeep, Unreadable, decode
 
 
 def rebuilt(messages: object) -> Saved | None:
-    """None for anything but a list of some framework's messages. Raises Unreadable."""
+    """Returns None for anything but a list of some framework's messages. It may raise Unreadable."""
     if not isinstance(messages, list | tuple):
         return None
     try:

@@ -1,4 +1,4 @@
-"""`--path`: parses and follows a path such as `runs[*].messages`, and suggests paths that lead to messages."""
+"""Parses and follows a `--path` such as `runs[*].messages`, and suggests paths that lead to messages."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _STEP = re.compile(
     r"""\.?\[(?:(?P<index>-?[0-9]{1,9})|\*?|(?P<json>"(?:[^"\\]|\\.)*")|'(?P<quoted>[^']*)')\]|(?:^|\.)(?P<name>[^.\[\]]+)"""
 )
 _MAX_SUGGESTIONS = 3
-_MAX_MEMBERS = 200  # Of each list or object, in the search for suggestions.
+_MAX_MEMBERS = 200  # The search for suggestions looks at this many members of each list or object.
 _MAX_DEPTH = 12
 
 
@@ -66,7 +66,7 @@ def matches(record: Record, pattern: Pattern) -> Iterator[Record]:
 
 
 def suggestions(value: object) -> tuple[str, ...]:
-    """The paths with the most transcripts."""
+    """Returns the paths with the most transcripts."""
     counts = Counter(pattern for pattern in _search(value, ()) if pattern)
     return tuple(show(pattern) for pattern, _ in counts.most_common(_MAX_SUGGESTIONS))
 

@@ -1,4 +1,4 @@
-"""The interface of a reader, for the forms that hold a conversation and no request."""
+"""Defines the interface of a reader, for the forms that hold a conversation and no request."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from turngate.model.findings import Api, Json, Path
 
 class Place(NamedTuple):
     line: int
-    path: Path  # Within the value that starts on or before that line.
+    path: Path  # The path is within the value that starts on or before that line.
 
     @classmethod
     def of(cls, record: Record) -> "Place":
@@ -21,20 +21,22 @@ class Place(NamedTuple):
 
 @dataclass(slots=True)
 class Conversation:
-    """A history as its agent or framework would send it next, and where in the file each piece of it stands."""
+    """Holds a history as its agent or framework would send it next, and the place of each piece in the file."""
 
     api: Api
     items: list[Any] = field(default_factory=list)
-    places: dict[tuple[int, ...], Place] = field(default_factory=dict)  # By an item's index, or that and a slot.
-    fields: Json = field(default_factory=dict)  # The rest of the request, as far as the file tells.
+    # The key is an item's index, or its index and a slot.
+    places: dict[tuple[int, ...], Place] = field(default_factory=dict)
+    fields: Json = field(default_factory=dict)  # This is the rest of the request, as far as the file tells.
     model: str = ""
-    host: str = ""  # Of the provider, where the file tells.
+    host: str = ""  # This is the provider's host, if the file gives it.
     label: str | None = None
     is_subagent: bool = False
     adapted: bool = False  # The agent adapts it to each provider, so only the contract rules apply.
-    has_reasoning: bool = True  # False if it was left out, with its signatures, so that its rules cannot apply.
-    mended: frozenset[str] = frozenset()  # The rules whose faults the agent mends by itself on resume.
-    unread: list[tuple[int, str]] = field(default_factory=list)  # Lines that were passed over, and why.
+    # It is False if reasoning and signatures were left out, so that their rules cannot apply.
+    has_reasoning: bool = True
+    mended: frozenset[str] = frozenset()  # These are the rules whose faults the agent mends by itself on resume.
+    unread: list[tuple[int, str]] = field(default_factory=list)  # These lines were skipped, each for the reason given.
     notes: list[str] = field(default_factory=list)
 
     def add(self, item: Any, record: Record) -> None:
@@ -46,7 +48,7 @@ class Conversation:
 
 
 class Form(NamedTuple):
-    name: str  # Completes the sentence "the file looks like ...".
-    fits: Callable[[Json], bool]  # Whether a record bears this form's own marks.
+    name: str  # It completes the sentence "the file looks like ...".
+    fits: Callable[[Json], bool]  # This tells whether a record is in this form.
     read: Callable[[Iterable[Record]], Iterable[Conversation]]
-    rewrite: Callable[[Conversation, list[Json], Editor], None] | None = None  # Puts repaired items into the file.
+    rewrite: Callable[[Conversation, list[Json], Editor], None] | None = None  # This puts repaired items into the file.

@@ -1,4 +1,4 @@
-"""What another API would say of a request whose form does not settle which one it is for."""
+"""Checks a request as other APIs would read it, when its form does not settle which API it is for."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,7 +24,7 @@ def outcome(report: Report) -> str:
 
 
 def others(request: Saved, checked: Checked, checker: Checker) -> Iterator[Reading]:
-    """Each reading that sees calls which `checked` did not, or that fits as well and has another verdict."""
+    """Yields each reading that sees calls which `checked` did not, or that fits as well and has another verdict."""
     if isinstance(request.document, str) or type(body := request.document.value) is not dict:
         return
     unread = forms.unread_protocols(body, checked.api)
@@ -50,7 +50,7 @@ def _starts_malformed(body: Json, api: Api) -> bool:
 
 
 def _fitting(body: Json) -> list[Api]:
-    """The APIs whose transcript the body has. Of those that share one, only the ones that left a mark, if any did."""
+    """Returns the APIs whose transcript field the body has. If it has some APIs' own marks, only those count."""
     if type(body.get(DEFAULT_API.transcript_key)) is not list:
         return []
     sharing = [api for api in APIS.values() if api.transcript_key == DEFAULT_API.transcript_key]
@@ -61,6 +61,6 @@ def _fitting(body: Json) -> list[Api]:
 
 
 def _speaks(checker: Checker, api: Api) -> bool:
-    """Whether the provider has rules for this API. If not, a request would pass there only for lack of rules."""
+    """Tells whether the provider has rules for this API. If not, a request would pass there only for lack of rules."""
     named = ((*table.get("reject", ()), *table.get("warn", ())) for table in checker.provider.rules.values())
     return api == DEFAULT_API.name or checker.profile == GENERIC or any(api in names for names in named)

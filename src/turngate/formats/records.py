@@ -1,4 +1,4 @@
-"""A JSON value that knows where in its file it stands."""
+"""Defines a JSON value that knows its place in its file."""
 
 import json
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ class Lines:
         self._scanned: dict[int, dict[str | int, tuple[int, int]]] = {}
 
     def line_of(self, path: Path) -> int:
-        """Of the last value on the way, where the path goes on inside a string or nowhere."""
+        """Returns the line of the value at `path`, or of the last value on the way if the path cannot be followed."""
         self._text = self._text or self._data.decode()
         offset, line = past_separators(self._text, 0), self._first
         for key in path:
@@ -45,8 +45,8 @@ class Lines:
 class Record(NamedTuple):
     value: Any
     line: int = 1
-    path: Path = ()  # From the outermost value.
-    lines: Lines | None = None  # Set if that spans several lines.
+    path: Path = ()  # The path starts at the outermost value.
+    lines: Lines | None = None  # It is set if the outermost value spans several lines.
 
     @property
     def fields(self) -> Json:
@@ -58,5 +58,5 @@ class Record(NamedTuple):
         return Record(value_at(self.value, keys), line, path, self.lines)
 
     def members(self, *keys: str | int) -> Iterator["Record"]:
-        """Those of the list at `keys`, if there is one."""
+        """Yields the members of the list at `keys`, if there is one."""
         return (self.child(*keys, index) for index in range(len(as_list(value_at(self.value, keys)))))

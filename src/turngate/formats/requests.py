@@ -79,7 +79,7 @@ def within(saved: Saved, document: Document, record: Record, *, may_be_training:
         yield _from_batch(saved, document, key)
     elif foreign := _foreign(saved, value):
         yield foreign
-    elif "messages" in as_object(outer.get("input")):  # Preference fine-tuning.
+    elif "messages" in as_object(outer.get("input")):  # This is a line for preference fine-tuning.
         saved = _as(saved, "a fine-tuning file")
         yield replace(saved, document=part(document, "input"), facts=_STORED, rewrap=lambda b: {**outer, "input": b})
     elif may_be_training and "messages" in outer and outer.keys().isdisjoint(("model", "modelId")):
@@ -89,7 +89,7 @@ def within(saved: Saved, document: Document, record: Record, *, may_be_training:
 
 
 def _as(saved: Saved, form: str) -> Saved:
-    """The outermost form names it."""
+    """Labels a request with its form. Where forms are nested, the outermost one is named."""
     return replace(saved, form=form) if saved.form == REQUEST else saved
 
 
@@ -178,7 +178,7 @@ def _as_sent(saved: Saved, found: traces.Input) -> Saved:
 
 
 def _seems_continued(saved: Saved) -> bool:
-    """Whether the input opens with results, and holds none of the later turns that a trimmed history would."""
+    """Tells whether the input opens with results, and holds none of the later turns that a trimmed history would."""
     body = {} if isinstance(saved.document, str) else as_object(saved.document.value)
     entries = map(as_object, saved.conversation.items if saved.conversation else as_list(body.get("input")))
     kinds = [as_text(one.get("role") or one.get("type")) for one in entries]
@@ -200,7 +200,7 @@ def _foreign(saved: Saved, value: object) -> Foreign | None:
 
 
 def conversation(saved: Saved, document: Document) -> Saved | Foreign:
-    """For a bare list of messages."""
+    """Wraps a bare list of messages as a request."""
     if foreign := _foreign(saved, document.value):
         return foreign
     body, api = as_request(document.value, saved.api)

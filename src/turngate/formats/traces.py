@@ -13,7 +13,8 @@ _LANGFUSE = "a Langfuse export"
 _OTLP = ("resourceSpans", "resource_spans", "resourceLogs", "resource_logs")
 _NESTING = (*_OTLP, "scopeSpans", "scope_spans", "spans", "scopeLogs", "scope_logs", "logRecords", "log_records")
 _WHOLE = ("gen_ai.input.messages", "ai.prompt.messages")
-_FLATTENED = ("gen_ai.prompt.", "llm.input_messages.")  # OpenLLMetry's and OpenInference's, an attribute to a field.
+# OpenLLMetry and OpenInference write one attribute for each field, with these prefixes.
+_FLATTENED = ("gen_ai.prompt.", "llm.input_messages.")
 _OBSERVED = "langfuse.observation"
 _MODEL = ("gen_ai.request.model", "llm.model_name", "ai.model.id", f"{_OBSERVED}.model.name")
 _KIND = "openinference.span.kind"
@@ -26,10 +27,11 @@ HELD = ("previous_response_id", "conversation")  # With either, the provider hol
 
 
 class Input(NamedTuple):
-    record: Record  # The span. Its value is the input: messages, a request, JSON text of either, or None.
+    record: Record  # This is the span. Its value is the input: messages, a request, JSON text of either, or None.
     label: str
     model: str
-    responses: Json | None  # Set if the span shows that the API was Responses: those of `HELD` that it records.
+    # It is set if the span shows that the API was Responses, and has the `HELD` fields that the span records.
+    responses: Json | None
     is_flattened: bool = False  # The input was put together as Chat messages, from an attribute for each field.
     by_langfuse: bool = False
 
@@ -75,7 +77,7 @@ def _first(fields: Json, names: tuple[str, ...]) -> str:
 
 
 def _held(*parameters: object) -> Json:
-    """The fields of a request that name what the provider holds, from wherever a tracer put its parameters."""
+    """Returns the request's fields that name what the provider holds, wherever a tracer put its parameters."""
     return {key: one[key] for one in map(as_object, map(opened, parameters)) for key in HELD if one.get(key)}
 
 
@@ -136,7 +138,7 @@ def _any_value(wrapped: object) -> Any:
 
 
 def _unflattened(attributes: Json) -> list[Json] | None:
-    """From names such as gen_ai.prompt.1.tool_calls.0.name, as Chat messages."""
+    """Builds Chat messages from attribute names such as gen_ai.prompt.1.tool_calls.0.name."""
     messages: dict[int, Json] = {}
     calls: dict[int, dict[int, Json]] = {}
     for name, value in attributes.items():

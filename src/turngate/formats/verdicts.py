@@ -1,4 +1,4 @@
-"""Everything that there is to say about one saved request: its findings with their lines, and its reply's."""
+"""Collects the verdict on one saved request: its findings with their lines, and those of its reply."""
 
 import re
 from dataclasses import replace

@@ -1,1 +1,1 @@
-"""What any of our servers runs on: sockets, listeners, the event loop, signals and worker processes."""
+"""Holds what all our servers run on: sockets, listeners, the event loop, signals and worker processes."""

@@ -1,4 +1,4 @@
-"""Who may talk to a listener: the checks against DNS rebinding, requests from other sites, and missing tokens."""
+"""Decides who may talk to a listener. It guards against DNS rebinding, cross-site requests and missing tokens."""
 
 import hmac
 import ipaddress
@@ -20,7 +20,10 @@ class Hosts:
         self._names = {"localhost", "127.0.0.1", "::1", *filter(None, map(_host_name, allowed))}
 
     def complaint(self, host: bytes | None, origin: bytes | None = None) -> str | None:
-        """Rebinding needs a name, so any address is a fine Host. A page at some address is not a fine Origin."""
+        """Says why a request is refused.
+
+        Any IP address is a safe Host, as rebinding needs a name, but not a safe Origin.
+        """
         name = _host_name((host or b"").decode("latin-1"))
         if name not in self._names and not _is_address(name):
             return f"the Host {quote(name)} is not known here. Add it to allowed_hosts."

@@ -1,4 +1,4 @@
-"""ASGI's types, and a whole JSON reply in it."""
+"""Defines the ASGI types, and sends a whole JSON reply."""
 
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any, TypeAlias

@@ -1,4 +1,4 @@
-"""The latest word of a process to those that it forks. Posting never waits, so one that hangs holds up no other."""
+"""Lets the parent send new settings to its workers through shared memory. A worker that hangs blocks no other."""
 
 import mmap
 import pickle
@@ -7,12 +7,12 @@ import zlib
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
-_HEAD = struct.Struct("QQI")  # The message's number, length and checksum.
-_CAPACITY = 64 * 1024 * 1024  # Address space: only what is written takes memory.
+_HEAD = struct.Struct("QQI")  # This packs the message's number, length and checksum.
+_CAPACITY = 64 * 1024 * 1024  # This only reserves address space. Memory is used as it is written.
 
 
 class Bulletin(Generic[T]):
-    """A process that is forked after a post inherits what came of it, and is not given it again."""
+    """A worker that is forked after a message was posted inherits its effect, and does not receive it again."""
 
     def __init__(self) -> None:
         self._memory, self._seen = mmap.mmap(-1, _HEAD.size + _CAPACITY), 0
@@ -28,7 +28,7 @@ class Bulletin(Generic[T]):
         if number == self._seen:
             return None
         data = self._memory[_HEAD.size : _HEAD.size + length]
-        if not data or zlib.crc32(data) != checksum:  # It is being written.
+        if not data or zlib.crc32(data) != checksum:  # The parent is still writing the message.
             return None
         self._seen = number
         message: T = pickle.loads(data)

@@ -1,4 +1,4 @@
-"""A uvicorn server on a given socket, and its connections, with the deadlines and hooks that a proxy needs.
+"""Runs a uvicorn server on a given socket, with the deadlines and hooks that a proxy needs.
 
 This is the only module that knows uvicorn, and it extends uvicorn's internals. So pyproject.toml admits only the
 releases that the tests have passed on, and `scripts/check-release` runs them on the lowest.
@@ -40,7 +40,7 @@ class _Http10Cycle(RequestResponseCycle):
 
 
 class _ReplyWriter:
-    """What uvicorn writes one reply to. The head waits for the body, so that both go in one packet.
+    """Buffers a reply's headers until uvicorn writes its body, so that both go in one packet.
 
     It waits only until the request's task next pauses, and so never for the upstream.
     """
@@ -67,10 +67,10 @@ class _ReplyWriter:
 
 
 class Connection(HttpToolsProtocol):
-    """Deadlines are plain numbers that the listener sweeps, which costs a request no timer."""
+    """A connection keeps its deadlines as plain numbers that the listener polls, so a request needs no timer."""
 
-    head_started: float = math.inf  # When we began to wait for a request's headers.
-    write_paused: float = math.inf  # When the client stopped reading.
+    head_started: float = math.inf  # We began to wait for a request's headers at this time.
+    write_paused: float = math.inf  # The client stopped reading at this time.
     lost = False
     _head_bytes = 0
     _watcher: object = None
@@ -83,7 +83,7 @@ class Connection(HttpToolsProtocol):
         return connection
 
     def watch(self, request: object, on_lost: Callable[[], object]) -> None:
-        """Call `on_lost` if the client hangs up. It saves the task that waiting on `receive` would take."""
+        """Calls `on_lost` if the client hangs up. This saves the extra task that waiting on `receive` would need."""
         self._watcher, self._on_lost = request, on_lost
         if self.lost:
             on_lost()
@@ -94,7 +94,7 @@ class Connection(HttpToolsProtocol):
 
     @property
     def awaits_body(self) -> bool:
-        """If not, the request is all here, and reading it needs no timer."""
+        """Tells whether more of the body is to come. If none is, reading it needs no timer."""
         return self.cycle.more_body
 
     def keep_reading(self) -> None:
@@ -110,7 +110,7 @@ class Connection(HttpToolsProtocol):
         """
         connection: Connection | None = scope[_KEY]()
         if connection is None or connection.cycle is None or connection.cycle.scope is not scope:
-            return None  # It is a WebSocket's, or other requests wait behind it.
+            return None  # The connection is a WebSocket, or other requests are queued on it.
         cycle, flow, transport = connection.cycle, connection.flow, connection.transport
         if not cycle.chunked_encoding or flow.write_paused:
             return None
@@ -131,7 +131,7 @@ class Connection(HttpToolsProtocol):
         self._on_lost = None
         self.cycle.disconnected = True
         if isinstance(self.cycle, _Http10Cycle) and self.cycle.unframed and not self.transport.is_closing():
-            # There a close is that mark, so this one has to be a reset.
+            # On HTTP/1.0 a normal close marks the end of a reply, so this must be a reset.
             linger = struct.pack("ii", 1, 0)
             self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
         self.cycle.transport.close()
@@ -145,7 +145,7 @@ class Connection(HttpToolsProtocol):
     def _refuse(self, status: bytes) -> None:
         self.head_started = math.inf
         if not self.transport.is_closing():
-            if self._head_bytes:  # A connection that never spoke is only closed.
+            if self._head_bytes:  # A connection that has sent nothing is closed without a reply.
                 self.transport.write(b"HTTP/1.1 %b\r\ncontent-length: 0\r\nconnection: close\r\n\r\n" % status)
             self.transport.close()
 
@@ -187,7 +187,7 @@ class Connection(HttpToolsProtocol):
                 if self._head_bytes > _MAX_HEAD_BYTES and len(data) < self._head_bytes:
                     self._refuse(b"431 Request Header Fields Too Large")
             elif self.cycle is not None and self.cycle.response_complete and not self.transport.is_closing():
-                # The rest of a body that was refused early. uvicorn would wait for more without a deadline.
+                # This is the rest of a body that was rejected early. uvicorn would wait for more without a deadline.
                 self.timeout_keep_alive_task = self.loop.call_later(
                     self.timeout_keep_alive, self.timeout_keep_alive_handler
                 )
@@ -206,7 +206,8 @@ class Connection(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
-        # Weak, or the connection and its unread bytes would be a cycle. uvicorn holds it while a request runs.
+        # A strong reference would keep the connection and its unread bytes in a cycle. uvicorn holds it during a
+        # request.
         self.scope[_KEY] = weakref.ref(self)  # type: ignore[literal-required]
         self.head_started = time.monotonic()
 

@@ -1,4 +1,4 @@
-"""Setting a process up to serve: its event loop, its collector, its allocator and its limit on descriptors."""
+"""Prepares a process to serve: its event loop, garbage collector, allocator and limit on file descriptors."""
 
 import asyncio
 import contextlib
@@ -15,14 +15,14 @@ _MIB = 1024 * 1024
 def run(main: Coroutine[Any, Any, T]) -> T:
     try:
         from uvloop import new_event_loop
-    except ImportError:  # Windows.
+    except ImportError:  # Windows lacks this module.
         return asyncio.run(main)
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         return runner.run(main)
 
 
 def tune_garbage_collector() -> None:
-    """A parsed body is thousands of objects that die by reference count. Scanning them, or our modules, is waste."""
+    """Makes collections rare. A parsed body is thousands of objects that reference counting frees anyway."""
     gc.freeze()
     gc.set_threshold(50_000, 5, 5)
     gc.enable()

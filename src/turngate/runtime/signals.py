@@ -1,4 +1,4 @@
-"""What each signal asks of a server."""
+"""Handles the signals that stop or reload a server."""
 
 import errno
 import math
@@ -8,11 +8,11 @@ import sys
 import time
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-_TERMINAL_LINGERS = 5.0  # Seconds. A shell passes SIGHUP on to its jobs first, and lets go of the terminal after.
+_TERMINAL_LINGERS = 5.0  # A shell sends SIGHUP to its jobs first, and releases the terminal within this many seconds.
 
 
 class Stop:
-    """What the signals so far have asked for."""
+    """Holds the kind of stop that the signals so far have asked for."""
 
     def __init__(self) -> None:
         self.asked = False
@@ -50,7 +50,7 @@ class HangUps:
         self._pending, self._latest = True, time.monotonic()
 
     def take(self) -> bool:
-        """Whether one has come since the last call."""
+        """Tells whether a SIGHUP has arrived since the last call."""
         if not self._pending:
             return False
         self._pending = False
@@ -65,5 +65,5 @@ def _has_terminal() -> bool:
     try:
         os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
     except OSError as error:
-        return error.errno in (errno.EMFILE, errno.ENFILE)  # Then we could not look.
+        return error.errno in (errno.EMFILE, errno.ENFILE)  # We had no file descriptor with which to look.
     return True

@@ -1,4 +1,4 @@
-"""Opening a listening socket, and the URL at which it is reached."""
+"""Opens a listening socket, and gives the URL at which it is reached."""
 
 import errno
 import os
@@ -8,7 +8,7 @@ BACKLOG = 4096
 
 
 class ListenError(Exception):
-    """One line that says why the address cannot be used."""
+    """The address cannot be used. The message says why in one line."""
 
 
 def bind(host: str, port: int, setting: str = "port") -> socket.socket:
@@ -25,7 +25,7 @@ def bind(host: str, port: int, setting: str = "port") -> socket.socket:
 
 
 def url_of(listening: socket.socket) -> str:
-    """The URL at which this machine reaches the socket."""
+    """Returns the URL at which this machine reaches the socket."""
     host, port = listening.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://{f'[{host}]' if ':' in host else host}:{port}"

@@ -11,7 +11,7 @@ from socket import socket
 
 from turngate.runtime.signals import STOP_SIGNALS, HangUps, Stop
 
-_RESTART_PAUSE = 1.0  # Seconds, so that a worker which cannot start does not spin.
+_RESTART_PAUSE = 1.0  # A restart waits this many seconds, so that a worker which cannot start does not spin.
 _TICK = 0.05
 
 
@@ -38,7 +38,7 @@ def run(
                 os.kill(pid, signal.SIGUSR1 if stop.at_once else signal.SIGTERM)
 
     def start(number: int) -> None:
-        # Held back until the child has handlers of its own, and the parent has noted the child.
+        # Signals are blocked until the child has its own handlers, and the parent has noted the child.
         signal.pthread_sigmask(signal.SIG_BLOCK, (*signals, signal.SIGUSR1))
         if not stop.asked:
             children[_fork(work, number)] = number
@@ -57,7 +57,7 @@ def run(
         pid, status = os.waitpid(-1, os.WNOHANG)
         if not pid:
             time.sleep(_TICK)
-        ended = children.pop(pid, None)  # As PID 1 of a container we also reap strangers.
+        ended = children.pop(pid, None)  # As PID 1 of a container, we also reap processes that we did not start.
         if ended is not None and not stop.asked:
             code = os.waitstatus_to_exitcode(status)
             print(f"turngate: worker {ended} ended with status {code}; starting another", file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""The operator's settings: what there is, and which values each may take."""
+"""Defines the operator's settings, and the values that each may take."""
 
 import ipaddress
 import json
@@ -40,7 +40,7 @@ _WITH_NAMES = {"profile", "profiles", "rules", "upstreams", "clients"}
 
 
 class SettingsError(Exception):
-    """One line that tells the operator what to change."""
+    """A setting is wrong. The message tells the operator in one line what to change."""
 
 
 def _url(value: str) -> str:
@@ -289,5 +289,5 @@ def is_loopback(host: str) -> bool:
 
 
 def choices(name: str) -> tuple[str, ...]:
-    """The values that a setting can take, where they are few."""
+    """Returns the values that a setting can take, where they are few."""
     return tuple(value for value in get_args(Settings.model_fields[name].annotation) if isinstance(value, str))

@@ -1,4 +1,4 @@
-"""The variables from which SDKs and agents take a base URL. `turngate run` and the pytest plugin both set these."""
+"""Lists the variables from which SDKs and agents take a base URL. `turngate run` and the pytest plugin set them."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -17,10 +17,10 @@ _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 
 
 class Vendor(NamedTuple):
-    name: str  # Of its upstream.
+    name: str  # This names the vendor's upstream.
     variables: tuple[str, ...]  # Each program reads one of these.
-    url: str | None  # None if the environment does not say enough to tell.
-    ending: str = ""  # What its SDKs expect a base URL to end in.
+    url: str | None  # It is None if the environment does not say enough to tell.
+    ending: str = ""  # Its SDKs expect a base URL to end in this.
     aws_keys: tuple[str, ...] = ()  # Its SDKs sign each request, unless one of these variables holds a key.
     is_bedrock: bool = False  # The proxy can sign for it.
 
@@ -30,19 +30,20 @@ def vendors(environ: Mapping[str, str]) -> list[Vendor]:
     resource = environ.get(_FOUNDRY_RESOURCE)
     found = [
         Vendor("openai", ("OPENAI_BASE_URL", "OPENAI_API_BASE"), OPENAI_URL, "/v1"),
-        # With /v1, since Anthropic's SDKs add it to the variable and Vercel's does not.
+        # This URL ends in /v1, since Anthropic's SDKs add that to the variable and Vercel's does not.
         Vendor("anthropic", anthropic, "https://api.anthropic.com/v1"),
         Vendor("foundry", (_FOUNDRY_URL,), f"https://{resource}.services.ai.azure.com/anthropic" if resource else None),
         *_on_google(environ),
         *_on_aws(environ),
     ]
-    if environ.get("AZURE_OPENAI_ENDPOINT"):  # Only then: some frameworks switch to Azure when they see it.
+    # It is set only if it was set before, since some frameworks switch to Azure when they see it.
+    if environ.get("AZURE_OPENAI_ENDPOINT"):
         found.append(Vendor("azure", ("AZURE_OPENAI_ENDPOINT",), None))
     return found
 
 
 def selects_vertex(environ: Mapping[str, str]) -> bool:
-    """Whether google-genai calls Vertex when a program does not say which platform it wants."""
+    """Tells whether google-genai calls Vertex when a program does not say which platform it wants."""
     choice = environ.get("GOOGLE_GENAI_USE_ENTERPRISE", environ.get("GOOGLE_GENAI_USE_VERTEXAI", ""))
     return choice.lower() in ("true", "1")
 
@@ -96,13 +97,14 @@ def _on_aws(environ: Mapping[str, str]) -> list[Vendor]:
 
 
 def redirected(environ: Mapping[str, str], origin: str, paths: Mapping[str, str], *, is_mock: bool) -> dict[str, str]:
-    """A copy of `environ` in which each variable of `paths` leads to its path at `origin`."""
+    """Returns a copy of `environ` in which each variable of `paths` leads to its path at `origin`."""
     made = {**environ, **{variable: origin + path for variable, path in paths.items()}}
     if _FOUNDRY_URL in paths:  # Anthropic's SDKs refuse a resource beside a base URL.
         made.pop(_FOUNDRY_RESOURCE, None)
     if is_mock:  # SDKs do not start without a key.
         made |= {name: "turngate-mock" for name in _KEYS if not made.get(name)}
-    if any(name.lower() in ("http_proxy", "all_proxy") for name in environ):  # It could not reach our port.
+    # A forward proxy could not reach our port.
+    if any(name.lower() in ("http_proxy", "all_proxy") for name in environ):
         exempt = environ.get("no_proxy") or environ.get("NO_PROXY")
         if exempt != "*":
             made["no_proxy"] = made["NO_PROXY"] = ",".join(filter(None, (exempt, urlsplit(origin).hostname)))

@@ -1,4 +1,4 @@
-"""Which differences between two sets of settings a running server can take up."""
+"""Works out which changes of settings a running server can apply."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ RELOADABLE = frozenset(
 
 
 class Changes(NamedTuple):
-    settings: Settings  # The wanted ones, less what needs a restart.
+    settings: Settings  # These are the wanted settings, without the changes that need a restart.
     changed: tuple[str, ...] = ()
     needs_restart: tuple[str, ...] = ()
 

@@ -1,4 +1,4 @@
-"""The check as `[clients.PATTERN]` changes it. Callers name themselves, so no name may get one past a bound."""
+"""Applies `[clients.PATTERN]` to the check. Callers name themselves, so no name may lift an operator's restriction."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,8 +20,8 @@ class _HoldingChecker(Checker):
 
 
 def checker_for_client(base: Checker, rules: Mapping[str, Level], *, stops_enforcing: bool) -> Checker:
-    """`stops_enforcing`: the client is in `observe`, and its upstream is not."""
-    if base.is_guarded:  # A policy or `history` is kept by these rules.
+    """With `stops_enforcing`, the client is in `observe` mode and its upstream is not."""
+    if base.is_guarded:  # These rules enforce a policy or `history`.
         guards = {rule.id for rule in base.rule_set.values() if rule.binding} | {session_mismatch.id}
         rules = {rule_id: level for rule_id, level in rules.items() if level == "reject" or rule_id not in guards}
     kind = _HoldingChecker if stops_enforcing and base.is_guarded else Checker

@@ -1,4 +1,4 @@
-"""How flags, the environment and a TOML file combine into one value."""
+"""Combines flags, the environment and a TOML file into one set of settings."""
 
 import codecs
 import json

@@ -1,4 +1,4 @@
-"""Each upstream with what it inherits filled in, and the checks that span several settings."""
+"""Fills in what each upstream inherits, and checks the constraints that span several settings."""
 
 import dataclasses
 import fnmatch
@@ -44,15 +44,15 @@ class Upstream(BaseModel):
     extra_body: dict[Api, dict[str, Any]]
     api_key: SecretStr | None
     aws_sign: bool = False
-    holds_credential: bool  # The operator's: in `api_key`, for `aws_sign`, or in the URL.
+    holds_credential: bool  # The operator has a credential in `api_key`, for `aws_sign`, or in the URL.
     is_mock: bool = False
     rejection_note: str | None = None
     unanswered: Unanswered = "answer"
     rescue_attempts: int = RESCUE_ATTEMPTS
-    clients: dict[str, "Upstream"] = {}  # This upstream as each pattern of `[clients]` has it.
+    clients: dict[str, "Upstream"] = {}  # This maps each pattern of `[clients]` to its variant of this upstream.
 
     def for_client(self, *names: str) -> "Upstream":
-        """As the first pattern has it that fits one of a client's names."""
+        """Returns the variant of this upstream for the first pattern that matches one of a client's names."""
         for pattern, upstream in self.clients.items():
             if any(fnmatch.fnmatchcase(name, pattern) for name in names):
                 return upstream
@@ -72,17 +72,17 @@ class Upstream(BaseModel):
 
     @property
     def lends_key(self) -> bool:
-        """Whether the operator's key takes the place of the caller's."""
+        """Tells whether the operator's key takes the place of the caller's."""
         return self.api_key is not None or self.aws_sign
 
     @property
     def prefix(self) -> str:
-        """What stands before /v1 in the paths that reach it."""
+        """Returns what comes before /v1 in the paths that reach this upstream."""
         return "" if self.name == DEFAULT_UPSTREAM else f"/u/{self.name}"
 
     @property
     def shown_url(self) -> str:
-        """Without a password or a query, either of which may be a key."""
+        """Returns the URL without its password or query, either of which may be a key."""
         parts = urlsplit(self.url)
         return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
 
@@ -141,7 +141,7 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
         raise SettingsError(f"{where}aws_sign and api_key_env are two ways to supply a key: set one of them")
     key = environ.get(own.api_key_env, "").strip() if own.api_key_env is not None else None
     if key is not None and not (key and key.isascii() and key.isprintable()):
-        # Not quoted: the usual mistake is to put the key itself here.
+        # The value is not quoted, since the usual mistake is to put the key itself here.
         raise SettingsError(f"{where}api_key_env must be the name of a variable, and that variable must hold the key")
     upstream = Upstream(
         name=name,

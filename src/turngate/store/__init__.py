@@ -1,1 +1,1 @@
-"""Records and sessions, on SQLite or PostgreSQL. The recorder and the journal fill them from each event."""
+"""Stores records and sessions on SQLite or PostgreSQL. The recorder and the journal write them from each event."""

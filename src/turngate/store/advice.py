@@ -67,7 +67,7 @@ def _already_enforced(rejected: Rows, tolerated: set[str]) -> Advice:
 
 
 def _obstacle(observed: Rows, worked: Rows, tolerated: set[str]) -> Advice | None:
-    """Why relaxing the `tolerated` rules would not make it safe to enforce, if there is a reason."""
+    """Returns why it would be unsafe to enforce even with the `tolerated` rules relaxed, if there is a reason."""
     # A refusal is put down to the rules that the provider never let pass. If there is none, its answers are mixed.
     refused = [_rejecting(fate) for fate, _ in observed if fate.answer == "refused"]
     mixed = {rule for rules in refused if rules <= tolerated for rule in rules}
@@ -117,7 +117,7 @@ def _listed(rules: Collection[str]) -> str:
 
 
 def settings_for(advice: Mapping[str, Advice]) -> str:
-    """The lines of a config file that relax each client's rules, and no other client's."""
+    """Returns the lines of a config file that relax each client's rules, and no other client's."""
     return "\n".join(
         f"[clients.{_key(glob.escape(name))}.rules]\n" + "".join(f'{_key(rule)} = "warn"\n' for rule in own.rules)
         for name, own in sorted(advice.items())

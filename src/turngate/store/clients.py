@@ -3,7 +3,7 @@
 import functools
 import re
 
-OTHERS = "(others)"  # Replaces the rarest names when there are too many to count separately.
+OTHERS = "(others)"  # This replaces the rarest names when there are too many to count separately.
 
 # "bot/2", "bot@3fa9c1d", "OpenAI/Python 2.8.1", "bot v2" and "bot-2.4.0" have a version. "worker-3" is a name.
 _VERSIONED = re.compile(

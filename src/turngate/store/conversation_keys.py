@@ -24,7 +24,7 @@ _BYTES_PER_SECOND = MAX_BODY_BYTES
 
 
 def key_of(record: Json, body: bytes | None = None) -> str:
-    """A hash of the record's session, or of its faulty call's random id, or of what was said up to its fault.
+    """Returns a hash of the record's session, or of its faulty call's random id, or of the text before its fault.
 
     Without any of these, the record's fingerprint has to do.
     """
@@ -49,7 +49,9 @@ def _view(body: bytes, record: Json) -> View | None:
 
 
 def _said(view: View, record: Json) -> Iterator[str]:
-    """Yields the words and call ids that every later turn repeats. Agents rewrite system text, reasoning and results.
+    """Yields the words and call ids that every later request repeats.
+
+    Agents rewrite system text, reasoning and results.
 
     A fault that has no lasting place in the transcript is known by what came before the model first spoke.
     """
@@ -65,7 +67,7 @@ def _said(view: View, record: Json) -> Iterator[str]:
 
 
 def _end_of_opening(view: View) -> int:
-    """The index of the last user entry before the model's first answer."""
+    """Returns the index of the last user entry before the model's first answer."""
     last = -1
     for index, role in enumerate(map(view.api.role, view.items)):
         if role == "user":

@@ -1,4 +1,4 @@
-"""The table of the conversations that each cause broke. `conversation_keys` tells one conversation from another."""
+"""Keeps the table of the conversations that each cause broke. `conversation_keys` identifies a conversation."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -51,13 +51,13 @@ def _matching(where: Filter, cause: str | None = None) -> Clause:
 
 
 def total(database: Database, where: Filter, cause: str | None = None) -> int:
-    """The number of matching conversations, including those whose records have been deleted."""
+    """Returns the number of matching conversations, including those whose records have been deleted."""
     sql, values = _matching(where, cause)
     return database.number(f"SELECT count(DISTINCT conversation) FROM turngate_conversations WHERE {sql}", *values)
 
 
 def of_cause(database: Database, where: Filter, page: Page, cause: str) -> Json:
-    """A page of the matching conversations whose newest record is still kept, the most recently seen first."""
+    """Returns a page of the matching conversations whose newest record is still kept, the most recently seen first."""
     sql, values = _matching(where, cause)
     source = f"FROM turngate_conversations AS own WHERE {sql} AND {_HAS_RECORD}"
     rows = database.run(

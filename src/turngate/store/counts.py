@@ -1,4 +1,4 @@
-"""Counts of records and requests per hour, and per minute for the last few hours. They outlive the records.
+"""Counts records and requests per hour, and per minute for the last few hours. The counts outlive the records.
 
 Callers choose their client and model names, so the rows of each period are capped: the rarest ones are merged.
 """
@@ -17,9 +17,9 @@ from turngate.store.grouping import AFTER_THE_ANSWER
 from turngate.telemetry.record import now, timestamp
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
-MAX_ROWS = 2000  # In one period.
-MAX_CLIENTS = 200  # How many clients keep their names when a period's rows are merged.
-_BY_THE_MINUTE = 6 * HOUR + 5 * MINUTE  # How far back a range may begin and still be counted in minutes.
+MAX_ROWS = 2000  # One period has at most this many rows.
+MAX_CLIENTS = 200  # This many clients keep their names when a period's rows are merged.
+_BY_THE_MINUTE = 6 * HOUR + 5 * MINUTE  # A range that begins within this time is counted in minutes.
 _MINUTES_KEPT = 7 * HOUR
 _MAX_FLAGGED = 24
 _COMPLETE = "*:complete"
@@ -31,7 +31,7 @@ K = TypeVar("K", bound=tuple[object, ...])
 
 @dataclass(slots=True)
 class Seen:
-    """How often something happened, and the first and last time, in milliseconds since the epoch."""
+    """Holds how often something happened, and the first and last time, in milliseconds since the epoch."""
 
     count: int
     first: int
@@ -51,7 +51,7 @@ class Tally(dict[K, Seen], Generic[K]):
 
 
 class Kind(NamedTuple):
-    """The key under which a record is counted. `name` is the `client` without its version."""
+    """A record is counted under this key. `name` is the `client` without its version."""
 
     name: str
     client: str
@@ -63,23 +63,23 @@ class Kind(NamedTuple):
 
 
 class RefusedKind(Kind):
-    """The key under which a `would_reject` record is counted once more, if the provider refused its request."""
+    """A `would_reject` record is also counted under this key, if the provider refused its request."""
 
 
 class Fate(NamedTuple):
-    """The key under which a request is counted: its whole outcome, however many records it left."""
+    """A request is counted under this key, which is its whole outcome, however many records it left."""
 
     name: str
     client: str
     model: str
     upstream: str
-    event: str = ""  # The check's verdict.
-    rule: str = ""  # Of its first record.
-    flagged: str = ""  # Words of the form "rule:level", which `rules` and `is_complete` read.
-    answer: str = ""  # The provider's, to the unedited request: "accepted", "refused", or "" if unknown.
-    refusal: str = ""  # If the provider refused: "upstream_rejected", "mendable" (`rescue` would help) or "rescued".
+    event: str = ""  # This is the check's verdict.
+    rule: str = ""  # This is the rule of its first record.
+    flagged: str = ""  # This holds words of the form "rule:level", which `rules` and `is_complete` read.
+    answer: str = ""  # The provider "accepted" or "refused" the unedited request. It is "" if that is unknown.
+    refusal: str = ""  # After a refusal, it is "upstream_rejected", "mendable" (`rescue` would help) or "rescued".
     reply_rule: str = ""
-    measured: int = 1  # 0 if it comes from a saved log or an older store, which count no clean requests.
+    measured: int = 1  # It is 0 for a saved log or an older store, which count no clean requests.
 
     def rules(self, *levels: str) -> list[str]:
         """A level is a finding's severity, or "provider" for the rule of a refusal that followed the findings."""
@@ -88,7 +88,7 @@ class Fate(NamedTuple):
 
     @property
     def is_complete(self) -> bool:
-        """Whether no cap has left out a rejecting rule of a `would_reject` request. Format 2 did not note this."""
+        """Tells whether all rejecting rules of a `would_reject` request are listed. Format 2 did not record this."""
         return _COMPLETE in self.flagged.split()
 
 
@@ -132,7 +132,7 @@ def fate_of(records: Sequence[Json], status: int | None, *, measured: bool) -> F
 
 
 def provider_error_kind(records: Sequence[Json]) -> str | None:
-    """What the provider's first error was about. An older record does not say."""
+    """Returns the kind of the provider's first error. An older record does not have it."""
     return next((record["upstream_kind"] for record in records if record.get("upstream_kind")), None)
 
 
@@ -152,7 +152,10 @@ def _flagged(record: Json, refusal: Json | None, *, is_new: bool) -> str:
 
 
 def upsert(table: str, keys: Sequence[str], others: Sequence[str] = (), sums: Sequence[str] = ()) -> str:
-    """SQL that inserts a row, or adds to its sums and widens its times. Values: keys, others, sums, then a `Seen`."""
+    """Returns SQL that inserts a row, or adds to its sums and widens its times.
+
+    It takes keys, others, sums and a `Seen`.
+    """
     added = (*sums, "number")
     columns = (*keys, *others, *added, "first_at", "last_at")
     return f"""INSERT INTO {table} AS old ({", ".join(columns)}) VALUES ({", ".join("?" * len(columns))})
@@ -225,7 +228,7 @@ def on_record_counts(where: Filter, cause: str | None = None) -> Clause:
 
 
 def fates(database: Database, where: Filter) -> list[tuple[Fate, Seen]]:
-    """All the requests of the filter's clients, models, upstreams and time. Its event and rule are not applied."""
+    """Returns the requests of the filter's clients, models, upstreams and time. Its event and rule are ignored."""
     sql, values = _in_range(where, "model", "upstream")
     columns = ", ".join(Fate._fields)
     rows = database.run(
@@ -237,7 +240,7 @@ def fates(database: Database, where: Filter) -> list[tuple[Fate, Seen]]:
 
 
 def records_by(database: Database, where: Filter, column: str) -> Counter[str]:
-    """The number of records for each value of `column`, including those that retention has deleted."""
+    """Returns the number of records for each value of `column`, including those that retention has deleted."""
     sql, values = on_record_counts(where)
     query = f"SELECT {column}, sum(number) FROM turngate_record_counts WHERE {sql} GROUP BY {column} ORDER BY {column}"
     return Counter({name: int(number) for name, number in database.run(query, *values)})
@@ -250,7 +253,7 @@ def top(database: Database, where: Filter, dimension: str, page: Page) -> Json:
 
 
 def timeline(database: Database, where: Filter, cause: str | None) -> Json:
-    """From the filter's start until now, on a grid of round steps, so that bars do not move between refreshes."""
+    """Returns counts from the filter's start until now, in round steps, so that bars do not move between refreshes."""
     assert where.since is not None
     end, span = now(), _span_for(where)
     step = next(step for step in _STEPS if step >= span and (end - where.since) // step <= _MAX_SPANS)

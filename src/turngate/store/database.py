@@ -1,4 +1,4 @@
-"""One connection to SQLite or PostgreSQL, behind one small interface. Drivers' errors are translated here."""
+"""Puts a connection to SQLite or PostgreSQL behind one small interface, and translates the drivers' errors."""
 
 import contextlib
 import json
@@ -14,12 +14,12 @@ from turngate.model.findings import Json
 from turngate.model.text import inert
 
 Row = tuple[Any, ...]
-_WRITE_LOCK = 0x7475726E67617465  # "turngate"
+_WRITE_LOCK = 0x7475726E67617465  # These bytes spell "turngate".
 _BUSY_SECONDS = 15
 
 
 class StoreError(Exception):
-    """One line that says what is wrong with the store, and holds no password."""
+    """Something is wrong with the store. The message is one line, and holds no password."""
 
 
 class StoreUnavailable(StoreError):
@@ -63,7 +63,7 @@ class Database:
         self.location, self.postgres = location, is_postgres(location)
         self._errors: tuple[type[Exception], ...] = (sqlite3.Error, OSError)
         self._connection: Any = None
-        self.salt: bytes | None = None  # The store's own, once it has been read. It never changes.
+        self.salt: bytes | None = None  # This caches the store's salt, which never changes.
         if "://" in location and not self.postgres:
             raise StoreError(f'store must be a file, a postgresql:// URL or "none", not {inert(shown(location))}')
         if self.postgres:
@@ -109,7 +109,7 @@ class Database:
             return list(cursor.fetchall()) if cursor.description else []
 
     def number(self, sql: str, *parameters: object) -> int:
-        """The one value that a query gives. NULL, as in the sum of no rows, is 0."""
+        """Returns the one value that a query gives. NULL, as in the sum of no rows, becomes 0."""
         return int(self.run(sql, *parameters)[0][0] or 0)
 
     def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
@@ -127,7 +127,7 @@ class Database:
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Reads that all see the same moment."""
+        """Makes all the reads in the block see the same state of the store."""
         self.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if self.postgres else "BEGIN")
         with self._ending():
             yield
@@ -143,7 +143,7 @@ class Database:
             raise
 
     def copy(self) -> "Database":
-        """Of a SQLite store, in a temporary file that is gone when it is closed."""
+        """Copies a SQLite store into a temporary file, which is deleted when the copy is closed."""
         other = Database("")
         with self._translating():
             self._connection.backup(other._connection)

@@ -1,4 +1,4 @@
-"""Filters and paging for queries on the store."""
+"""Defines the filters and the paging of queries on the store."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,7 +12,7 @@ DIMENSIONS = ("event", "rule", "model", "client", "upstream")
 
 
 class Clause(NamedTuple):
-    """The condition of a WHERE, with the values of its parameters."""
+    """Holds the condition of a WHERE, with the values of its parameters."""
 
     sql: str = "TRUE"
     values: tuple[object, ...] = ()
@@ -30,9 +30,9 @@ class Filter:
     event: str | None = None
     rule: str | None = None
     model: str | None = None
-    client: str | None = None  # With its version, or without.
+    client: str | None = None  # It may be given with or without its version.
     upstream: str | None = None
-    since: int | None = None  # Milliseconds since the epoch.
+    since: int | None = None  # It is in milliseconds since the epoch.
     until: int | None = None
     trace: str | None = None
     fingerprint: str | None = None
@@ -49,7 +49,7 @@ class Filter:
         )
 
     def on_totals(self, *columns: str) -> Clause:
-        """For a table of totals: the rows that match on `columns` and the client, and overlap the time range."""
+        """Selects the rows of a table of totals that match on `columns` and the client, and overlap the time range."""
         return (
             self._equal(*columns)
             .also("(client = ? OR name = ?)", self.client, self.client)

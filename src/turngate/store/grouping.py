@@ -22,18 +22,19 @@ _MAX_SHAPE = 5
 class Call(NamedTuple):
     id: str
     name: str
-    position: int  # Of its entry in the transcript.
+    position: int  # This is the index of the call's entry in the transcript.
 
 
 class Cause(NamedTuple):
     """It has neither the event nor the client's version, so a new mode or release does not make a new cause."""
 
-    name: str  # The client's.
-    stage: str  # Where the fault showed: "request", "provider" or "reply".
+    name: str  # This is the client's name.
+    stage: str  # The fault showed in the "request", at the "provider" or in the "reply".
     rule: str
     tool: str
-    place: str  # The path, without its indexes.
-    shape: str  # Such as "call > user > result". Without a transcript: the reply's model, or the provider's error.
+    place: str  # This is the path, without its indexes.
+    # An example is "call > user > result". Without a transcript, it is the reply's model or the provider's error.
+    shape: str
 
 
 @functools.lru_cache(maxsize=4096)
@@ -64,7 +65,10 @@ def _provider_error(record: Json) -> str:
 
 
 def position_of(record: Json) -> int | None:
-    """The index of the faulty entry in the transcript. A fault among the tools has none, though its path has one."""
+    """Returns the index of the faulty entry in the transcript.
+
+    A fault among the tools has none, though its path has one.
+    """
     place = _ENTRY.match(record.get("param") or "")
     return None if place is None or place[1] in ("tools", "functions", "system") else int(place[2])
 
@@ -75,7 +79,7 @@ def _faulty_entry(record: Json) -> Json | None:
 
 
 def call_at_fault(record: Json) -> Call | None:
-    """The call that the first finding quotes, or else the one at its place."""
+    """Returns the call that the first finding quotes, or else the one at its place."""
     entry = _faulty_entry(record)
     if entry is None or not record.get("findings"):
         return None
@@ -83,7 +87,8 @@ def call_at_fault(record: Json) -> Call | None:
     calls = [Call(call["id"], call["name"], one["index"]) for one in record["shape"] for call in one.get("calls", ())]
     own = [call for call in calls if call.position == here]
     quoted = [call for call in calls if call.id and f'"{call.id}"' in message]
-    if quoted:  # Where ids repeat, the nearest that is not after the fault. Of two in one entry, the second.
+    # If ids repeat, this takes the nearest call that is not after the fault, and the second of two in one entry.
+    if quoted:
         return min(reversed(quoted), key=lambda call: (call.position > here, abs(here - call.position)))
     if (slot := _CALL_SLOT.search(record["param"])) and int(slot[1]) < len(own) and not entry.get("more"):
         return own[int(slot[1])]
@@ -92,7 +97,7 @@ def call_at_fault(record: Json) -> Call | None:
 
 
 def _shape(record: Json, call: Call | None) -> str:
-    """Only the entries involved in the fault, since their neighbours differ from one conversation to the next."""
+    """Describes only the entries involved in the fault, since their neighbours differ between conversations."""
     entry = _faulty_entry(record)
     if entry is None:
         return ""

@@ -1,4 +1,4 @@
-"""The session journal: when a request in a session has finished, its transcript and its reply go to the store."""
+"""Writes a session's transcript and reply to the store when one of its requests has finished."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from turngate.telemetry.background import Background
 from turngate.telemetry.event import Event
 from turngate.telemetry.losses import Losses
 
-MAX_JOURNALLED_BYTES = 16 * 1024 * 1024  # Of a request, and of a reply.
+MAX_JOURNALLED_BYTES = 16 * 1024 * 1024  # This limits a request and a reply separately.
 _MAX_QUEUED = 128 * 1024 * 1024
 
 
@@ -21,7 +21,7 @@ class _Exchange(NamedTuple):
     session: Pinned
     started: int
     request: bytes
-    reply: bytes | list[StreamEvent]  # Empty if it did not arrive whole.
+    reply: bytes | list[StreamEvent]  # It is empty if the reply did not arrive whole.
 
     @property
     def size(self) -> int:
@@ -34,7 +34,7 @@ class Journal:
     def __init__(self, pool: Pool, losses: Losses, max_depth: int) -> None:
         self._pool, self._losses = pool, losses
         self._contract, self._last_requests = transcripts.Contract(max_depth), LastRequests()
-        self._followed: dict[str, Pinned] = {}  # By request id.
+        self._followed: dict[str, Pinned] = {}  # The key is the request id.
         self._queue: Background[_Exchange] = Background(
             self._commit, lambda lost, error: losses.report("journal", lost, error), max_bytes=_MAX_QUEUED, max_batch=1
         )

@@ -1,4 +1,4 @@
-"""Spares the journal the entries that a session's last request had already: they are recognised, and not parsed."""
+"""Recognises the entries that a session's last request already had, so that the journal need not parse them again."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from turngate.model.findings import Json
 from turngate.model.json.decoding import exact_value_at, past_separators
 
-_MAX_REMEMBERED = 100_000  # Entries, of all sessions together: about 30 MB.
+_MAX_REMEMBERED = 100_000  # This counts the entries of all sessions together, which take about 30 MB.
 
 
 class Mark(NamedTuple):
@@ -21,7 +21,7 @@ class Mark(NamedTuple):
 
 
 class Entry(NamedTuple):
-    mark: Mark  # With the comma before it.
+    mark: Mark  # The mark includes the comma before the entry.
     digest: str
     settled: bool  # No later entry depends on this one or on any before it.
 
@@ -29,12 +29,12 @@ class Entry(NamedTuple):
 class LastRequest(NamedTuple):
     """It holds hashes, and never text."""
 
-    fields: Entry | None = None  # All that stands outside the transcript.
+    fields: Entry | None = None  # This stands for everything outside the transcript.
     entries: Sequence[Entry] = ()
 
 
 class LastRequests:
-    """Of the sessions that were used last."""
+    """Keeps the last request of each of the most recently used sessions."""
 
     def __init__(self, limit: int = _MAX_REMEMBERED) -> None:
         self._room = limit
@@ -56,11 +56,11 @@ class LastRequests:
 
 
 class Shortened(NamedTuple):
-    """A request without the first entries of its transcript."""
+    """Holds a request without the first entries of its transcript."""
 
     body: Json
     skipped: int
-    marks: list[Mark]  # Of the entries that are left. Empty if the transcript is not written as a list.
+    marks: list[Mark]  # These mark the remaining entries. There are none if the transcript is not written as a list.
     fields_mark: Mark
 
 
@@ -80,14 +80,14 @@ def shortened(text: str, key: str, known: Sequence[Entry]) -> Shortened:
             at = end + 1
         else:
             body[name], at = exact_value_at(text, at)
-            if name == key:  # Of a repeated key the last counts.
+            if name == key:  # If a key is repeated, the last one counts.
                 skipped, start, end, marks = 0, 0, 0, []
         at = past_separators(text, at)
     return Shortened(body, skipped, marks, Mark.of(text[:start] + text[end:]))
 
 
 def _skip(text: str, at: int, known: Sequence[Entry]) -> tuple[int, int]:
-    """How many of the known entries can be passed over, and where the last of them ends."""
+    """Returns how many of the known entries can be passed over, and where the last of them ends."""
     skipped, end = 0, at
     for number, ((size, hashed), _, settled) in enumerate(known, 1):
         if hash(text[at : at + size]) != hashed:
@@ -99,7 +99,7 @@ def _skip(text: str, at: int, known: Sequence[Entry]) -> tuple[int, int]:
 
 
 def _entries(text: str, at: int) -> tuple[list[Any], list[Mark], int]:
-    """The rest of a list, and the place of its closing bracket."""
+    """Returns the rest of a list, and the place of its closing bracket."""
     entries, marks = [], []
     while text[start := past_separators(text, at)] != "]":
         entry, end = exact_value_at(text, start)

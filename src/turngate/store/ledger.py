@@ -27,7 +27,7 @@ _CAUSE = upsert("turngate_causes", ("cause", "client"), ("version", *Cause._fiel
 
 
 def backlog(database: Database) -> int:
-    """At most this many records are not entered yet."""
+    """Returns an upper bound on the number of records that are not yet entered."""
     return max(0, database.number(f"SELECT (SELECT max(seq) FROM turngate_records) - {_MARK}"))
 
 
@@ -129,7 +129,7 @@ def _enter_requests(database: Database, records: Sequence[Json]) -> None:
         if own[0]["event"] in AFTER_THE_ANSWER:
             sql = f"SELECT data FROM turngate_records WHERE request_id = ? AND seq <= {_MARK} ORDER BY seq"
             earlier = _readable([data for (data,) in database.run(sql, storable(request_id))])
-        if earlier:  # It was counted with an earlier batch, by what was known of it then.
+        if earlier:  # The request was counted with an earlier batch, by what was known of it then.
             count(earlier, -1)
         count(earlier + own, 1)
     counts.add(database, Fate, ((fate, seen) for (_, fate), seen in fates.items()))

@@ -1,4 +1,4 @@
-"""The table through which workers and replicas share what `rescue` has learnt.
+"""Keeps the table through which workers and replicas share what `rescue` has learnt.
 
 The store does not interpret a lesson. Its key and id are hashes, and its text holds nothing that a caller wrote.
 """

@@ -16,13 +16,14 @@ from turngate.telemetry.record import fingerprint, milliseconds
 MAX_LINKS = 20
 _CANDIDATES = 300
 _ITEMS_OF_A_REPLY = 16  # Where each call is an entry of its own, it may follow reasoning, text and other calls.
-_LATE = 1000  # Milliseconds. An agent may act on a stream before its end, which is when the reply's record is made.
+# This is in milliseconds. An agent may act on a stream before its end, which is when the reply's record is made.
+_LATE = 1000
 _NAME_START = re.compile(r"[\w-]{0,40}", re.ASCII)  # A reply's record cuts a name where it stops being one.
 _RUN = re.compile(r"[A-Za-z0-9]{8,}")
 _WORDS = re.compile(r"[a-z]*(?:[A-Z][a-z]{2,})*")
 _NUMBERED = re.compile(r"(?:.*\D)?\d{1,4}|")
 
-# What a reply's fault turns into, once an agent has saved the call. It may also give up on any such call.
+# A reply's fault turns into these once an agent has saved the call. An agent may also abandon any such call.
 _UNANSWERED = ("unanswered_tool_call",)
 _ARGUMENTS = ("arguments_not_json", "arguments_not_string", "tool_input_not_object", *_UNANSWERED)
 _SEQUELS = {
@@ -37,7 +38,7 @@ _SEQUELS = {
 
 
 def is_random(call_id: str) -> bool:
-    """Words with a number are not, as in functions.getWeather:0."""
+    """Tells whether an id looks random. Words with a number, such as functions.getWeather:0, do not."""
 
     def is_noise(word: str) -> bool:
         stem = word.rstrip("0123456789")
@@ -86,7 +87,7 @@ def _fits(reply: Json, request: Json, call: Call) -> bool:
 
 
 def _tagged(database: Database, tag: str, side: str, at: int) -> list[Json]:
-    """The nearest in time first: replies up to `at`, or requests from it on."""
+    """Returns the replies up to `at`, or the requests from `at` on, with the nearest in time first."""
     test, order, event = ("<=", "DESC", "=") if side == "made" else (">=", "ASC", "<>")
     at += _LATE if side == "made" else -_LATE
     nearest = f"SELECT request_id FROM turngate_tags WHERE tag = ? AND at {test} ? ORDER BY at {order} LIMIT ?"
@@ -101,7 +102,7 @@ def _link(record: Json, call: Call) -> Json:
 
 
 def caused_by(database: Database, request: Json) -> Json | None:
-    """The latest bad reply that made the call which `request` is at fault for."""
+    """Returns the latest bad reply that made the faulty call in `request`."""
     call = None if request["event"] == "bad_reply" else call_at_fault(request)
     if call is None:
         return None
@@ -111,14 +112,14 @@ def caused_by(database: Database, request: Json) -> Json | None:
 
 
 def _close(reply: Json, other: Json | None) -> bool:
-    """Whether two replies came so close together that a later request may have its numbered call from either."""
+    """Tells whether two replies came so close together that a later request's numbered call may be from either."""
     if other is None or other["certain"]:
         return False
     return abs(milliseconds(other["timestamp"]) - milliseconds(reply["timestamp"])) <= _LATE
 
 
 def led_to(database: Database, reply: Json) -> list[Json]:
-    """The first request on record of each problem that one of this reply's calls led to."""
+    """Returns the first request on record of each problem that one of this reply's calls led to."""
     found: dict[str, Json | None] = {}
     for made in dict.fromkeys(_made(reply)):
         tag = _tag("met", reply, *made)

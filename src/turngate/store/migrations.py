@@ -1,4 +1,4 @@
-"""The store's tables, as one list of statements for each store format.
+"""Defines the store's tables, as one list of statements for each store format.
 
 To change the schema, append a migration. Never edit a released one: the stores that it made must still open.
 """
@@ -53,7 +53,7 @@ MIGRATIONS: Sequence[Sequence[str]] = (
             measured INTEGER NOT NULL, {seen}, PRIMARY KEY (
             span, at, name, client, model, upstream, event, rule, flagged, answer, refusal, reply_rule, measured))
             {by_key}""",
-        # More keys to look a request up by: its trace id, and the calls at fault.
+        # These are more keys to look a request up by: its trace id, and the calls at fault.
         """CREATE TABLE turngate_tags (
             request_id TEXT NOT NULL, tag {name}, at BIGINT NOT NULL, PRIMARY KEY (request_id, tag)) {by_key}""",
         "CREATE INDEX turngate_tags_by_tag ON turngate_tags (tag, at)",
@@ -92,7 +92,7 @@ MIGRATIONS: Sequence[Sequence[str]] = (
     ),
 )
 
-# What the {placeholders} above stand for. `name` is text that sorts by its bytes.
+# These are the values of the {placeholders} above. `name` is text that sorts by its bytes.
 _SEEN = "number BIGINT NOT NULL, first_at BIGINT NOT NULL, last_at BIGINT NOT NULL"
 SQLITE_TYPES = {"serial": "INTEGER PRIMARY KEY AUTOINCREMENT", "blob": "BLOB", "name": "TEXT NOT NULL"}
 SQLITE_TYPES |= {"seen": _SEEN, "by_key": "WITHOUT ROWID"}

@@ -1,4 +1,4 @@
-"""The mode in which each client's latest request ran at each upstream, so that the report knows what is enforced."""
+"""Stores the mode of each client's latest request at each upstream, so that the report knows what is enforced."""
 
 from collections.abc import Mapping
 

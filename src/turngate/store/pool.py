@@ -1,4 +1,4 @@
-"""Connections to the store, opened when a thread needs one and replaced when they break."""
+"""Pools connections to the store. It opens one when a thread needs it, and replaces one that breaks."""
 
 import contextlib
 import os
@@ -14,11 +14,12 @@ T = TypeVar("T")
 
 class _Connection(NamedTuple):
     database: Database
-    inodes: dict[str, int | None]  # Of SQLite's files when it was opened, the main one first.
+    # These are the inodes that SQLite's files had when it was opened, the main file first.
+    inodes: dict[str, int | None]
 
 
 class Pool:
-    """`on_replaced` hears that the SQLite file was deleted or moved, and that the one at its path is used now."""
+    """`on_replaced` is called when the SQLite file was deleted or moved, and the one now at its path is used."""
 
     def __init__(self, location: str, on_replaced: Callable[[], None] = lambda: None) -> None:
         self.location, self._on_replaced = location, on_replaced

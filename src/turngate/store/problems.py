@@ -1,4 +1,4 @@
-"""Queries on problems and causes.
+"""Holds the queries on problems and causes.
 
 A problem is all the records with one fingerprint, usually the retries of one broken conversation. A cause is all the
 records that come from one bug (see `grouping`). A filter chooses which are listed, but their counts and times are
@@ -48,7 +48,7 @@ def total(database: Database, where: Filter, at_most: int = 2**62) -> int:
 
 
 def problems(database: Database, where: Filter, page: Page) -> list[Json]:
-    """A page of problems, the most recently seen first, each with its newest record."""
+    """Returns a page of problems, the most recently seen first, each with its newest record."""
     clause = _on_problems(database, where).also(  # One fingerprint can have a row under each of several causes.
         """NOT EXISTS (SELECT 1 FROM turngate_problems AS twin
         WHERE twin.fingerprint = own.fingerprint AND (twin.last_at, twin.cause) > (own.last_at, own.cause))"""
@@ -70,7 +70,7 @@ def problems(database: Database, where: Filter, page: Page) -> list[Json]:
 
 
 def _in_range(database: Database, where: Filter, about: Json) -> int:
-    """The problem's full count if the filter covers all of it, or else the number of its kept records that match."""
+    """Returns the problem's full count if the filter covers all of it, or else the number of its matching records."""
     first, last = milliseconds(about["first"]), milliseconds(about["last"])
     within = (where.since is None or where.since <= first) and (where.until is None or last < where.until)
     if within and where.model is None and where.trace is None:
@@ -95,7 +95,7 @@ def _newest(database: Database, where: Filter, last: int) -> Json | None:
 
 
 def span(database: Database, fingerprint: str) -> Json:
-    """A problem's count, its first and last time, and how many of its records are still kept."""
+    """Returns a problem's count, its first and last time, and how many of its records are still kept."""
     sql, values = Clause().also("fingerprint = ?", fingerprint)
     query = f"SELECT sum(number), min(first_at), max(last_at) FROM turngate_problems WHERE {sql}"
     seen = Seen(*(int(value or 0) for value in database.run(query, *values)[0]))
@@ -167,7 +167,7 @@ def cause_behind(database: Database, record: Json) -> Json | None:
 
 
 def first_times(database: Database, where: Filter, events: Collection[str]) -> dict[str, str]:
-    """For each client, the start of its oldest cause that had one of these events in the filter's range."""
+    """Returns, for each client, the start of its oldest cause that had one of these events in the filter's range."""
     sql, values = counts.on_record_counts(where).also(f"event IN ({', '.join('?' * len(events))})", *events)
     active = f"SELECT cause FROM turngate_record_counts WHERE {sql}"
     query = f"SELECT name, min(first_at) FROM turngate_causes WHERE cause IN ({active}) GROUP BY name"
@@ -175,5 +175,5 @@ def first_times(database: Database, where: Filter, events: Collection[str]) -> d
 
 
 def total_with_event(database: Database, where: Filter, event: str) -> int:
-    """The number of matching conversations with this event. It is 0 if the filter asks for another event."""
+    """Returns the number of matching conversations with this event. It is 0 if the filter asks for another event."""
     return conversations.total(database, replace(where, event=event)) if where.event in (None, event) else 0

@@ -1,4 +1,4 @@
-"""Writing records to the store and reading them back. SQLite and PostgreSQL get the same queries."""
+"""Writes records to the store and reads them back. SQLite and PostgreSQL get the same queries."""
 
 import json
 from collections import Counter
@@ -28,16 +28,16 @@ class Entry(NamedTuple):
     record: Record
     body: bytes | None = None
     why_no_body: Literal["off", "too_large", "not_wanted", "unknown"] = "unknown"
-    conversation: str | None = None  # The key of its conversation, if the body was at hand to tell.
+    conversation: str | None = None  # This is the key of its conversation, if the body was available to work it out.
 
 
 class UpstreamStatus(NamedTuple):
-    """The upstream's status for a request whose record was made before the upstream answered."""
+    """Holds the upstream's status for a request whose record was made before the upstream replied."""
 
     request_id: str
     event: str
     status: int
-    kind: str | None = None  # What the provider's error was about, if that is known.
+    kind: str | None = None  # This is what the provider's error was about, if that is known.
 
     def fields(self) -> Json:
         return {"upstream_status": self.status, **({"upstream_kind": self.kind} if self.kind else {})}
@@ -97,7 +97,7 @@ def last_seq(database: Database) -> int:
 
 
 def records(database: Database, where: Filter, after: int = 0, until: int | None = None) -> Iterator[Json]:
-    """The records whose `seq` is past `after` and up to `until`, oldest first, a page at a time."""
+    """Returns the records whose `seq` is past `after` and up to `until`, oldest first, a page at a time."""
     clause, values = where.on_records()
     until = last_seq(database) if until is None else until
     if not after and (first := database.run("SELECT min(seq) FROM turngate_records")[0][0]):
@@ -109,14 +109,14 @@ def records(database: Database, where: Filter, after: int = 0, until: int | None
 
 
 def latest(database: Database, where: Filter, limit: int) -> list[Json]:
-    """The newest records, oldest first."""
+    """Returns the newest records, oldest first."""
     clause, values = where.on_records()
     rows = database.run(f"SELECT data FROM turngate_records WHERE {clause} ORDER BY at DESC LIMIT ?", *values, limit)
     return [loaded(data) for (data,) in reversed(rows)]
 
 
 def newest(database: Database, where: Filter, page: Page) -> Json:
-    """A page of records, the newest first."""
+    """Returns a page of records, the newest first."""
     clause, values = where.on_records()
     sql = f"SELECT data FROM turngate_records WHERE {clause} ORDER BY at DESC, seq DESC LIMIT ? OFFSET ?"
     found = [loaded(data) for (data,) in database.run(sql, *values, *page)]
@@ -134,7 +134,7 @@ def capture(database: Database, request_id: str) -> bytes | None:
 
 
 def capture_state(database: Database, request_id: str) -> Json:
-    """Whether a request's body is in the store, and if not, why."""
+    """Tells whether a request's body is in the store, and if not, why."""
     request_id = storable(request_id)
     noted = {
         state for (state,) in database.run("SELECT capture FROM turngate_records WHERE request_id = ?", request_id)
@@ -149,12 +149,12 @@ def capture_state(database: Database, request_id: str) -> Json:
 
 
 def with_index(database: Database, index: str) -> str:
-    """The table for a FROM. SQLite is told which index to use: without statistics it often reads whole rows."""
+    """Returns the table for a FROM. SQLite is told which index to use, or without statistics it reads whole rows."""
     return "turngate_records" if database.postgres else f"turngate_records INDEXED BY turngate_records_by_{index}"
 
 
 def summary(database: Database, where: Filter, top: int = 8) -> Json:
-    """How many records are kept, and the most frequent values of each dimension among them."""
+    """Returns how many records are kept, and the most frequent values of each dimension among them."""
     clause, values = where.on_records()
     names = ", ".join(DIMENSIONS)
     counters: dict[str, Counter[str]] = {name: Counter() for name in DIMENSIONS}
@@ -170,7 +170,7 @@ def summary(database: Database, where: Filter, top: int = 8) -> Json:
 
 
 def timeline(database: Database, where: Filter, start: int, step: int, steps: int) -> list[Json]:
-    """For each span of time, how many requests were refused (by us or the upstream), and how many went through."""
+    """Counts, for each span of time, the requests that we or the upstream refused, and those that went through."""
     clause, values = where.on_records()
     sql = f"""SELECT count(*), count(*) FILTER (WHERE event IN ('rejected', 'upstream_rejected'))
         FROM {with_index(database, "time")} WHERE at >= ? AND at < ? AND {clause}"""

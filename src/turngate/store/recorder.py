@@ -19,11 +19,11 @@ from turngate.telemetry.record import Record, now
 
 _MAX_QUEUED = 32 * 1024 * 1024
 _MAX_UNWRITTEN_COUNTS = 10_000
-_MAX_CLIENT_BYTES = 400  # More than a record shows of it.
-_PRUNE_EVERY = 2  # Seconds.
+_MAX_CLIENT_BYTES = 400  # This is more of a client's name than a record shows.
+_PRUNE_EVERY = 2  # This is in seconds.
 _WITH_BODY = ("rejected", "would_reject", "repaired", "upstream_rejected")
 
-# The minute, and a fate. For a clean request, what its fate is made of later, off the request's way.
+# A key is a minute and a fate. A clean request has only the inputs of its fate, which is worked out later.
 _Key = tuple[int, Fate] | tuple[int, bytes, str | None, str]
 
 
@@ -65,11 +65,12 @@ class Recorder:
     def finished(self, event: Event) -> None:
         started = event.started
         if event.record is None and not event.later:
-            if event.outcome == "forwarded" and event.check_seconds is not None:  # Not a WebSocket's handshake.
+            # This leaves out a WebSocket's handshake.
+            if event.outcome == "forwarded" and event.check_seconds is not None:
                 client = (event.client_header or b"")[:_MAX_CLIENT_BYTES]
                 self._count((started // MINUTE, client, event.model, event.upstream), 1, started, started)
             return
-        # After a second try the event has the last answer, and the evidence is the first.
+        # After a retry the event has the last status, but only the first is evidence about the rules.
         status = next((one.upstream_status for one in event.later if one.event == "rescued"), event.upstream_status)
         records = [dict(record) for record in (event.record, *event.later) if record is not None]
         if status is not None and event.record is not None and event.record.event in ("would_reject", "warned"):
@@ -132,13 +133,14 @@ class Recorder:
         more_records = self._pool.use(lambda database: retention.prune(database, before, max_records))
         more_sessions = self._pool.use(lambda database: sessions.prune(database, before, max_sessions))
         more_lessons = self._pool.use(lessons.prune)
-        rest = max(_PRUNE_EVERY, min(60, 9 * (time.monotonic() - began)))  # A tenth of the time at most, in a storm.
+        # Under heavy load, pruning takes at most a tenth of the time.
+        rest = max(_PRUNE_EVERY, min(60, 9 * (time.monotonic() - began)))
         self._next_prune = 0 if more_records or more_sessions or more_lessons else time.monotonic() + rest
 
     def close(self, patient: Callable[[], bool]) -> None:
         self._next_prune = float("inf")
         if self._requests:
-            self._queue.put(None, 0)  # Any write takes the counts along.
+            self._queue.put(None, 0)  # Any write also saves the counts.
         self._losses.left_at_exit("store", self._queue.close(patient))
 
 

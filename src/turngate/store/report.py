@@ -1,4 +1,4 @@
-"""The report: how much of each client's traffic is broken, how the provider answered, and what to do."""
+"""Reports how much of each client's traffic is broken, how the provider answered, and what to do."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

@@ -11,15 +11,15 @@ from turngate.store import counts, modes
 from turngate.store.database import Database
 
 MAX_CAPTURES = 200
-MAX_SAMPLE = 20  # Records that each problem keeps while its client has other repeats to delete.
-MAX_BARE_CAUSES = 2000  # Causes that are kept although all their records are gone.
+MAX_SAMPLE = 20  # Each problem keeps this many records while its client has other repeats to delete.
+MAX_BARE_CAUSES = 2000  # This many causes are kept although all their records are gone.
 MIN_CONVERSATIONS = 10_000  # This many rows of conversations are kept, or `max_records` if that is more.
-_AT_ONCE = 2000  # Records in one transaction, so that clearing a backlog never holds the write lock for long.
-_PAUSE_SECONDS = 0.01  # Between two transactions, so that other writers get the lock.
+_AT_ONCE = 2000  # A transaction deletes at most this many records, so it never holds the write lock for long.
+_PAUSE_SECONDS = 0.01  # This pause between transactions lets other writers get the lock.
 
 
 def _least_needed(database: Database, source: str, sample: int, number: int) -> list[int]:
-    """The `seq` of the `number` rows to delete first. `source` is a query for seq, at, fingerprint and client.
+    """Returns the `seq` of the `number` rows to delete first. `source` selects seq, at, fingerprint and client.
 
     `worth` ranks the rows of each problem: the newest, the first, and then the rest from new to old. `shares` ranks
     those of each client: the samples from new to old, and then the repeats. The highest ranks are deleted.
@@ -102,12 +102,12 @@ def _thin(database: Database, keep: int) -> None:
 
 
 def _batches_thinned(database: Database) -> int:
-    """How many batches have ever been deleted for lack of room."""
+    """Returns how many batches have ever been deleted for lack of room."""
     return database.number("SELECT CAST(value AS BIGINT) FROM turngate_meta WHERE name = 'thinned'")
 
 
 def has_thinned(database: Database) -> bool:
-    """Whether records have ever been deleted for lack of room."""
+    """Tells whether records have ever been deleted for lack of room."""
     return _batches_thinned(database) > 0
 
 

@@ -13,14 +13,14 @@ from turngate.store import ledger
 from turngate.store.database import Database, StoreError, StoreUnavailable, shown
 from turngate.store.migrations import MIGRATIONS, POSTGRES_TYPES, SQLITE_TYPES
 
-_APPLICATION_ID = 0x54474154  # "TGAT", in bytes 68 to 71 of a SQLite file.
-SIDE_FILES = ("-wal", "-shm")  # What SQLite keeps beside an open file.
-_SLOW_UPGRADE = 20_000  # Records. An upgrade of more than this is announced.
-_PAUSE_SECONDS = 0.01  # Between two batches of an upgrade, so that other writers get the lock.
+_APPLICATION_ID = 0x54474154  # This is "TGAT", in bytes 68 to 71 of a SQLite file.
+SIDE_FILES = ("-wal", "-shm")  # SQLite keeps these files beside an open database.
+_SLOW_UPGRADE = 20_000  # An upgrade of more records than this is announced.
+_PAUSE_SECONDS = 0.01  # This pause between the batches of an upgrade lets other writers get the lock.
 
 
 def open_store(location: str, *, create: bool = True, tell: Callable[[str], None] = lambda text: None) -> Database:
-    """A connection to a store of the current version. A store that cannot be used is not written to.
+    """Opens a store at the current version. A store that cannot be used is not written to.
 
     `tell` gets notices for the user, such as that an upgrade will take a while.
     """
@@ -54,7 +54,7 @@ def _upgraded_copy(original: Database) -> Database:
 
 
 def scratch_store() -> Database:
-    """An empty store that spills to a temporary file as it grows, and is gone when it is closed."""
+    """Opens an empty store that spills to a temporary file as it grows, and is deleted when it is closed."""
     database = Database("")
     _migrate(database)
     return database
@@ -82,7 +82,8 @@ def _prepare_file(path: Path, create: bool) -> None:
 def _create_file(path: Path) -> None:
     with folder_lock(path):
         if not path.exists():  # Another process may have been first.
-            for suffix in SIDE_FILES:  # Those of a deleted file may still be in use, and would corrupt this one.
+            # The side files of a deleted store may still be in use, and would corrupt this one.
+            for suffix in SIDE_FILES:
                 Path(f"{path}{suffix}").unlink(missing_ok=True)
             os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))  # It may come to hold message text.
 
@@ -155,7 +156,7 @@ def _migrate(database: Database) -> None:
             if _version(database) == len(MIGRATIONS):
                 return
             raise
-        version = _version(database)  # Again, under the lock: another process may have been first.
+        version = _version(database)  # It is read again under the lock, since another process may have migrated first.
         if version == 0:
             if not database.postgres:
                 database.run(f"PRAGMA application_id = {_APPLICATION_ID}")
@@ -174,10 +175,11 @@ def _tune(database: Database) -> None:
             break
         except StoreUnavailable as error:  # This one statement does not wait for a lock by itself.
             if "locked" not in str(error):
-                break  # A store that we may only read.
+                break  # The store is read-only for us.
             if not attempts_left:
                 raise
             time.sleep(0.025)
-    database.run("PRAGMA synchronous = NORMAL")  # Safe against a crash; a power cut may lose the last writes.
+    # This is safe against a crash, though a power cut may lose the last writes.
+    database.run("PRAGMA synchronous = NORMAL")
     database.run("PRAGMA foreign_keys = ON")
     database.run("PRAGMA secure_delete = FAST")

@@ -10,12 +10,12 @@ from turngate.store.filters import Filter, Page, trace_tag
 _REQUEST_ID = re.compile(r"tg_[0-9A-Za-z]+")
 _TRACE_ID = re.compile(r"(?<![0-9a-z_])[0-9a-f]{32}(?![0-9a-z_])")
 _TRACE_START = re.compile(r"[0-9a-f]{8,31}")
-_MIN_ID_START = 8  # Characters.
+_MIN_ID_START = 8  # The start of an id must have this many characters.
 _MAX_NAME = 400
 _OUR_MESSAGE = re.compile(r"turngate: ([a-z_]+)(?: at ([^\s:]+))?:")
 _MAX_IDS = 50
-_MAX_READ = 2000  # How many of a rule's records are compared with a message that has no request id.
-_MIN_QUOTED = 24  # Characters. With less of the message than this, only the rule and the path are compared.
+_MAX_READ = 2000  # This many of a rule's records are compared with a message that has no request id.
+_MIN_QUOTED = 24  # With fewer characters of the message than this, only the rule and the path are compared.
 _NOT_SEARCHABLE = (
     "No record fits. Search for a request id (tg_...), a trace id, a client, a rule, a model or an error message."
 )
@@ -57,7 +57,7 @@ def search(database: Database, text: str, page: Page) -> Json:
 
 
 def _with_id_start(database: Database, start: str, page: Page) -> Json | None:
-    """The records whose request id or trace id begins so, as when a log or a table has cut it off."""
+    """Finds the records whose request id or trace id begins with `start`, as when a log has cut the id off."""
     if _REQUEST_ID.fullmatch(start) and len(start) >= _MIN_ID_START:
         clause = "substr(request_id, 1, ?) = ?"
     elif _TRACE_START.fullmatch(start):

@@ -1,4 +1,4 @@
-"""What a request asks the store about its session."""
+"""Looks up a request's session in the store."""
 
 import time
 from collections.abc import Callable
@@ -14,14 +14,14 @@ from turngate.store.threads import StoreThreads as StoreThreads
 from turngate.store.threads import Unavailable
 
 T = TypeVar("T")
-WAIT_SECONDS = 0.25  # For all of one request's questions together.
+WAIT_SECONDS = 0.25  # All of one request's lookups together may take this long.
 
 
 class Claim(NamedTuple):
-    """A request's claim on a session."""
+    """Identifies the session that a request says it belongs to."""
 
     upstream: str
-    credential: bytes | None  # None for the shared scope.
+    credential: bytes | None  # It is None for the shared scope.
     id: str
     api: Api
     history: History
@@ -31,7 +31,7 @@ class Claim(NamedTuple):
 
 
 class SessionLookup:
-    """One request's questions. Once the store has failed or used up the time, each gets None at once."""
+    """Makes one request's lookups. Once the store has failed or used up the time, each returns None at once."""
 
     def __init__(self, threads: StoreThreads, claim: Claim) -> None:
         self._threads, self.claim = threads, claim
@@ -47,7 +47,7 @@ class SessionLookup:
         return await self._ask(lambda database: sessions.pin(database, claim.key(database), claim.api, claim.history))
 
     async def change_since(self, session: Pinned, request: bytes, max_depth: int) -> str | None:
-        """How `request` differs from the last one that the session accepted."""
+        """Describes how `request` differs from the last one that the session accepted."""
 
         def query(database: Database) -> str | None:
             new = transcripts.of_request(request, session.api, max_depth)

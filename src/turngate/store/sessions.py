@@ -1,4 +1,4 @@
-"""The session journal's queries. Whatever changes a transcript does so in one transaction."""
+"""Holds the session journal's queries. Each change to a transcript is one transaction."""
 
 import hashlib
 import hmac
@@ -56,7 +56,7 @@ class Session(NamedTuple):
 
 
 class Pinned(NamedTuple):
-    """What a request needs to know of its session. It is read for each one, and every column costs."""
+    """Holds what a request needs to know of its session. It is read for every request, so it has few columns."""
 
     key: Key
     seq: int
@@ -70,14 +70,14 @@ def _session(row: Row) -> Session:
 
 
 def usable_id(text: str) -> str:
-    """The id under which a header's value is kept. A long or unprintable one is replaced by its hash."""
+    """Returns the id under which a header's value is stored. A long or unprintable value is replaced by its hash."""
     if len(text) <= MAX_ID_LENGTH and text.isprintable():
         return text
     return "sha256:" + hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
 
 
 def owner_of(database: Database, credential: bytes | None) -> str:
-    """None stands for the shared scope. The salt is the store's own, so replicas agree and no table helps a guess."""
+    """Hashes a credential with the store's own salt, so replicas agree on the result. None means the shared scope."""
     if credential is None:
         return SHARED
     if database.salt is None:
@@ -125,7 +125,7 @@ def one(database: Database, id: str, owner: str | None, upstream: str | None) ->
 
 
 def key_for_import(database: Database, id: str, owner: str | None, upstream: str | None) -> Key:
-    """That of the one session which matches, or else a new one."""
+    """Returns the key of the one session that matches, or else a new key."""
     try:
         return one(database, id, owner, upstream).key
     except NoSuchSession:
@@ -147,7 +147,7 @@ def pin(database: Database, key: Key, api: Api, history: History) -> Pinned | No
 def commit(database: Database, session: Pinned, transcript: Transcript | None, started: int) -> None:
     """Make `transcript` the session's, unless it was deleted meanwhile or a request that began later has written."""
     with database.transaction(session.key.lock):
-        # The key too: in a store that was replaced meanwhile, `seq` may be another session's.
+        # The key is compared too, since in a store that was replaced meanwhile `seq` may be another session's.
         sql = f"UPDATE turngate_sessions SET updated = ? WHERE seq = ? AND {_KEY} AND written <= ? RETURNING seq"
         if database.run(sql, now(), session.seq, *session.key, started) and transcript is not None:
             _write(database, session.seq, transcript, started)
@@ -171,7 +171,7 @@ def _write(database: Database, seq: int, transcript: Transcript, started: int) -
 
 
 def _stored_digests(database: Database, seq: int) -> tuple[str, list[str]]:
-    """That of the fields, and those of the entries. They come as one row: each row costs a turn at Python's lock."""
+    """Returns the digests of the fields and of the entries. They come as one row, since each row must take the GIL."""
     # SQLite has no ORDER BY in an aggregate before 3.44, and keeps the order of a subquery for group_concat.
     joined = "string_agg(digest, ' ' ORDER BY position)" if database.postgres else "group_concat(digest, ' ')"
     items = "SELECT position, digest FROM turngate_session_items WHERE session = ? ORDER BY position"
@@ -180,14 +180,14 @@ def _stored_digests(database: Database, seq: int) -> tuple[str, list[str]]:
 
 
 def last_accepted(database: Database, session: Pinned) -> list[Item]:
-    """The digests and outlines of the last accepted request's transcript."""
+    """Returns the digests and outlines of the last accepted request's transcript."""
     sql = """SELECT digest, outline FROM turngate_session_items
         WHERE session = ? AND position >= 0 AND position < ? ORDER BY position"""
     return [Item(digest, words, b"") for digest, words in database.run(sql, session.seq, session.accepted)]
 
 
 def export(database: Database, session: Session) -> tuple[Json, list[Edit]]:
-    """A request body that is valid to send, and what had to go to make it so."""
+    """Returns a request body that is valid to send, and the edits that made it so."""
     rows = database.run("SELECT data FROM turngate_session_items WHERE session = ? ORDER BY position", session.seq)
     try:
         fields, *items = [decode(bytes(data), 400, exact=True).value for (data,) in rows] or [{}]

@@ -1,4 +1,4 @@
-"""What the journal keeps of an exchange, and how two transcripts differ. Nothing here touches the store."""
+"""Works out what the journal keeps of an exchange, and how two transcripts differ. It never touches the store."""
 
 import hashlib
 import json
@@ -50,7 +50,7 @@ class Transcript(NamedTuple):
     whole_view: Callable[[], View]
     fields_digest: str
     digests: list[str]
-    accepted: int  # How many of the entries were in the request. The rest are the reply.
+    accepted: int  # This many of the entries were in the request. The rest are the reply.
 
     @property
     def fields(self) -> Json:
@@ -82,7 +82,7 @@ class Contract(Checker):
 
 
 def _fields(view: View) -> Json:
-    """The request, with an empty transcript."""
+    """Returns the request with an empty transcript."""
     return {**without(view.body, *_NOT_KEPT), view.key: []}
 
 
@@ -101,7 +101,7 @@ def of_request(request: bytes, api: Api, max_depth: int) -> Transcript | None:
 def of_exchange(
     request: bytes, reply: list[Json], api: Api, checker: Contract, last: LastRequest
 ) -> tuple[Transcript | None, LastRequest]:
-    """The exchange's transcript, or None if the request is not whole and valid by itself; and the next turn's `last`.
+    """Returns the exchange's transcript, or None if the request is not whole and valid, and the next `last`.
 
     What the last turn has shown to be valid and settled is neither parsed nor checked again.
     """
@@ -129,7 +129,7 @@ def of_exchange(
 
 
 def _valid(body: Json, reply: list[Json], api: Api, checker: Contract) -> tuple[View, Pairing] | None:
-    """The request, with the reply if that leaves no call open. An open group waits for the next request."""
+    """Reads the request, with the reply if that leaves no call open. An open group waits for the next request."""
     key = apis.transcript_key(api)
     sent = body.get(key) or []
     for candidate in ({**body, key: [*sent, *reply]}, body) if reply else (body,):
@@ -144,7 +144,7 @@ def _valid(body: Json, reply: list[Json], api: Api, checker: Contract) -> tuple[
 
 
 def _settled(view: View, pairing: Pairing) -> list[bool]:
-    """For each entry, whether every call up to it has its result by then."""
+    """Tells, for each entry, whether every call up to it has its result by then."""
     reach = list(range(len(view.items)))
     for call, result in pairing.answers:
         reach[call.index] = max(reach[call.index], result.index)
@@ -161,7 +161,7 @@ def common_prefix(old: Sequence[str], new: Sequence[str]) -> int:
 
 
 def describe_change(old: Sequence[Item], new: Sequence[Item], key: str) -> str:
-    """How a request differs from the last accepted one, in roles and ids."""
+    """Describes how a request differs from the last accepted one, in roles and ids."""
     same = common_prefix([item.digest for item in old], [item.digest for item in new])
     old, new = old[same:], new[same:]
     tail = common_prefix([item.digest for item in reversed(old)], [item.digest for item in reversed(new)])

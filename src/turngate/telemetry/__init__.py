@@ -1,1 +1,1 @@
-"""The one event that each request leaves, and what shows it: the record, the log and the metrics."""
+"""Defines the one event of each request, and reports it as a record, in the log and in the metrics."""

@@ -1,4 +1,4 @@
-"""A bounded queue and the thread that empties it, so that a slow or broken sink never holds up a request."""
+"""Empties a bounded queue in a thread, so that a slow or broken sink never holds up a request."""
 
 import threading
 import time
@@ -43,7 +43,7 @@ class Background(Generic[T]):
             self._changed.notify()
 
     def close(self, patient: Callable[[], bool] = lambda: False) -> int:
-        """Flush for a few seconds, and then for as long as that gets somewhere and `patient` says so.
+        """Flushes for a few seconds, and then for as long as it makes progress and `patient` returns True.
 
         Returns how many entries are left.
         """

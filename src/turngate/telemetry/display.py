@@ -1,4 +1,4 @@
-"""A record as a person reads it on a terminal."""
+"""Formats a record for a person to read on a terminal."""
 
 from datetime import datetime
 from typing import Any
@@ -42,7 +42,7 @@ def headline(record: Json, *keys: str) -> str:
 
 
 def describe(record: Json) -> str:
-    """A decision with its findings and the transcript around them, or any other event on one line."""
+    """Formats a decision with its findings and the transcript around them, or any other event on one line."""
     if "findings" not in record:
         return headline(record, *(key for key in record if key not in ("event", "timestamp", "level")))
     lines = [headline(record, "request_id", "api", "upstream", "model", "client", "trace_id", "session")]

@@ -1,4 +1,4 @@
-"""The one event of a request. The proxy fills it in on the request's way, and all else that reports reads only this."""
+"""Defines the one event of a request. The proxy fills it in as it goes, and all reporting reads only this."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,40 +11,42 @@ from turngate.telemetry.record import Record
 
 
 class UpstreamFailure(NamedTuple):
-    code: str  # That of our own error.
+    code: str  # This is the code of our own error.
     text: str
 
 
 @dataclass(slots=True)
 class Event:
     request_id: str
-    started: int  # Milliseconds since the epoch.
-    api: str  # Or "other", or "websocket".
+    started: int  # It is in milliseconds since the epoch.
+    api: str  # It is an API's name, "other" or "websocket".
     upstream: str = "none"
     client_header: bytes | None = None
 
-    # Known when it is decided.
-    outcome: str | None = None  # One of metrics.OUTCOMES.
+    # These are known once the request is decided.
+    outcome: str | None = None  # It is one of metrics.OUTCOMES.
     model: str | None = None
-    record: Record | None = None  # Unless the request was clean.
+    record: Record | None = None  # It is None if the request was clean.
     check_seconds: float | None = None
-    check_bug: Json | None = None  # Where the check itself failed.
-    body: bytes | None = None  # Inflated. Once the upstream answers: as it got it, and only if a consumer wants it.
+    check_bug: Json | None = None  # If the check itself crashed, this says where.
+    # This is the decompressed body. After the reply it is the body as sent, and is kept only if a consumer wants it.
+    body: bytes | None = None
 
-    # Known when it is finished.
+    # These are known once the request is finished.
     upstream_seconds: float | None = None
     upstream_status: int | None = None
     upstream_failure: UpstreamFailure | None = None
-    calls: int = 1  # To the upstream, if it was called at all.
-    later: list[Record] = field(default_factory=list)  # The records that only the upstream's answer gave.
-    reply: bytes | list[StreamEvent] | None = None  # If it came whole, and a consumer wants it.
-    reply_verdict: str | None = None  # One of metrics.REPLY_VERDICTS, if the reply was a success and checks are on.
+    calls: int = 1  # This counts the calls to the upstream, if it was called at all.
+    later: list[Record] = field(default_factory=list)  # These records could be made only after the upstream replied.
+    reply: bytes | list[StreamEvent] | None = None  # It is kept if it arrived whole and a consumer wants it.
+    # It is one of metrics.REPLY_VERDICTS, if the reply was a success and checks are on.
+    reply_verdict: str | None = None
     stream_cut: bool = False
-    bug: Json | None = None  # Where the proxy failed otherwise.
+    bug: Json | None = None  # If any other part of the proxy crashed, this says where.
 
     @property
     def client(self) -> str | None:
-        """What the caller calls itself."""
+        """Returns the name that the caller gives itself."""
         return inert(header_text(self.client_header)) if self.client_header else None
 
 

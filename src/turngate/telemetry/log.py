@@ -1,4 +1,4 @@
-"""The log on stdout: JSON lines when it is piped, and coloured text on a terminal."""
+"""Writes the log to stdout: JSON lines when it is piped, and coloured text on a terminal."""
 
 import contextlib
 import logging
@@ -25,7 +25,7 @@ _MAX_QUEUED = 16 * 1024 * 1024
 
 class Log:
     def __init__(self, metrics: Metrics, fd: int = 1, *, shared: bool = False) -> None:
-        """`shared`: other processes write to the same file."""
+        """With `shared`, other processes write to the same file."""
         self._fd, self._shared = fd, shared
         self.on_terminal = os.isatty(fd)
         self._lines: Background[bytes] = Background(
@@ -65,7 +65,7 @@ class Log:
         data = line.encode(errors="backslashreplace") + b"\n"
         self._lines.put(data, len(data))
 
-    info = warning = error = _enqueue  # What structlog calls with a rendered line.
+    info = warning = error = _enqueue  # structlog calls these with a rendered line.
 
     def _write(self, lines: list[bytes]) -> None:
         """Straight to the descriptor: sys.stdout has a lock, which a blocked write would hold through the exit."""
@@ -79,7 +79,7 @@ class Log:
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
-        """A pipe keeps only 4 KiB together, so workers take turns. The lock ends with its holder."""
+        """Locks the file, since a pipe writes only 4 KiB atomically. The lock is released if its holder dies."""
         if not self._shared or sys.platform == "win32":
             yield
             return
@@ -106,7 +106,7 @@ def _for_terminal(logger: object, level: str, event: EventDict) -> str:
 
 
 def whereabouts(error: BaseException) -> Json:
-    """An exception's type and its last frames. Its text is left out: it may quote a request or a URL."""
+    """Returns an exception's type and last frames. Its text is left out, since it may quote a request or a URL."""
     if isinstance(error, RuleFailed):
         return {"error": error.args[0], "where": [error.args[1]]}
     frames = traceback.extract_tb(error.__traceback__)[-6:]
@@ -115,7 +115,7 @@ def whereabouts(error: BaseException) -> Json:
 
 
 class LibraryErrors(logging.Handler):
-    """Puts the errors of uvicorn, asyncio and aiohttp into the log, without their text, for the same reason."""
+    """Logs the errors of uvicorn, asyncio and aiohttp without their text, which may quote a request."""
 
     def __init__(self, log: Log) -> None:
         super().__init__(logging.ERROR)

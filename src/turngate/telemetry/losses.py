@@ -1,11 +1,11 @@
-"""Makes known what the store did not take: all of it in a metric, and now and then in the log."""
+"""Reports what the store failed to save: always in a metric, and at intervals in the log."""
 
 import time
 
 from turngate.telemetry.log import Log, whereabouts
 from turngate.telemetry.metrics import Metrics
 
-_COMPLAIN_EVERY = 30  # Seconds.
+_COMPLAIN_EVERY = 30  # A loss is logged at most once in this many seconds.
 
 
 class Losses:
@@ -19,7 +19,7 @@ class Losses:
         self._metrics.count("lost_records", sink, by=number)
 
     def report(self, sink: str, number: int, error: Exception | None) -> None:
-        """Without an error, the store was too slow."""
+        """Reports a loss. If `error` is None, the store was too slow."""
         self.count(sink, number)
         if time.monotonic() >= self._next_complaint:
             self._next_complaint = time.monotonic() + _COMPLAIN_EVERY

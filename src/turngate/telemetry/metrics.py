@@ -1,4 +1,4 @@
-"""Counters that all workers share. No label comes from a caller, so every series is known at start-up.
+"""Keeps counters that all workers share. No label comes from a caller, so every series is known at start-up.
 
 That allows one block of shared memory with a row for each worker: no lock, no file, and right after a restart of one.
 A reload can bring new rules from plugins, so each row has spare cells. A shared list of names says whose they are.
@@ -23,10 +23,11 @@ OUTCOMES = (
     *("refused", "overloaded", "internal_error", "abandoned"),
 )
 REPLY_VERDICTS = ("clean", "warned", "would_withhold", "withheld", "unchecked")
-_UPSTREAM_ERRORS = {"upstream_unreachable": "unreachable", "upstream_timeout": "timeout"}  # By our error's code.
+# The key is our error's code.
+_UPSTREAM_ERRORS = {"upstream_unreachable": "unreachable", "upstream_timeout": "timeout"}
 _SEVERITIES = ("reject", "warn")
 _SPARE_RULES = 1024
-_NAME_BYTES = 65  # The longest id of a plugin's rule, and a space.
+_NAME_BYTES = 65  # This fits the longest id of a plugin's rule, and a space.
 _BUCKETS = {
     "check_seconds": (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5),
     "upstream_seconds": (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300),
@@ -68,7 +69,8 @@ class Metrics:
         for name, labels in self._labels.items():
             for values in product(*labels.values()):
                 self._cells[name, *values] = self._width
-                self._width += len(_BUCKETS[name]) + 2 if name in _BUCKETS else 1  # The buckets, +Inf and the sum.
+                # A histogram needs its buckets, +Inf and the sum.
+                self._width += len(_BUCKETS[name]) + 2 if name in _BUCKETS else 1
         self._first_spare, self._width = self._width, self._width + _SPARE_RULES * len(_SEVERITIES)
         self._added_rules = mmap.mmap(-1, _SPARE_RULES * _NAME_BYTES + 1)
         self._all = memoryview(mmap.mmap(-1, 8 * self._width * workers)).cast("d")

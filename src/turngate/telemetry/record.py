@@ -1,4 +1,4 @@
-"""The record of one decision. Its fields are public, and none holds message text, arguments, results or credentials."""
+"""Defines the record of one decision. Its fields are public, and none holds a caller's text or credentials."""
 
 import hashlib
 import time
@@ -29,18 +29,18 @@ class EditRow(TypedDict):
 
 
 class TryRow(TypedDict):
-    """One call to the provider in `rescue` mode. `edits` are its first edits, and `edit_count` counts them all."""
+    """Describes one call to the provider in `rescue` mode. `edits` has the first edits, and `edit_count` counts all."""
 
     strategy: str
-    status: int | None  # None if no answer came.
+    status: int | None  # It is None if no reply came.
     code: str | None
-    rules: list[str]  # Those of all its edits.
+    rules: list[str]  # These are the rules of all its edits.
     edits: list[EditRow]
     edit_count: int
 
 
 class ChangesRow(TypedDict):
-    entries: int  # How many were added.
+    entries: int  # This many entries were added.
     tools: bool
     options: bool
 
@@ -59,7 +59,7 @@ class ShapeRow(TypedDict):
 
 
 def now() -> int:
-    """Milliseconds since the epoch."""
+    """Returns the time in milliseconds since the epoch."""
     return time.time_ns() // 1_000_000
 
 
@@ -103,13 +103,13 @@ class Record(BaseModel):
     upstream_status: int | None = None
     upstream_code: str | None = None
     upstream_param: str | None = None
-    upstream_digest: str | None = None  # Tells one error of the provider from another, without its text.
-    upstream_kind: str | None = None  # A `Kind` of provider's error.
+    upstream_digest: str | None = None  # This distinguishes the provider's errors without storing their text.
+    upstream_kind: str | None = None  # This is the `Kind` of the provider's error.
     upstream_request_id: str | None = None
     rescue_would_mend: bool | None = None
     tries: list[TryRow] | None = None
-    since_accepted: ChangesRow | None = None  # What has changed since the conversation's last accepted request.
-    reply_calls: list[CallRow] | None = None  # Those of a bad reply that are at fault.
+    since_accepted: ChangesRow | None = None  # This is what has changed since the conversation's last accepted request.
+    reply_calls: list[CallRow] | None = None  # These are the faulty calls of a bad reply.
     reply_withheld: bool | None = None
 
     def as_json(self) -> Json:

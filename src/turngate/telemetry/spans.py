@@ -1,4 +1,4 @@
-"""A span for each checked request, on OpenTelemetry's SDK. Like a record, it holds no message text and no key.
+"""Makes an OpenTelemetry span for each checked request. Like a record, a span holds no message text and no key.
 
 It is made from the finished event, so it delays no reply, and a request that is not traced pays nothing.
 """
@@ -21,7 +21,7 @@ from turngate.providers import Provider
 from turngate.telemetry.event import Event
 from turngate.telemetry.log import Log
 
-_OPERATION = "chat"  # The GenAI conventions' name for a call of any of our APIs.
+_OPERATION = "chat"  # The GenAI conventions use this name for a call to any of our APIs.
 _FLUSH_SECONDS = 3
 _OWN_FAILURES = ("refused", "overloaded", "internal_error", "abandoned")
 
@@ -110,7 +110,7 @@ def _attributes(event: Event, provider: Provider, url: str) -> dict[str, str | i
 
 
 def _error_type(event: Event) -> str | None:
-    """Why the caller got no usable reply, if it got none."""
+    """Returns why the caller got no usable reply, or None if it got one."""
     if event.outcome == "rejected":
         return (event.record and event.record.rule) or event.outcome
     if event.outcome in _OWN_FAILURES and event.upstream_status is None:

@@ -1,4 +1,4 @@
-"""Whether OpenTelemetry's standard variables ask for traces. The SDK is imported only if they do, by `spans`."""
+"""Tells whether OpenTelemetry's standard variables ask for traces. Only then does `spans` import the SDK."""
 
 import importlib.util
 from collections.abc import Callable, Mapping
@@ -7,7 +7,7 @@ _PACKAGES = ("opentelemetry.sdk.trace", "opentelemetry.exporter.otlp.proto.http"
 
 
 def wanted(environ: Mapping[str, str], warn: Callable[[str], None]) -> bool:
-    """These variables are often set for a whole cluster, so a wish that cannot be met never stops the proxy."""
+    """These variables are often set for a whole cluster, so a value that we cannot honour never stops the proxy."""
 
     def value(*names: str) -> str:
         return next(filter(None, (environ.get(f"OTEL_{name}", "").strip().lower() for name in names)), "")

@@ -54,10 +54,7 @@ def _omit_id(draft: Draft, fault: Fault) -> str | None:
 
 
 def _give_up_item(draft: Draft, fault: Fault) -> str | None:
-    """Gives up an item's id.
-
-    An item with ciphertext and a hosted call need their ids, so they cannot stay as they are.
-    """
+    """Replaces the whole item, since ciphertext is tied to its id and a hosted call needs one."""
     item = draft.at(fault.path[:2])
     if is_reference(item) and as_text(item.get("id")).startswith("rs"):
         drop_reasoning(draft, int(fault.path[1]))

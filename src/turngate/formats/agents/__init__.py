@@ -1,1 +1,1 @@
-"""The conversations that coding agents save."""
+"""Reads the conversations that coding agents save."""

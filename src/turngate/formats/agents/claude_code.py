@@ -1,4 +1,4 @@
-"""Claude Code's JSON Lines: a tree by `uuid` and `parentUuid`, with each block of a reply on a line of its own.
+"""Reads Claude Code's JSON Lines, a tree by `uuid` and `parentUuid` with one line for each block of a reply.
 
 Each result is a child of its own call's line, so the results of parallel calls lie beside the way from the last line
 to the root. They are found by their ids.
@@ -16,7 +16,7 @@ from turngate.formats.records import Record
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text
 
-# What this release was seen to mend on resume. Earlier ones are known to have died of some of these.
+# This release was seen to mend these faults on resume. Some of them are known to break earlier releases.
 _MENDING_RELEASE = (2, 1, 358)
 _MENDED = frozenset({
     "unanswered_tool_call", "orphan_tool_result", "duplicate_tool_result", "duplicate_tool_call_id",
@@ -41,19 +41,19 @@ class _Block(NamedTuple):
 class _Node:
     uuid: str
     parent: str
-    earlier: "_Node | None"  # The line before it, which stands in for a parent that is lost.
-    role: str = ""  # Empty for a line that sends nothing.
+    earlier: "_Node | None"  # This is the previous line, which replaces a lost parent.
+    role: str = ""  # It is empty for a line that sends nothing.
     blocks: list[_Block] = field(default_factory=list)
-    reply: "list[_Node] | None" = None  # All the lines of its reply.
+    reply: "list[_Node] | None" = None  # These are all the lines of its reply.
 
 
 class _Thread:
-    """The lines of the main agent, or of one subagent."""
+    """Holds the lines of the main agent, or of one subagent."""
 
     def __init__(self) -> None:
         self.nodes: dict[str, _Node] = {}
         self.last: _Node | None = None
-        self.leaf: _Node | None = None  # The last line that says something.
+        self.leaf: _Node | None = None  # This is the last line that says something.
         self.model = self.release = ""
         self.preserved: Json = {}
         self.unread: list[tuple[int, str]] = []
@@ -114,7 +114,7 @@ class _Thread:
         return list(reversed(way))
 
     def said(self) -> Iterator[tuple[str, list[_Block]]]:
-        """Each whole reply and each user's line of the live branch."""
+        """Yields each whole reply and each user's line of the live branch."""
         branch = self.branch()
         live = set(branch)
         shown: set[tuple[int, str]] = set()
@@ -139,7 +139,10 @@ class _Thread:
                         yield "user", line.blocks
 
     def _answers(self) -> Iterator[tuple[int, _Node, str]]:
-        """Each result's reply, line and id. Ids may return, so it is the latest reply with that call, or the first."""
+        """Yields each result's reply, line and id.
+
+        As ids may recur, it takes the latest reply with that call, or the first.
+        """
         replies = {call_id: id(node.reply) for node in reversed(self.nodes.values()) for call_id in _calls(node)}
         for node in self.nodes.values():
             replies.update(dict.fromkeys(_calls(node), id(node.reply)))
@@ -161,7 +164,7 @@ def _fits(line: Json) -> bool:
 
 def _read(records: Iterable[Record]) -> Iterator[Conversation]:
     threads = {"": _Thread()}
-    owners: dict[str, str] = {}  # The subagent of each line of one. Early releases gave them no `agentId`.
+    owners: dict[str, str] = {}  # This maps a line to its subagent. Early releases gave such lines no `agentId`.
     for record in records:
         line, name = record.fields, ""
         if uuid := as_text(line.get("uuid")):

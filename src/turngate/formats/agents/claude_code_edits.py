@@ -35,10 +35,10 @@ def _blocks(items: list[Json]) -> list[_Block]:
 def rewrite(conversation: Conversation, items: list[Json], editor: Editor) -> None:
     old, new = _blocks(conversation.items), _blocks(items)
     places = [conversation.places[block.message, block.slot] for block in old]
-    changes: dict[Place, list[Json]] = {}  # What stands in the place of a block.
-    added: dict[int, list[_Block]] = {}  # New lines, by the line that they follow.
+    changes: dict[Place, list[Json]] = {}  # This maps a block to what replaces it.
+    added: dict[int, list[_Block]] = {}  # This maps a line to the new lines that follow it.
     last: tuple[Place, _Block] | None = None
-    latest = 0  # The furthest line so far. The results of parallel calls are not in the file's order.
+    latest = 0  # This is the furthest line so far. The results of parallel calls are not in the file's order.
     for was, now in align([block.value for block in old], [block.value for block in new]):
         if was is not None and (now is None or old[was].role != new[now].role):
             changes[places[was]], was = [], None

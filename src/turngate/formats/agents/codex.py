@@ -1,4 +1,4 @@
-"""Codex's JSON Lines: Responses items in order, among events that are no part of the history."""
+"""Reads Codex's JSON Lines, which hold Responses items in order, among events that are not history."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +13,7 @@ _LOCAL_ITEMS = ("ghost_snapshot", "other")
 _LOCAL_FIELD = "internal_chat_message_metadata_passthrough"
 _KINDS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md", "<turn_aborted>", "<skill>", "<subagent_")
-_HOSTS = {"openai": "api.openai.com"}  # By Codex's names for its built-in providers.
+_HOSTS = {"openai": "api.openai.com"}  # The keys are Codex's names for its built-in providers.
 
 
 def _fits(line: Json) -> bool:
@@ -27,7 +27,7 @@ def _as_sent(item: Json) -> Json:
 
 
 def _starts_turn(record: Record) -> bool:
-    """Codex writes context of its own as the user too."""
+    """Tells whether a user's turn starts here. Codex also writes its own context with the user's role."""
     opening = as_text(value_at(record.value, ("content", 0, "text"))).lstrip()
     return record.fields.get("role") == "user" and not opening.startswith(_CONTEXT)
 
@@ -35,7 +35,7 @@ def _starts_turn(record: Record) -> bool:
 def _read(records: Iterable[Record]) -> Iterator[Conversation]:
     made = Conversation("responses", fields={"store": False}, mended=_MENDED)
     history: list[Record] = []
-    turns: list[int] = []  # Where in the history each starts.
+    turns: list[int] = []  # These are the indexes in the history at which turns start.
     settled = 0  # The history opens with this many turns that a compaction has cut down to the user's words.
     for record in records:
         kind, payload = record.fields.get("type"), as_object(record.fields.get("payload"))
@@ -71,7 +71,7 @@ def _read(records: Iterable[Record]) -> Iterator[Conversation]:
 
 def _rewrite(conversation: Conversation, items: list[Json], editor: Editor) -> None:
     old = conversation.items
-    changes: dict[Place, list[Json]] = {}  # What stands in the place of an item.
+    changes: dict[Place, list[Json]] = {}  # This maps an item to what replaces it.
     last = conversation.places[0,]
     opening: list[Json] = []
     for was, now in align(old, items):
@@ -93,7 +93,7 @@ def _saved(editor: Editor, place: Place) -> Json:
 
 
 def _as_saved(item: Json, was: Json, saved: Json) -> Json:
-    """With the fields that Codex keeps and does not send."""
+    """Returns the item with the fields that Codex saves and does not send."""
     return {**without(saved, *(key for key in was if key not in item)), **item}
 
 

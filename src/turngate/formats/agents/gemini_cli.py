@@ -1,4 +1,4 @@
-"""Gemini CLI's record of a session: one document, or JSON Lines that add, replace, patch and rewind its messages."""
+"""Reads a Gemini CLI session, which is one document, or JSON Lines that add, replace, patch and rewind messages."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby

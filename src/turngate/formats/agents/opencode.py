@@ -1,4 +1,4 @@
-"""What `opencode export` prints: messages of `info` and `parts`, in which a call holds its own result."""
+"""Reads the output of `opencode export`, whose messages have `info` and `parts`. A call holds its own result."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -19,7 +19,7 @@ def _info(message: Record) -> Json:
 
 
 def _after_compaction(messages: list[Record]) -> list[Record]:
-    """The last request for a summary that got one, that summary, the messages that it keeps, and the rest."""
+    """Returns the last answered request for a summary, that summary, the messages that it keeps, and the rest."""
     positions = {as_text(_info(message).get("id")): index for index, message in enumerate(messages)}
     for end in reversed(range(len(messages))):
         info = _info(messages[end])
@@ -64,7 +64,8 @@ def _add_step(made: Conversation, message: Record, parts: list[Record]) -> None:
     made.places.update({(len(made.items), slot): Place.of(part) for slot, part in enumerate(tools)})
     as_chat.say(made, message, _info(message)["role"], _said(part.fields for part in parts), calls)
     for part, state in zip(tools, states, strict=True):
-        outcome = state.get("output", state.get("error", "The tool was interrupted."))  # As opencode does on resume.
+        # opencode does the same on resume.
+        outcome = state.get("output", state.get("error", "The tool was interrupted."))
         as_chat.answer(made, part, part.fields.get("callID"), outcome)
 
 
@@ -73,7 +74,8 @@ def _said(parts: Iterable[Json]) -> Iterator[Any]:
         kind = part.get("type")
         if kind == "text" and not part.get("ignored"):
             yield as_chat.text(part.get("text"))
-        elif kind == "file" and part.get("mime") not in ("text/plain", "application/x-directory"):  # Text has those.
+        # A text part already has the content of those.
+        elif kind == "file" and part.get("mime") not in ("text/plain", "application/x-directory"):
             yield as_chat.media(part.get("mime"), url=part.get("url"))
         elif kind == "compaction":
             yield as_chat.text("Summarise the conversation so far.")

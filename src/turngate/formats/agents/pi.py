@@ -1,4 +1,4 @@
-"""The JSON Lines of pi and openclaw: entries that branch by `id` and `parentId`, or in early versions just follow."""
+"""Reads the JSON Lines of pi and openclaw. Entries branch by `id` and `parentId`, except in early versions."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -29,7 +29,7 @@ def _branch(entries: list[Record]) -> list[Record]:
 
 
 def _after_compaction(branch: list[Record]) -> list[Record]:
-    """The last summary, then the entries that it keeps, and those that came since."""
+    """Returns the last summary, then the entries that it keeps, and those that came since."""
     summaries = [index for index, entry in enumerate(branch) if entry.fields.get("type") == "compaction"]
     if not summaries:
         return branch

@@ -1,1 +1,1 @@
-"""The messages that frameworks and tracers dump. None of them is imported."""
+"""Reads the messages that frameworks and tracers dump, without importing any of them."""

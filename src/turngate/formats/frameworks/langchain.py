@@ -1,4 +1,4 @@
-"""LangChain messages, from `dumps`, `messages_to_dict` or `model_dump`. A LangGraph state holds a list of them."""
+"""Reads LangChain messages from `dumps`, `messages_to_dict` or `model_dump`, also in a LangGraph state."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,7 +10,7 @@ from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text
 
 _ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "function", "chat": None}
-# Blocks in which the content repeats a call, with the keys of its id and its arguments.
+# These content blocks repeat a call. Each has the keys of its id and its arguments.
 _CALL_BLOCKS = {"tool_call": ("id", "args"), "tool_use": ("id", "input"), "function_call": ("call_id", "arguments")}
 _DEFINITION_KEYS = ("type", "function", "parameters", "input_schema", "function_declarations", "toolSpec")
 
@@ -23,14 +23,14 @@ def _fits(item: Json) -> bool:
 
 
 def _opened(item: Json) -> tuple[str, Json]:
-    """Its kind and its fields. `dumps` and chunks give the kind as the name of a class."""
+    """Returns a message's kind and fields. `dumps` and chunks give the kind as the name of a class."""
     fields = as_object(item.get("kwargs")) or as_object(item.get("data")) or item
     name = (as_list(item.get("id")) or [None])[-1] if "lc" in item else item.get("type")
     return as_text(name).removesuffix("Chunk").removesuffix("Message").lower(), fields
 
 
 def from_langfuse(messages: list[Any]) -> list[Any] | None:
-    """The messages as LangChain dumps them, if Langfuse's callback handler recorded them.
+    """Returns the messages as LangChain dumps them, if Langfuse's callback handler recorded them.
 
     The handler gives each message a role, keeps LangChain's own calls, and appends each tool's definition as a message.
     """

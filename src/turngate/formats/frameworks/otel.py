@@ -1,4 +1,4 @@
-"""Messages by OpenTelemetry's conventions for generative AI: the value of `gen_ai.input.messages`."""
+"""Reads the value of `gen_ai.input.messages`, by OpenTelemetry's conventions for generative AI."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -28,7 +28,7 @@ def _read(records: Iterable[Record]) -> Iterator[Conversation]:
             continue
         role, words, calls = record.fields.get("role"), [], []
         for part in map(as_object, record.fields["parts"]):
-            if part.get("builtin"):  # pydantic-ai's mark on a tool that the provider runs.
+            if part.get("builtin"):  # pydantic-ai marks a tool that the provider runs in this way.
                 continue
             if part.get("type") == "tool_call":
                 calls.append(as_chat.call(part.get("id"), part.get("name"), part.get("arguments")))

@@ -1,4 +1,4 @@
-"""A pydantic-ai history, as `all_messages_json` writes it."""
+"""Reads a pydantic-ai history, as `all_messages_json` writes it."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

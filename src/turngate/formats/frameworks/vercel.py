@@ -1,4 +1,4 @@
-"""Vercel AI SDK messages: those for a model, and those of the UI, in which a call holds its own result."""
+"""Reads the Vercel AI SDK's model messages, and its UI messages, in which a call holds its own result."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -64,7 +64,8 @@ def _add_model_message(made: Conversation, record: Record) -> None:
     parts = [as_chat.text(content)] if type(content) is str else list(map(as_object, as_list(content)))
     own = [part for part in parts if not part.get("providerExecuted")]
     for part in own:
-        if part.get("type") == "tool-result" and role != "assistant":  # The assistant's are the provider's own.
+        # A result in an assistant's message comes from a tool that the provider ran.
+        if part.get("type") == "tool-result" and role != "assistant":
             output = part.get("output", part.get("result"))
             as_chat.answer(made, record, part.get("toolCallId"), as_object(output).get("value", output))
     as_chat.say(made, record, role, _said(role, parts), (_call(one) for one in own if one.get("type") == "tool-call"))

@@ -1,4 +1,4 @@
-"""curl commands, as a POSIX shell splits them, and as browsers copy them for bash and for Windows' cmd."""
+"""Parses curl commands as a POSIX shell splits them, and as browsers copy them for bash and for Windows' cmd."""
 
 import re
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ def requests(text: str, api: Api | None, line: int) -> Iterator[Entry]:
 
 
 def _command(text: str, at: int, line: int) -> tuple[list[str], str | None, int]:
-    """Its words, its here-document, and where it ends."""
+    """Returns a command's words, its here-document, and where it ends."""
     words: list[list[str]] = [[]]
     marker = None
     while piece := _PIECE.match(text, at):
@@ -71,7 +71,7 @@ def _unescaped(found: re.Match[str]) -> str:
 
 
 def _arguments(words: list[str]) -> Iterator[tuple[str, str]]:
-    """The options that matter with their values, and any other word with no name."""
+    """Yields the options that matter with their values, and any other word with an empty name."""
     rest = iter(words)
     for word in rest:
         if word in (*_DATA, "-H", "--header"):
@@ -83,7 +83,7 @@ def _arguments(words: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _request(words: list[str], given: str | None, api: Api | None, line: int, before: int) -> Entry:
-    """`before`: how many of its lines come before the body."""
+    """`before` is the number of the command's lines that come before the body."""
     arguments = list(_arguments(words))
     data = "&".join(value for name, value in arguments if name in _DATA)
     data = given if data == "@-" and given is not None else data

@@ -1,4 +1,4 @@
-"""The line that OpenAI's and Anthropic's Python SDKs log for each request, among any other lines."""
+"""Finds the line that OpenAI's and Anthropic's Python SDKs log for each request, among any other lines."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,4 @@
-"""Markdown's fenced blocks."""
+"""Finds Markdown's fenced blocks."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ def fits(head: bytes) -> bool:
 
 
 def blocks(lines: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
-    """Each with the number of its first line. The last one need not be closed."""
+    """Yields each block with the number of its first line. The last one need not be closed."""
     fence, start = b"", 1
     block: list[bytes] = []
     for number, line in enumerate(lines, 1):

@@ -1,4 +1,4 @@
-"""Python's way of printing dicts and lists, with the objects of SDKs and frameworks among them."""
+"""Parses dicts and lists as Python prints them, including the objects of SDKs and frameworks."""
 
 import ast
 import re
@@ -14,7 +14,7 @@ from turngate.model.json.decoding import encode
 _OPENING = re.compile(rb"\s*+(?:[\[\s]*+\{\s*'|\[\s*[A-Z]\w*\(|[A-Z]\w*\(\s*\w+=|\w+ ?= ?[\[{])")
 _CONSTANT = re.compile(rb'"(?:[^"\\]|\\.)*+"?|:\s*(None|True|False)\b')
 _STRING = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
-# A string, which stays, or an object that has no literal: <function f at 0x1>, <Role.USER: 'user'>.
+# This matches a string, which stays, or an object with no literal: <function f at 0x1>, <Role.USER: 'user'>.
 _OPAQUE = re.compile(_STRING + r"|<[\w.]+: ('[^'\n]*')>|(<(?:[^<>\n]|<[^<>\n]*+>)++>)")
 _TOKEN = re.compile(_STRING + r"|[][(){}]")
 _NESTING = {**dict.fromkeys("[({", 1), **dict.fromkeys("])}", -1)}
@@ -24,7 +24,7 @@ _GONE = object()
 
 
 def fits(head: bytes) -> bool:
-    """With double quotes, only a constant that JSON lacks tells it from JSON. JSON Lines stay what they are."""
+    """Text with double quotes counts as Python only if it has a constant that JSON lacks. JSON Lines never do."""
     if _OPENING.match(head):
         return True
     if not re.match(rb'[\[\s]*+\{\s*"', head) or not re.search(rb":\s*(?:None|True|False)\b", head):
@@ -33,7 +33,7 @@ def fits(head: bytes) -> bool:
 
 
 def values(text: str, first: int) -> Iterator[Value]:
-    """Each expression or assignment, as JSON. Raises NotRead."""
+    """Yields each expression or assignment as JSON, or raises NotRead."""
     for line, value in literals(text, first):
         data = encode(value)
         yield Value(line, data, parsed(data, exact=True), True)
