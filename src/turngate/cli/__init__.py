@@ -1,4 +1,4 @@
-"""The command line, one module a command. A command's module is imported only when it runs."""
+"""Holds the command line, with one module for each command. A module is imported only when its command runs."""
 
 import contextlib
 import io
@@ -11,7 +11,7 @@ from turngate import __version__
 from turngate.model.findings import RuleFailed
 from turngate.model.text import inert, unknown
 
-# The module of each command, in the order of the help.
+# This maps each command to its module, in the order of the help.
 _COMMANDS = {
     "serve": "serve",
     "run": "run",

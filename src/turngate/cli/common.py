@@ -1,4 +1,4 @@
-"""What the commands share: how they fail, how they print, and the options that choose the rules."""
+"""Holds what the commands share: how they fail, how they print, and the options that choose the rules."""
 
 import functools
 import json
@@ -18,7 +18,7 @@ from turngate.providers.files import CatalogueError
 from turngate.rules import shipped
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-Checkers = Callable[[Address | None], Checker]  # Takes the address to which a file says that a request was sent.
+Checkers = Callable[[Address | None], Checker]  # It takes the address to which a file says that a request was sent.
 OUT_OF_MEMORY = "ran out of memory. Allow the process more, or split the input"
 
 
@@ -41,7 +41,7 @@ def warn(text: str, label: str = "warning") -> None:
 
 
 def say_json(value: object) -> None:
-    """One line of ASCII, so that callers' strings are inert in a terminal."""
+    """Prints one line of ASCII, so that callers' strings cannot control a terminal."""
     click.echo(json.dumps(value, separators=(",", ":")))
 
 

@@ -1,4 +1,4 @@
-"""`turngate explain`."""
+"""Implements `turngate explain`."""
 
 import re
 import textwrap

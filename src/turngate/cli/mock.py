@@ -1,4 +1,4 @@
-"""`turngate mock`."""
+"""Implements `turngate mock`."""
 
 import asyncio
 import signal

@@ -1,4 +1,4 @@
-"""`turngate rules`."""
+"""Implements `turngate rules`."""
 
 import click
 

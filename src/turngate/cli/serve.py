@@ -1,4 +1,4 @@
-"""`turngate serve`: its flags and its banner. `plan` settles the start-up, and `worker` puts the parts together."""
+"""Defines the flags and the banner of `turngate serve`. The `server` package does the rest."""
 
 import gc
 import json

@@ -79,7 +79,7 @@ class Saved:
         return self.data is None and all(text.startswith(b"{") and text.endswith(b"}") for text in texts)
 
     def mixture(self) -> str | None:
-        """Why this cannot be edited or stored, if it holds the tool protocol of two APIs and none was named."""
+        """Returns why this cannot be edited or stored, if it mixes two APIs' tool protocols and none was named."""
         if isinstance(self.document, str) or not self.api_is_guessed:
             return None
         body = as_object(self.document.value)

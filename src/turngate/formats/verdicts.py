@@ -28,7 +28,7 @@ class Verdict(NamedTuple):
         return Report([*self.checked.report.findings, *(self.reply.findings if self.reply else ())])
 
     def place(self, *indexes: int) -> Place | None:
-        """Where the file has an entry of the transcript, or one of its blocks, if the transcript was rebuilt."""
+        """Returns the place in the file of an entry or a block, if the transcript was rebuilt."""
         if self.request.conversation is None or self.checked.projected:
             return None
         places = self.request.conversation.places

@@ -1,1 +1,1 @@
-"""A request's way through the proxy. Start at `Flow.run` in flow.py."""
+"""Takes a request through the proxy. Start reading at `Flow.run` in flow.py."""

@@ -1,4 +1,4 @@
-"""The proxy as a raw ASGI application: the probes, and what surrounds every request however it ends."""
+"""Defines the proxy as a raw ASGI application, with its health probes and the handling that every request gets."""
 
 import asyncio
 from collections.abc import Awaitable, Mapping
@@ -28,7 +28,7 @@ _PROBES = (b"/healthz", b"/readyz")
 
 
 class _Generation:
-    """The requests that began under one set of settings."""
+    """Tracks the requests that began under one set of settings."""
 
     def __init__(self) -> None:
         self.open = 0
@@ -59,7 +59,7 @@ class Proxy:
     def reconfigure(
         self, settings: Settings, upstreams: Mapping[str, Upstream], links: Mapping[str, Link]
     ) -> tuple[list[Link], Awaitable[None]]:
-        """Returns the old links, and when the last request that may use them has ended.
+        """Returns the old links, and an awaitable that completes when no request can use them any more.
 
         A request takes its upstream and its link at once, and keeps both. The flow stays, with what `rescue` learnt.
         """

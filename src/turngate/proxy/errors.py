@@ -1,4 +1,4 @@
-"""The errors that the proxy answers with itself, other than a rule's rejection."""
+"""Defines the proxy's own errors, other than a rule's rejection."""
 
 import errno
 import socket
@@ -46,7 +46,7 @@ def stalled() -> ProxyError:
 
 
 def lacks_descriptors(error: BaseException) -> bool:
-    """Whether `error` came of this process having no file descriptor left."""
+    """Tells whether `error` came of this process having no file descriptor left."""
     if isinstance(error, socket.gaierror) or isinstance(error.__cause__, socket.gaierror):
         try:  # A resolver that cannot open its files says only that the name is unknown.
             socket.socket().close()

@@ -1,4 +1,4 @@
-"""The steps that a request goes through, from top to bottom."""
+"""Holds the steps that a request goes through, from top to bottom."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -27,7 +27,7 @@ from turngate.store.lessons import SharedLessons
 
 
 class _Reply(NamedTuple):
-    """The upstream's reply, and what is needed to pass it back. A stream may run for minutes, so this is kept small."""
+    """Holds the upstream's reply, and what is needed to pass it back. It is small, as a stream may run for minutes."""
 
     response: httpx.Response
     expected: Expected
@@ -87,7 +87,7 @@ class Flow:
         decision = await self._decider.decide(exchange.event, request.job)
         if visit is not None:
             if not decision.broken and await visit.loses_race_to_begin():
-                # The session that we looked up as absent is another request's now, and that is an input.
+                # Another request has begun the session since we looked it up, so the decision must be made again.
                 decision = await self._decider.decide(exchange.event, request.job._replace(session=visit.pin))
             await visit.conclude(exchange.event, request.job, broken=decision.broken)
         if decision.edits:

@@ -1,4 +1,4 @@
-"""Which headers cross the proxy, and how a credential is read and replaced."""
+"""Decides which headers cross the proxy, and reads and replaces credentials."""
 
 import hashlib
 import re
@@ -22,18 +22,19 @@ _NOT_RETURNED = _HOP_BY_HOP | {b"x-turngate-request-id"}
 CREDENTIALS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
 _API_KEY_HEADERS = tuple(api.key_header for api in APIS.values() if api.key_header)
 _KEY_PARAMETERS = (b"key", b"api_key", b"api-key")
-_SIGNATURE = re.compile(rb"AWS4-[\w-]+ +Credential=([^/,]*)")  # SigV4's or SigV4a's, up to the access key's id.
+# This matches SigV4 or SigV4a, up to the access key's id.
+_SIGNATURE = re.compile(rb"AWS4-[\w-]+ +Credential=([^/,]*)")
 _WITH_A_SIGNATURE = (b"x-amz-date", b"x-amz-security-token", b"x-amz-content-sha256", b"x-amz-region-set")
 ABOUT_THE_BYTES = (b"content-encoding", b"content-md5", b"content-digest", b"repr-digest", b"digest")
 _READABLE = frozenset(name.encode() for name in ENCODINGS)
 MAX_REPLY_HEADERS = 1000
 MAX_REPLY_HEADER_BYTES = 64 * 1024
-# All that a page may send to another origin without asking first, by the Fetch standard.
+# By the Fetch standard, a page may send only these to another origin without a preflight.
 _FORM_TYPES = (b"", b"text/plain", b"multipart/form-data", b"application/x-www-form-urlencoded")
 
 
 def for_browser(received: Mapping[bytes, bytes]) -> Headers:
-    """What lets a page read an error of ours, if the upstream admits that page.
+    """Returns the CORS headers that let a page read our error, if the upstream admits that page.
 
     A browser sends JSON only after a preflight, and that is the upstream's to answer. So the request's arrival is the
     proof, and no worker has to remember anything.
@@ -92,12 +93,12 @@ def without(headers: Headers, *names: bytes) -> Headers:
 
 
 def joined(headers: Headers, name: bytes) -> bytes:
-    """All the values of a header that may be repeated."""
+    """Returns all the values of a header that may be repeated."""
     return b",".join([value for key, value in headers if key == name])
 
 
 def credentials(headers: Headers) -> list[bytes]:
-    """The caller's keys, in whichever headers they came."""
+    """Returns the caller's keys, in whichever headers they came."""
     return [
         _key_in(value) if name == b"authorization" else value
         for name, value in headers
@@ -135,7 +136,7 @@ def with_key(headers: Headers, key: bytes, dialect: WireApi, provider: Provider)
 
 
 def _key_header(sent: set[str], dialect: WireApi, provider: Provider) -> str | None:
-    """None for a Bearer token. A provider reads the header of its own API only on that API's routes."""
+    """Returns None for a Bearer token. A provider reads the header of its own API only on that API's routes."""
     if provider.key_header == "authorization":  # It takes nothing else, whichever API it is asked in.
         return None
     if used := sent.intersection(_API_KEY_HEADERS):

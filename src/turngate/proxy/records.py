@@ -15,7 +15,7 @@ from turngate.proxy.inbound.exchange import Exchange
 from turngate.rules.reply.replies import shown_name
 from turngate.telemetry.record import Kind, Record, fingerprint, now, timestamp
 
-MAX_EDITS = 1000  # In one record.
+MAX_EDITS = 1000  # One record holds at most this many edits.
 _MAX_EDITS_OF_A_TRY = 10
 # By W3C Trace Context neither id is all zeros, and only a version after 00 may add fields.
 _TRACEPARENT = re.compile(
@@ -106,7 +106,7 @@ def _record(exchange: Exchange, kind: Kind, decision: Decision, cause: tuple[str
         "shape": decision.shape,
         "transcript_length": decision.transcript_length,
         "edits": [asdict(edit) for edit in decision.edits[:MAX_EDITS]] or None,
-        # Not the model, which a fallback changes, nor the place, which moves when a history is trimmed.
+        # This omits the model, which a fallback changes, and the place, which moves when a history is trimmed.
         "fingerprint": fingerprint(kind, upstream.name, api, client, *cause),
     }
     return Record.model_validate({**fields, **more})

@@ -54,7 +54,8 @@ class Rescuer:
             request.edit(body)
             exchange.own_headers[:] = headers.without(exchange.own_headers, b"x-turngate-edits")
             exchange.own_headers.append((b"x-turngate-edits", b"%d" % len(attempts.tries[-1].edits)))
-        if self._shared and attempts.learnt:  # The next turn may reach another worker as soon as this one is answered.
+        # The next request may reach another worker as soon as this one is answered.
+        if self._shared and attempts.learnt:
             try:
                 await self._shared.save(attempts.learnt)
             except BaseException:

@@ -1,4 +1,4 @@
-"""The way of a request on a route whose bodies we do not check."""
+"""Forwards a request on a route whose bodies we do not check."""
 
 from turngate.proxy.inbound import bypass
 from turngate.proxy.inbound.body import Upload
@@ -23,7 +23,7 @@ class UncheckedRoutes:
         exchange.decide("unchecked")
         upload = Upload(exchange.receive, self._settings.client_timeout, Connection.of(exchange.scope))
         body: Upload | bytes = upload if exchange.has_body else b""
-        if target.upstream.aws_sign:  # The signature covers the body, so that cannot go on as it comes.
+        if target.upstream.aws_sign:  # The signature covers the body, so the body cannot be streamed.
             body = await exchange.read_body(self._settings.max_body_bytes, self._settings.client_timeout)
         response = await relay.send(exchange, target, link, body)
         await relay.pass_back(exchange, response, ReplyReader(response))

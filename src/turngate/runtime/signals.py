@@ -29,7 +29,10 @@ class Stop:
             signal.signal(number, self.note)
 
     def listen_under_supervisor(self) -> None:
-        """A signal to the whole group comes twice, as the supervisor passes it on. So only the supervisor counts."""
+        """Leaves counting signals to the supervisor.
+
+        A worker gets a group's signal twice, since it is also passed on.
+        """
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "asked", True))
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGHUP, signal.SIG_IGN)

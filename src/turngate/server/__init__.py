@@ -1,1 +1,1 @@
-"""What `turngate serve` starts: the plan, the workers, and the reloading of settings."""
+"""Holds what `turngate serve` starts: the plan, the workers, and the reloading of settings."""

@@ -1,4 +1,4 @@
-"""A worker's connections to its upstreams. Those that a reload replaces stay open while a request may use them."""
+"""Holds a worker's links to its upstreams. Those that a reload replaces stay open while a request may use them."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ class Links:
         self._mocks = contextlib.AsyncExitStack()
 
     async def open(self, plan: Plan) -> tuple[dict[str, Upstream], dict[str, Link]]:
-        """The plan's upstreams, with the address of each mock filled in, and a link to each."""
+        """Returns the plan's upstreams, with the address of each mock filled in, and a link to each."""
         upstreams, links = dict(plan.upstreams), dict(plan.links)
         for name, upstream in plan.upstreams.items():
             if upstream.is_mock:
@@ -48,7 +48,7 @@ class Links:
         await self._mocks.aclose()
 
     async def _mock_url(self, upstream: Upstream) -> str:
-        """On a socket of its own, so that trying turngate tries the real relay. A reload keeps it if it can."""
+        """Starts a mock on its own socket, so that trying turngate uses the real relay. A reload keeps it if it can."""
         from turngate.mock.app import MAX_BODY_BYTES, ProviderApp
 
         own = upstream.checker

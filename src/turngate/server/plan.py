@@ -1,4 +1,4 @@
-"""What is settled before any worker starts. Each failure here is one line for the operator."""
+"""Settles everything that must be known before a worker starts. Each failure here is one line for the operator."""
 
 import contextlib
 import socket
@@ -20,7 +20,7 @@ from turngate.telemetry.metrics import Metrics
 class Plan:
     settings: Settings
     upstreams: dict[str, Upstream]
-    links: dict[str, Link]  # Without the mock upstreams, which each worker starts for itself.
+    links: dict[str, Link]  # This leaves out the mock upstreams, which each worker starts for itself.
     store: str | None
     metrics: Metrics
     proxy_socket: socket.socket
@@ -51,7 +51,7 @@ def prepare(settings: Settings, environ: Mapping[str, str], warn: Callable[[str]
 
 
 def revise(plan: Plan, settings: Settings, environ: Mapping[str, str]) -> Plan:
-    """For a reload: the same sockets, store and metrics, under other settings."""
+    """Returns the plan for a reload, which has the same sockets, store and metrics under other settings."""
     resolved = resolve_upstreams(settings, environ)
     links = _links(settings, resolved)
     _refuse_loops(links, plan.proxy_socket)

@@ -1,4 +1,4 @@
-"""SIGHUP. The main process alone reads the file, so that every worker gets the same settings, or none does."""
+"""Reloads settings on SIGHUP. Only the main process reads the file, so all workers get the same settings."""
 
 import contextlib
 import os
@@ -15,12 +15,12 @@ from turngate.settings.changes import Changes, changes
 from turngate.settings.upstreams import resolve_upstreams
 from turngate.telemetry.log import whereabouts
 
-Read = Callable[[], tuple[Settings, list[str]]]  # The settings, and warnings.
+Read = Callable[[], tuple[Settings, list[str]]]  # It returns the settings and any warnings.
 
 
 class Outcome(NamedTuple):
-    changes: Changes  # After a failure: the settings that stay.
-    revision: int  # How many reloads have worked.
+    changes: Changes  # After a failure, this holds the settings that stay.
+    revision: int  # This counts the reloads that have worked.
     error: str | None = None
 
 
@@ -33,7 +33,7 @@ class Reloader:
         self._bulletin: Bulletin[Outcome] | None = Bulletin() if plan.settings.workers > 1 else None
 
     def reload(self) -> Outcome:
-        """In the main process."""
+        """Reloads the settings in the main process."""
         try:
             made = self._apply_file()
         except Exception as error:  # noqa: BLE001 - not even a bug in reading settings may end a running server.
@@ -72,11 +72,11 @@ class Reloader:
         return made
 
     def news(self) -> Outcome | None:
-        """In a worker: the supervisor's latest reload, once."""
+        """Gives a worker the supervisor's latest reload, once."""
         return self._bulletin.news() if self._bulletin else None
 
     def follow(self, outcome: Outcome) -> Outcome:
-        """In a worker. The news of a failure may have overtaken that of a success."""
+        """Applies a reload in a worker. A failed reload may have overwritten the message about a successful one."""
         if outcome.revision != self._revision:
             try:
                 self.plan, self._revision = revise(self.plan, outcome.changes.settings, os.environ), outcome.revision

@@ -1,4 +1,4 @@
-"""One worker: it puts the proxy, the page and their consumers together, serves until told to stop, and drains."""
+"""Runs one worker, which assembles the proxy, the page and their consumers, serves until told to stop, and drains."""
 
 import asyncio
 import contextlib
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 class Host(NamedTuple):
-    """A command that has a worker in its own process, and keeps the signals and the terminal to itself."""
+    """A host is a command that runs a worker in its own process, and handles the signals and the terminal itself."""
 
     stop: Stop
     log_fd: int
@@ -53,7 +53,7 @@ def run(
 
 
 class _Worker:
-    """What has records to write out is left on `flushing`, for when the event loop has ended."""
+    """Whatever still has records to write is put on `flushing`, to be closed after the event loop has ended."""
 
     def __init__(self, plan: Plan, supervisor: int | None, flushing: contextlib.ExitStack, host: Host | None) -> None:
         self._plan, self._settings, self._supervisor = plan, plan.settings, supervisor
@@ -98,7 +98,7 @@ class _Worker:
         recorder = Recorder(pool, losses, retention, max_capture_bytes, self._mode_of)
         flushing.callback(recorder.close, self._is_patient)
         self._consumers.append(recorder)
-        self._lessons = SharedLessons(pool, losses)  # In every mode, since a reload may turn `rescue` on.
+        self._lessons = SharedLessons(pool, losses)  # It is made in every mode, since a reload may turn `rescue` on.
         flushing.callback(self._lessons.close)
         if settings.sessions:
             threads, journal = StoreThreads(pool, losses, "journal"), Journal(pool, losses, settings.max_depth)
@@ -169,7 +169,7 @@ class _Worker:
             upstreams, links = await self._links.open(plan)
             self._links.retire(*proxy.reconfigure(plan.settings, upstreams, links))
             self._plan, self._configured = plan, admin.Configured(plan.settings, upstreams, plan.base_urls)
-        if self._log.on_terminal:  # The main process has said it there.
+        if self._log.on_terminal:  # The main process has already printed it there.
             return
         if outcome.error is not None:
             self._log.emit("error", "reload_failed", worker=number, error=outcome.error)

@@ -150,7 +150,7 @@ def cause(database: Database, key: str) -> Json | None:
 
 
 def cause_within(database: Database, key: str, where: Filter) -> Json | None:
-    """A cause with the number of its requests and conversations that match, and the newest record among those."""
+    """Returns a cause with the number of its matching requests and conversations, and their newest record."""
     if (found := cause(database, key)) is None or where == Filter():
         return found and {**found, "conversations_in_range": found["conversations"]}
     newest = conversations.of_cause(database, where, Page(1), key)["items"]

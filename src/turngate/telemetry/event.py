@@ -54,7 +54,7 @@ class Consumer(Protocol):
     """Each method is called once for every request, in this order, and must not block."""
 
     def decided(self, event: Event) -> None:
-        """The outcome is known. A reply can take minutes, and word of a broken request does not wait for it."""
+        """Reports the outcome as soon as it is known, since a reply can take minutes."""
 
     def finished(self, event: Event) -> None:
         """The request is over, whichever way it ended."""

@@ -68,7 +68,7 @@ class Log:
     info = warning = error = _enqueue  # structlog calls these with a rendered line.
 
     def _write(self, lines: list[bytes]) -> None:
-        """Straight to the descriptor: sys.stdout has a lock, which a blocked write would hold through the exit."""
+        """Writes straight to the descriptor, since a blocked write would hold sys.stdout's lock through the exit."""
         rest = memoryview(b"".join(lines))
         with self._turn():
             while rest:

@@ -1,1 +1,1 @@
-"""The commands that check and edit files."""
+"""Holds the commands that check and edit files."""

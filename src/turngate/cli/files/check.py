@@ -1,4 +1,4 @@
-"""`turngate check`."""
+"""Implements `turngate check`."""
 
 import contextlib
 import os
@@ -63,7 +63,7 @@ def check(
     except ValueError as error:
         raise common.Failure(str(error)) from None
     options, tally = sources.options_of(api, inner_path), Counter[str]()
-    named: list[tuple[str, bool]] = []  # Each file, and whether it was only found in a folder.
+    named: list[tuple[str, bool]] = []  # This lists each file, and whether it was only found in a folder.
     for path in files or ("-",):
         found, others = sources.in_folder(path) if os.path.isdir(path) else ([path], 0)
         named += ((one, one != path) for one in found)

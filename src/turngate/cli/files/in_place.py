@@ -1,4 +1,4 @@
-"""`turngate repair --write`: mends an agent's own file."""
+"""Implements `turngate repair --write`, which mends an agent's own file."""
 
 import contextlib
 import itertools
@@ -115,13 +115,16 @@ def _signals_deferred() -> Iterator[list[int]]:
 
 
 def _backup_names(path: str) -> Iterator[str]:
-    """None ends in .jsonl, so the agent does not list a backup as a conversation."""
+    """Yields names that do not end in .jsonl, so the agent does not list a backup as a conversation."""
     return (f"{path}.bak{number if number > 1 else ''}" for number in itertools.count(1))
 
 
 @contextlib.contextmanager
 def _beside(like: str, data: bytes) -> Iterator[str]:
-    """A temporary file beside `like`, with its owner, group and mode. It is removed unless the block renames it."""
+    """Makes a temporary file beside `like`, with its owner, group and mode.
+
+    It is removed unless the block renames it.
+    """
     wanted = os.stat(like)
     descriptor, name = tempfile.mkstemp(".tmp", ".turngate-", os.path.dirname(like))
     try:

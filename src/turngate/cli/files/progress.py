@@ -1,4 +1,4 @@
-"""How far a command has read its files."""
+"""Shows how far a command has read its files."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ _MANY_FILES = 2
 
 
 class Progress:
-    """A bar on the terminal's last line that gives way to the report."""
+    """Draws a bar on the terminal's last line, and clears it when the report is printed."""
 
     def __init__(self, files: Sequence[str]) -> None:
         self._total = sum(os.path.getsize(path) for path in files if os.path.isfile(path))

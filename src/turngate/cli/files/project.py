@@ -1,4 +1,4 @@
-"""`turngate project`."""
+"""Implements `turngate project`."""
 
 import click
 

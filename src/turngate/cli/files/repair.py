@@ -1,4 +1,4 @@
-"""`turngate repair`."""
+"""Implements `turngate repair`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""What `repair` and `project` share: print each request of a file, edited, in its original form where possible."""
+"""Prints each request of a file, edited and in its original form where possible, for `repair` and `project`."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -82,7 +82,7 @@ def _pass_over(source: str, entry: Saved | Foreign, *, keep: bool) -> None:
 
 
 def _requests(path: str, options: Options) -> Iterator[Saved | Foreign | bytes]:
-    """Bytes are a line for another API, to be printed as it is. Subagents are left out after a main conversation."""
+    """Yields a line for another API as bytes, to be printed unchanged. It skips subagents after a main conversation."""
     has_main = False
     for request in sources.entries(path, options):
         if isinstance(request, Skipped):

@@ -1,4 +1,4 @@
-"""The files that a command line names, on their way to the readers."""
+"""Finds and opens the files that a command line names."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson", ".har", ".txt", ".log")
 
 
 class NothingToCheck(text_files.UnreadableFile):
-    """In a folder, such a file is skipped."""
+    """The file holds nothing to check. In a folder, such a file is skipped."""
 
 
 def options_of(api: Api | None, inner_path: str | None, *, exact: bool = False) -> files.Options:
@@ -24,7 +24,7 @@ def options_of(api: Api | None, inner_path: str | None, *, exact: bool = False) 
 
 
 def entries(path: str, options: files.Options, lines: Iterable[bytes] | None = None) -> Iterator[Entry]:
-    """Raises UnreadableFile."""
+    """Yields the entries of a file, or raises UnreadableFile."""
     options = options._replace(may_be_training=not path.lower().endswith(".json"))
     try:
         yield from files.read(text_files.lines(path) if lines is None else lines, options)
@@ -34,7 +34,7 @@ def entries(path: str, options: files.Options, lines: Iterable[bytes] | None = N
 
 
 def in_folder(folder: str) -> tuple[list[str], int]:
-    """The files at any depth that may hold a conversation, and the number of other files.
+    """Returns the files at any depth that may hold a conversation, and the number of other files.
 
     A folder that cannot be listed is returned as a file, so that reading it reports the error.
     """

@@ -1,4 +1,4 @@
-"""The lines of a file or of standard input as UTF-8, however it was saved, in constant memory."""
+"""Reads the lines of a file or of standard input as UTF-8, however it was saved, in constant memory."""
 
 import contextlib
 import io
@@ -46,7 +46,8 @@ def lines(path: str, *, follow: bool = False) -> Iterator[bytes]:
         text = io.TextIOWrapper(file, json.detect_encoding(start), "surrogateescape")
         try:
             for line in _growing(text) if follow and path != "-" else text:
-                yield line.removeprefix("\ufeff").encode(errors="surrogateescape")  # Joined files each bring a BOM.
+                # Concatenated files may each bring a BOM.
+                yield line.removeprefix("\ufeff").encode(errors="surrogateescape")
         except UnicodeError:
             raise UnreadableFile(
                 f"{name_of(path)} starts like UTF-16 or UTF-32, but is not valid in that encoding"
@@ -56,7 +57,7 @@ def lines(path: str, *, follow: bool = False) -> Iterator[bytes]:
 
 
 def _growing(text: io.TextIOBase) -> Iterator[str]:
-    """The lines of a file that is still being written, without end."""
+    """Yields the lines of a file that is still being written, and never ends."""
     line = ""
     while True:
         line += text.readline()

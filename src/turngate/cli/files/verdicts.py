@@ -1,4 +1,4 @@
-"""A verdict on a saved request, as text and as JSON."""
+"""Formats the verdict on a saved request as text and as JSON."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,1 +1,1 @@
-"""The commands that read what the proxy has recorded."""
+"""Holds the commands that read what the proxy has recorded."""

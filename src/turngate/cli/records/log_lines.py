@@ -9,12 +9,15 @@ from turngate.model.findings import Json
 from turngate.model.json.decoding import as_text
 from turngate.telemetry.record import EVENTS, Record
 
-_MAX_MISSES = 4  # Braces in one line that open no event, as in a prefix.
+_MAX_MISSES = 4  # This many braces in one line may fail to open an event, as those in a prefix do.
 _DECODER = json.JSONDecoder()
 
 
 def _events_in(line: str) -> Iterator[Json]:
-    """A line may hold a list of them. Docker's own log files hold each line as a string, in a field called `log`."""
+    """Yields the events in a line, which may hold a list of them.
+
+    Docker's log files wrap each line in a `log` field.
+    """
     start = misses = 0
     while misses < _MAX_MISSES and (start := line.find("{", start)) >= 0:
         try:

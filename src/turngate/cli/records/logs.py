@@ -1,4 +1,4 @@
-"""`turngate logs`."""
+"""Implements `turngate logs`."""
 
 import re
 import shlex
@@ -149,7 +149,7 @@ def _blame(origin: Json) -> str:
 
 
 def _store_arguments(location: str | None, config: Path | None) -> list[str]:
-    """The options that lead to the same store. A URL with a password in it is not printed."""
+    """Returns the options that lead to the same store. A URL with a password in it is not printed."""
     if location is None:
         return [] if config is None else ["--config", str(config)]
     return ["--store", "STORE_URL" if re.search(r"://.*(?::.*@|password=)", location) else location]

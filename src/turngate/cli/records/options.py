@@ -1,4 +1,4 @@
-"""What `logs` and `report` share: where the records come from, and the filters on them."""
+"""Holds the options that `logs` and `report` share: where the records come from, and the filters on them."""
 
 import contextlib
 import re

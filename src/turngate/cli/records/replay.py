@@ -1,4 +1,4 @@
-"""The `check` options that give a record's verdict again.
+"""Works out the `check` options that reproduce a record's verdict.
 
 A record names its API and profile, but not the history mode or the rule overrides. These are worked out from its
 findings, and options are offered only once they have given those very findings on the captured body.
@@ -16,7 +16,7 @@ _MAX_ROUNDS = 5  # Turning one rule off can bring out others that it hid.
 
 
 class CannotReplay(Exception):
-    """The text names what the verdict depends on."""
+    """The verdict cannot be reproduced. The message names what it depends on."""
 
 
 def check_options(records: list[Json], body: bytes) -> list[str]:

@@ -1,4 +1,4 @@
-"""`turngate report`."""
+"""Implements `turngate report`."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path

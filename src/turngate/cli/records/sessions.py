@@ -1,4 +1,4 @@
-"""`turngate sessions`."""
+"""Implements `turngate sessions`."""
 
 import contextlib
 import os

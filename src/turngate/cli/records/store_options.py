@@ -1,4 +1,4 @@
-"""How the commands that read the store find it: as `turngate serve` would."""
+"""Finds the store for the commands that read it, in the same way as `turngate serve`."""
 
 import contextlib
 import os

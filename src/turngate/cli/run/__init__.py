@@ -1,4 +1,4 @@
-"""`turngate run`: a proxy for as long as one command runs."""
+"""Implements `turngate run`, which runs a proxy for as long as one command runs."""
 
 import os
 import sys

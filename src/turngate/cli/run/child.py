@@ -1,4 +1,4 @@
-"""The command that `turngate run` runs. It keeps the terminal, and gets each signal exactly once."""
+"""Runs the command given to `turngate run`. It keeps the terminal, and gets each signal exactly once."""
 
 import contextlib
 import os
@@ -28,7 +28,8 @@ class Child:
         self._process: subprocess.Popen[bytes] | None = None
         self._early: list[int] = []
         for name in (*_FROM_THE_KEYBOARD, *_OTHERS):
-            if hasattr(signal, name) and signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:  # As under nohup.
+            # A signal that is ignored, as under nohup, stays ignored.
+            if hasattr(signal, name) and signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:
                 signal.signal(signal.Signals[name], self._pass_on)
         try:
             group = None if self._shares_group else 0
@@ -42,7 +43,7 @@ class Child:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def exit_code(self) -> int:
-        """As a shell would give it."""
+        """Returns the exit code as a shell would give it."""
         assert self._process is not None
         code = self._process.wait()
         return code if code >= 0 else 128 - code

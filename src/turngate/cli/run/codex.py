@@ -20,11 +20,11 @@ _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 
 
 class Redirect(NamedTuple):
-    key: str  # The setting that holds the base URL of the provider in use.
-    path: str  # What follows the proxy's origin.
+    key: str  # This setting holds the base URL of the provider in use.
+    path: str  # This follows the proxy's origin in the URL.
 
     def command(self, command: Sequence[str], origin: str) -> list[str]:
-        """Ours follows the last `-c`, because one after a subcommand makes Codex forget all those before it."""
+        """Adds our option after the last `-c`, because one after a subcommand makes Codex forget all earlier ones."""
         at = max((end for _, end in _options(command, "-c", "--config")), default=1)
         return [*command[:at], "-c", f'{self.key}="{origin}{self.path}"', *command[at:]]
 
@@ -54,7 +54,7 @@ def redirect(command: Sequence[str], environ: Mapping[str, str], given: Settings
 
 
 def _options(command: Sequence[str], short: str, long: str) -> Iterator[tuple[str, int]]:
-    """Each value of an option, with the index of the argument that follows it."""
+    """Yields each value of an option, with the index of the argument that follows it."""
     for index, word in enumerate(takewhile("--".__ne__, command)):
         if word in (short, long):
             yield from ((value, index + 2) for value in command[index + 1 : index + 2])
@@ -63,7 +63,7 @@ def _options(command: Sequence[str], short: str, long: str) -> Iterator[tuple[st
 
 
 def _layers(command: Sequence[str], environ: Mapping[str, str]) -> list[dict[str, Any]]:
-    """Codex's settings, the strongest first: its options, its profile, the user's config.toml and the system's."""
+    """Returns Codex's settings, the strongest first: its options, its profile, the user's file and the system's."""
     home = Path(environ.get("CODEX_HOME") or Path.home() / ".codex")
     options = [_override(value) for value, _ in _options(command, "-c", "--config")][::-1]
     configs = [_read(home / "config.toml"), _read(_SYSTEM_CONFIG)]

@@ -1,4 +1,4 @@
-"""What `turngate run` says at the end."""
+"""Writes the summary that `turngate run` prints at the end."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from turngate.telemetry.record import Record
 
 _BROKEN = ("rejected", "would_reject", "repaired", "rescued")
 _CHECKED = ("forwarded", "warned", "would_reject", "repaired", "rejected")
-_MAX_KEPT, _MAX_SHOWN = 1000, 10  # Causes.
+_MAX_KEPT, _MAX_SHOWN = 1000, 10  # These count causes.
 _NONE_CHECKED = "None of them was a request that turngate checks: docs/apis.md lists those routes."
 _NONE_CAME = (
     "turngate: no request came, so nothing was checked. If the command did call a model, it takes its base URL from "
@@ -20,13 +20,13 @@ _NONE_CAME = (
 
 
 class Summary:
-    """A consumer of events."""
+    """Collects the summary from the proxy's events."""
 
     def __init__(self) -> None:
         self.broken = self.checked = 0
         self._outcomes: Counter[str] = Counter()
         self._causes: Counter[str] = Counter()
-        self._lines: dict[str, str] = {}  # The first case of each cause.
+        self._lines: dict[str, str] = {}  # This holds the first case of each cause.
 
     def decided(self, event: Event) -> None:
         pass

@@ -1,4 +1,4 @@
-"""What `turngate run` sets each base URL to, and the upstream to which that leads."""
+"""Works out what `turngate run` sets each base URL to, and the upstream to which that leads."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _NEEDS_PROJECT = (
     "behind a proxy, google-genai does not look for a project in your credentials: set GOOGLE_CLOUD_PROJECT, unless "
     "the command names its own"
 )
-# What has Claude Code use each upstream on AWS.
+# These variables make Claude Code use each upstream on AWS.
 _SWITCHES = {
     "bedrock": "CLAUDE_CODE_USE_BEDROCK",
     "mantle-claude": "CLAUDE_CODE_USE_MANTLE",
@@ -26,10 +26,10 @@ _SWITCHES = {
 
 
 class Routing(NamedTuple):
-    settings: Settings  # With the upstreams that the variables lead to.
-    paths: dict[str, str]  # For each variable, what follows the proxy's origin.
+    settings: Settings  # These include the upstreams that the variables lead to.
+    paths: dict[str, str]  # This maps each variable to what follows the proxy's origin.
     warnings: list[str]
-    left_out: list[str]  # Notes for the summary, about traffic that bypasses the proxy.
+    left_out: list[str]  # These notes tell the summary of traffic that bypasses the proxy.
 
     def environment(self, origin: str, environ: Mapping[str, str]) -> dict[str, str]:
         return base_urls.redirected(environ, origin, self.paths, is_mock=self.settings.upstream == MOCK)
@@ -47,7 +47,7 @@ def routing(settings: Settings, environ: Mapping[str, str]) -> Routing:
             made.paths.update(dict.fromkeys(vendor.variables, path))
         else:
             _lead_on(vendor, environ, made)
-    # With an upstream that was asked for, failing is better than going somewhere else.
+    # If the user asked for an upstream, failing is better than going somewhere else.
     if environ.get(BEDROCK_KEY) and chosen_path(settings, "bedrock") is None and made.paths.pop(AWS_SDKS, None):
         made.left_out.append(_NEEDS_HTTPS)
     uses_vertex = base_urls.selects_vertex(environ) or environ.get("GOOGLE_CLOUD_LOCATION")
@@ -57,7 +57,7 @@ def routing(settings: Settings, environ: Mapping[str, str]) -> Routing:
 
 
 def chosen_path(settings: Settings, name: str, ending: str = "") -> str | None:
-    """The path of the upstream that the user's settings choose for a vendor, if they choose one."""
+    """Returns the path of the upstream that the user's settings choose for a vendor, if they choose one."""
     if name in settings.upstreams:
         return f"/u/{name}{ending}"
     return ending if settings.upstream is not None else None
@@ -77,7 +77,7 @@ def add_upstream(settings: Settings, name: str, url: str, *, signs: bool = False
 
 
 def ending_of(url: str) -> str:
-    """With this after an upstream's path, whatever a program adds to it reaches the same place as at `url`."""
+    """Returns the suffix for an upstream's path that makes it behave like the base URL `url`."""
     return "/v1" if urlsplit(url).path.rstrip("/").endswith("/v1") else ""
 
 
@@ -97,7 +97,7 @@ def _went_directly(vendor: Vendor) -> str:
 
 
 def _lead_on(vendor: Vendor, environ: Mapping[str, str], made: Routing) -> None:
-    """Lead each variable on to the URL that it holds. An unset one gets the URL of the first that is set."""
+    """Routes each variable through the proxy to its own URL. An unset one gets the URL of the first that is set."""
     first_held = next(filter(None, map(environ.get, vendor.variables)), None)
     for variable in vendor.variables:
         held = environ.get(variable) or first_held

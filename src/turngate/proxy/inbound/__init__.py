@@ -1,1 +1,1 @@
-"""The caller's side of the proxy: which request comes in, and what it holds."""
+"""Handles the caller's side of the proxy: it admits a request and reads it."""

@@ -1,4 +1,4 @@
-"""Whether a request comes in at all: it has a target, its caller may spend our key, and there is room."""
+"""Admits a request if it has a target, its caller may use our key, and there is room for it."""
 
 import asyncio
 from collections.abc import Mapping
@@ -61,5 +61,5 @@ def _as_compaction(exchange: Exchange, target: Target) -> Target:
     """A compaction takes no token limit and returns an opaque history, so any bounds must allow its route."""
     if bypass.route_rejection(target, exchange.scope.get("method", "GET"), has_body=True) is not None:
         return target._replace(route=None)
-    exchange.header.pop(b"x-turngate-session", None)  # It is no turn of its session.
+    exchange.header.pop(b"x-turngate-session", None)  # A compaction is not journalled in its session.
     return target._replace(upstream=target.upstream.for_compaction)

@@ -1,4 +1,4 @@
-"""Reading a request's body: whole and within bounds for a checked route, or piece by piece for any other."""
+"""Reads a request's body: whole and within limits on a checked route, and piece by piece on any other."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -18,14 +18,14 @@ class ClientGone(Exception):
 
 @dataclass(slots=True)
 class Budget:
-    """The bytes that one worker may still hold."""
+    """Counts the bytes that one worker may still hold."""
 
     free: int
 
 
 @dataclass(slots=True)
 class Share:
-    """One request's part of the budget."""
+    """Holds one request's part of the budget."""
 
     budget: Budget
     held: int = 0
@@ -75,7 +75,7 @@ async def read(receive: Receive, declared: int, limit: int, share: Share, timeou
 
 
 class Upload(httpx.AsyncByteStream):
-    """An unchecked body on its way through. `failure` says whether it was the client that broke it off."""
+    """Streams an unchecked body to the upstream. `failure` says whether it was the client that broke it off."""
 
     def __init__(self, receive: Receive, timeout: float, connection: Connection) -> None:
         self._receive, self._timeout, self._connection = receive, timeout, connection

@@ -1,4 +1,4 @@
-"""What may not go on unread. An unchecked route or WebSocket message could be a way around `[policy]` and `history`."""
+"""Rejects unchecked routes and WebSocket messages that could bypass `[policy]` or `history`."""
 
 import fnmatch
 import re
@@ -33,7 +33,7 @@ _BRINGS_NO_TRANSCRIPT = re.compile(
 
 
 def route_rejection(target: Target, method: str, has_body: bool) -> Report | None:
-    """Why a request on a route that we do not check may not pass, if it may not."""
+    """Returns the rejection of a request on an unchecked route, or None if it may pass."""
     upstream, shown = target.upstream, quote(target.local_path)
     policy, history = upstream.checker.policy, upstream.checker.history
     if not upstream.holds_credential:
@@ -53,14 +53,14 @@ def route_rejection(target: Target, method: str, has_body: bool) -> Report | Non
 
 
 def unprojectable(checker: Checker) -> Report | None:
-    """Why a WebSocket cannot carry checked requests, if it cannot."""
+    """Returns why a WebSocket cannot carry checked requests, or None if it can."""
     if checker.history != "projected":
         return None
     return _report(tool_protocol_not_allowed, f'history = "projected" {ONLY_WHAT_IS_NEW}', USE_HTTP)
 
 
 def barred(checker: Checker, what: str, remedy: str) -> Report | None:
-    """Why messages may not pass unread, if they may not."""
+    """Returns why messages may not pass unread, or None if they may."""
     if not checker.is_guarded:
         return None
     rule, bound = (policy_violation, "a policy") if checker.policy else (tool_protocol_not_allowed, "history")

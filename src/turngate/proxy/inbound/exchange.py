@@ -1,4 +1,4 @@
-"""The caller's side of one request: what it sent, the answers that the proxy gives it itself, and its event."""
+"""Holds the caller's side of one request: what it sent, the proxy's own replies to it, and its event."""
 
 import asyncio
 import random
@@ -40,8 +40,8 @@ class Exchange:
         self.event.client_header = self.header.get(b"x-turngate-client") or self.header.get(b"user-agent")
         self.own_headers: Headers = [(b"x-turngate-request-id", raw_id)]
         self.target: Target | None = None
-        self.route: Route | None = None  # Set if the body is to be checked.
-        self.link: Link | None = None  # Set if it goes over a connection of its own, as on a WebSocket.
+        self.route: Route | None = None  # It is set if the body is to be checked.
+        self.link: Link | None = None  # It is set if the request has its own connection, as on a WebSocket.
         self.replying = False
         self.afterwards: Callable[[], Awaitable[None]] | None = None  # It runs even if the caller has hung up.
 
@@ -67,7 +67,7 @@ class Exchange:
 
     @property
     def dialect(self) -> WireApi:
-        """Whose error envelope the caller expects."""
+        """Returns the API whose error format the caller expects."""
         if self.route is not None:
             return self.route.api
         by_header = (api for api in APIS.values() if api.sdk_header and api.sdk_header.encode() in self.header)
@@ -79,7 +79,7 @@ class Exchange:
 
     @property
     def keys(self) -> list[bytes]:
-        """Whatever identifies the caller to the upstream, in a header or in the query."""
+        """Returns whatever identifies the caller to the upstream, in a header or in the query."""
         return list(dict.fromkeys(credentials(self.scope["headers"]))) or keys_in_query(self.scope["query_string"])
 
     @property
@@ -113,7 +113,7 @@ class Exchange:
         await self.reply(status, body, (b"x-turngate-rule", rule), (b"x-should-retry", b"false"))
 
     def _is_about_history(self, report: Report) -> bool:
-        """Whether a conversation without these entries would pass. A bad tool or option would come with that too."""
+        """Tells whether a conversation without these entries would pass. A bad tool or option would be sent again."""
         entry = f"{self.dialect.transcript_key}["
         rejections = (found for found in report.findings if found.severity == "reject")
         rules = (self.target.upstream.checker.catalogue if self.target else shipped()).rules
@@ -129,7 +129,7 @@ class Exchange:
         await self.reply(error.status, body, *retry)
 
     async def fail_midway(self, status: int, body: Json) -> None:
-        """The reply has begun, and so the error has no place."""
+        """Fails a reply that has already begun, and so has no room for the error."""
         self.abort()
 
     async def reply(self, status: int, body: Json, *headers: tuple[bytes, bytes]) -> None:
@@ -138,7 +138,7 @@ class Exchange:
         if status == 408 or b"expect" in self.header:  # Whether more of the body will come is now unknown.
             sent.append((b"connection", b"close"))
         if not self.is_upgrade:
-            if status != 403:  # That one says that the page is not welcome.
+            if status != 403:  # A 403 says that the page is not allowed.
                 sent += for_browser(self.header)
             await respond(self.send, status, encode(body), sent)
         else:

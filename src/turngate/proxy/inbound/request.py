@@ -1,4 +1,4 @@
-"""Reads a checked request whole, and makes of it the job that `decide` takes."""
+"""Reads the whole of a checked request, and makes the job that `decide` takes."""
 
 import asyncio
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _INFLATED_AT_ONCE = 2
 
 @dataclass(slots=True)
 class Request:
-    sent: bytes  # What goes to the upstream: the caller's own bytes, compressed or not, unless they were edited.
+    sent: bytes  # This goes to the upstream. It is the caller's own bytes, compressed or not, unless they were edited.
     job: Job
     edited: bool = False
 

@@ -1,4 +1,4 @@
-"""A request's part in its session: looked up before the decision, and begun or compared with after it."""
+"""Looks up a request's session before the decision, and begins it or compares with it afterwards."""
 
 from turngate.engine.decide import Job, Pin
 from turngate.proxy.inbound.exchange import Exchange
@@ -10,12 +10,12 @@ from turngate.telemetry.event import Event
 
 
 class Visit:
-    """One request in a session. A broken request begins none, and is not journalled."""
+    """Represents one request in a session. A broken request begins no session, and is not journalled."""
 
     def __init__(self, lookup: SessionLookup, journal: Journal, session: Pinned | None) -> None:
         self._lookup, self._journal, self._session = lookup, journal, session
         self.journalled = False
-        self.change: str | None = None  # For a broken request: how it differs from the last accepted one.
+        self.change: str | None = None  # This says how a broken request differs from the last accepted one.
 
     @property
     def pin(self) -> Pin | None:
@@ -48,7 +48,7 @@ class Sessions:
         self._threads, self._journal, self._shared = threads, journal, shared
 
     async def look_up(self, exchange: Exchange, request: Request) -> Visit | None:
-        """None if the request names no session. What is found goes into the request's job."""
+        """Adds the session to the request's job. Returns None if the request names no session."""
         session_id = exchange.text(b"x-turngate-session")
         if session_id is None:
             return None

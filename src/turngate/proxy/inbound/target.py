@@ -1,4 +1,4 @@
-"""From a request's path to its upstream, its API and its path there. No path can leave the upstream's base."""
+"""Resolves a request's path to an upstream, an API and a path there. No path can leave the upstream's base."""
 
 import re
 from collections.abc import Mapping
@@ -22,10 +22,10 @@ _BASES_WITHOUT_VERSION = ("", "anthropic", "invoke")
 
 class Target(NamedTuple):
     upstream: Upstream
-    local_path: str  # Without /u/NAME.
+    local_path: str  # This is the path without /u/NAME.
     upstream_path: bytes
-    route: Route | None  # Whose body a POST here carries.
-    dialect: WireApi  # Whose error envelope its callers expect.
+    route: Route | None  # This says which API's body a POST here carries.
+    dialect: WireApi  # Callers expect this API's error format.
 
 
 class Targets:
@@ -74,12 +74,12 @@ class Targets:
 
 
 def _lacks_version(path: str) -> bool:
-    """Whether the vendor's own SDK would have put /v1 before this path. Vercel's AI SDK does not."""
+    """Tells whether the vendor's own SDK would have put /v1 before this path. Vercel's AI SDK does not."""
     return any(api.sdk_adds_version and f"/v1{path}/".startswith(f"{api.usual_path}/") for api in apis.APIS.values())
 
 
 def _without_dot_segments(raw_path: str) -> list[str]:
-    """The segments as they were spelt, less empty ones and those that `.` and `..` take away."""
+    """Returns the segments as they were spelt, without empty ones and those that `.` and `..` remove."""
     kept: list[str] = []
     for raw in raw_path.split("/"):
         meant = unquote(raw)

@@ -1,4 +1,4 @@
-"""Runs `decide` and rescue's search, here or in the process pool, and answers for a bug in it."""
+"""Runs `decide` and rescue's search, here or in the process pool, and handles any crash in them."""
 
 import functools
 import time

@@ -1,4 +1,4 @@
-"""Decides on a very large body in the process pool. Parsing holds the interpreter's lock, so a thread would not do."""
+"""Runs work on very large bodies in a process pool. Parsing holds the GIL, so a thread would not help."""
 
 import asyncio
 import functools
@@ -18,13 +18,14 @@ from turngate.proxy.tracebacks import drop_tracebacks
 Result = TypeVar("Result")
 
 _PROCESSES = 2
-_IDLE_SECONDS = 30  # Then a process goes, and gives its memory back.
+_IDLE_SECONDS = 30  # An idle process exits after this long, which frees its memory.
 _MAX_SECONDS = 300  # A pool waits for ever on a process that died while it wrote its answer.
 _SMALL_BYTES = 256 * 1024
 # A check of either takes about 30 ms, and that is as long as other requests may be kept waiting.
 _MANY_BYTES = 24 * 1024 * 1024
 _MANY_VALUES = 150_000
-_COST_OF_EDITING = 12  # In checks: the body is parsed exactly, mended, checked again and written out.
+# Editing costs this many checks: the body is parsed exactly, mended, checked again and written out.
+_COST_OF_EDITING = 12
 _WINDOWS, _WINDOW_BYTES = 128, 64
 
 
@@ -43,7 +44,7 @@ def is_heavy(job: Job, *, edits: bool) -> bool:
 
 
 class ProcessPool:
-    """Each process is a pool of one process, so that its crash touches no other request."""
+    """Each process has its own executor, so that its crash affects no other request."""
 
     def __init__(self) -> None:
         self._free = asyncio.Semaphore(_PROCESSES)
@@ -78,7 +79,7 @@ class ProcessPool:
             async with asyncio.timeout(_MAX_SECONDS):
                 result = await loop.run_in_executor(process, job)
         except BaseException:
-            process.shutdown(wait=self._closed)  # At the exit, its semaphores have to be gone first.
+            process.shutdown(wait=self._closed)  # When we exit, its semaphores must be gone first.
             raise
         process.submit(int)  # A pool keeps its last job, and so the body, until it gets the next.
         self._idle[process] = loop.call_later(_IDLE_SECONDS, self._retire, process)
@@ -106,7 +107,7 @@ class ProcessPool:
 
 
 def _new_process() -> ProcessPoolExecutor:
-    os.environ["PYTHONSAFEPATH"] = "1"  # Or a file in the current folder could stand in for a standard module.
+    os.environ["PYTHONSAFEPATH"] = "1"  # Otherwise a file in the current folder could replace a standard module.
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=_start_process)
 
 

@@ -1,1 +1,1 @@
-"""A reply on its way back to the caller."""
+"""Passes a reply back to the caller."""

@@ -1,4 +1,4 @@
-"""The check of one reply in the proxy: its verdict goes into the event, and in `enforce` may become an error."""
+"""Checks one reply in the proxy. Its verdict goes into the event, and in `enforce` mode may become an error."""
 
 import asyncio
 import contextlib
@@ -46,7 +46,7 @@ class ReplyCheck:
         self._exchange.afterwards = observe
 
     async def error_for(self, outputs: Sequence[Output]) -> Json | None:
-        """The error body that takes the reply's place, if it must not go on. With no outputs it is unchecked."""
+        """Returns the error body that replaces the reply, if it must be withheld. With no outputs it is unchecked."""
         exchange, event = self._exchange, self._exchange.event
         event.reply_verdict = "unchecked"
         if self._asked is None or not outputs:

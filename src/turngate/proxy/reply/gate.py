@@ -1,4 +1,4 @@
-"""`replies = "enforce"`: what waits for a reply's verdict, and what goes out once that is known."""
+"""Holds events back for their verdict under `replies = "enforce"`, and then releases or replaces them."""
 
 import time
 
@@ -16,15 +16,15 @@ _IDLE_SECONDS = 10  # A long call can take minutes to write, and load balancers 
 
 
 class Gate:
-    """For the events of one stream that its reader holds back."""
+    """Decides on the events of one stream that its reader holds back."""
 
     def __init__(self, check: ReplyCheck, reader: ReplyReader, events: StreamReader) -> None:
         self._check, self._reader, self.events = check, reader, events
         self._silent_since: float | None = None
-        self.error: Json | None = None  # What takes the place of the events, if the reply failed.
+        self.error: Json | None = None  # If the reply failed, this replaces the events.
 
     async def tend(self) -> bytes:
-        """What may go on after a chunk that has left events waiting."""
+        """Returns what may be forwarded after a chunk that has left events waiting."""
         if self.events.assembly.final:
             return await self.decide()
         now = time.monotonic()
@@ -36,14 +36,14 @@ class Gate:
         return self.events.framing.idle
 
     async def decide(self) -> bytes:
-        """The events that waited, or nothing if they must not go on."""
+        """Returns the events that waited, or nothing if they must be withheld."""
         if not self._check.is_concluded:
             self.error = await self._check.error_for(self._reader.outputs())
         return b"" if self.error else self.events.release()
 
 
 async def withholds(exchange: Exchange, response: httpx.Response, check: ReplyCheck) -> bool:
-    """For a reply in one piece. True if it failed, and the caller has got an error in its place."""
+    """Checks an unstreamed reply. Returns True if it failed, and the caller has been sent an error in its place."""
     data = await read_ahead(response, MAX_REPLY_BYTES)
     error = await check.error_for(exchange.dialect.replies.outputs_of_bytes(data))
     if error is not None:

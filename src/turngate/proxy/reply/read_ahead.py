@@ -1,4 +1,4 @@
-"""Reads a reply's body before anything of it goes to the caller, and leaves it fit to be passed back as it came."""
+"""Reads a reply's body before any of it goes to the caller, so that it can still be passed back unchanged."""
 
 from collections.abc import AsyncIterator
 
@@ -8,11 +8,11 @@ from turngate.proxy.reply.reader import ReplyReader
 
 
 class _Replay(httpx.AsyncByteStream):
-    """A reply's body, of which the start has been read already."""
+    """Replays the start of a body that has already been read, and then the rest."""
 
     def __init__(self, stream: httpx.AsyncByteStream) -> None:
         self._stream = stream
-        self.rest: AsyncIterator[bytes] | None = aiter(stream)  # None once the body has ended.
+        self.rest: AsyncIterator[bytes] | None = aiter(stream)  # It is None once the body has ended.
         self.start: list[bytes] = []
         self.failure: httpx.TransportError | None = None
 
@@ -30,7 +30,7 @@ class _Replay(httpx.AsyncByteStream):
 
 
 async def read_ahead(response: httpx.Response, limit: int) -> bytes | None:
-    """The body, inflated, if it is whole and has at most `limit` bytes."""
+    """Returns the decompressed body, if it is whole and has at most `limit` bytes."""
     assert isinstance(response.stream, httpx.AsyncByteStream)
     reader, size = ReplyReader(response, keep=limit), 0
     response.stream = replay = _Replay(response.stream)

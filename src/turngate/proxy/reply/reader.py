@@ -1,4 +1,4 @@
-"""The one reader of a reply. It says which bytes may go on, whether they made a whole, and what they held."""
+"""Reads a reply once, and says which bytes may be forwarded, whether the reply was whole, and what it held."""
 
 from collections.abc import AsyncIterable, AsyncIterator
 from typing import NamedTuple
@@ -15,13 +15,13 @@ from turngate.proxy import headers
 
 
 class Expected(NamedTuple):
-    """The reply to a checked request."""
+    """Describes the reply that a checked request should get."""
 
     replies: Replies
     choices: int = 1
-    streamed: bool = False  # As asked for. The reply's content type has the last word.
+    streamed: bool = False  # This is what was asked for. The reply's content type overrides it.
     judged: bool = False  # The reply rules will want it.
-    holds: bool = False  # What completes a call or the reply waits for their verdict.
+    holds: bool = False  # An event that completes a call or the reply waits for the verdict.
 
 
 class ReplyReader:
@@ -43,8 +43,8 @@ class ReplyReader:
         self.length = int(length) if length.isdigit() else None
         self._room = 0 if self.events else MAX_REPLY_BYTES if expected and expected.judged else keep
         self._body: list[bytes] | None = [] if self._room else None
-        self._inflater: Inflater | None = None  # Of a reply that goes on compressed.
-        self._source: Inflater | None = None  # Of one that goes on inflated.
+        self._inflater: Inflater | None = None  # This is for a reply that is forwarded compressed.
+        self._source: Inflater | None = None  # This is for a reply that is forwarded decompressed.
         if (self.events or self._room) and b"content-encoding" in named:
             self._undo_encoding()
 
@@ -62,11 +62,11 @@ class ReplyReader:
             self._inflater = inflater
 
     def chunks(self, body: AsyncIterable[bytes]) -> AsyncIterable[bytes]:
-        """What to feed it with."""
+        """Returns the chunks to pass to `feed`."""
         return body if self._source is None else _inflated(body, self._source)
 
     def feed(self, chunk: bytes) -> bytes:
-        """Take the next bytes, and return those that may go on now."""
+        """Takes the next bytes, and returns those that may be forwarded now."""
         if self._inflater is None:
             return self._copy(chunk) if self.events is None else self.events.feed(chunk)
         try:
@@ -80,7 +80,7 @@ class ReplyReader:
         return chunk
 
     def finish(self, *, ended: bool) -> bytes:
-        """What may still go on when no more comes. `ended`: the upstream closed the reply properly."""
+        """Returns what may still be forwarded at the end. `ended` means that the upstream closed the reply properly."""
         self._ended = ended
         rest = self.events.finish() if self.events else b""
         return rest if self._inflater is None else b""
@@ -94,20 +94,20 @@ class ReplyReader:
         return self.events is not None and not self.events.complete
 
     def error_frame(self, event: StreamEvent) -> bytes:
-        """Empty if an event of ours could not follow what has gone on."""
+        """Returns our error as a frame, or nothing if it could not follow what has been forwarded."""
         if self.events is None or self.events.mid_event or self._inflater is not None:
             return b""
         return self.events.error_frame(event)
 
     @property
     def kept(self) -> bytes | list[StreamEvent] | None:
-        """The reply, if all of it came. An SDK may hang up at the last event, before the upstream's own end."""
+        """Returns the reply, if all of it came. An SDK may hang up at the last event, before the upstream's own end."""
         if self.events is not None:
             return self.events.kept if self.events.complete else None
         return self._whole() if self._keep else None
 
     def outputs(self) -> list[Output]:
-        """Empty unless all of it came, and could be read."""
+        """Returns the reply's outputs, or none unless all of it came and could be read."""
         if self._expected is None:
             return []
         if self.events is not None:
@@ -126,7 +126,7 @@ class ReplyReader:
         return plain
 
     def _give_up(self) -> None:
-        """What we cannot read we cannot judge."""
+        """Stops reading the reply, which then goes unchecked."""
         self.events = self._body = self._inflater = None
 
 

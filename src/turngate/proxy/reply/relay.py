@@ -49,7 +49,7 @@ async def send(
 
 
 async def _push(exchange: Exchange, body: ReplyBody, reader: ReplyReader) -> None:
-    """The short way for a stream of which nothing is held back. It lasts for as long as the client keeps up."""
+    """Takes a fast path for a stream of which nothing is held back, for as long as the client keeps up."""
     if write := Connection.chunk_writer(exchange.scope):
         await body.push(reader.feed, write)
 

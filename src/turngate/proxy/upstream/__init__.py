@@ -1,1 +1,1 @@
-"""The proxy's connections to its upstreams."""
+"""Holds the proxy's connections to its upstreams."""

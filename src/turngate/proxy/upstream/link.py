@@ -1,4 +1,4 @@
-"""The way to one upstream: its origin, its key, its certificates and the forward proxy, if there is one."""
+"""Describes how to reach one upstream: its origin, its key, its certificates and any forward proxy."""
 
 import base64
 import contextlib
@@ -21,7 +21,7 @@ from turngate.settings.upstreams import Upstream
 
 
 class Link:
-    """Made at start-up, so that a bad certificate file stops it. Each worker then opens a transport of its own."""
+    """It is made at start-up, so that a bad certificate file stops the server. Each worker opens its own transport."""
 
     transport: httpx.AsyncBaseTransport
 
@@ -46,7 +46,7 @@ class Link:
         self.transport = AiohttpTransport(self.origin, connect=connect, silence=silence, tls=self.tls, proxy=self.proxy)
 
     def over(self, transport: httpx.AsyncBaseTransport) -> "Link":
-        """The same upstream, by a connection that is open and has shown its credentials."""
+        """Returns a link to the same upstream over a connection that is already open and authenticated."""
         other = copy.copy(self)
         other.transport, other._signer = transport, None
         return other

@@ -1,4 +1,4 @@
-"""Signs requests for Bedrock with the proxy's own AWS credentials, by SigV4. botocore finds them and does the sums."""
+"""Signs requests for Bedrock by SigV4, with the proxy's own AWS credentials. botocore finds them and signs."""
 
 import asyncio
 import re
@@ -7,12 +7,12 @@ from turngate.proxy.errors import ProxyError
 from turngate.runtime.asgi import Headers
 from turngate.settings import SettingsError
 
-# Also a FIPS or a VPC endpoint, as in vpce-0a1b.bedrock-runtime.us-east-1.vpce.amazonaws.com.
+# This also matches a FIPS or a VPC endpoint, as in vpce-0a1b.bedrock-runtime.us-east-1.vpce.amazonaws.com.
 _BEDROCK_HOST = re.compile(r"(?:^|\.)(bedrock[a-z-]*)\.([a-z]+(?:-[a-z]+)+-\d+)\.")
 
 
 class Signer:
-    """Made at start-up, so that missing credentials stop it."""
+    """It is made at start-up, so that missing credentials stop the server."""
 
     def __init__(self, host: str) -> None:
         try:
@@ -36,7 +36,7 @@ class Signer:
             )
 
     async def signed(self, method: str, url: str, sent: Headers, body: bytes) -> Headers:
-        """In a thread, since credentials that are about to expire are renewed over the network."""
+        """Signs in a thread, since credentials that are about to expire are renewed over the network."""
         return sent + await asyncio.to_thread(self._signature, method, url, sent, body)
 
     def _signature(self, method: str, url: str, sent: Headers, body: bytes) -> Headers:

@@ -1,4 +1,4 @@
-"""Hears of a connection's bytes in the event loop's own callback, as soon as its protocol has taken them."""
+"""Calls back as soon as a connection's protocol has received bytes, within the event loop's own callback."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""An httpx transport on aiohttp, whose pool holds up under concurrency where httpx's own collapses.
+"""Implements an httpx transport on aiohttp, because httpx's own pool collapses under high concurrency.
 
 The httpx-aiohttp package does the same job, but joins repeated headers into one and sends the query as httpx
 re-encodes it. This one takes the raw headers, and httpx's standard `target` extension. aiohttp's errors end here.
@@ -32,7 +32,7 @@ from turngate.proxy.upstream.tap import Tap
 _AUTOMATIC_HEADERS = frozenset(("accept", "accept-encoding", "content-type", "user-agent"))
 _FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)
 _IDLE_SECONDS = 30
-_MAX_CLOSED_CONNECTIONS = 3  # Passed over for one request.
+_MAX_CLOSED_CONNECTIONS = 3  # One request skips at most this many closed connections.
 _PEER_CLOSED = getattr(select, "POLLRDHUP", 0)
 
 
@@ -74,7 +74,7 @@ class _Sockets:
         descriptor, poller = transport.get_extra_info("socket").fileno(), select.poll()
         poller.register(descriptor, _PEER_CLOSED)  # A new connection may still be getting TLS's session tickets.
         closed = bool(poller.poll(0))
-        poller.modify(descriptor, select.POLLIN)  # All that comes on an idle one is a goodbye, such as TLS's.
+        poller.modify(descriptor, select.POLLIN)  # Any data on an idle connection announces its close, as TLS does.
         self._pollers[protocol] = poller
         return closed
 
@@ -93,7 +93,7 @@ class _RequestBody(aiohttp.Payload):
 
     @property
     def consumed(self) -> bool:
-        return True  # So aiohttp never sends it again by itself.
+        return True  # This stops aiohttp from resending the body by itself.
 
     @property
     def autoclose(self) -> bool:
@@ -200,7 +200,7 @@ class ReplyBody(httpx.AsyncByteStream):
                 over.set_result(None)
             except Exception as error:  # noqa: BLE001 - it is raised in the task that waits here.
                 over.set_exception(error)
-            tap.remove()  # At once: the connection may be back in the pool.
+            tap.remove()  # This must not wait, since the connection may be back in the pool.
 
         tap = Tap(connection.transport, connection.protocol, heard)
         try:
@@ -248,7 +248,7 @@ def _ignore_outcome(closed: asyncio.Future[None]) -> None:
 
 
 class AiohttpTransport(httpx.AsyncBaseTransport):
-    """For one origin. It keeps no cookies, follows no redirect, decodes nothing and never repeats a POST."""
+    """Talks to one origin. It keeps no cookies, follows no redirect, decodes nothing and never repeats a POST."""
 
     def __init__(
         self, origin: httpx.URL, *, connect: float, silence: float, tls: ssl.SSLContext | None, proxy: str | None

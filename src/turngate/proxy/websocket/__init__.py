@@ -1,1 +1,1 @@
-"""WebSockets, relayed or checked."""
+"""Relays or checks WebSockets."""

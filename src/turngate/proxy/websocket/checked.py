@@ -1,4 +1,4 @@
-"""A WebSocket on which each request is checked: it sorts the messages of both sides into requests."""
+"""Checks each request on a WebSocket, and matches the messages of both sides to requests."""
 
 import asyncio
 import contextlib
@@ -21,16 +21,19 @@ Serve = Callable[[Exchange, Report | None], Coroutine[None, None, None]]
 
 
 class CheckedSocket:
-    """`serve` takes a request its way, or rejects it with the report. `barred` is for messages that are no request."""
+    """`serve` handles a request, or rejects it with the given report.
+
+    `barred` rejects messages that are not requests.
+    """
 
     def __init__(self, relay: Relay, link: Link, form: SocketForm, serve: Serve, barred: Report | None) -> None:
         self.relay, self.link, self.form = relay, link, form
         self._serve, self._barred = serve, barred
-        self._awaited: dict[str | None, deque[SocketReply]] = {}  # By lane, oldest first.
-        self._latest: dict[str | None, asyncio.Task[None]] = {}  # By lane.
+        self._awaited: dict[str | None, deque[SocketReply]] = {}  # The key is the lane, and the oldest reply is first.
+        self._latest: dict[str | None, asyncio.Task[None]] = {}  # The key is the lane.
         self._requests: dict[asyncio.Task[None], _Passage] = {}
         self._follower, self._heard = form.follower(), time.monotonic()
-        self._followed = asyncio.Event()  # Set when the upstream has said something, or is gone.
+        self._followed = asyncio.Event()  # It is set when the upstream has sent something, or is gone.
 
     async def run(self, silence: float, drain_began: asyncio.Event) -> None:
         try:
@@ -56,7 +59,7 @@ class CheckedSocket:
         async for message in self.relay.from_client():
             asked = self.form.asked(_bytes(message))
             if asked.purpose is Purpose.REQUEST or (asked.purpose is Purpose.OTHER and self._barred):
-                await self._begin(message, asked).settled.wait()  # So that no later message overtakes it.
+                await self._begin(message, asked).settled.wait()  # This keeps a later message from overtaking it.
             else:
                 self._follower.sent(_bytes(message), asked)
                 await self.relay.to_upstream(message)
@@ -137,14 +140,14 @@ class CheckedSocket:
 
 
 class _Passage(httpx.AsyncBaseTransport):
-    """One request's use of the socket, in both directions."""
+    """Carries one request and its reply over the socket."""
 
     def __init__(
         self, socket: CheckedSocket, lane: str | None, earlier: asyncio.Task[None] | None, *, is_text: bool
     ) -> None:
         self._socket, self._lane, self._earlier, self._is_text = socket, lane, earlier, is_text
         self._reply, self._was_sent = SocketReply(), False
-        self.settled = asyncio.Event()  # Its request has gone on, or never will.
+        self.settled = asyncio.Event()  # It is set once the request has been sent, or never will be.
 
     @property
     def answered(self) -> bool:

@@ -21,7 +21,7 @@ from turngate.settings import Settings
 from turngate.telemetry.metrics import Metrics
 
 Message = str | bytes
-_NO_CODE, _ABNORMAL = 1005, 1006  # Reported by libraries, and never to be sent.
+_NO_CODE, _ABNORMAL = 1005, 1006  # Libraries report these close codes, but they must never be sent.
 _GOING_AWAY, _SERVER_ERROR = 1001, 1011
 
 # websockets has no parameter for these.
@@ -54,7 +54,7 @@ def _returned(pairs: list[tuple[str, str]], *dropped: bytes) -> Headers:
 async def opened(
     exchange: Exchange, target: Target, link: Link, settings: Settings, metrics: Metrics
 ) -> AsyncIterator["Relay | None"]:
-    """None if the upstream declined, which the client has then been told in the upstream's words."""
+    """Gives None if the upstream declined. The client has then been sent the upstream's own reply."""
     scope, secure = exchange.scope, link.origin.scheme == "https"
     path = link.request_target(target, scope["query_string"])
     sent = await link.signed("GET", path, _end_to_end(link.request_headers(target, scope["headers"])), b"")
@@ -102,7 +102,7 @@ async def opened(
 
 
 class Relay:
-    """Both ends of an open socket. It can stay open for hours, so its messages are counted as they pass."""
+    """Holds both ends of an open socket. It can stay open for hours, so its messages are counted as they pass."""
 
     def __init__(self, exchange: Exchange, upstream: ClientConnection, metrics: Metrics) -> None:
         self.exchange, self.upstream, self._metrics = exchange, upstream, metrics

@@ -1,4 +1,4 @@
-"""One request on a checked WebSocket, in the guise of a POST, so that it goes the same way as any other.
+"""Presents one request on a checked WebSocket as a POST, so that it takes the same steps as any other.
 
 Towards the flow, the upstream's messages are a stream of events, and what the flow writes becomes messages again.
 """
@@ -38,13 +38,13 @@ class SocketExchange(Exchange):
         self._is_stream, self._unsent = False, bytearray()
 
     async def read_body(self, limit: int, timeout: float) -> bytes:
-        """The listener has kept to the limit."""
+        """Returns the message. The listener has already enforced the size limit."""
         message, self._message = self._message, b""
         self.share.take(len(message))
         return message
 
     def cancel_on_hang_up(self) -> None:
-        """The socket sees to that."""
+        """Does nothing, because the socket cancels its requests itself."""
 
     def ignore_hang_up(self) -> None:
         pass
@@ -53,7 +53,7 @@ class SocketExchange(Exchange):
         """The socket stays open for the next request."""
 
     def end(self) -> None:
-        """`send` refers back to the request, which would keep its messages until the next collection of cycles."""
+        """Breaks the cycle through `send`, which would keep the messages until the next garbage collection."""
         del self.send
 
     async def reply(self, status: int, body: Json, *headers: tuple[bytes, bytes]) -> None:
@@ -76,14 +76,14 @@ class SocketExchange(Exchange):
             return
         framing = ServerSentEvents()
         for event in filter(None, map(framing.event, framing.frames(whole))):
-            if event.name == b"error":  # Ours, since the upstream's were given no names.
+            if event.name == b"error":  # This error is ours, since the upstream's events were given no names.
                 await self.reply(_STREAM_FAILED, event.payload() or {})
             else:
                 await self._write(event.data)
 
 
 class SocketReply(httpx.AsyncByteStream):
-    """The upstream's messages for one request. Each is passed on before the next is taken, which keeps their order."""
+    """Streams the upstream's messages for one request. Each is passed on before the next is taken, to keep order."""
 
     def __init__(self) -> None:
         self._next: asyncio.Queue[tuple[bytes, ServerMessage] | httpx.TransportError] = asyncio.Queue()

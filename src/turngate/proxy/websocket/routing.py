@@ -1,4 +1,4 @@
-"""The way of a WebSocket: refused where a setting could not be kept on it, checked where we can, or else relayed."""
+"""Rejects a WebSocket on which a setting could not be enforced, checks it where we can, and otherwise relays it."""
 
 from collections.abc import Awaitable, Callable, Mapping
 
@@ -18,7 +18,7 @@ Way = Callable[[Exchange], Awaitable[None]]
 
 
 class Sockets:
-    """`serve` surrounds a request on its way, as for any other, and `flow` is the way of a POST."""
+    """`serve` wraps each request as it does over HTTP, and `flow` takes it through the steps of a POST."""
 
     def __init__(
         self,
