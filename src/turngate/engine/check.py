@@ -222,7 +222,7 @@ class Checker:
         )
 
     def _run_rules(self, view: View, context: Context, profile: Profile) -> list[Finding]:
-        # What cannot be read would only set off rules further down, and hide the cause among their findings.
+        # An unreadable body would trigger the later rules, and their findings would hide the cause.
         unreadable = bool(view.shape_faults) and self.level(invalid_shape.id, profile.api) == "reject"
         tools = CleanTools.key(profile, view.tools)
         found: list[Finding] = []

@@ -17,7 +17,7 @@ _QUOTES = str.maketrans("", "", "'\"`\\\u2018\u2019\u201c\u201d")
 
 
 class Overflow(NamedTuple):
-    """How large a request was, as far as the error says."""
+    """Says how large a request was, as far as the error tells."""
 
     unit: Literal["tokens", "bytes", "pages"]
     used: int | None = None  # This counts the input alone.

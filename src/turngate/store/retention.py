@@ -112,7 +112,7 @@ def has_thinned(database: Database) -> bool:
 
 
 def _delete(database: Database, chosen: list[int]) -> None:
-    """Also deletes the bodies, tags and problems that have no record left."""
+    """Deletes these records, and the bodies, tags and problems that have no record left."""
     if not chosen:
         return
     listed = ", ".join(map(str, chosen))

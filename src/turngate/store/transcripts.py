@@ -106,7 +106,7 @@ def of_exchange(
     What the last turn has shown to be valid and settled is neither parsed nor checked again.
     """
     text, key = request.decode("utf-8-sig"), apis.transcript_key(api)
-    for known in (last.entries, ()):  # What fails by itself may pass with the entries before it.
+    for known in (last.entries, ()):  # Entries that fail by themselves may pass together with the entries before them.
         body, skipped, marks, fields_mark = shortened(text, key, known)
         body = apis.APIS[api].listed(body)
         if (valid := _valid(body, reply, api, checker)) or not skipped:

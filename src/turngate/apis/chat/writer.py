@@ -1,4 +1,4 @@
-"""The strict provider's answers in Chat's form."""
+"""Writes the mock provider's replies for Chat Completions."""
 
 from collections.abc import Iterator
 
@@ -41,7 +41,7 @@ def _choice(view: View, answer: Answer, author: Author) -> Json:
         message["function_call"], reason = calls[0]["function"], "function_call"
     elif calls:
         message["tool_calls"], reason = calls, "tool_calls"
-        # What some providers send, and then want back.
+        # Some providers send these, and then want them back.
         if author.habits.get("thought_signature"):
             calls[0]["extra_content"] = {"google": {"thought_signature": "bW9jaw=="}}
         elif author.habits.get("reasoning_content"):

@@ -1,4 +1,4 @@
-"""The strict provider's answers in the form of Converse."""
+"""Writes the mock provider's replies for Converse."""
 
 import json
 from collections.abc import Iterator

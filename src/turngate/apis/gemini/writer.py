@@ -1,4 +1,4 @@
-"""The strict provider's answers in Gemini's form."""
+"""Writes the mock provider's replies for Gemini."""
 
 from collections.abc import Iterator
 from urllib.parse import parse_qs, unquote

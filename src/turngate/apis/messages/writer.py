@@ -1,4 +1,4 @@
-"""The strict provider's answers in the form of the Messages API."""
+"""Writes the mock provider's replies for the Messages API."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The strict provider's answers in the form of the Responses API."""
+"""Writes the mock provider's replies for the Responses API."""
 
 from collections.abc import Iterator
 

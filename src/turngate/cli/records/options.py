@@ -61,7 +61,7 @@ def record_options(command: Command) -> Command:
 
 def filter_of(options: dict[str, Any]) -> Filter:
     where = Filter(**options)
-    # A name that is unlike any built-in rule's may be that of a plugin's.
+    # A name that is unlike any built-in rule's may belong to a plugin's rule.
     if where.rule and nearest(where.rule, shipped().rules, cutoff=0.75) not in (None, where.rule):
         warn(unknown("rule", where.rule, shipped().rules))
     return where

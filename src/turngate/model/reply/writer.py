@@ -1,4 +1,4 @@
-"""What the strict provider says, and how an API writes that. Each API has a writer, as `api.writer`."""
+"""Defines what the mock provider says, and the part of an API, `api.writer`, that writes it."""
 
 import base64
 from abc import ABC, abstractmethod
@@ -12,10 +12,10 @@ _PIECE = 8  # Characters in one delta.
 
 
 class MadeCall(NamedTuple):
-    id: str  # Empty for a call that is to have none.
+    id: str  # It is empty for a call that is to have no id.
     name: str
     arguments: str  # A script may make these anything.
-    custom: bool  # A tool that takes free text.
+    custom: bool  # The tool takes free text.
     namespace: str | None
 
 
@@ -32,11 +32,11 @@ class Stream(NamedTuple):
 
 
 class Author(NamedTuple):
-    """What a writer needs from the world."""
+    """Gives a writer the time, new ids and the habits of the provider that it imitates."""
 
     now: int  # This is seconds since the epoch.
-    new_id: Callable[[str], str]  # From a prefix.
-    habits: Mapping[str, Any]  # The `replies` table of the provider that it plays.
+    new_id: Callable[[str], str]  # This makes an id from a prefix.
+    habits: Mapping[str, Any]  # This is the `replies` table of the provider that it imitates.
 
     def new_signature(self) -> str:
         """Returns a stand-in for a signature or for encrypted reasoning. SDKs expect base64."""
@@ -58,10 +58,10 @@ class Writer(ABC):
 
     @abstractmethod
     def stream(self, view: View, reply: Json) -> list[bytes]:
-        """One event in each."""
+        """Returns the frames of a stream, with one event in each."""
 
     def streamed(self, view: View, reply: Json, target: str) -> Stream | None:
-        """None if the request asks for its reply in one piece. `target` is its path with its query."""
+        """Returns None if the request asks for an unstreamed reply. `target` is its path with its query."""
         return Stream(self.stream_type, self.stream(view, reply)) if view.body.get("stream") is True else None
 
 

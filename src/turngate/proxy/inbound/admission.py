@@ -46,7 +46,7 @@ class Admission:
         return target
 
     def _authorise(self, exchange: Exchange) -> None:
-        """A proxy that holds a key spends it for whoever can reach it, a web page in a local browser too."""
+        """Checks the caller. A proxy that holds a key would spend it for anyone, even a page in a local browser."""
         if complaint := self._hosts.complaint(exchange.header.get(b"host"), exchange.header.get(b"origin")):
             raise ProxyError(403, "foreign_host", complaint)
         if exchange.header.get(b"sec-fetch-site") == b"cross-site" and b"origin" not in exchange.header:

@@ -86,7 +86,7 @@ def _without_dot_segments(raw_path: str) -> list[str]:
         if meant == "..":
             del kept[-1:]
         elif meant not in ("", "."):
-            if paths.could_climb(raw):  # Whether it does depends on the server, so it cannot be resolved here.
+            if paths.could_climb(raw):  # Only some servers would read this as `..`, so it cannot be resolved here.
                 raise ProxyError(400, "invalid_path", "the path hides a dot segment. Send a plain path.")
             kept.append(raw)
     return kept

@@ -34,7 +34,7 @@ def is_heavy(job: Job, *, edits: bool) -> bool:
     data = job.data
     if len(data) < _SMALL_BYTES:
         return False
-    # At even distances, every window could fall on the same spot of messages that are all one length.
+    # If the sample's windows were evenly spaced, all could hit the same spot in messages of equal length.
     stretch = len(data) // _WINDOWS
     starts = (number * stretch + int(random.random() * stretch) for number in range(_WINDOWS))
     sample = b"".join([data[start : start + _WINDOW_BYTES] for start in starts])

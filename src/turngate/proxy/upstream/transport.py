@@ -143,7 +143,8 @@ class ReplyBody(httpx.AsyncByteStream):
         protocol = response.connection.protocol if response.connection else None
         self._closed = None if protocol is None else protocol.closed
         if self._closed is not None:
-            self._closed.remove_done_callback(_ignore_outcome)  # An earlier reply on this connection left it.
+            # An earlier reply on this connection added this callback.
+            self._closed.remove_done_callback(_ignore_outcome)
             self._closed.add_done_callback(_ignore_outcome)
             self._closed.add_done_callback(self._wake_reader)
         if protocol is not None:
