@@ -39,11 +39,8 @@ def _row(label: str, chosen: list[Json], *, worded: bool, known: bool) -> list[s
         body = case["body"] if known or "model" not in case["body"] else {**case["body"], "model": "unknown"}
 
         def provider(sent: Json, case=case, has_the_fault=has_the_fault, refusal=(status, error)) -> object:
-            return (
-                refusal
-                if has_the_fault({**sent, **{key: case["body"][key] for key in {"model"} & sent.keys()}})
-                else None
-            )
+            as_named = {**sent, "model": case["body"]["model"]} if "model" in sent else sent
+            return refusal if has_the_fault(as_named) else None
 
         profile, model = (case["profile"], case["model"]) if known else ("generic", None)
         done = rescue(body, case["api"], provider, profile, model=model)

@@ -201,6 +201,8 @@ def _limit(body):
 
 def _lifted(before, after, errors):
     kept = _restrictions(after)
+    if before.get("tool_choice") == after.get("tool_choice") == "required" and _tools(after):
+        kept["tool_choice"] = _choice(before)  # It is the same choice, also if only one tool is left.
     yield from (f"restriction: {name}" for name, was in _restrictions(before).items() if was and kept[name] != was)
     if _limit(after) > _limit(before):
         yield "restriction: the output limit"

@@ -8,15 +8,10 @@ from tests.judges.report import lost, report
 from tests.judges.trial import hold
 
 REQUESTS = 30
-# Rescue must bring these back, and the later turn of each in one call.
-COME_BACK = {
-    "Qwen3.5-4B": {"own/late-system", "own/cut-arguments"},
-    "mistralai-Mistral-Nemo-Instruct-2407": {"own/two-users-chat", "own/cut-arguments"},
-    "meta-llama-Llama-3.3-70B-Instruct": {"own/cut-arguments"},
-}
+TEMPLATES = ("Qwen3.5-4B", "mistralai-Mistral-Nemo-Instruct-2407", "meta-llama-Llama-3.3-70B-Instruct")
 
 
-@pytest.mark.parametrize("template", COME_BACK)
+@pytest.mark.parametrize("template", TEMPLATES)
 def test_rescue_brings_requests_back_and_loses_nothing(template):
     trial = hold(panel.Judge("llamacpp", template), selection.selected()[:REQUESTS], fresh=True)
     print(report([trial]))
@@ -25,7 +20,9 @@ def test_rescue_brings_requests_back_and_loses_nothing(template):
     assert [one["id"] for one in trial.rejections if one["outcome"] == "false rejection"] == []
     later = {one["id"]: one["later"] for one in trial.refusals if one["outcome"] == "brought back"}
     back = {id for id, turn in later.items() if turn["outcome"] == "brought back" and turn["calls"] == 1}
-    assert COME_BACK[template] <= back
+    own = {one["id"] for one in trial.refusals if one["id"].startswith("own/")}
+    assert own
+    assert own <= back
 
 
 def test_a_template_with_no_tool_role_is_told_apart():

@@ -109,7 +109,7 @@ def test_the_older_half_of_the_media_goes_first():
         (400, "Signature expired: 20261226T000000Z is now earlier than 20261226T001000Z"),
         (
             400,
-            '{"error": {"code": "tool_use_failed", "message": "Failed to call a function.", "failed_generation": "get_weather"}}',
+            '{"error": {"code": "tool_use_failed", "failed_generation": "Invalid schema: get_weather"}}',
         ),
         (400, '{"error": {"code": "invalid_prompt", "message": "Request blocked."}}'),
         (400, "The request was rejected because it was considered high risk"),

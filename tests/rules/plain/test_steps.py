@@ -62,7 +62,7 @@ CASES = [
     ("spelling", "chat", chat(*round_trip("call.1")), chat(*round_trip(plain_id("call.1")))),
     ("spelling", "chat", chat(*answered([text("a"), text("b")])), chat(*answered("a\nb"))),
     ("spelling", "chat", chat(*answered("")), chat(*answered("(empty)"))),
-    ("spelling", "chat", chat(*answered("a\0\ud83d")), chat(*answered("a\u2400\ufffd"))),
+    ("spelling", "chat", chat(*answered("a\0\ud83d")), chat(*answered("a\ufffd\ufffd"))),
     ("spelling", "chat", chat(ASK, {**YES, "refusal": None, "seen": 1}, ASK), chat(ASK, YES, ASK)),
     ("spelling", "chat", chat(ASK, calls(ID, content=[]), result(ID)), chat(*TRIP)),
     ("spelling", "chat", chat(tools=[{"function": tool()["function"]}]), chat(tools=[tool()])),

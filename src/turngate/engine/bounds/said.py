@@ -33,7 +33,7 @@ _NOT_SAID = frozenset(
     )
 )
 _NOTE_FOR_BILLING = "x-anthropic-billing-header:"  # Claude Code sends this as system text. It instructs nobody.
-_NOT_TEXT = re.compile("[\0\u2400\ud800-\udfff]")  # A fix may write another character for these.
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # A fix may write another character for these.
 _TELLING = 16  # A shorter result may stand in a note of ours by chance.
 
 
@@ -189,7 +189,7 @@ class _Results:
 
     def _is_same_call(self, old: Step | None, new: Step | None) -> bool:
         """A fix may give a call another id, name or arguments. It is another call if it looks like another."""
-        if old is None or new is None:
+        if old is None or new is None or (new.optional and not old.optional):
             return old is None
         (old_ids, old_asks), (new_ids, new_asks) = self._old_marks, self._new_marks
         old_id, new_id = _written_id(self._old, old), _written_id(self._new, new)

@@ -32,11 +32,11 @@ def empty_result(view: View, context: Context) -> Iterator[Fault]:
             yield Fault(path, "this result is empty.", detail=NOTHING_SAID)
 
 
-@rewrite("Take NUL characters out of a tool's binary output.", writes("the symbol U+2400 for each NUL"))
+@rewrite("Take NUL characters out of a tool's binary output.", writes("U+FFFD for each NUL"))
 def nul_character(view: View, context: Context) -> Iterator[Fault]:
     for path, text in strings_in(view.body.get(view.key), (view.key,)):
         if "\0" in text:
-            yield Fault(path, "this text holds a NUL character.", detail=text.replace("\0", "\u2400"))
+            yield Fault(path, "this text holds a NUL character.", detail=text.replace("\0", "\ufffd"))
 
 
 REWRITES = (
