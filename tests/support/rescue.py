@@ -45,7 +45,9 @@ def new_memory():
     return Memory(Clock())
 
 
-def rescue(body, api, provider, profile="generic", memory=None, *, model=None, stored=None, attempts=10, **options):
+def rescue(
+    body, api, provider, profile="generic", memory=None, *, model=None, stored=None, attempts=10, trim="off", **options
+):
     """`provider` takes a body. It returns nothing to accept it, or else an error, or a status with an error.
 
     `stored` is a dict that stands for the store, which several memories can share.
@@ -54,6 +56,7 @@ def rescue(body, api, provider, profile="generic", memory=None, *, model=None, s
     job = Job(
         Checker(profile, **options), "rescue", api, data, Facts(model), recall=memory.recall(b"s"), attempts=attempts
     )
+    job = job._replace(trim=trim)
     machine, sent, error = Attempts(job, decide(job), memory), [], "not sent"
     step = machine.start()
     while isinstance(step, Send):

@@ -10,6 +10,7 @@ from turngate.model.rule import Rule, Topic
 from turngate.model.text import unknown
 from turngate.providers import Catalogue
 from turngate.rules import reference
+from turngate.rules.provider.size import request_too_large
 from turngate.telemetry.display import paint
 
 _OUR_OWN = re.compile(r"turngate: (\w+)")
@@ -46,10 +47,10 @@ def _rules_for(text: str, catalogue: Catalogue) -> list[Rule]:
     error = catalogue.read_error(text)
     if fitting := [catalogue.rules[rule_id] for rule_id in error.rules]:
         return fitting
+    if error.kind == "too_large":
+        return [request_too_large]
     if re.fullmatch(r"[\w-]*", text):
         raise Failure(unknown("rule", text, catalogue.rules))
     if error.kind != "content":
-        raise Failure(
-            "no rule is known for this error. It is about a key, a quota, a length limit or a policy, so no edit helps."
-        )
+        raise Failure("no rule is known for this error. It is about a key, a quota or a policy, so no edit helps.")
     raise Failure(f"no rule is known for this error. {_TRY_REPAIR}")

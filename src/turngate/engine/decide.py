@@ -16,6 +16,10 @@ from turngate.engine.rescue.conversation import Changes, Conversation, conversat
 from turngate.engine.rescue.following import Taught, Teaching, is_usable
 from turngate.engine.rescue.lessons import Lesson, Marker
 from turngate.engine.rescue.memory import Recall, id_of
+from turngate.engine.trim.cut import Cutter
+from turngate.engine.trim.kept import KeptCut, latest_cut
+from turngate.engine.trim.naming import trimmed_before
+from turngate.engine.trim.overflow import Trim
 from turngate.model.findings import MAX_FINDINGS, Api, Fault, Finding, History, Json, Report
 from turngate.model.json.decoding import Document, TooDeep, Unreadable, decode, decode_again, encode
 from turngate.model.reply.outputs import Asked
@@ -24,6 +28,7 @@ from turngate.model.request.route import Facts
 from turngate.model.rule import Unanswered
 from turngate.model.text import inert
 from turngate.rules.contract.policy import session_mismatch
+from turngate.rules.provider.size import request_too_large
 
 RESCUE_ATTEMPTS = 10
 Verdict = Literal["rejected", "would_reject", "warned", "repaired"]
@@ -50,6 +55,7 @@ class Job(NamedTuple):
     unreadable: str | None = None  # If `data` could not even be decompressed, this says why.
     checks_reply: bool = True
     attempts: int = RESCUE_ATTEMPTS  # `rescue` makes at most this many calls for the request.
+    trim: Trim = "off"
 
     @property
     def may_edit(self) -> bool:
@@ -62,6 +68,10 @@ class Job(NamedTuple):
     @property
     def rescues(self) -> bool:
         return self.mode == "rescue" and self.repairs
+
+    @property
+    def trims(self) -> bool:
+        return self.trim != "off" and self.rescues and self.checker.overrides.get(request_too_large.id) != "off"
 
     @property
     def options(self) -> Options:
@@ -83,6 +93,7 @@ class Decision(NamedTuple):
     conversation: Conversation | None = None  # It is set only in `rescue` mode.
     changes: Changes | None = None  # This is what has changed since the conversation's last accepted request.
     lessons: tuple[Lesson, ...] = ()  # These lessons were applied to the request.
+    cut: KeptCut | None = None  # The request was trimmed as an earlier turn had been.
 
     @property
     def broken(self) -> bool:
@@ -96,18 +107,20 @@ class _Treated(NamedTuple):
     binding: bool = False  # The request is rejected even in `observe` mode.
     repaired: Repaired | None = None
     lessons: tuple[Lesson, ...] = ()
+    cut: KeptCut | None = None
 
 
 class _Recalled(NamedTuple):
     conversation: Conversation | None = None
     changes: Changes | None = None
     lessons: Sequence[Lesson] = ()
+    cut: KeptCut | None = None
 
 
 def decide(job: Job) -> Decision:
     checked, binding = _check(job)
     recalled = _recall(job, checked)
-    treated = _Treated(checked.report, binding=True) if binding else _treat(job, checked, recalled.lessons)
+    treated = _Treated(checked.report, binding=True) if binding else _treat(job, checked, recalled)
     verdict, report = _verdict(job, treated)
     view = checked.view
     if view is None:
@@ -129,6 +142,7 @@ def decide(job: Job) -> Decision:
         conversation=recalled.conversation,
         changes=recalled.changes,
         lessons=treated.lessons,
+        cut=treated.cut,
     )
 
 
@@ -152,8 +166,9 @@ def _recall(job: Job, checked: Checked) -> _Recalled:
     conversation = conversation_of(view, job.facts.model or view.model, job.recall.scope)
     changes, followed = job.recall.last_accepted(conversation, view)
     known = [one.lesson for one in job.recall.lessons(conversation) if one.firm and is_usable(one.lesson, job.checker)]
+    cut = latest_cut(job.recall.cuts(conversation), view) if job.trims else None
     if not known:
-        return _Recalled(conversation, changes)
+        return _Recalled(conversation, changes, cut=cut)
     reading, marker, in_use = (
         job.checker.read(checked.document, job.api, job.facts),
         Marker(),
@@ -166,13 +181,13 @@ def _recall(job: Job, checked: Checked) -> _Recalled:
             lessons.append(lesson)
         elif not (lesson.for_model and changes and teaching.was_accepted(reading, changes)):
             # What a lesson blames may show only once other edits have been made.
-            lessons += [lesson] if lessons or not checked.report.ok or teaching.shows_in(reading) else []
-    return _Recalled(conversation, changes, lessons)
+            lessons += [lesson] if lessons or cut or not checked.report.ok or teaching.shows_in(reading) else []
+    return _Recalled(conversation, changes, lessons, cut)
 
 
-def _treat(job: Job, checked: Checked, lessons: Sequence[Lesson]) -> _Treated:
+def _treat(job: Job, checked: Checked, recalled: _Recalled) -> _Treated:
     checker = job.checker
-    if lessons and (taught := _taught(job, checked, lessons)):
+    if (recalled.lessons or recalled.cut) and (taught := _taught(job, checked, recalled)):
         return taught
     if checked.report.ok:
         return _Treated(checked.report)
@@ -184,16 +199,18 @@ def _treat(job: Job, checked: Checked, lessons: Sequence[Lesson]) -> _Treated:
     return _Treated(checked.report)
 
 
-def _taught(job: Job, checked: Checked, lessons: Sequence[Lesson]) -> _Treated | None:
+def _taught(job: Job, checked: Checked, recalled: _Recalled) -> _Treated | None:
     """Makes the edits that earlier refusals called for, if this request still needs them and can take them."""
     mender = mended(job.checker, _exact(job, checked), checked, job.options, job.facts)
-    taught = Taught(mender, Marker()).following(lessons)
-    if not taught.lessons or not (repaired := taught.mender.result()).edits:
+    shorter = Cutter(mender).trimmed(recalled.cut.cut) if recalled.cut else mender
+    taught, cut = Taught(shorter, Marker()).following(recalled.lessons), None if shorter is mender else recalled.cut
+    if not (taught.lessons or cut) or not (repaired := taught.mender.result()).edits:
         return None
     known, edited = {finding.rule for finding in checked.report.findings}, {edit.rule for edit in repaired.edits}
     found = (*checked.report.findings, *(one for one in taught.findings if one.rule not in known))
+    found += (trimmed_before(mender.reading.view.key),) if cut else ()
     ranked = sorted(found, key=lambda finding: finding.rule not in edited)[:MAX_FINDINGS]
-    return _Treated(Report(ranked), repaired=repaired, lessons=taught.lessons)
+    return _Treated(Report(ranked), repaired=repaired, lessons=taught.lessons, cut=cut)
 
 
 def _observed(checker: Checker, report: Report) -> _Treated:

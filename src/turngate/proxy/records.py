@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from turngate.engine.decide import Decision
 from turngate.engine.rescue.attempts import Attempts, Try
+from turngate.engine.trim.naming import Size
 from turngate.model.findings import MAX_FINDINGS, Json, Report, finding_json
 from turngate.model.provider_error import ProviderError
 from turngate.model.reply.outputs import OutputCall
@@ -63,7 +64,12 @@ def _of_attempts(attempts: Attempts) -> Json:
         "upstream_request_id": first.request_id or first.error.request_id,
         "tries": list(map(_try_row, attempts.tries)) if attempts.tries[1:] or first.edits else None,
         "since_accepted": changes and changes._asdict(),
+        "overflow": attempts.size and _size_row(attempts.size),
     }
+
+
+def _size_row(size: Size) -> Json:
+    return {**size._asdict(), "largest": [{"param": place, "size": own} for place, own in size.largest]}
 
 
 def _try_row(one: Try) -> Json:

@@ -20,6 +20,7 @@ from pydantic import (
 
 from turngate.apis import APIS, named
 from turngate.engine.decide import RESCUE_ATTEMPTS
+from turngate.engine.trim.overflow import Trim
 from turngate.model.findings import Api, History, Level
 from turngate.model.json.decoding import MAX_DEPTH
 from turngate.model.request.policy import RESERVED_FIELDS
@@ -119,6 +120,7 @@ class PolicySettings(_Table):
 class UpstreamSettings(_Table):
     url: UpstreamUrl
     mode: Mode | None = None
+    trim: Trim | None = None
     replies: ReplyMode | None = None
     history: History | None = None
     rules: Rules = {}
@@ -132,6 +134,7 @@ class UpstreamSettings(_Table):
 
 class ClientSettings(_Table):
     mode: Mode | None = None
+    trim: Trim | None = None
     replies: ReplyMode | None = None
     rules: Rules = {}
 
@@ -179,6 +182,11 @@ class Settings(_Table):
     )
     rescue_attempts: int = Field(
         RESCUE_ATTEMPTS, ge=1, le=50, description="The most calls that `rescue` makes to the provider for one request."
+    )
+    trim: Trim = Field(
+        "off",
+        description="Whether `rescue` shortens a request that the provider finds too large. `stuck` passes a "
+        "conversation's first overflow on, so that the agent can compact, and `always` does not.",
     )
     repair_unanswered: Unanswered = Field(
         "answer",

@@ -8,7 +8,7 @@ from turngate.settings import DEFAULT_UPSTREAM, Settings
 RELOADABLE = frozenset(
     (
         *("upstream", "upstreams", "mode", "replies", "profile", "profiles", "history", "repair_unanswered"),
-        "rescue_attempts",
+        *("rescue_attempts", "trim"),
         *("rules", "plugins", "providers", "policy", "extra_body", "clients", "rejection_note", "max_requests"),
         *("api_key_env", "aws_sign", "client_token", "admin_token", "allowed_hosts"),
         *("forward_proxy", "ca_file", "connect_timeout", "drain_timeout"),

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr
 from turngate.engine.check import Checker
 from turngate.engine.decide import RESCUE_ATTEMPTS
 from turngate.engine.judge import require_extras
+from turngate.engine.trim.overflow import Trim
 from turngate.model.findings import Api
 from turngate.model.request.policy import Policy
 from turngate.model.rule import Unanswered
@@ -49,6 +50,7 @@ class Upstream(BaseModel):
     rejection_note: str | None = None
     unanswered: Unanswered = "answer"
     rescue_attempts: int = RESCUE_ATTEMPTS
+    trim: Trim = "off"
     clients: dict[str, "Upstream"] = {}  # This maps each pattern of `[clients]` to its variant of this upstream.
 
     def for_client(self, *names: str) -> "Upstream":
@@ -68,7 +70,8 @@ class Upstream(BaseModel):
         own = self.checker
         policy = own.policy and dataclasses.replace(own.policy, max_output_tokens=None, pin={})
         checker = own.replace(policy=policy)
-        return self.model_copy(update={"checker": checker, "extra_body": {}, "replies": "off"})
+        trim = "off" if self.trim == "off" else "always"  # The agent is compacting already.
+        return self.model_copy(update={"checker": checker, "extra_body": {}, "replies": "off", "trim": trim})
 
     @property
     def lends_key(self) -> bool:
@@ -156,6 +159,7 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
         rejection_note=settings.rejection_note,
         unanswered=settings.repair_unanswered,
         rescue_attempts=settings.rescue_attempts,
+        trim=own.trim or settings.trim,
         holds_credential=bool(key or own.aws_sign or parts.username or parts.password)
         or any(_SECRET_PARAMETER.search(parameter) for parameter, _ in parse_qsl(parts.query)),
     )
@@ -171,4 +175,6 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
 def _as_client_has_it(upstream: Upstream, client: ClientSettings) -> Upstream:
     mode, replies = client.mode or upstream.mode, client.replies or upstream.replies
     checker = checker_for_client(upstream.checker, client.rules, stops_enforcing=mode == "observe" != upstream.mode)
-    return upstream.model_copy(update={"mode": mode, "replies": replies, "checker": checker})
+    return upstream.model_copy(
+        update={"mode": mode, "replies": replies, "checker": checker, "trim": client.trim or upstream.trim}
+    )

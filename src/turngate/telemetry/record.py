@@ -45,6 +45,20 @@ class ChangesRow(TypedDict):
     options: bool
 
 
+class PartRow(TypedDict):
+    param: str
+    size: int
+
+
+class OverflowRow(TypedDict):
+    unit: str  # "tokens", "bytes" or "pages".
+    size: int
+    estimated: bool  # The provider gave no size, so this one is turngate's own.
+    limit: int | None
+    output: int | None  # The output limit, if the provider counted that too.
+    largest: list[PartRow]
+
+
 class CallRow(TypedDict):
     id: str
     name: str
@@ -109,6 +123,7 @@ class Record(BaseModel):
     rescue_would_mend: bool | None = None
     tries: list[TryRow] | None = None
     since_accepted: ChangesRow | None = None  # This is what has changed since the conversation's last accepted request.
+    overflow: OverflowRow | None = None
     reply_calls: list[CallRow] | None = None  # These are the faulty calls of a bad reply.
     reply_withheld: bool | None = None
 
@@ -130,6 +145,7 @@ _OCCASIONAL = (
     "rescue_would_mend",
     "tries",
     "since_accepted",
+    "overflow",
     "reply_calls",
     "reply_withheld",
 )

@@ -17,6 +17,8 @@ from turngate.engine.rescue import budget
 from turngate.engine.rescue.lessons import Lesson
 from turngate.engine.rescue.memory import Memory, Row
 from turngate.engine.rescue.search import Found, Progress, Search
+from turngate.engine.trim.naming import Size
+from turngate.engine.trim.overflow import Trimming
 from turngate.model.findings import Finding, Json, Report
 from turngate.model.provider_error import CONTENT_STATUSES, ProviderError
 
@@ -71,7 +73,8 @@ class Attempts:
         if not job.rescues and decision.body is not None:
             self._job = self._job._replace(data=decision.body)
         self.read_error = job.checker.catalogue.read_error
-        self._progress = Progress()
+        self._progress, self._trimming = Progress(), Trimming(decision.cut)
+        self.size: Size | None = None  # This describes the first overflow.
         self.tries = [Try("first", decision.edits, decision.lessons)]
         self.shape: Sequence[Json] = ()
         self.has_a_fix = False  # Rescue would have an aimed edit to try.
@@ -122,6 +125,7 @@ class Attempts:
             may_go_blind=self._memory.budgets.left(self._scope) >= 1 and len(self.tries) < self._job.attempts,
             changes=self.decision.changes,
             remembered=self._memory.recall(self._scope).lessons(self.decision.conversation),
+            trimming=self._trimming._replace(known=self._memory.recall(self._scope).cuts(self.decision.conversation)),
         )
 
     def with_stored(self, search: Search, stored: Mapping[bytes, Iterable[str]]) -> Search:
@@ -129,12 +133,17 @@ class Attempts:
         if self._memory is None or self.decision.conversation is None:
             return search
         self._memory.merge(self._scope, stored)
-        return search._replace(remembered=self._memory.recall(self._scope).lessons(self.decision.conversation))
+        recall, conversation = self._memory.recall(self._scope), self.decision.conversation
+        trimming = search.trimming._replace(known=recall.cuts(conversation))
+        return search._replace(remembered=recall.lessons(conversation), trimming=trimming)
 
     def follow(self, found: Found | None) -> Send | Deliver:
         """Take what the search has found. None means that there was no search, or that it failed."""
         if found is not None:
             self._progress, self.shape = found.progress, found.shape
+            self._trimming, self.size = found.trimming, self.size or found.size
+            if found.trimming.passed_on and self._memory and self.decision.conversation:
+                self.learnt = [self._memory.keep_cut(self._scope, self.decision.conversation, found.trimming.passed_on)]
             self.tries[-1] = self.tries[-1]._replace(error=found.error)
             if (next_try := found.candidate) and found.body and len(self.tries) < self._job.attempts:
                 edits = next_try.repaired.edits
@@ -155,4 +164,6 @@ class Attempts:
         if self._memory is not None and self.decision.conversation is not None:
             lessons, spent = self.tries[-1].lessons, sum(one.blind for one in self.tries[:-1])
             self.learnt = self._memory.accept(self._scope, self.decision.conversation, lessons, rescued=self.is_rescued)
+            if (kept := self._trimming.kept) and kept != self.decision.cut:
+                self.learnt.append(self._memory.keep_cut(self._scope, self.decision.conversation, kept))
             self._memory.budgets.add(self._scope, spent + budget.REFILL)

@@ -9,6 +9,7 @@ from turngate.model.json.decoding import as_list, as_object, as_text, encode
 from turngate.model.request.view import View
 
 _OPENING_ENTRIES = 4
+_TELLING = 2000  # This many characters tell one text from another.
 
 
 class Outline(NamedTuple):
@@ -66,6 +67,11 @@ def changes_since(accepted: Outline, view: View, now: Outline) -> Changes | None
     ):
         return None
     return Changes(now.entries - accepted.entries, accepted.tools != now.tools, accepted.options != now.options)
+
+
+def digest_of_entries(view: View, count: int) -> bytes:
+    """Digest the first entries. The end of a long text is left out, since agents add to their newest message."""
+    return _digest([[text[:_TELLING] for text in _gist(view, entry)] for entry in view.items[:count]])
 
 
 def _gist(view: View, entry: Json) -> list[str]:

@@ -13,11 +13,13 @@ from typing import NamedTuple
 from turngate.engine.rescue.budget import RetryBudgets
 from turngate.engine.rescue.conversation import Changes, Conversation, Outline, changes_since
 from turngate.engine.rescue.lessons import Lesson, digest
+from turngate.engine.trim.kept import KeptCut
 from turngate.model.request.view import View
 
 MAX_AGE = 24 * 3600 * 1000  # In milliseconds since a lesson was learnt. Using it does not renew it.
 MAX_DIGESTS = 200_000
 _MAX_LESSONS = 64  # Under one key.
+_MAX_CUTS = 8  # Under one key, which conversations that open alike share.
 _DIGESTS_FOR_AN_ENTRY = 10  # What a page or a lesson weighs beyond its marks.
 _PAGES_FOR_ANOTHER_PROCESS = 1000
 
@@ -48,10 +50,12 @@ class Page(NamedTuple):
     lessons: tuple[Remembered, ...] = ()
     accepted: Outline | None = None  # The last request that the provider took.
     followed: frozenset[Lesson] = frozenset()  # The lessons that this request had followed.
+    cuts: tuple[KeptCut, ...] = ()
 
     @property
     def weight(self) -> int:
-        return _DIGESTS_FOR_AN_ENTRY + sum(_DIGESTS_FOR_AN_ENTRY + len(one.lesson.marks or ()) for one in self.lessons)
+        marks = sum(len(one.lesson.marks or ()) for one in self.lessons)
+        return _DIGESTS_FOR_AN_ENTRY * (1 + len(self.lessons) + len(self.cuts)) + marks
 
 
 class Recall(NamedTuple):
@@ -71,6 +75,11 @@ class Recall(NamedTuple):
         pages = filter(None, map(self.pages.get, (conversation.model_key, *conversation.keys)))
         found = (one for page in pages for one in page.lessons if self.now - one.learnt < MAX_AGE)
         return sorted(found, key=lambda one: one.learnt)
+
+    def cuts(self, conversation: Conversation) -> list[KeptCut]:
+        """List the latest first."""
+        found = (one for page in filter(None, map(self.pages.get, conversation.keys)) for one in page.cuts)
+        return sorted((one for one in found if self.now - one.learnt < MAX_AGE), key=lambda one: -one.learnt)
 
     def last_accepted(self, conversation: Conversation, view: View) -> tuple[Changes | None, frozenset[Lesson]]:
         """Return what has changed since, and the lessons that the accepted request had followed."""
@@ -103,7 +112,9 @@ class Memory:
             if (page := recall.pages.get(key)) and not all(one.firm for one in page.lessons):
                 self._write(recall, key, page._replace(lessons=tuple(one for one in page.lessons if one.firm)))
         page = self._page(scope, conversation.keys[-1])
-        self._write(recall, conversation.keys[-1], Page(page.lessons, conversation.outline, frozenset(lessons)))
+        self._write(
+            recall, conversation.keys[-1], page._replace(accepted=conversation.outline, followed=frozenset(lessons))
+        )
         return rows
 
     def _learn(self, recall: Recall, conversation: Conversation, lessons: Sequence[Lesson]) -> list[Row]:
@@ -125,7 +136,22 @@ class Memory:
     def merge(self, scope: bytes, stored: Mapping[bytes, Iterable[str]]) -> None:
         """Add what other workers have put in the store."""
         for key, texts in stored.items():
-            self._add(self.recall(scope), key, list(filter(None, map(_from_text, texts))))
+            self._add(self.recall(scope), key, list(filter(None, map(_from_text, rows := list(texts)))))
+            self._add_cuts(self.recall(scope), key, filter(None, map(KeptCut.from_text, rows)))
+
+    def keep_cut(self, scope: bytes, conversation: Conversation, kept: KeptCut) -> Row:
+        """Note a cut that the provider took, or an overflow that was passed on. Return it for the store."""
+        recall, key = self.recall(scope), conversation.keys[-1]
+        latest = max((one.learnt for one in recall.cuts(conversation)), default=0)  # Another clock may be ahead.
+        kept = kept._replace(learnt=kept.learnt or max(recall.now, latest + 1))
+        self._add_cuts(recall, key, [kept])
+        return key, kept.id, kept.learnt + MAX_AGE, kept.as_text()
+
+    def _add_cuts(self, recall: Recall, key: bytes, new: Iterable[KeptCut]) -> None:
+        page = self._page(recall.scope, key)
+        merged = {one.id: one for one in sorted((*page.cuts, *new), key=lambda one: one.learnt)}
+        cuts = sorted(merged.values(), key=lambda one: one.learnt)[-_MAX_CUTS:]
+        self._write(recall, key, page._replace(cuts=tuple(cuts)))
 
     def _page(self, scope: bytes, key: bytes) -> Page:
         return self._scopes.get(scope, {}).get(key, Page())

@@ -12,9 +12,12 @@ from turngate.engine.rescue.following import Taught
 from turngate.engine.rescue.lessons import Lesson, Marker, digest
 from turngate.engine.rescue.memory import Remembered, id_of
 from turngate.engine.rescue.strategies import STRATEGIES, Proposal, Refusal, Strategy
+from turngate.engine.trim.cut import Cutter
+from turngate.engine.trim.naming import Size
+from turngate.engine.trim.overflow import Trimming, may_be_size, next_trim
 from turngate.model.findings import Finding, Json
 from turngate.model.json.decoding import Unreadable, decode
-from turngate.model.provider_error import ProviderError
+from turngate.model.provider_error import Overflow, ProviderError
 
 
 class Candidate(NamedTuple):
@@ -46,6 +49,8 @@ class Found(NamedTuple):
     candidate: Candidate | None = None
     body: bytes | None = None  # The candidate's, as it is to be sent.
     shape: Sequence[Json] = ()
+    trimming: Trimming = Trimming()
+    size: Size | None = None  # This is set if the error is an overflow.
 
 
 class Search(NamedTuple):
@@ -61,6 +66,7 @@ class Search(NamedTuple):
     may_go_blind: bool = False
     changes: Changes | None = None
     remembered: Sequence[Remembered] = ()
+    trimming: Trimming = Trimming()
 
     def run(self) -> Found:
         job, checker = self.job, self.job.checker
@@ -71,22 +77,47 @@ class Search(NamedTuple):
             checked = checker.unreadable(str(unreadable), job.api)
         if checked.view is None:
             return Found(checker.catalogue.read_error(self.error, self.status), self.progress)
-        start = Taught(mended(checker, document, checked, Options(job.unanswered, lossy=True), job.facts), Marker())
+        cutter = Cutter(mended(checker, document, checked, Options(job.unanswered, lossy=True), job.facts))
+        start = Taught(cutter.trimmed(self.trimming.cut), Marker())
         taught = start.following(self.lessons)
         sent = taught.mender.reading if job.rescues else start.mender.original
         latest = Refusal(taught, sent, checker.catalogue.read_error(self.error, self.status, sent.view))
         seeker = Seeker(start, self._with(latest), self.may_go_blind)
         candidate = seeker.next_after(latest, self._refusals(start, latest, seeker.progress))
-        cause = seeker.progress.cause
-        found = Found(
-            latest.error,
-            seeker.progress,
-            shape=outline.shape(checked.view, [cause] if cause else candidate.findings if candidate else []),
-        )
+        found = Found(latest.error, seeker.progress, candidate, trimming=self.trimming._replace(is_a_guess=False))
+        may_guess = job.trims and self.may_go_blind and (candidate is None or candidate.blind)
+        if latest.error.overflow or (may_guess and may_be_size(latest.error, sent.view)):
+            found = self._shortened(cutter, latest, found)
+        if self.trimming.is_a_guess and not (found.trimming.is_a_guess or latest.error.overflow):
+            return self._replace(trimming=self.trimming.without_guesses(), progress=Progress()).run()
+        candidate, cause = found.candidate, found.progress.cause
+        shape = outline.shape(checked.view, [cause] if cause else candidate.findings if candidate else [])
+        found = found._replace(shape=shape, candidate=None)
         if candidate is None or checker.history != "direct":
             return found
         body = forwarded_bytes(job, checked.view.body, candidate.repaired.body) if job.rescues else None
         return found._replace(candidate=candidate._replace(repaired=Repaired({}, candidate.repaired.edits)), body=body)
+
+    def _shortened(self, cutter: Cutter, latest: Refusal, found: Found) -> Found:
+        """Name an overflow, and trim the request if that is allowed. A shorter request starts the search afresh."""
+        job, error, sent, progress = self.job, latest.error, latest.sent.view, self._with(latest)
+        trimming, shorter = (
+            next_trim(job.trim, self.trimming, cutter, sent, error) if job.trims else (self.trimming, None)
+        )
+        size = Size.of(error.overflow or Overflow("bytes"), sent, cutter.mender.original.view)
+        situation = (
+            "passed on" if trimming.passed_on else "on" if job.trims else "off" if job.rescues else "not rescued"
+        )
+        cause = progress.cause if self.trimming.tries and progress.cause else size.finding(sent.key, situation)
+        if error.overflow:
+            found = Found(error, progress._replace(cause=cause), trimming=trimming, size=size)
+        if shorter is None:
+            return found
+        taught = Taught(shorter, Marker()).following(progress.kept[-1].lessons)
+        if not (repaired := taught.mender.result()).edits or digest(repaired.body) in progress.tried:
+            return found
+        candidate = Candidate("trim", trimming.is_a_guess, repaired, taught.lessons, (cause, *taught.findings))
+        return found._replace(progress=Progress(cause=cause), candidate=candidate, trimming=trimming)
 
     def _with(self, latest: Refusal) -> Progress:
         """Keep the latest edits if the error has changed, and otherwise undo them."""

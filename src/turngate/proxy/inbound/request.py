@@ -55,6 +55,7 @@ class RequestReader:
             unreadable=unreadable,
             checks_reply=upstream.replies != "off",
             attempts=upstream.rescue_attempts,
+            trim=upstream.trim,
         )
         return Request(sent, job)
 

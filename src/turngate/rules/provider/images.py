@@ -1,4 +1,4 @@
-"""Holds provider rules on images. They read an image's first bytes, and never decode it whole."""
+"""Holds provider rules on images. Their checks read an image's first bytes, and never decode it whole."""
 
 import math
 import re
@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from turngate.apis.messages.examples import claude
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import REPLACES_THE_PART
+from turngate.model.edits.shrinking import shrunk
 from turngate.model.examples import say
 from turngate.model.findings import Fault
 from turngate.model.provider_error import ProviderError
@@ -91,9 +92,22 @@ def image_too_large(
     side = crowded_side if len(found) > crowd else most_side
     for path, image in found:
         if image.start >= 0 and len(image.text) - image.start > most_bytes:
-            yield Fault(path, f"this image is over {most_bytes:,} bytes long.")
+            yield Fault(
+                path, f"this image is over {most_bytes:,} bytes long.", detail=(image, most_bytes, crowded_side)
+            )
         elif image.start >= 0 and images.longest_side(image) > side:
-            yield Fault(path, f"this image is over {side:,} pixels on one side.")
+            yield Fault(
+                path, f"this image is over {side:,} pixels on one side.", detail=(image, most_bytes, crowded_side)
+            )
+
+
+@image_too_large.fix("Shrinks the image, if the extra `images` is installed.", lossy=True, order=9)
+def _shrink(draft: Draft, fault: Fault) -> str | None:
+    """It is made small enough for a request with many images, so that a later turn need not change it again."""
+    if (smaller := shrunk(draft.at(fault.path), *fault.detail)) is None:
+        return None
+    draft.set(fault.path, smaller)
+    return "shrank this image."
 
 
 def _named_or_all(view: View, error: ProviderError, faults: Sequence[Fault]) -> Sequence[Fault]:

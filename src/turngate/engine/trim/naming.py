@@ -1,0 +1,52 @@
+"""Says of an overflow, in every mode, how large the request was, where its bulk is, and what would help."""
+
+from typing import NamedTuple
+
+from turngate.engine.check import Active, findings_of
+from turngate.model.findings import Fault, Finding, show_path
+from turngate.model.provider_error import Overflow
+from turngate.model.request.sizes import Unit, largest_entries, size_of
+from turngate.model.request.view import View
+from turngate.rules.provider.size import request_too_large
+
+_REMEDIES = {
+    "not rescued": 'Compact the conversation, or set mode = "rescue" and trim = "stuck".',
+    "off": 'Compact the conversation, or set trim = "stuck".',
+    "passed on": "This first overflow was passed on, so that the agent can compact, and the next will be trimmed. "
+    'For an agent that cannot compact, set trim = "always".',
+    "on": "Compact the conversation. Trimming is on, but it never cuts system text, tools or ordinary messages.",
+}
+
+
+class Size(NamedTuple):
+    """Where the error gives no size, this is turngate's own. The parts are estimates, scaled to the size."""
+
+    unit: Unit
+    size: int
+    estimated: bool
+    limit: int | None
+    output: int | None
+    largest: list[tuple[str, int]]
+
+    @classmethod
+    def of(cls, overflow: Overflow, sent: View, callers: View) -> "Size":
+        unit, own = overflow.unit, size_of(sent.body, overflow.unit)
+        scale = overflow.used / own if overflow.used and own else 1
+        largest = [(show_path(path), round(size * scale)) for path, size in largest_entries(callers, unit)]
+        return cls(unit, overflow.used or round(own), not overflow.used, overflow.limit, overflow.output, largest)
+
+    def finding(self, key: str, situation: str) -> Finding:
+        problem = f"the provider refused {'about ' if self.estimated else ''}{self.size:,} {self.unit} as too many"
+        problem += f", with {self.output:,} more for the output" if self.output else ""
+        problem += f", and its limit is {self.limit:,}." if self.limit else ", and gave no limit."
+        if self.largest:
+            problem += f" The largest parts are {', '.join(f'{place} ({size:,})' for place, size in self.largest)}."
+        fault = Fault((key,), problem, _REMEDIES[situation])
+        return findings_of(Active(request_too_large, "reject", tuple), key, [fault])[0]
+
+
+def trimmed_before(key: str) -> Finding:
+    """This is the finding of a turn that repeats an earlier cut."""
+    problem = "this conversation has been refused as too large, so it is trimmed as it was then."
+    fault = Fault((key,), problem, "Compact the conversation.")
+    return findings_of(Active(request_too_large, "warn", tuple), key, [fault])[0]
