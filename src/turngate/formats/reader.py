@@ -19,6 +19,27 @@ class Place(NamedTuple):
         return cls(record.line, record.path)
 
 
+class Failure(NamedTuple):
+    """Holds an error that an agent got in the place of a reply."""
+
+    line: int
+    said: str  # This is the error as the file has it.
+    status: int | None = None
+    meant: str = ""  # These are the provider's words or code, where the agent has put the error in its own.
+    is_saved: bool = True  # It is False if the agent is yet to give the error. Then `line` is that of its cause.
+
+    @property
+    def error(self) -> Json:
+        return {"status": self.status, "message": self.said, "error": self.meant}
+
+
+class Prompt(NamedTuple):
+    """Holds the user's message that starts a turn."""
+
+    line: int
+    words: str
+
+
 @dataclass(slots=True)
 class Conversation:
     """Holds a history as its agent or framework would send it next, and the place of each piece in the file."""
@@ -38,6 +59,10 @@ class Conversation:
     mended: frozenset[str] = frozenset()  # These are the rules whose faults the agent mends by itself on resume.
     unread: list[tuple[int, str]] = field(default_factory=list)  # These lines were skipped, each for the reason given.
     notes: list[str] = field(default_factory=list)
+    is_resumed: bool = False  # The agent sends it again as it stands, so a fault in it ends it for good.
+    time: str = ""  # This is the latest time that the file gives, in ISO 8601.
+    failures: list[Failure] = field(default_factory=list)  # These came after the last reply, the oldest first.
+    failed_turn: Prompt | None = None  # The first of them came in this turn.
 
     def add(self, item: Any, record: Record) -> None:
         self.places[len(self.items),] = Place.of(record)
@@ -52,3 +77,4 @@ class Form(NamedTuple):
     fits: Callable[[Json], bool]  # This tells whether a record is in this form.
     read: Callable[[Iterable[Record]], Iterable[Conversation]]
     rewrite: Callable[[Conversation, list[Json], Editor], None] | None = None  # This puts repaired items into the file.
+    forget: Callable[[list[int], Editor], None] | None = None  # This takes the errors on these lines out of the file.

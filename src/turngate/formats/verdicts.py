@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from turngate.engine.check import Checked, Checker
 from turngate.engine.judge import check_saved
+from turngate.formats.deaths import Death, death_of
 from turngate.formats.entries import Saved
 from turngate.formats.reader import Place
 from turngate.model.findings import MAX_FINDINGS, Finding, Report
@@ -22,6 +23,7 @@ class Verdict(NamedTuple):
     checked: Checked
     notes: list[str]
     reply: Report | None = None
+    death: Death | None = None
 
     @property
     def report(self) -> Report:
@@ -42,7 +44,8 @@ class Verdict(NamedTuple):
 
 
 def verdict_on(request: Saved, checker: Checker) -> Verdict:
-    checked = request.check(request.checker(checker))
+    own_checker = request.checker(checker)
+    checked = request.check(own_checker)
     if request.reply is not None and checked.view is not None:
         reply = check_saved(checker, checked.view.body, request.reply, checked.api, request.facts, TimeLimit().validate)
         return Verdict(request, checked, [], reply)
@@ -52,8 +55,9 @@ def verdict_on(request: Saved, checker: Checker) -> Verdict:
         Finding(invalid_json.id, "warn", None, f"line {line} was not read: {cause}")
         for line, cause in conversation.unread[:MAX_FINDINGS]
     ]
-    checked = replace(checked, report=Report([*checked.report.findings, *unread]))
-    verdict = Verdict(request, checked, [*request.notes, *conversation.notes])
+    death = death_of(request, checked, own_checker)
+    checked = replace(checked, report=Report([*(death or checked).report.findings, *unread]))
+    verdict = Verdict(request, checked, [*request.notes, *conversation.notes], death=death)
     if conversation.mended and checked.pairing and checked.pairing.has_faults:
         shown = {finding.rule for finding in checked.report.findings}
         found = request.check(request.checker(checker, on_resume=False)).report.findings

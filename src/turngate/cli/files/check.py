@@ -11,13 +11,13 @@ import click
 
 from turngate.cli import common
 from turngate.cli.common import say, warn
-from turngate.cli.files import sources, text_files, verdicts
+from turngate.cli.files import dead, sources, text_files, verdicts
 from turngate.cli.files.progress import Progress
 from turngate.engine.judge import require_extras
 from turngate.formats import json_values, readings
 from turngate.formats.entries import MESSAGES, REQUEST, Entry, Foreign, Saved, Skipped
 from turngate.formats.verdicts import verdict_on
-from turngate.model.findings import Api, History, Level
+from turngate.model.findings import Api, History, Json, Level
 from turngate.model.text import count
 from turngate.providers import Catalogue
 from turngate.telemetry.display import paint
@@ -52,6 +52,9 @@ def check(
     agent's saved conversation, a framework's dump, a trace, a curl command, a Python repr, an SDK's debug log or
     Markdown with one of these in a code block. A folder is searched for such files, and - is standard input.
 
+    Claude Code and Codex conversations that cannot go on are listed last, newest first, each with the command that
+    cures it.
+
     --format json prints one line for each request. The exit code is 1 if a request would be rejected, and 2 if a file
     could not be read.
     """
@@ -72,8 +75,9 @@ def check(
     for path, from_folder in named:
         lines = run.progress.through(text_files.lines(path))
         entries = _as_one_request(path, api) if as_request else sources.entries(path, options, lines)
-        run.file(text_files.name_of(path), entries, from_folder=from_folder)
+        run.file(path, entries, from_folder=from_folder)
     run.progress.clear()
+    run.list_the_dead()
     if not tally["checked"] and not tally["not read"]:
         raise common.Failure(f"found no conversation, and skipped {count(tally['other files'], 'file')}")
     if output == "text" and tally["checked"]:
@@ -81,6 +85,14 @@ def check(
     if tally["not read"] or tally["passed in part"]:
         sys.exit(2)
     sys.exit(1 if tally["rejected"] or tally["bad replies"] else 0)
+
+
+def _rule_options() -> list[str]:
+    """Return the options of this run that chose the rules, as they are typed."""
+    given = click.get_current_context().params
+    pairs = [(f"--{name}", given[name]) for name in ("profile", "model", "providers") if given[name]]
+    pairs += [("--rule", f"{rule}={level}") for rule, level in given["rules"].items()]
+    return [word for pair in (*pairs, *(("--plugin", one) for one in given["plugins"] or ())) for word in pair]
 
 
 def _as_one_request(path: str, api: Api | None) -> Iterator[Entry]:
@@ -95,15 +107,16 @@ class _Run:
     progress: Progress
     tally: Counter[str]
     forms: Counter[str] = field(default_factory=Counter)
+    held: list[tuple[dead.Dead, Json]] = field(default_factory=list)  # They are printed last, so as to be sorted.
 
-    def file(self, source: str, entries: Iterator[Entry], *, from_folder: bool) -> None:
+    def file(self, path: str, entries: Iterator[Entry], *, from_folder: bool) -> None:
         with contextlib.suppress(MemoryError):
-            self._file(source, entries, from_folder=from_folder)
+            self._file(path, entries, from_folder=from_folder)
             return
-        self._complain(f"{source} was not checked to its end: turngate {common.OUT_OF_MEMORY}")
+        self._complain(f"{text_files.name_of(path)} was not checked to its end: turngate {common.OUT_OF_MEMORY}")
 
-    def _file(self, source: str, entries: Iterator[Entry], *, from_folder: bool) -> None:
-        tally, skipped = self.tally, 0
+    def _file(self, path: str, entries: Iterator[Entry], *, from_folder: bool) -> None:
+        source, tally, skipped = text_files.name_of(path), self.tally, 0
         before = tally["checked"] + tally["not read"]
         try:
             for entry in entries:
@@ -112,7 +125,7 @@ class _Run:
                 elif isinstance(entry, Skipped) or (from_folder and not (entry.wrapped or entry.has_transcript)):
                     skipped += 1
                 else:
-                    self._request(source, entry.for_model(self.model))
+                    self._request(path, entry.for_model(self.model), from_folder=from_folder)
             if tally["checked"] + tally["not read"] == before:
                 raise sources.NothingToCheck(f"{source} holds no request or conversation")
             tally["skipped"] += skipped
@@ -127,14 +140,14 @@ class _Run:
         warn(text, label="error")
         self.tally["not read"] += 1
 
-    def _request(self, source: str, request: Saved) -> None:
-        checker, tally = self.checkers(request.address), self.tally
+    def _request(self, path: str, request: Saved, *, from_folder: bool) -> None:
+        source, checker, tally = text_files.name_of(path), self.checkers(request.address), self.tally
         verdict = verdict_on(request, checker)
         report = verdict.checked.report
         others = list(readings.others(request, verdict.checked, checker))
         tally["checked"] += 1
         self.forms[request.form] += 1
-        if not report.ok:
+        if not report.ok or verdict.death:
             tally["rejected"] += 1
         elif verdict.reply and not verdict.reply.ok:
             tally["bad replies"] += 1
@@ -146,12 +159,27 @@ class _Run:
             tally["passed in part"] += report.ok and request.api_is_guessed
         elif others:
             tally["ambiguous"] += 1
+        found = None
+        if verdict.death and (saved := request.conversation):
+            found = dead.Dead(path, saved.time, saved.failed_turn, verdict.death, _rule_options())
+        if found and (from_folder or self.output == "text"):
+            self.held.append((found, verdicts.as_json(source, verdict, others, found)))
         if self.output == "json":
+            if found and from_folder:
+                return
             self.progress.clear()
-            common.say_json(verdicts.as_json(source, verdict, others))
+            common.say_json(verdicts.as_json(source, verdict, others, found))
         elif verdict.report.findings or verdict.notes or others:
             self.progress.clear()
             say(verdicts.as_text(source, verdict, others))
+
+    def list_the_dead(self) -> None:
+        self.held.sort(key=lambda one: one[0].age)
+        if self.output == "json":
+            for _, line in self.held:
+                common.say_json(line)
+        elif self.held:
+            say(dead.listing([found for found, _ in self.held]))
 
     def summary(self) -> str:
         tally = self.tally

@@ -17,9 +17,9 @@ from turngate.cli.files.verdicts import left_unchanged
 from turngate.engine.check import Checked, Checker
 from turngate.engine.editor import Repaired
 from turngate.formats import files, forms
+from turngate.formats.deaths import death_of, ending_of
 from turngate.formats.editing import Editor
 from turngate.formats.entries import Saved
-from turngate.formats.verdicts import verdict_on
 from turngate.model.json.decoding import Document
 from turngate.model.text import count, inert
 
@@ -36,10 +36,10 @@ def mend_file(path: str, model: str | None, checkers: Checkers, mend: Mend) -> N
     except text_files.UnreadableFile as error:
         raise Failure(str(error)) from None
     lines = before.splitlines(keepends=True)
-    editor, edits = Editor(lines), list[str]()
+    editor, edits, is_dead = Editor(lines), list[str](), False
     for request in _conversations(path, lines, model):
-        rewrite = next(form.rewrite for form in forms.SESSIONS if form.name == request.form)
-        assert rewrite and request.conversation and isinstance(request.document, Document)
+        form = next(form for form in forms.SESSIONS if form.name == request.form)
+        assert form.rewrite and form.forget and request.conversation and isinstance(request.document, Document)
         checker = request.checker(checkers(request.address))
         checked = request.check(checker)
         repaired = mend(request, request.document, checked, checker)
@@ -47,14 +47,22 @@ def mend_file(path: str, model: str | None, checkers: Checkers, mend: Mend) -> N
             say(left_unchanged(source, request, checked, repaired.report), err=True)
             sys.exit(1)
         if repaired.edits:
-            rewrite(request.conversation, repaired.body[transcript_key(request.api)], editor)
+            form.rewrite(request.conversation, repaired.body[transcript_key(request.api)], editor)
+            # An error that stayed would be read again, by `check` and by the agent, which drops images after one.
+            if (death := death_of(request, checked, checker)) and death.is_answered_by(repaired.edits):
+                form.forget([one.line for one in request.conversation.failures if one.is_saved], editor)
             edits += (f"{inert(request.label) + ': ' if request.label else ''}{edit}" for edit in repaired.edits)
+        else:
+            is_dead = is_dead or ending_of(request, checked, checker) is not None
+    if not edits and is_dead:
+        say(f"{source} was left as it is, and still cannot go on. `turngate check` on it says what to do.", err=True)
+        sys.exit(1)
     if not edits:
         say(f"{source} needs no repair, and was left as it is.", err=True)
         return
     mended = editor.lines()
     for request in _conversations(path, mended, model):
-        if not (report := verdict_on(request, checkers(request.address)).report).ok:
+        if not (report := request.check(request.checker(checkers(request.address))).report).ok:
             say(
                 f"{source}: left as it is. The repaired file would be rejected: {report.findings[0]}",
                 err=True,

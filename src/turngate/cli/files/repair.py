@@ -8,6 +8,7 @@ from turngate.cli.files.rewriting import rewrite_file
 from turngate.engine.check import Checked, Checker
 from turngate.engine.editor import Options, Repaired
 from turngate.engine.rescue.offline import repair_refused
+from turngate.formats.deaths import ending_of
 from turngate.formats.entries import Saved
 from turngate.model.findings import Api, History, Json, Level, Report
 from turngate.model.json.decoding import Document
@@ -33,7 +34,10 @@ from turngate.providers import Catalogue
 )
 @click.option("--lossy", is_flag=True, help="Also allow fixes that drop content, such as another model's reasoning.")
 @click.option(
-    "--error", metavar="TEXT", help="The provider's error for this request. The faults it names are fixed too."
+    "--error",
+    metavar="TEXT",
+    help="The provider's error for this request. The faults it names are fixed too. By default, it is the error that "
+    "a Claude Code or Codex conversation ended on.",
 )
 @click.option("--write", is_flag=True, help="Fix a Claude Code or Codex conversation in place, keeping a backup.")
 def repair(
@@ -59,8 +63,10 @@ def repair(
     options = Options(repair_unanswered, lossy)
 
     def mend(request: Saved, document: Document, checked: Checked, checker: Checker) -> Repaired:
-        repaired = repair_refused(checker, document, checked, error, options, request.facts)
-        if error is not None and repaired.report.ok and not repaired.edits and not request.is_subagent:
+        ending = ending_of(request, checked, checker)
+        drawn = ending.failure.error if ending and error is None else error
+        repaired = repair_refused(checker, document, checked, drawn, options, request.facts)
+        if drawn is not None and repaired.report.ok and not repaired.edits and not request.is_subagent:
             common.say(
                 "The error points to nothing in this request that turngate can fix, so nothing was changed.", err=True
             )

@@ -6,6 +6,7 @@ from dataclasses import replace
 import click
 
 from turngate.apis import transcript_key
+from turngate.cli.files.dead import Dead
 from turngate.engine.check import Checked
 from turngate.engine.drawing import draw
 from turngate.engine.outline import shape
@@ -18,7 +19,7 @@ from turngate.model.findings import Api, Finding, Json, Report, finding_json
 from turngate.telemetry.display import paint
 
 
-def as_json(source: str, verdict: Verdict, others: Sequence[readings.Reading]) -> Json:
+def as_json(source: str, verdict: Verdict, others: Sequence[readings.Reading], dead: Dead | None) -> Json:
     request, checked = verdict.request, verdict.checked
     findings = [
         {**finding_json(one), "line": place.line} if (place := verdict.place_of(one)) else finding_json(one)
@@ -30,11 +31,12 @@ def as_json(source: str, verdict: Verdict, others: Sequence[readings.Reading]) -
         "label": request.label,
         "form": request.form,
         "api": checked.api,
-        "ok": checked.report.ok,
+        "ok": checked.report.ok and dead is None,
         "findings": findings,
         "other_apis": [{**_report(other.api, other.report), "unread": other.unread} for other in others],
         "notes": verdict.notes,
         "reply": verdict.reply and _report(checked.api, verdict.reply),
+        "dead": dead and dead.as_json(),
     }
 
 

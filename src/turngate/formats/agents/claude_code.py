@@ -7,11 +7,12 @@ to the root. They are found by their ids.
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 from typing import Any, NamedTuple
 
-from turngate.formats.agents.claude_code_edits import rewrite
-from turngate.formats.reader import Conversation, Form, Place
+from turngate.formats.agents import claude_code_errors
+from turngate.formats.agents.claude_code_edits import remove_lines, rewrite
+from turngate.formats.reader import Conversation, Failure, Form, Place, Prompt
 from turngate.formats.records import Record
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text
@@ -45,6 +46,9 @@ class _Node:
     role: str = ""  # It is empty for a line that sends nothing.
     blocks: list[_Block] = field(default_factory=list)
     reply: "list[_Node] | None" = None  # These are all the lines of its reply.
+    error: Record | None = None  # This is the line, if it holds an error in the place of a reply.
+    is_prompt: bool = False  # The user wrote it.
+    is_reply: bool = False  # The provider wrote it.
 
 
 class _Thread:
@@ -54,7 +58,7 @@ class _Thread:
         self.nodes: dict[str, _Node] = {}
         self.last: _Node | None = None
         self.leaf: _Node | None = None  # This is the last line that says something.
-        self.model = self.release = ""
+        self.model = self.release = self.time = ""
         self.preserved: Json = {}
         self.unread: list[tuple[int, str]] = []
         self._reply: list[_Node] = []
@@ -67,6 +71,9 @@ class _Thread:
             return
         node = self.last = self.nodes[uuid] = _Node(uuid, as_text(line.get("parentUuid")), self.last)
         self.release = as_text(line.get("version")) or self.release
+        self.time = as_text(line.get("timestamp")) or self.time
+        if line.get("isApiErrorMessage"):
+            node.error = record
         if line.get("subtype") == "compact_boundary":
             node.parent, self.preserved = "", as_object(line.get("compactMetadata"))
         if kind not in ("user", "assistant") or line.get("isApiErrorMessage") or line.get("isVirtual"):
@@ -85,9 +92,11 @@ class _Thread:
             if reply_id != self._reply_id:
                 self._reply, self._reply_id = [], reply_id
             self._reply.append(node)
+            node.is_reply = model != "<synthetic>"
             node.reply, self.model = self._reply, self.model if model == "<synthetic>" else model
         elif not line.get("isMeta") and not any(block.kind == "tool_result" for block in node.blocks):
             self._reply_id = ""  # Some servers give every reply the same id.
+            node.is_prompt = True
 
     def _relink(self) -> None:
         """A compaction may keep some earlier lines, which then follow the line that it names as their anchor."""
@@ -113,9 +122,13 @@ class _Thread:
             node = self.nodes.get(node.parent, node.earlier) if node.parent else None
         return list(reversed(way))
 
-    def said(self) -> Iterator[tuple[str, list[_Block]]]:
+    def with_last_errors(self, branch: list[_Node]) -> list[_Node]:
+        """Return the branch with the errors that follow its leaf. They say nothing, so it does not reach them."""
+        later = takewhile(lambda node: not node.role, reversed(self.nodes.values()))
+        return [*branch, *reversed([node for node in later if node.error])]
+
+    def said(self, branch: list[_Node]) -> Iterator[tuple[str, list[_Block]]]:
         """Yields each whole reply and each user's line of the live branch."""
-        branch = self.branch()
         live = set(branch)
         shown: set[tuple[int, str]] = set()
         beside: dict[int, list[_Node]] = {}
@@ -184,14 +197,16 @@ def _conversation(name: str, thread: _Thread) -> Conversation:
     made = Conversation(
         "messages", model=thread.model, label=f"subagent {name}" if name else None, is_subagent=bool(name)
     )
-    made.unread = thread.unread
+    made.unread, made.time, made.is_resumed = thread.unread, thread.time, True
+    branch = thread.branch()
+    _add_failures(made, thread.with_last_errors(branch))
     if thread.model:
         made.fields["model"] = thread.model
     if "claude" in thread.model:
         made.host = "api.anthropic.com"
     if tuple(map(int, re.findall(r"[0-9]{1,9}", thread.release)[:3])) >= _MENDING_RELEASE:
         made.mended = _MENDED
-    for role, run in groupby(((role, blocks) for role, blocks in thread.said() if blocks), lambda said: said[0]):
+    for role, run in groupby((said for said in thread.said(branch) if said[1]), lambda said: said[0]):
         lines = [blocks for _, blocks in run]
         blocks = [block for line in lines for block in line]
         if role == "user" and len(lines) > 1:  # Where Claude Code joins lines, it puts the results first.
@@ -203,4 +218,23 @@ def _conversation(name: str, thread: _Thread) -> Conversation:
     return made
 
 
-FORM = Form("a Claude Code session", _fits, _read, rewrite)
+def _add_failures(made: Conversation, branch: list[_Node]) -> None:
+    prompt: Prompt | None = None
+    expected: list[Failure] = []
+    for node in branch:
+        if node.is_reply:
+            made.failures = []
+        elif node.is_prompt and node.blocks:
+            prompt = Prompt(node.blocks[0].place.line, node.blocks[-1].id("text"))
+        elif node.error and (failure := claude_code_errors.failure(node.error)):
+            made.failed_turn = made.failed_turn if made.failures else prompt
+            made.failures.append(failure)
+        if node.error and claude_code_errors.is_about_an_image(node.error):
+            expected = []
+        expected += [
+            one for block in node.blocks for one in claude_code_errors.unsendable(block.value, block.place.line)
+        ]
+    made.failures += expected[:1]
+
+
+FORM = Form("a Claude Code session", _fits, _read, rewrite, remove_lines)

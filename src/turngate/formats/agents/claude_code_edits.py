@@ -55,7 +55,7 @@ def rewrite(conversation: Conversation, items: list[Json], editor: Editor) -> No
             added.setdefault(latest, []).append(block)
     emptied = _change_blocks(changes, editor)
     _add_lines(added, sorted({place.line for place in places}), editor)
-    _remove_lines(emptied, editor)
+    remove_lines(emptied, editor)
 
 
 def _change_blocks(changes: dict[Place, list[Json]], editor: Editor) -> list[int]:
@@ -90,7 +90,7 @@ def _add_lines(added: dict[int, list[_Block]], live: list[int], editor: Editor) 
     _redirect(adopted, editor)
 
 
-def _remove_lines(numbers: list[int], editor: Editor) -> None:
+def remove_lines(numbers: list[int], editor: Editor) -> None:
     heirs: dict[str, str | None] = {}
     for number in numbers:
         line = editor.look(number)

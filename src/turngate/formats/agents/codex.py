@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from turngate.formats.editing import Editor, align
-from turngate.formats.reader import Conversation, Form, Place
+from turngate.formats.reader import Conversation, Failure, Form, Place, Prompt
 from turngate.formats.records import Record
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text, value_at, without
@@ -14,6 +14,12 @@ _LOCAL_FIELD = "internal_chat_message_metadata_passthrough"
 _KINDS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md", "<turn_aborted>", "<skill>", "<subagent_")
 _HOSTS = {"openai": "api.openai.com"}  # The keys are Codex's names for its built-in providers.
+# Codex puts some errors in its own words. The keys are its names for them, and the values a provider's words.
+_PROVIDERS_WORDS = {
+    "context_window_exceeded": "Your input exceeds the context window of this model.",
+    "cyber_policy": "policy violation",
+    "invalid_prompt": "policy violation",
+}
 
 
 def _fits(line: Json) -> bool:
@@ -26,18 +32,35 @@ def _as_sent(item: Json) -> Json:
     return sent if "_" in as_text(sent.get("id")) else without(sent, "id")
 
 
+def _opening(record: Record) -> str:
+    return as_text(value_at(record.value, ("content", 0, "text"))).lstrip()
+
+
 def _starts_turn(record: Record) -> bool:
     """Tells whether a user's turn starts here. Codex also writes its own context with the user's role."""
-    opening = as_text(value_at(record.value, ("content", 0, "text"))).lstrip()
-    return record.fields.get("role") == "user" and not opening.startswith(_CONTEXT)
+    return record.fields.get("role") == "user" and not _opening(record).startswith(_CONTEXT)
+
+
+def _is_from_the_model(item: Json) -> bool:
+    kind = as_text(item.get("type"))
+    return item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+
+
+def _failure(line: int, error: Json) -> Failure:
+    """Codex gives the body of a 400 as it came, and puts any other status into a sentence."""
+    said, name = as_text(error.get("message")), as_text(error.get("codex_error_info"))
+    is_body = said.lstrip().startswith("{") and '"status"' not in said
+    return Failure(line, said, 400 if is_body or name == "bad_request" else None, _PROVIDERS_WORDS.get(name, ""))
 
 
 def _read(records: Iterable[Record]) -> Iterator[Conversation]:
-    made = Conversation("responses", fields={"store": False}, mended=_MENDED)
+    made = Conversation("responses", fields={"store": False}, mended=_MENDED, is_resumed=True)
     history: list[Record] = []
     turns: list[int] = []  # These are the indexes in the history at which turns start.
     settled = 0  # The history opens with this many turns that a compaction has cut down to the user's words.
+    failed: list[tuple[int, Failure]] = []  # These came since the last reply, each after that many turns.
     for record in records:
+        made.time = as_text(record.fields.get("timestamp")) or made.time
         kind, payload = record.fields.get("type"), as_object(record.fields.get("payload"))
         new: list[Record] = []
         if kind == "session_meta":
@@ -59,6 +82,11 @@ def _read(records: Iterable[Record]) -> Iterator[Conversation]:
             for _ in range(min(undone, len(turns))):
                 del history[turns.pop() :]
             settled = min(settled, len(turns))
+            failed = [one for one in failed if one[0] <= len(turns)]
+        elif payload.get("type") == "task_complete" and (error := as_object(payload.get("error"))):
+            failed.append((len(turns), _failure(record.line, error)))
+        if kind == "compacted" or any(_is_from_the_model(item.fields) for item in new):
+            failed = []
         for item in new:
             if item.fields.get("type") not in _LOCAL_ITEMS:
                 if _starts_turn(item):
@@ -66,6 +94,9 @@ def _read(records: Iterable[Record]) -> Iterator[Conversation]:
                 history.append(item)
     for item in history:
         made.add(_as_sent(item.value) if item.fields else item.value, item)
+    made.failures = [failure for _, failure in failed]
+    if failed and (turn := failed[0][0]):
+        made.failed_turn = Prompt(history[turns[turn - 1]].line, _opening(history[turns[turn - 1]]))
     yield made
 
 
@@ -110,4 +141,9 @@ def _replace(editor: Editor, place: Place, items: list[Json]) -> None:
         editor.add(place.line, {"timestamp": stamp, "type": "response_item", "payload": item})
 
 
-FORM = Form("a Codex session", _fits, _read, _rewrite)
+def _forget(lines: list[int], editor: Editor) -> None:
+    for line in lines:
+        del editor.edit(line)["payload"]["error"]
+
+
+FORM = Form("a Codex session", _fits, _read, _rewrite, _forget)
