@@ -6,6 +6,7 @@ import re
 import turngate
 from tests.support import cases, native
 from turngate import apis
+from turngate.engine.check import Checker
 from turngate.testing import StrictProvider
 
 pytestmark = cases.needs_cases
@@ -34,16 +35,19 @@ def test_the_path_and_the_body_each_give_the_api_away():
 
 
 def test_broken_transcripts_are_caught_and_repaired():
-    tried = 0
+    tried = in_doubt = 0
     for case in (case for case in accepted() if case["api"] in native.NATIVE):
         for name, rule, body in native.broken(case):
             tried += 1
             assert rule in [one.rule for one in turngate.check(body, **options(case)).findings], (case["id"], name)
             # Only a signature that was lost with its call takes a lossy fix.
             repaired = turngate.repair(body, **options(case), lossy=True)
-            assert repaired.report.ok, (case["id"], name)
+            if not repaired.report.ok:  # Of several responses to one function, without ids, the spare one is unknown.
+                names = [call.name for call in Checker().check(case["body"]).view.calls]
+                assert (case["api"], name, len(set(names)) < len(names)) == ("gemini", "drop a call", True), case["id"]
+                in_doubt += 1
             assert {edit.rule for edit in repaired.edits if edit.lossy} <= {"thought_signature_missing"}
-    assert tried > 1000
+    assert (tried, in_doubt) == (1358, 6)
 
 
 def element(param):
@@ -66,8 +70,8 @@ def test_reported_faults_are_named_and_come_back():
             lost.append(case["id"])
     # Vertex takes ids in the recordings, so only its own words blame them. The second is named at the interruption.
     assert unnamed == ["vertex-id-on-function-call", "converse-more-results-than-calls"]
-    # No fix invents a user's request.
-    assert lost == ["gemini-ends-with-model-turn", "vertex-id-on-function-call"]
+    # No fix drops the last tool.
+    assert lost == ["gemini-function-name", "vertex-id-on-function-call"]
 
 
 def test_refusals_end_in_a_reply(serve):

@@ -7,7 +7,6 @@ import pickle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from turngate.proxy.provider_errors import code_and_param
 
 import turngate
 from tests.support.native import KEYS, MODELS, NATIVE, PROFILES, body, call, entry, forcing, request, result, tools
@@ -15,6 +14,7 @@ from turngate import apis
 from turngate.engine.check import Checker
 from turngate.model.request.policy import Policy
 from turngate.model.request.route import Facts
+from turngate.providers.errors import parse
 
 G, B = NATIVE
 VERTEX = "/v1/projects/p/locations/global/publishers"
@@ -228,8 +228,8 @@ def test_betas_in_the_body_count_as_the_header_does():
 
 
 def test_the_kind_of_a_providers_error_is_read():
-    assert code_and_param(b'[{"error": {"code": 400, "status": "INVALID_ARGUMENT"}}]') == ("400", None)
-    assert code_and_param(b'{"__type": "ValidationException", "message": "No."}') == ("ValidationException", None)
+    assert parse(b'[{"error": {"code": 400, "status": "INVALID_ARGUMENT"}}]').code == "400"
+    assert parse(b'{"__type": "ValidationException", "message": "No."}').code == "ValidationException"
 
 
 STEPS = st.lists(st.sampled_from(["f", "g", "f=1", "g=2", "f=3"]), min_size=1, max_size=3).map(",".join)

@@ -72,9 +72,10 @@ class Mender(Editor):
         self.apply(empty_message_content, _DROPS_THE_TURN, self._empty_last_turn, named=False)
 
     def _empty_last_turn(self) -> list[Fault]:
-        """A turn that has nothing but reasoning is empty too, but dropping that is a loss."""
+        """A turn of nothing but reasoning is empty too. A safe repair drops it only as the rest of a broken turn."""
         view = self.reading.view
-        if ends_on_an_empty_turn(view) and (self.options.lossy or not view.items[-1].get(view.api.content_key)):
+        is_the_callers = ends_on_an_empty_turn(self.original.view) and not self.options.lossy
+        if ends_on_an_empty_turn(view) and not (is_the_callers and view.items[-1].get(view.api.content_key)):
             return [Fault((view.key, len(view.items) - 1), "this turn is empty.")]
         return []
 

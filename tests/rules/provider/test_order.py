@@ -146,6 +146,7 @@ def test_a_prefill_that_the_caller_wrote_is_not_dropped():
     [
         (say("user", "Hi", name="a"), say("user", "Ho", name="b"), None),
         (say("user", "Hi", name="a"), say("user", "Ho"), None),
+        (say("user", "Hi", name="a"), say("user", "Ho", name="a"), [say("user", "Hi\n\nHo", name="a")]),
         (say("user", "Hi"), say("user", [text("Ho")]), [say("user", [text("Hi"), text("Ho")])]),
         (
             say("assistant", "Hi", reasoning_content="a"),
