@@ -97,7 +97,31 @@ def test_codex_goes_on_in_rescue_mode_from_a_history_that_stops_it(strict_provid
         agent.aim_at(served.url)
         assert_finishes_a_loop(agent, strict_provider, resume=True)
         assert set(records(served)) == {("repaired", "reused_tool_call_id")}
-    assert "type" not in strict_provider.requests[-1].body  # It fell back to HTTP.
+    assert strict_provider.requests[-1].body["type"] == "response.create"  # It stayed on its WebSocket.
+
+
+def test_codex_sends_its_whole_history_when_rescue_asks_for_it(strict_provider, tmp_path):
+    """The provider takes issue with an old item, and so refuses a request that holds only the new ones."""
+    agent = Codex(tmp_path)
+    refusal = {"status": 400, "error": "The encrypted content could not be verified."}
+    with gate(strict_provider, "openai", "--mode", "rescue") as served:
+        agent.aim_at(served.url)
+        strict_provider.script({"calls": [agent.shell_call(ECHO)]}, {**refusal, "until_gone": "previous_response_id"})
+        strict_provider.script("All done.")
+        done = agent.ask("Say two words.")
+    assert (done.returncode, done.stdout.strip()) == (0, "All done."), done.stderr
+    last = strict_provider.requests[-1].body
+    assert (last["type"], "previous_response_id" in last) == ("response.create", False)
+    assert ("Say two words." in json.dumps(last), ECHOED in json.dumps(last)) == (True, True)
+
+
+def test_codex_is_rescued_on_its_socket(strict_provider, tmp_path):
+    error = "Unsupported parameter: 'prompt_cache_key' is not supported with this model."
+    strict_provider.script({"until_gone": "prompt_cache_key", "error": error})
+    with gate(strict_provider, "openai", "--mode", "rescue") as served:
+        assert_finishes_a_loop(Codex(tmp_path, served.url), strict_provider)
+        assert [kind for kind, _ in records(served) if kind != "repaired"] == ["rescued"]
+    assert {received.body["type"] for received in strict_provider.requests if received.api} == {"response.create"}
 
 
 def test_codex_asks_again_for_a_reply_that_is_stopped_on_its_socket(strict_provider, tmp_path):

@@ -26,6 +26,10 @@ def chunk_frame(data: bytes) -> bytes:
     return event_frame("chunk", {"bytes": base64.b64encode(data).decode()})
 
 
+def exception_frame(name: str, data: bytes) -> bytes:
+    return _frame({":exception-type": name, ":message-type": "exception"}, data)
+
+
 def _frame(headers: dict[str, str], payload: bytes) -> bytes:
     written = b"".join(
         struct.pack(f">B{len(name)}sBH", len(name), name.encode(), _STRING, len(value)) + value.encode()
@@ -90,7 +94,11 @@ class AwsFrames(Framing):
         start = _PRELUDE.size + _PRELUDE.unpack_from(frame)[1]
         headers, payload = dict(_headers(frame[_PRELUDE.size : start])), frame[start:-_CRC_SIZE]
         if headers.get(b":message-type") in (b"exception", b"error"):
-            return StreamEvent(b"error", b"{}")
+            name = headers.get(b":exception-type") or headers.get(b":error-code", b"")
+            said = StreamEvent(b"", payload).payload() or {
+                "message": headers.get(b":error-message", b"").decode(errors="replace")
+            }
+            return StreamEvent(b"error", encode({**said, "__type": name.decode(errors="replace")}))
         event = StreamEvent(headers.get(b":event-type", b""), payload)
         if event.name != b"chunk":
             return event
@@ -100,4 +108,4 @@ class AwsFrames(Framing):
             raise Unreadable("a chunk is not base64.") from None
 
     def error_frame(self, event: StreamEvent, *, first: bool) -> bytes:
-        return _frame({":exception-type": "internalServerException", ":message-type": "exception"}, event.data)
+        return exception_frame("internalServerException", event.data)

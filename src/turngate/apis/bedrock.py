@@ -4,7 +4,7 @@ import re
 
 from turngate.apis import aws_frames
 from turngate.model.findings import Json
-from turngate.model.json.decoding import as_text
+from turngate.model.json.decoding import as_text, encode
 from turngate.model.reply.framing import Framing
 from turngate.model.reply.replies import Replies
 from turngate.model.request.route import Facts
@@ -17,6 +17,7 @@ _EXCEPTIONS = {
     "rate_limit_error": "ThrottlingException",
     "server_error": "ServiceUnavailableException",
 }
+_STREAM_EXCEPTIONS = {408: "internalServerException", 429: "throttlingException", 503: "serviceUnavailableException"}
 
 
 def match(path: str, whole: str, streamed: str) -> tuple[str, bool] | None:
@@ -47,6 +48,12 @@ class RepliesInFrames(Replies):
         if content_type.startswith(aws_frames.CONTENT_TYPE):
             return aws_frames.AwsFrames()
         return super().framing(content_type, streamed=streamed)
+
+    def failure(self, framing: Framing, status: int, error: Json) -> bytes:
+        if not isinstance(framing, aws_frames.AwsFrames):
+            return super().failure(framing, status, error)
+        name = _STREAM_EXCEPTIONS.get(status, "validationException" if status < 500 else "internalServerException")
+        return aws_frames.exception_frame(name, encode({"message": error["message"]}))
 
     def framing_of(self, data: bytes) -> Framing | None:
         return aws_frames.AwsFrames() if aws_frames.begins_a_stream(data) else super().framing_of(data)

@@ -1,12 +1,12 @@
 """Holds the steps that a request goes through, from top to bottom."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import httpx
 
 from turngate.engine.decide import Decision
-from turngate.engine.rescue.attempts import READ_STATUSES, Attempts, Reject
+from turngate.engine.rescue.attempts import READ_STATUSES, Attempts, Outcome, Reject
 from turngate.providers.errors import MAX_ERROR_BYTES
 from turngate.proxy.inbound.admission import Admission
 from turngate.proxy.inbound.exchange import Exchange
@@ -18,22 +18,24 @@ from turngate.proxy.records import verdict_record
 from turngate.proxy.reply import gate, relay
 from turngate.proxy.reply.check import ReplyCheck
 from turngate.proxy.reply.reader import Expected, ReplyReader
-from turngate.proxy.rescue import Rescuer
+from turngate.proxy.rescue import Rescuer, Tried, outcome_of
 from turngate.proxy.unchecked import UncheckedRoutes
 from turngate.proxy.upstream.link import Link
+from turngate.proxy.websocket.exchange import SocketExchange
 from turngate.settings import Settings
 from turngate.store.journal import MAX_JOURNALLED_BYTES
 from turngate.store.lessons import SharedLessons
 
 
-class _Reply(NamedTuple):
+@dataclass(slots=True)
+class _Reply:
     """Holds the upstream's reply, and what is needed to pass it back. It is small, as a stream may run for minutes."""
 
     response: httpx.Response
     expected: Expected
     keep: int = 0  # This many bytes of it are kept for the journal, or to explain a refusal.
     check: ReplyCheck | None = None
-    unexplained: Attempts | None = None  # A refusal is explained once the caller has it.
+    unconcluded: Attempts | None = None  # Its outcome is taken once the caller has the reply.
 
 
 class Flow:
@@ -57,9 +59,7 @@ class Flow:
         if exchange.route is None:
             await self._unchecked.relay(exchange, target, link)
         elif reply := await self._forward(exchange, target, link):
-            await _pass_back(exchange, reply)
-            if reply.unexplained:
-                await self._rescuer.explain(exchange, reply.unexplained, reply.response)
+            await self._deliver(exchange, reply)
 
     async def _forward(self, exchange: Exchange, target: Target, link: Link) -> _Reply | None:
         """Read the request, and reject it or send it on. Return None if it was rejected."""
@@ -76,11 +76,42 @@ class Flow:
         if step.body is not None:
             request.edit(step.body)
         response = await relay.send(exchange, target, link, request.sent, edited=request.edited)
+        tried = Tried(response)
         if request.job.rescues:
-            response = await self._rescuer.see_through(exchange, target, link, request, attempts, response)
-        reply = _plan_reply(exchange, request, attempts, response, journalled=visit is not None and visit.journalled)
-        exchange.keep_body(request.job.data if reply.keep else None)
+            tried = await self._rescuer.see_through(exchange, target, link, request, attempts, response)
+            if await _calls_for_history(exchange, request, attempts, tried):
+                return None
+        reply = _plan_reply(exchange, request, attempts, tried, journalled=visit is not None and visit.journalled)
+        is_wanted = reply.keep or reply.unconcluded or (tried.outcome and tried.outcome.error)
+        exchange.keep_body(request.job.data if is_wanted else None)
         return reply
+
+    async def _deliver(self, exchange: Exchange, reply: _Reply) -> None:
+        """Pass the reply back. What it still has to teach is taken afterwards, since an SDK hangs up on an error."""
+
+        def on_output() -> None:
+            if reply.unconcluded and not reply.unconcluded.decision.conversation:  # Only rescue learns from success.
+                reply.unconcluded = None
+                exchange.keep_body(exchange.event.body if reply.keep else None)
+
+        reader = ReplyReader(reply.response, reply.expected, reply.keep, on_output)
+        try:
+            await _pass_back(exchange, reply, reader)
+        finally:
+            if reply.unconcluded:
+                error = exchange.event.reply if isinstance(exchange.event.reply, bytes) else b""
+                outcome = outcome_of(reply.response, reader.opening or error)
+                self._conclude_afterwards(exchange, reply.unconcluded, outcome)
+
+    def _conclude_afterwards(self, exchange: Exchange, attempts: Attempts, outcome: Outcome) -> None:
+        reply_check = exchange.afterwards
+
+        async def conclude() -> None:
+            await self._rescuer.conclude(exchange, attempts, outcome)
+            if reply_check:
+                await reply_check()
+
+        exchange.afterwards = conclude
 
     async def _decide(self, exchange: Exchange, request: Request, visit: Visit | None) -> Decision:
         """Make the decision, and let the event's consumers know of it."""
@@ -102,25 +133,38 @@ class Flow:
         await self._decider.aclose()
 
 
-def _plan_reply(
-    exchange: Exchange, request: Request, attempts: Attempts, response: httpx.Response, *, journalled: bool
-) -> _Reply:
+async def _calls_for_history(exchange: Exchange, request: Request, attempts: Attempts, tried: Tried) -> bool:
+    """On a WebSocket the fault may lie in the history that the request leaves out, so the client is asked for it."""
+    error = attempts.tries[0].error
+    if not (isinstance(exchange, SocketExchange) and tried.is_first and error and error.kind == "content"):
+        return False
+    if (call := exchange.call_for_history(request.job.data, error)) is None:
+        return False
+    await tried.response.aclose()
+    await exchange.reply(400, call)
+    return True
+
+
+def _plan_reply(exchange: Exchange, request: Request, attempts: Attempts, tried: Tried, *, journalled: bool) -> _Reply:
     assert exchange.route is not None
-    decision = attempts.decision
+    decision, response = attempts.decision, tried.response
     expected = Expected(exchange.route.api.replies, decision.choices, decision.streamed)
+    unconcluded = attempts if tried.outcome is None else None
     if response.status_code >= 300:
         if response.status_code not in READ_STATUSES:
             return _Reply(response, expected)
-        return _Reply(response, expected, MAX_ERROR_BYTES, unexplained=None if request.job.rescues else attempts)
+        return _Reply(response, expected, MAX_ERROR_BYTES, unconcluded=unconcluded)
+    if response.status_code != 200:
+        unconcluded = None
+    expected = expected._replace(may_refuse=unconcluded is not None)
     check = ReplyCheck(exchange, decision) if request.job.checks_reply else None
     if check is not None:
         expected = expected._replace(judged=decision.asked is not None, holds=check.enforces)
-    return _Reply(response, expected, MAX_JOURNALLED_BYTES if journalled else 0, check)
+    return _Reply(response, expected, MAX_JOURNALLED_BYTES if journalled else 0, check, unconcluded)
 
 
-async def _pass_back(exchange: Exchange, reply: _Reply) -> None:
-    response, expected, keep, check, _ = reply
-    reader = ReplyReader(response, expected, keep)
+async def _pass_back(exchange: Exchange, reply: _Reply, reader: ReplyReader) -> None:
+    response, expected, check = reply.response, reply.expected, reply.check
     # A stream that we cannot follow must not be kept waiting for its end.
     in_one_piece = reader.events is None and (not expected.streamed or "json" in reader.content_type)
     if check and check.enforces and in_one_piece and await gate.withholds(exchange, response, check):

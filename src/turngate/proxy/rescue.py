@@ -1,26 +1,39 @@
 """Drives rescue's state machine in the proxy: it reads each error, sends the next try, and records what happened."""
 
 import time
+from typing import NamedTuple
 
 import httpx
 
 from turngate.engine.rescue.attempts import READ_STATUSES, Attempts, Deliver, Outcome, Send
 from turngate.engine.rescue.memory import Memory, Recall, scope_of
-from turngate.model.provider_error import CONTENT_STATUSES
+from turngate.engine.rescue.search import Found
+from turngate.model.json.decoding import encode
+from turngate.model.provider_error import CONTENT_STATUSES, ProviderError
+from turngate.model.reply import envelope
+from turngate.model.reply.opening import Opening
 from turngate.model.text import inert
 from turngate.providers.errors import MAX_ERROR_BYTES
 from turngate.proxy import headers
+from turngate.proxy.errors import ProxyError
 from turngate.proxy.inbound.exchange import Exchange
 from turngate.proxy.inbound.request import Request
 from turngate.proxy.inbound.target import Target
 from turngate.proxy.offload.decider import Decider
 from turngate.proxy.records import refusal_record, rescue_record
 from turngate.proxy.reply import relay
+from turngate.proxy.reply.holding import Holder
 from turngate.proxy.reply.read_ahead import read_ahead
 from turngate.proxy.upstream.link import Link
 from turngate.store.lessons import SharedLessons
 
 _REQUEST_IDS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id")
+
+
+class Tried(NamedTuple):
+    response: httpx.Response
+    outcome: Outcome | None = None  # This is None for as long as the reply has shown neither output nor an error.
+    is_first: bool = False
 
 
 class Rescuer:
@@ -38,56 +51,101 @@ class Rescuer:
         request: Request,
         attempts: Attempts,
         first: httpx.Response,
-    ) -> httpx.Response:
+    ) -> Tried:
         """Try again for as long as the state machine says so, and return the reply that the caller is to get."""
-        response, body = first, None
+        holder, replies = Holder(exchange, streamed=attempts.decision.streamed), [Tried(first, is_first=True)]
+        body, step, is_undecided = None, Deliver(first=False), False
         try:
-            while isinstance(step := await self._after(exchange, attempts, await _outcome(response)), Send):
-                assert step.body is not None
-                exchange.event.calls, body = len(attempts.tries), step.body
-                response = await relay.send(exchange, target, link, body, edited=True)
-        finally:  # A later try that cannot reach the upstream raises an error of ours, which an SDK retries.
-            if len(attempts.tries) > 1:
-                exchange.own_headers.append((b"x-turngate-attempts", b"%d" % len(attempts.tries)))
-            _record(exchange, attempts)
-        if body is not None and attempts.is_rescued:
-            request.edit(body)
-            exchange.own_headers[:] = headers.without(exchange.own_headers, b"x-turngate-edits")
-            exchange.own_headers.append((b"x-turngate-edits", b"%d" % len(attempts.tries[-1].edits)))
-        # The next request may reach another worker as soon as this one is answered.
-        if self._shared and attempts.learnt:
             try:
-                await self._shared.save(attempts.learnt)
-            except BaseException:
-                await response.aclose()
-                raise
-        if step.first and response is not first:
-            await response.aclose()
-            exchange.event.upstream_status = first.status_code
-        return first if step.first else response
+                while outcome := await _read(replies[-1].response, holder):
+                    replies[-1] = replies[-1]._replace(outcome=outcome)
+                    if isinstance(found := await self._after(exchange, attempts, outcome), Deliver):
+                        step = found
+                        break
+                    if len(replies) > 1:
+                        await replies.pop().response.aclose()
+                    assert found.body is not None
+                    exchange.event.calls, body = len(attempts.tries), found.body
+                    replies.append(await _send(exchange, target, link, body, holder))
+                    if replies[-1].outcome:
+                        break
+                is_undecided = outcome is None
+            finally:  # A later try that cannot reach the upstream raises an error of ours, which an SDK retries.
+                await holder.stop()
+                if len(attempts.tries) > 1:
+                    exchange.own_headers.append((b"x-turngate-attempts", b"%d" % len(attempts.tries)))
+                if not is_undecided:
+                    _record(exchange, attempts)
+            if body is not None and (attempts.is_rescued or is_undecided):
+                request.edit(body)
+                exchange.own_headers[:] = headers.without(exchange.own_headers, b"x-turngate-edits")
+                exchange.own_headers.append((b"x-turngate-edits", b"%d" % len(attempts.tries[-1].edits)))
+            await self._save(attempts)  # The next request may reach another worker as soon as this one is answered.
+            response, outcome, is_first = replies.pop(0 if step.first else -1)
+        finally:
+            for unused in replies:
+                await unused.response.aclose()
+        exchange.event.upstream_status = response.status_code
+        return Tried(holder.to_follow(response, outcome.error if outcome else None), outcome, is_first)
 
     async def _after(self, exchange: Exchange, attempts: Attempts, outcome: Outcome) -> Send | Deliver:
+        return attempts.follow(await self._search(exchange, attempts, outcome))
+
+    async def _search(self, exchange: Exchange, attempts: Attempts, outcome: Outcome) -> Found | None:
         if (search := attempts.search(outcome)) is None:
-            return attempts.follow(None)
+            return None
         if self._shared and len(attempts.tries) == 1 and attempts.keys:
             search = attempts.with_stored(search, await self._shared.look_up(attempts.keys))
-        return attempts.follow(await self._decider.search(exchange.event, search))
+        return await self._decider.search(exchange.event, search)
 
-    async def explain(self, exchange: Exchange, attempts: Attempts, response: httpx.Response) -> None:
-        """In the other modes a refusal is only explained, after the caller has got it."""
-        exchange.ignore_hang_up()
-        error = exchange.event.reply if isinstance(exchange.event.reply, bytes) else b""
+    async def _save(self, attempts: Attempts) -> None:
+        if self._shared and attempts.learnt:
+            await self._shared.save(attempts.learnt)
+
+    async def conclude(self, exchange: Exchange, attempts: Attempts, outcome: Outcome) -> None:
+        """Take an outcome that the caller has had already, so that a refusal can only be explained.
+
+        That is the way of the other modes, and of a reply that took too long to open.
+        """
         if attempts.decision.event == "would_reject" and (record := exchange.event.record):  # The cause is known.
-            record.upstream_kind = attempts.read_error(error, response.status_code).kind
+            if outcome.error is not None:
+                record.upstream_kind = attempts.read_error(outcome.error, outcome.status).kind
             return
-        await self._after(exchange, attempts, Outcome(response.status_code, error, _request_id(response)))
+        found = await self._search(exchange, attempts, outcome)
+        attempts.follow(found and found._replace(body=None))
         _record(exchange, attempts)
+        await self._save(attempts)
 
 
-async def _outcome(response: httpx.Response) -> Outcome:
-    if response.status_code not in READ_STATUSES:
-        return Outcome(response.status_code)
-    return Outcome(response.status_code, await read_ahead(response, MAX_ERROR_BYTES), _request_id(response))
+async def _send(exchange: Exchange, target: Target, link: Link, body: bytes, holder: Holder) -> Tried:
+    """Send a later try. Once the headers are out, a failure to do so has to travel as the upstream's errors do."""
+    try:
+        return Tried(await relay.send(exchange, target, link, body, edited=True))
+    except ProxyError as failure:
+        if not holder.has_begun:
+            raise
+        error = encode(
+            envelope.error_body(exchange.dialect, exchange.event.request_id, failure.code, failure.text, failure.kind)
+        )
+        return Tried(httpx.Response(failure.status, stream=httpx.ByteStream(error)), Outcome(failure.status, error))
+
+
+async def _read(response: httpx.Response, holder: Holder) -> Outcome | None:
+    """Read as much of a reply as shows its outcome. Return None if that takes too long."""
+    status = response.status_code
+    if status == 200:
+        opening = await holder.hold(response)
+        return outcome_of(response, opening) if opening else None
+    if status in READ_STATUSES or (status >= 300 and holder.has_begun):
+        return Outcome(status, await read_ahead(response, MAX_ERROR_BYTES), _request_id(response))
+    return Outcome(status)
+
+
+def outcome_of(response: httpx.Response, read: Opening | bytes) -> Outcome:
+    """`read` is the opening of a 200, or the body of an error. A reply that broke off in its opening is an outage."""
+    if isinstance(read, bytes):
+        return Outcome(response.status_code, read, _request_id(response))
+    return Outcome(200, read.error, _request_id(response)) if read.is_over else Outcome(502)
 
 
 def _request_id(response: httpx.Response) -> str | None:
@@ -99,5 +157,12 @@ def _record(exchange: Exchange, attempts: Attempts) -> None:
     first = attempts.tries[0]
     if attempts.is_rescued:
         exchange.event.later.append(rescue_record(exchange, attempts))
-    elif first.error and (first.status in CONTENT_STATUSES or first.error.kind in ("content", "too_large")):
+    elif first.error and _is_refusal(first.status, first.error):
         exchange.event.later.append(refusal_record(exchange, attempts, first.error))
+
+
+def _is_refusal(status: int | None, error: ProviderError) -> bool:
+    """Under the status 200, a filter's refusal and the model's own slip count as they do under a 400."""
+    if status == 200:
+        return error.kind in ("content", "too_large", "policy", "slip")
+    return status in CONTENT_STATUSES or error.kind in ("content", "too_large")

@@ -233,13 +233,12 @@ def test_repair_and_extra_body_edit_a_request(serve, puppet):
 
 
 def test_the_upgrade_is_refused_where_a_setting_needs_the_whole_conversation(serve, puppet, tmp_path):
-    upstreams = {"r": {"url": puppet.url, "mode": "rescue"}, "p": {"url": puppet.url, "history": "projected"}}
+    upstreams = {"p": {"url": puppet.url, "history": "projected"}}
     served = serve(
         *("--upstream", puppet.url, "--sessions", "--store", tmp_path / "store.db"),
         env={"TURNGATE_UPSTREAMS": json.dumps(upstreams)},
     )
     for prefix, headers, cause in (
-        ("/u/r", {}, "rescue"),
         ("/u/p", {}, "projected"),
         ("", {"x-turngate-session": "s"}, "session"),
     ):

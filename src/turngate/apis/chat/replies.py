@@ -27,6 +27,9 @@ class ChatReplies(Replies):
         asked = body.get("n")
         return asked if type(asked) is int and asked > 1 else 1
 
+    def precedes_output(self, kind: str, payload: Json) -> bool:
+        return all(map(_is_blank, map(as_object, as_list(payload.get("choices")))))
+
     def outputs(self, reply: Json) -> list[Output]:
         choices = enumerate(map(as_object, as_list(reply.get("choices"))))
         return [_output(("choices", at, "message"), one) for at, one in choices if type(one.get("message")) is dict]
@@ -37,6 +40,13 @@ class ChatReplies(Replies):
         if audio_id := as_object(message.get("audio")).get("id"):
             kept["audio"] = {"id": audio_id}  # A request accepts only the id of past audio.
         return [{"role": "assistant", **kept}] if kept.keys() - {"reasoning", "reasoning_content"} else []
+
+
+def _is_blank(choice: Json) -> bool:
+    """Whether a choice has at most a role. Any other field may be reasoning, under a name that we do not know."""
+    said = as_object(choice.get("delta") or choice.get("message"))
+    has_output = any(value for key, value in said.items() if key != "role") or choice.get("text")
+    return not has_output and choice.get("finish_reason") in (None, "", "error")
 
 
 def _output(path: Path, choice: Json) -> Output:

@@ -89,6 +89,9 @@ class _Assembly(Assembly):
 class ConverseReplies(bedrock.RepliesInFrames):
     assembly = _Assembly
 
+    def precedes_output(self, kind: str, payload: Json) -> bool:
+        return kind in ("messageStart", "error", "") and not payload.get("output")
+
     def outputs(self, reply: Json) -> list[Output]:
         blocks, reason = value_at(reply, _CONTENT), as_text(reply.get("stopReason"))
         if type(blocks) is not list:

@@ -9,6 +9,7 @@ from turngate.apis.gemini.spelling import field
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, encode, without
 from turngate.model.reply.assembly import Assembly
+from turngate.model.reply.events import ServerSentEvents
 from turngate.model.reply.framing import Framing
 from turngate.model.reply.outputs import MALFORMED, UNJUDGED, Failure, Finish, NotJson, Output, OutputCall
 from turngate.model.reply.replies import Replies
@@ -168,6 +169,10 @@ def _output(path: Path, candidate: Json) -> Output:
     return Output(path, _FINISHES.get(reason, "other"), "".join(texts), calls, has_more, _FAILURES.get(reason))
 
 
+class _Events(ServerSentEvents):
+    idle = b"\n"  # Google's Python SDK takes a comment for JSON, and raises.
+
+
 class GeminiReplies(Replies):
     assembly = _Assembly
 
@@ -181,10 +186,15 @@ class GeminiReplies(Replies):
     def framing(self, content_type: str, *, streamed: bool) -> Framing | None:
         if streamed and content_type.startswith("application/json"):
             return JsonArray()
-        return super().framing(content_type, streamed=streamed)
+        return _Events() if super().framing(content_type, streamed=streamed) else None
 
     def framing_of(self, data: bytes) -> Framing | None:
         return JsonArray() if data.lstrip().startswith(b"[") else super().framing_of(data)
+
+    def precedes_output(self, kind: str, payload: Json) -> bool:
+        candidates = _candidates(payload).values()
+        has_output = any(any(part.values()) for candidate in candidates for part in _parts(candidate))
+        return not (has_output or any(map(_reason, candidates)) or _is_blocked(payload))
 
     def outputs(self, reply: Json) -> list[Output]:
         outputs = [_output(("candidates", index), candidate) for index, candidate in _candidates(reply).items()]

@@ -5,7 +5,7 @@ import re
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text, encode
 from turngate.model.reply.assembly import Assembly
-from turngate.model.reply.framing import StreamEvent
+from turngate.model.reply.framing import Framing, StreamEvent
 from turngate.model.reply.outputs import UNJUDGED, Failure, Finish, NotJson, Output, OutputCall, parsed_arguments
 from turngate.model.reply.replies import Replies
 
@@ -14,6 +14,12 @@ _MATTERS = re.compile(rb"content_block_st|input_json_delta|message_|error")
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("end_turn", "tool_use"), "normal"),
     **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), "length"),
+}
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
 }
 _FAILURES = {"schema_enforcement_failed": Failure("the model's output does not fit its schema")}
 
@@ -94,6 +100,13 @@ class _Assembly(Assembly):
 class MessagesReplies(Replies):
     assembly = _Assembly
 
+    def precedes_output(self, kind: str, payload: Json) -> bool:
+        if kind == "content_block_start":  # Gateways open a text block before they have heard from the model.
+            block = as_object(payload.get("content_block"))
+            return block.get("type") == "text" and not block.get("text")
+        message = as_object(payload.get("message")) or payload
+        return kind in ("message_start", "message", "ping", "error", "") and not message.get("content")
+
     def outputs(self, reply: Json) -> list[Output]:
         if type(reply.get("content")) is not list:
             return []
@@ -132,6 +145,10 @@ class MessagesReplies(Replies):
     def error_event(self, body: Json) -> StreamEvent:
         """An error in a stream has no HTTP status, so its type must be one of Anthropic's."""
         return StreamEvent(b"error", encode({**body, "error": {**body["error"], "type": "api_error"}}))
+
+    def failure(self, framing: Framing, status: int, error: Json) -> bytes:
+        typed = {"type": _ERROR_TYPES.get(status, "api_error"), **error}
+        return framing.error_frame(StreamEvent(b"error", encode({"type": "error", "error": typed})), first=True)
 
 
 def _without_blanks(block: Json) -> Json:

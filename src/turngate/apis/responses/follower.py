@@ -20,6 +20,7 @@ _COMMON_FIELDS = ("", "type", "stream_id")
 _BUFFER_FIELDS = (*_COMMON_FIELDS, "data", "content")
 _STEER_FIELDS = (*_COMMON_FIELDS, "previous_response_id", "input")
 _MAX_COMMANDS = 1024  # Unanswered commands beyond this number are not tracked.
+_MAX_FAILED = 128
 _MAX_LANE_LENGTH = 256
 
 
@@ -36,6 +37,7 @@ class _Lane:
     # This maps each steer to the reply that it is for, until the next reply begins.
     steers: dict[str, str] = field(default_factory=dict)
     is_open: bool = False  # A reply has begun and not ended.
+    reply_id: str = ""  # This is the id of the latest reply that began.
     is_unasked: bool = False  # That reply answers no request.
     awaits_caller: bool = False  # The latest reply has a call to answer, so only a request can follow it.
 
@@ -54,6 +56,7 @@ class ResponsesFollower(Follower):
         self._has_lanes = False
         self._commands = 0  # This counts the unanswered buffer commands of all lanes.
         self._steers = 0  # This counts the unanswered steers. A steer names no lane.
+        self._failed: deque[str] = deque(maxlen=_MAX_FAILED)  # An `error` ended the replies with these ids.
 
     def sent(self, message: bytes, asked: ClientMessage) -> None:
         if asked.purpose is Purpose.REQUEST:
@@ -82,6 +85,9 @@ class ResponsesFollower(Follower):
         if kind != "error" and not kind.startswith(("response.", _BUFFER)):
             return None
         name = self._name_of_lane(event)
+        if kind == "response.failed" and (reply_id := value_at(event, ("response", "id"))) in self._failed:
+            self._failed.remove(as_text(reply_id))
+            return ServerMessage(name, final=False, is_echo=True)
         lane = self._lanes.get(name) or self._lanes.setdefault(name, _Lane())
         is_answer = not self._is_about_a_command(lane, kind, event) and self._follow_reply(lane, kind, event)
         if not (lane.is_open or lane.unanswered or lane.steers):
@@ -162,12 +168,16 @@ class ResponsesFollower(Follower):
                 return False
             if kind == "response.created" and follows_steered:
                 lane.steers.clear()
-            lane.is_open, lane.awaits_caller = True, False
+            lane.is_open, lane.awaits_caller, lane.reply_id = True, False, as_text(reply.get("id"))
+            if lane.reply_id in self._failed:  # A server may give every reply the same id.
+                self._failed.remove(lane.reply_id)
         is_answer = not lane.is_unasked
         if kind == "response.output_item.done":
             lane.awaits_caller |= awaits_caller(as_object(event.get("item")))
         elif kind in _FINAL:
             lane.is_open = lane.is_unasked = False
+            if kind == "error" and lane.reply_id:
+                self._failed.append(lane.reply_id)
             if value_at(reply, ("incomplete_details", "reason")) == "steered":
                 lane.awaits_caller = False
             elif kind in ("error", "response.failed"):

@@ -5,7 +5,7 @@ import re
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, encode
 from turngate.model.reply.assembly import Assembly
-from turngate.model.reply.framing import StreamEvent
+from turngate.model.reply.framing import Framing, StreamEvent
 from turngate.model.reply.markup import Gist
 from turngate.model.reply.outputs import UNJUDGED, Finish, Output, OutputCall, parsed_arguments
 from turngate.model.reply.replies import Replies
@@ -15,6 +15,7 @@ _NAMED_CALLS = ("function_call", "custom_tool_call")
 _BUILT_IN_CALLS = ("computer_call", "local_shell_call", "shell_call", "apply_patch_call")  # The caller runs these too.
 _CALL_FIELDS = ("type", "call_id", "name", "namespace", "arguments", "status", "execution")
 _CALL_ENDS = ("response.function_call_arguments.done", "response.custom_tool_call_input.done")
+_BEFORE_OUTPUT = tuple(f"response.{name}" for name in ("created", "queued", "in_progress", "metadata", "failed"))
 # Each item comes again whole, so no delta has to be read.
 _MATTERS = re.compile(
     rb"response\.(?:output_item\.do|completed|incomplete|failed|done|function_call_arguments\.do|custom_tool_call_input\.do)"
@@ -55,6 +56,17 @@ class ResponsesReplies(Replies):
     def wants_answer(self, view: View) -> bool:
         return super().wants_answer(view) and generates(view.body)
 
+    def precedes_output(self, kind: str, payload: Json) -> bool:
+        """Gateways open a message before they have heard from the model. Pings have several names."""
+        if kind == "response.output_item.added":
+            item = as_object(payload.get("item"))
+            return item.get("type") == "message" and not _text(item)
+        if kind == "response.content_part.added":
+            part = as_object(payload.get("part"))
+            return part.get("type") == "output_text" and not part.get("text")
+        reply = as_object(payload.get("response")) or payload
+        return (kind in _BEFORE_OUTPUT or not kind.startswith("response.")) and not reply.get("output")
+
     def outputs(self, reply: Json) -> list[Output]:
         if type(reply.get("output")) is not list or reply.get("status") in ("failed", "cancelled"):
             return []
@@ -82,6 +94,14 @@ class ResponsesReplies(Replies):
     def error_event(self, body: Json) -> StreamEvent:
         """The spec's event is flat, and the Python SDK raises only on the nested form."""
         return StreamEvent(b"error", encode({**body["error"], "type": "error", "sequence_number": 0, **body}))
+
+    def failure(self, framing: Framing, status: int, error: Json) -> bytes:
+        """OpenAI sends both events. Its SDKs raise on the first, and Codex acts on the code in the second."""
+        coded = {**error, "code": str(error["code"] or status)}
+        failed = {"object": "response", "status": "failed", "output": [], "error": coded}
+        last = encode({"type": "response.failed", "sequence_number": 1, "response": failed})
+        events = self.error_event({"error": coded}), StreamEvent(b"response.failed", last)
+        return b"".join(framing.error_frame(event, first=True) for event in events)
 
 
 def awaits_caller(item: Json) -> bool:

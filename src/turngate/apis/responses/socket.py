@@ -6,9 +6,11 @@ from turngate.apis.responses.follower import ResponsesFollower, lane_of
 from turngate.apis.responses.replies import generates
 from turngate.model.findings import Json
 from turngate.model.json.decoding import Unreadable, as_object, decode
+from turngate.model.provider_error import ProviderError
 from turngate.model.reply.socket import ClientMessage, Follower, Purpose, SocketForm
 
 _REQUEST = re.compile(rb'\s*\{\s*"type"\s*:\s*"response\.create"')
+_NOT_FOUND = "previous_response_not_found"
 _SIGNALS = ("response.cancel", "response.interrupt")
 
 
@@ -32,6 +34,18 @@ class ResponsesSocket(SocketForm):
     def error(self, body: Json, status: int, lane: str | None) -> Json:
         """Codex treats an error as the end of its request only if the error has a status."""
         return self.in_lane({**body, "type": "error", "status": status}, lane)
+
+    def call_for_history(self, request: bytes, refusal: ProviderError) -> Json | None:
+        """OpenAI forgets an unstored response once a request that follows it has failed, so clients know this code."""
+        body = as_object(decode(request).value)
+        if not body.get("previous_response_id") or body.get("store") is not False or refusal.code == _NOT_FOUND:
+            return None
+        message = (
+            "turngate: the upstream refused this request, and rescue needs the whole conversation to mend it. "
+            f"Send it again with its whole history and no previous_response_id. The upstream said: {refusal.text}"
+        )
+        error = {"type": "invalid_request_error", "code": _NOT_FOUND, "param": "previous_response_id"}
+        return {"error": {**error, "message": message}}
 
     def wants_output(self, body: Json) -> bool:
         return generates(body)

@@ -43,6 +43,13 @@ class Replies(ABC):
         return None if data.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") else ServerSentEvents()
 
     @abstractmethod
+    def precedes_output(self, kind: str, payload: Json) -> bool:
+        """Whether an event, or a whole reply, holds nothing that the model made and is no normal end of the reply.
+
+        That is true of an opening event, a ping and a bare error. `kind` is the event's `type`, or else its name.
+        """
+
+    @abstractmethod
     def outputs(self, reply: Json) -> list[Output]:
         """Returns a whole reply as the rules see it, or an empty list if we do not know its form."""
 
@@ -87,3 +94,7 @@ class Replies(ABC):
     def error_event(self, body: Json) -> StreamEvent:
         """Wraps an error body as the last event of a stream. The stream's framing writes it."""
         return StreamEvent(b"", encode(body))
+
+    def failure(self, framing: Framing, status: int, error: Json) -> bytes:
+        """Write a provider's HTTP error as a whole stream. `error` is its object with `message` and `code`."""
+        return framing.error_frame(StreamEvent(b"", encode({"error": error})), first=True)

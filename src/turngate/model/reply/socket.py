@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from turngate.model.findings import Json
+from turngate.model.provider_error import ProviderError
 
 
 class Purpose(Enum):
@@ -27,6 +28,7 @@ class ServerMessage(NamedTuple):
     lane: str | None
     final: bool
     status: int = 200  # A POST would have got this status, if this message were its whole reply.
+    is_echo: bool = False  # It only says again that the lane's last reply, which has ended, failed.
 
 
 class Follower(ABC):
@@ -55,6 +57,13 @@ class SocketForm(ABC):
     @abstractmethod
     def error(self, body: Json, status: int, lane: str | None) -> Json:
         """Wraps an error's body as a message."""
+
+    @abstractmethod
+    def call_for_history(self, request: bytes, refusal: ProviderError) -> Json | None:
+        """Return the error body that has a client send a refused request again with its whole history.
+
+        Return None unless the request goes on from a reply that only this socket's server held.
+        """
 
     # Only the mock provider uses these.
 

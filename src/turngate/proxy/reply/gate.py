@@ -46,7 +46,9 @@ async def withholds(exchange: Exchange, response: httpx.Response, check: ReplyCh
     """Checks an unstreamed reply. Returns True if it failed, and the caller has been sent an error in its place."""
     data = await read_ahead(response, MAX_REPLY_BYTES)
     error = await check.error_for(exchange.dialect.replies.outputs_of_bytes(data))
-    if error is not None:
+    if error is not None and exchange.replying:
+        await exchange.fail_midway(502, error)
+    elif error is not None:
         rule = exchange.event.later[-1].rule or ""
         await exchange.reply(502, error, (b"x-turngate-rule", rule.encode()), (b"x-should-retry", b"true"))
     return error is not None

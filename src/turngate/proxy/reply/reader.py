@@ -1,6 +1,6 @@
 """Reads a reply once, and says which bytes may be forwarded, whether the reply was whole, and what it held."""
 
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import NamedTuple
 
 import httpx
@@ -8,6 +8,7 @@ import httpx
 from turngate.model.json.compression import Corrupt, Inflater, UnknownEncoding
 from turngate.model.reply.assembly import MAX_REPLY_BYTES
 from turngate.model.reply.framing import StreamEvent
+from turngate.model.reply.opening import Opening
 from turngate.model.reply.outputs import Output
 from turngate.model.reply.replies import Replies
 from turngate.model.reply.stream import StreamReader
@@ -22,12 +23,22 @@ class Expected(NamedTuple):
     streamed: bool = False  # This is what was asked for. The reply's content type overrides it.
     judged: bool = False  # The reply rules will want it.
     holds: bool = False  # An event that completes a call or the reply waits for the verdict.
+    may_refuse: bool = False  # It may still turn out to be an error, though its status is 200.
 
 
 class ReplyReader:
-    """`expected` is None on an unchecked route. The reply is kept if it comes to at most `keep` bytes."""
+    """`expected` is None on an unchecked route. The reply is kept if it comes to at most `keep` bytes.
 
-    def __init__(self, response: httpx.Response, expected: Expected | None = None, keep: int = 0) -> None:
+    `on_output` is called once a reply that may be a refusal has shown that it is none.
+    """
+
+    def __init__(
+        self,
+        response: httpx.Response,
+        expected: Expected | None = None,
+        keep: int = 0,
+        on_output: Callable[[], None] | None = None,
+    ) -> None:
         status = response.status_code
         self.headers = headers.for_client(response.headers.raw)
         named = dict(self.headers)
@@ -36,6 +47,10 @@ class ReplyReader:
         self.events = (
             _stream_reader(expected, self.content_type, keep) if expected and status < 300 and status != 204 else None
         )
+        self.opening: Opening | None = None
+        if expected and expected.may_refuse:
+            framing = expected.replies.framing(self.content_type, streamed=expected.streamed)
+            self.opening = Opening(expected.replies, framing, on_output)
         # A declared length would leave no room for our error event, and would let a cut stream end in good order.
         length = named.get(b"content-length", b"")
         if length and (self.events or status in (204, 304)):
@@ -45,7 +60,7 @@ class ReplyReader:
         self._body: list[bytes] | None = [] if self._room else None
         self._inflater: Inflater | None = None  # This is for a reply that is forwarded compressed.
         self._source: Inflater | None = None  # This is for a reply that is forwarded decompressed.
-        if (self.events or self._room) and b"content-encoding" in named:
+        if (self.events or self._room or self.opening) and b"content-encoding" in named:
             self._undo_encoding()
 
     def _undo_encoding(self) -> None:
@@ -63,25 +78,32 @@ class ReplyReader:
 
     def chunks(self, body: AsyncIterable[bytes]) -> AsyncIterable[bytes]:
         """Returns the chunks to pass to `feed`."""
-        return body if self._source is None else _inflated(body, self._source)
+        return body if self._source is None else inflated(body, self._source)
 
     def feed(self, chunk: bytes) -> bytes:
         """Takes the next bytes, and returns those that may be forwarded now."""
         if self._inflater is None:
-            return self._copy(chunk) if self.events is None else self.events.feed(chunk)
+            return self._read(chunk)
         try:
             for piece in self._inflater.feed(chunk):
-                self._copy(piece) if self.events is None else self.events.feed(piece)
-                if self.events is None and self._body is None:
+                self._read(piece)
+                if self.events is None and self._body is None and (self.opening is None or self.opening.is_over):
                     self._give_up()
                     break
         except Corrupt:
             self._give_up()
         return chunk
 
+    def _read(self, plain: bytes) -> bytes:
+        if self.opening is not None and not self.opening.is_over:
+            self.opening.feed(plain)
+        return self._copy(plain) if self.events is None else self.events.feed(plain)
+
     def finish(self, *, ended: bool) -> bytes:
         """Returns what may still be forwarded at the end. `ended` means that the upstream closed the reply properly."""
         self._ended = ended
+        if ended and self.opening is not None:
+            self.opening.finish()
         rest = self.events.finish() if self.events else b""
         return rest if self._inflater is None else b""
 
@@ -128,6 +150,8 @@ class ReplyReader:
     def _give_up(self) -> None:
         """Stops reading the reply, which then goes unchecked."""
         self.events = self._body = self._inflater = None
+        if self.opening is not None:
+            self.opening.close()
 
 
 def _stream_reader(expected: Expected, content_type: str, keep: int) -> StreamReader | None:
@@ -139,7 +163,7 @@ def _stream_reader(expected: Expected, content_type: str, keep: int) -> StreamRe
     return StreamReader(framing, assembly, keep, holds=expected.holds)
 
 
-async def _inflated(body: AsyncIterable[bytes], inflater: Inflater) -> AsyncIterator[bytes]:
+async def inflated(body: AsyncIterable[bytes], inflater: Inflater) -> AsyncIterator[bytes]:
     try:
         async for chunk in body:
             for piece in inflater.feed(chunk):

@@ -12,6 +12,7 @@ from turngate.proxy.inbound.exchange import Exchange
 from turngate.proxy.inbound.target import Target
 from turngate.proxy.reply.check import ReplyCheck
 from turngate.proxy.reply.gate import Gate
+from turngate.proxy.reply.read_ahead import Replay
 from turngate.proxy.reply.reader import ReplyReader
 from turngate.proxy.upstream.link import Link
 from turngate.proxy.upstream.transport import ReplyBody
@@ -48,9 +49,9 @@ async def send(
     return response
 
 
-async def _push(exchange: Exchange, body: ReplyBody, reader: ReplyReader) -> None:
+async def _push(exchange: Exchange, body: ReplyBody | Replay, reader: ReplyReader) -> None:
     """Takes a fast path for a stream of which nothing is held back, for as long as the client keeps up."""
-    if write := Connection.chunk_writer(exchange.scope):
+    if exchange.link is None and (write := Connection.chunk_writer(exchange.scope)):
         await body.push(reader.feed, write)
 
 
@@ -63,12 +64,14 @@ async def pass_back(
     """
     write, body, event = exchange.send, response.stream, exchange.event
     assert isinstance(body, httpx.AsyncByteStream)
+    has_begun = exchange.replying  # Rescue sends the headers ahead if a reply is slow to open.
     exchange.replying, ended, rest = True, False, b""
     gate = Gate(check, reader, reader.events) if check and reader.events else None
     returned = reader.headers + exchange.own_headers
     try:
-        await write({"type": "http.response.start", "status": response.status_code, "headers": returned})
-        if reader.events and not gate and isinstance(body, ReplyBody):
+        if not has_begun:
+            await write({"type": "http.response.start", "status": response.status_code, "headers": returned})
+        if reader.events and not gate and isinstance(body, ReplyBody | Replay):
             await _push(exchange, body, reader)
         async for chunk in reader.chunks(body):
             ready = reader.feed(chunk)

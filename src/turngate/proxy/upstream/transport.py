@@ -138,6 +138,7 @@ class ReplyBody(httpx.AsyncByteStream):
         self._waiting_since = math.inf
         self._watch: asyncio.TimerHandle | None = None
         self._failure: Exception | None = None
+        self._taken = 0  # This many bytes of the body have been read.
         self._pushing: asyncio.Future[None] | None = None
         # On bad chunk framing aiohttp closes the connection and stops its timer, and does not tell the reader.
         protocol = response.connection.protocol if response.connection else None
@@ -176,26 +177,23 @@ class ReplyBody(httpx.AsyncByteStream):
     async def push(self, sift: Callable[[bytes], bytes], write: Callable[[bytes], bool]) -> None:
         """Write what `sift` makes of each chunk as it arrives, which spares waking a task for it.
 
-        Only for a body of which nothing has been read. Returns when `write` says False, or the reply ends or fails.
-        Iterating then gives whatever is left.
+        Returns when `write` says False, or the reply ends or fails. Iterating then gives whatever is left.
         """
         content, connection = self._content, self._response.connection
-        if connection is None or connection.transport is None or connection.protocol is None:
+        if self._failure or connection is None or connection.transport is None or connection.protocol is None:
             return
         over = self._pushing = asyncio.get_running_loop().create_future()
-        taken = 0
 
         def heard() -> None:
-            nonlocal taken
             if over.done():
                 return
             self._waiting_since = time.monotonic()
             try:
                 while self._is_open:
-                    if taken == content.total_bytes:
+                    if self._taken == content.total_bytes:
                         return
                     chunk = content.read_nowait()
-                    taken += len(chunk)
+                    self._taken += len(chunk)
                     if not write(sift(chunk)):
                         break
                 over.set_result(None)
@@ -230,6 +228,7 @@ class ReplyBody(httpx.AsyncByteStream):
                 self._waiting_since = math.inf
                 if not chunk:
                     raise StopAsyncIteration
+                self._taken += len(chunk)
                 return chunk
         raise _translated(self._failure)
 

@@ -30,7 +30,8 @@ class CheckedSocket:
         self.relay, self.link, self.form = relay, link, form
         self._serve, self._barred = serve, barred
         self._awaited: dict[str | None, deque[SocketReply]] = {}  # The key is the lane, and the oldest reply is first.
-        self._latest: dict[str | None, asyncio.Task[None]] = {}  # The key is the lane.
+        self._latest: dict[str | None, _Passage] = {}  # The key is the lane.
+        self._failed: dict[str | None, SocketReply] = {}  # This holds each lane's latest reply, if an error ended it.
         self._requests: dict[asyncio.Task[None], _Passage] = {}
         self._follower, self._heard = form.follower(), time.monotonic()
         self._followed = asyncio.Event()  # It is set when the upstream has sent something, or is gone.
@@ -71,14 +72,14 @@ class CheckedSocket:
         lane = asked.lane
         passage = _Passage(self, lane, self._latest.get(lane), is_text=isinstance(message, str))
         exchange = SocketExchange(self.relay.exchange, self.form, _bytes(message), lane, passage.write)
-        exchange.link = self.link.over(passage)
+        exchange.link, passage.exchange = self.link.over(passage), exchange
         task = asyncio.create_task(self._serve(exchange, None if asked.purpose is Purpose.REQUEST else self._barred))
-        self._latest[lane], self._requests[task] = task, passage
+        self._latest[lane], self._requests[task] = passage, passage
 
         def ended(task: asyncio.Task[None]) -> None:
             exchange.end()
             self._requests.pop(task).end()
-            if self._latest.get(lane) is task:
+            if self._latest.get(lane) is passage:
                 del self._latest[lane]
 
         task.add_done_callback(ended)
@@ -117,12 +118,19 @@ class CheckedSocket:
     async def _pass_back(self, message: Message) -> None:
         data = _bytes(message)
         told = self._follower.heard(data)
-        if told is None or (replies := self._awaited.get(told.lane)) is None:
+        if told and (failed := self._failed.pop(told.lane, None)) and told.is_echo and not failed.was_read:
+            failed.echo = data  # The client has not had that reply, and gets this only with it.
+            return
+        if told is None or told.is_echo or (replies := self._awaited.get(told.lane)) is None:
             await self.relay.to_client(message)
             return
         reply = replies.popleft() if told.final else replies[0]
         if not replies:
             del self._awaited[told.lane]
+        if told.status >= 300:
+            self._failed[told.lane] = reply
+            if len(self._failed) > _MAX_OPEN_REQUESTS:
+                del self._failed[next(iter(self._failed))]
         await reply.put(data, told)
 
     async def _drain(self, began: asyncio.Event) -> None:
@@ -142,19 +150,28 @@ class CheckedSocket:
 class _Passage(httpx.AsyncBaseTransport):
     """Carries one request and its reply over the socket."""
 
-    def __init__(
-        self, socket: CheckedSocket, lane: str | None, earlier: asyncio.Task[None] | None, *, is_text: bool
-    ) -> None:
+    def __init__(self, socket: CheckedSocket, lane: str | None, earlier: "_Passage | None", *, is_text: bool) -> None:
         self._socket, self._lane, self._earlier, self._is_text = socket, lane, earlier, is_text
         self._reply, self._was_sent = SocketReply(), False
         self.settled = asyncio.Event()  # It is set once the request has been sent, or never will be.
+        self.exchange: SocketExchange | None = None  # This is None again once the request is over.
+        self._replying, self._over = asyncio.Event(), asyncio.Event()
 
     @property
     def answered(self) -> bool:
-        return self._reply.is_whole
+        return self._reply.is_whole and not self._may_try_again
+
+    @property
+    def _may_try_again(self) -> bool:
+        return self.exchange is not None and self.exchange.may_be_retried and not self._replying.is_set()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         relay = self._socket.relay
+        if self._was_sent:
+            self._reply.release()
+            self._reply = SocketReply()
+        elif self._earlier is not None and self._earlier._may_try_again:
+            await self._earlier._replying.wait()  # The server answers in order, so a later try must not be overtaken.
         if relay.upstream_is_gone:
             raise httpx.WriteError("it closed the WebSocket")
         self._was_sent = True
@@ -168,14 +185,17 @@ class _Passage(httpx.AsyncBaseTransport):
         """A client can tell which request a message is about only by its order in the lane."""
         self.settled.set()
         if self._earlier is not None:
-            await asyncio.wait([self._earlier])
+            await self._earlier._over.wait()
             self._earlier = None
+        self._replying.set()
         if not self._was_sent:
             await self._socket.unasked_reply_ended(self._lane)
         await self._socket.relay.to_client(message.decode())
 
     def end(self) -> None:
-        self.settled.set()
+        for event in (self.settled, self._replying, self._over):
+            event.set()
+        self.exchange = self._earlier = None
         self._reply.release()
 
 

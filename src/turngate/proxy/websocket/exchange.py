@@ -11,6 +11,7 @@ import httpx
 
 from turngate.model.findings import Json
 from turngate.model.json.decoding import encode
+from turngate.model.provider_error import ProviderError
 from turngate.model.reply.events import ServerSentEvents
 from turngate.model.reply.socket import ServerMessage, SocketForm
 from turngate.proxy import headers
@@ -42,6 +43,13 @@ class SocketExchange(Exchange):
         message, self._message = self._message, b""
         self.share.take(len(message))
         return message
+
+    @property
+    def may_be_retried(self) -> bool:
+        return self.target is not None and self.target.upstream.mode == "rescue"
+
+    def call_for_history(self, request: bytes, refusal: ProviderError) -> Json | None:
+        return self._form.call_for_history(request, refusal)
 
     def cancel_on_hang_up(self) -> None:
         """Does nothing, because the socket cancels its requests itself."""
@@ -89,7 +97,11 @@ class SocketReply(httpx.AsyncByteStream):
         self._next: asyncio.Queue[tuple[bytes, ServerMessage] | httpx.TransportError] = asyncio.Queue()
         self._passed_on = asyncio.Event()
         self._wanted = True
+        self._untold: tuple[bytes, ServerMessage] | None = None  # This is the first message, until it is read.
+        self._has_ended = False
         self.is_whole = False
+        self.was_read = False  # It was read to its end, as a reply that a later try replaces is not.
+        self.echo: bytes | None = None  # This message followed its error, and says the same.
 
     async def put(self, message: bytes, told: ServerMessage) -> None:
         self.is_whole = told.final
@@ -102,29 +114,42 @@ class SocketReply(httpx.AsyncByteStream):
         self._next.put_nowait(error)
 
     def release(self) -> None:
-        """The request is over. If the proxy stopped its reply, the rest of that is dropped."""
+        """The try is over. If the proxy stopped its reply, the rest of that is dropped."""
         self._wanted = False
         self._passed_on.set()
 
     async def response(self) -> httpx.Response:
         """Returns when the first message has come, which is where a refusal shows."""
-        self._first = message, told = await self._take()
+        message, told = await self._take()
         if told.status >= 300:
             kind = [("content-type", "application/json")]
             return httpx.Response(told.status, headers=kind, stream=httpx.ByteStream(message))
+        self._untold = message, told
         return httpx.Response(200, headers=[("content-type", "text/event-stream")], stream=self)
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        message, told = self._first
-        while True:
-            yield b"data: %b\n\n" % b"\ndata: ".join(message.splitlines())
-            if told.final:
-                return
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    async def __anext__(self) -> bytes:
+        """Unlike a generator, this can go on after a wait for it was cancelled."""
+        if self.echo is not None:
+            message, self.echo = self.echo, None
+            return _as_event(message)
+        if self._has_ended or not self._wanted:
+            self.was_read = True
+            raise StopAsyncIteration
+        if self._untold is None and self._next.empty():
             self._passed_on.set()
-            message, told = await self._take()
+        message, told = self._untold or await self._take()
+        self._untold, self._has_ended = None, told.final
+        return _as_event(message)
 
     async def _take(self) -> tuple[bytes, ServerMessage]:
         taken = await self._next.get()
         if isinstance(taken, httpx.TransportError):
             raise taken
         return taken
+
+
+def _as_event(message: bytes) -> bytes:
+    return b"data: %b\n\n" % b"\ndata: ".join(message.splitlines())

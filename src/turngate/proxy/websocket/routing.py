@@ -8,7 +8,6 @@ from turngate.proxy.inbound import bypass
 from turngate.proxy.inbound.admission import Admission
 from turngate.proxy.inbound.bypass import ONLY_WHAT_IS_NEW, USE_HTTP
 from turngate.proxy.inbound.exchange import Exchange
-from turngate.proxy.inbound.target import Target
 from turngate.proxy.upstream.link import Link
 from turngate.settings import Settings
 from turngate.telemetry.event import UpstreamFailure
@@ -43,8 +42,8 @@ class Sockets:
         if report is not None:
             await bypass.reject(exchange, report)
             return
-        if form is not None and (setting := self._needs_whole_conversations(exchange, target)):
-            raise ProxyError(426, "http_required", f"{setting} {ONLY_WHAT_IS_NEW} {USE_HTTP}")
+        if form is not None and self._settings.sessions and exchange.text(b"x-turngate-session"):
+            raise ProxyError(426, "http_required", f"a session {ONLY_WHAT_IS_NEW} {USE_HTTP}")
         exchange.decide("forwarded" if form else "unchecked")
         try:
             async with connection.opened(exchange, target, link, self._settings, self._metrics) as relay:
@@ -57,11 +56,6 @@ class Sockets:
         except ProxyError as failure:
             exchange.event.upstream_failure = UpstreamFailure(failure.code, failure.text)
             raise
-
-    def _needs_whole_conversations(self, exchange: Exchange, target: Target) -> str | None:
-        if target.upstream.mode == "rescue" and target.upstream.checker.history == "direct":
-            return 'mode = "rescue"'
-        return "a session" if self._settings.sessions and exchange.text(b"x-turngate-session") else None
 
     async def _serve_request(self, exchange: Exchange, barred: Report | None) -> None:
         async def bar(exchange: Exchange) -> None:
