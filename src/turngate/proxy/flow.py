@@ -89,19 +89,23 @@ class Flow:
     async def _deliver(self, exchange: Exchange, reply: _Reply) -> None:
         """Pass the reply back. What it still has to teach is taken afterwards, since an SDK hangs up on an error."""
 
-        def on_output() -> None:
+        def let_go() -> None:
+            """Free the request as soon as the reply shows no refusal, since a stream may run for minutes."""
             if reply.unconcluded and not reply.unconcluded.decision.conversation:  # Only rescue learns from success.
                 reply.unconcluded = None
                 exchange.keep_body(exchange.event.body if reply.keep else None)
 
-        reader = ReplyReader(reply.response, reply.expected, reply.keep, on_output)
+        reader = ReplyReader(reply.response, reply.expected, reply.keep, let_go)
         try:
             await _pass_back(exchange, reply, reader)
         finally:
+            if reader.opening and reader.opening.error is None:  # It may have broken off before any output.
+                let_go()
             if reply.unconcluded:
                 error = exchange.event.reply if isinstance(exchange.event.reply, bytes) else b""
                 outcome = outcome_of(reply.response, reader.opening or error)
                 self._conclude_afterwards(exchange, reply.unconcluded, outcome)
+                reply.unconcluded = None
 
     def _conclude_afterwards(self, exchange: Exchange, attempts: Attempts, outcome: Outcome) -> None:
         reply_check = exchange.afterwards
