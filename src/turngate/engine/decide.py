@@ -94,6 +94,7 @@ class Decision(NamedTuple):
     changes: Changes | None = None  # This is what has changed since the conversation's last accepted request.
     lessons: tuple[Lesson, ...] = ()  # These lessons were applied to the request.
     cut: KeptCut | None = None  # The request was trimmed as an earlier turn had been.
+    tested: frozenset[bytes] = frozenset()  # The doubtful lessons with these ids are wrong if the request is accepted.
 
     @property
     def broken(self) -> bool:
@@ -115,6 +116,7 @@ class _Recalled(NamedTuple):
     changes: Changes | None = None
     lessons: Sequence[Lesson] = ()
     cut: KeptCut | None = None
+    tested: frozenset[bytes] = frozenset()
 
 
 def decide(job: Job) -> Decision:
@@ -143,6 +145,7 @@ def decide(job: Job) -> Decision:
         changes=recalled.changes,
         lessons=treated.lessons,
         cut=treated.cut,
+        tested=recalled.tested,
     )
 
 
@@ -160,29 +163,32 @@ def _check(job: Job) -> tuple[Checked, bool]:
 
 
 def _recall(job: Job, checked: Checked) -> _Recalled:
-    """Picks the lessons to apply. A lesson about the model is skipped if this conversation has succeeded without it."""
+    """Picks the lessons to apply, and the doubtful ones that this request puts to the test."""
     if job.recall is None or (view := checked.view) is None or checked.document is None:
         return _Recalled()
     conversation = conversation_of(view, job.facts.model or view.model, job.recall.scope)
     changes, followed = job.recall.last_accepted(conversation, view)
-    known = [one.lesson for one in job.recall.lessons(conversation) if one.firm and is_usable(one.lesson, job.checker)]
+    known = [one for one in job.recall.lessons(conversation) if is_usable(one.lesson, job.checker)]
     cut = latest_cut(job.recall.cuts(conversation), view) if job.trims else None
     if not known:
         return _Recalled(conversation, changes, cut=cut)
-    reading, marker, in_use = (
-        job.checker.read(checked.document, job.api, job.facts),
-        Marker(),
-        set(map(id_of, followed)),
-    )
+    reading, marker = job.checker.read(checked.document, job.api, job.facts), Marker()
+    in_use = set(map(id_of, followed))
     lessons: list[Lesson] = []
-    for lesson in known:
-        teaching = Teaching(lesson, job.checker, reading, marker)
-        if id_of(lesson) in in_use:
-            lessons.append(lesson)
-        elif not (lesson.for_model and changes and teaching.was_accepted(reading, changes)):
-            # What a lesson blames may show only once other edits have been made.
-            lessons += [lesson] if lessons or cut or not checked.report.ok or teaching.shows_in(reading) else []
-    return _Recalled(conversation, changes, lessons, cut)
+    tested: set[bytes] = set()
+    for one in known:
+        teaching = Teaching(one.lesson, job.checker, reading, marker)
+        if not one.firm:
+            if not one.lesson.for_model or teaching.shows_whole_in(reading):
+                tested.add(one.id)
+        elif one.id in in_use:
+            lessons.append(one.lesson)
+        elif one.lesson.for_model and changes and teaching.rewrites_accepted(reading, changes):
+            continue  # A conversation that works keeps its prefix until it is refused itself.
+        # What a lesson blames may show only once other edits have been made.
+        elif lessons or cut or not checked.report.ok or teaching.shows_in(reading):
+            lessons.append(one.lesson)
+    return _Recalled(conversation, changes, lessons, cut, frozenset(tested))
 
 
 def _treat(job: Job, checked: Checked, recalled: _Recalled) -> _Treated:

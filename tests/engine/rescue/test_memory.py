@@ -145,3 +145,43 @@ def test_the_store_gets_no_text_and_a_row_that_cannot_be_read_is_passed_over():
         rows[b"odd"] = '{"rule": 1}'
     done = rescue(body, "chat", provider, stored=stored)
     assert [one.strategy for one in done.attempts.tries] == ["first", "remembered"]
+
+
+def test_an_option_that_went_along_with_the_cure_is_not_taken_from_other_conversations():
+    memory, provider = new_memory(), refusing(('"uri"', BARE), ("reasoning_content", BARE))
+    rich = tool(parameters={"type": "object", "properties": {"link": {"type": "string", "format": "uri"}}})
+    body = chat(ASK, {**YES, "reasoning_content": "Hm."}, ASK, reasoning_effort="high", tools=[rich])
+    assert calls(memory, provider, *growing(body, 3))[1:] == [2, 1]
+    other = chat(say("user", "b"), reasoning_effort="high")
+    assert rescue(other, "chat", provider, memory=memory).sent == [other]
+
+
+def refusing_once():
+    errors = iter([BARE])
+    return lambda body: next(errors, None)
+
+
+def test_two_chance_refusals_of_different_values_teach_nothing():
+    memory = new_memory()
+    for temperature in (0, 1):
+        calls(memory, refusing_once(), chat(say("user", str(temperature)), temperature=temperature))
+    assert rescue(chat(temperature=1), "chat", refusing(), memory=memory).sent == [chat(temperature=1)]
+
+
+@pytest.mark.parametrize(("between", "kept"), [(0, True), (1, False)])
+def test_an_option_that_has_worked_between_two_chance_refusals_is_kept(between, kept):
+    options = {"memory": new_memory(), "stored": {}}
+    for name, provider, temperature in (
+        ("a", refusing_once(), 0),
+        ("b", refusing(), between),
+        ("c", refusing_once(), 0),
+    ):
+        rescue(chat(say("user", name), temperature=temperature), "chat", provider, **options)
+    assert ("temperature" in rescue(chat(temperature=0), "chat", refusing(), **options).final) == kept
+
+
+def test_a_conversation_that_works_keeps_its_prefix_when_it_comes_to_resemble_a_refused_one():
+    memory, provider = new_memory(), refusing(('"mood"', BARE))
+    calls(memory, provider, chat(*round_trip("call_1"), {**YES, "mood": 1}, ASK))
+    before, after = growing(chat(say("user", "b"), *round_trip("call_2")[1:]), 2, {**YES, "annotations": []})
+    assert [rescue(one, "chat", provider, memory=memory).sent for one in (before, after)] == [[before], [after]]

@@ -161,9 +161,14 @@ class Attempts:
 
     def _accept(self) -> None:
         self.is_rescued = len(self.tries) > 1
-        if self._memory is not None and self.decision.conversation is not None:
-            lessons, spent = self.tries[-1].lessons, sum(one.blind for one in self.tries[:-1])
-            self.learnt = self._memory.accept(self._scope, self.decision.conversation, lessons, rescued=self.is_rescued)
-            if (kept := self._trimming.kept) and kept != self.decision.cut:
-                self.learnt.append(self._memory.keep_cut(self._scope, self.decision.conversation, kept))
-            self._memory.budgets.add(self._scope, spent + budget.REFILL)
+        memory, conversation, lessons = self._memory, self.decision.conversation, self.tries[-1].lessons
+        if memory is None or conversation is None:
+            return
+        if self.is_rescued:
+            self.learnt = memory.learn(self._scope, conversation, lessons)
+        else:
+            self.learnt = memory.forget(self._scope, conversation, self.decision.tested)
+        memory.accept(self._scope, conversation, lessons)
+        if (kept := self._trimming.kept) and kept != self.decision.cut:
+            self.learnt.append(memory.keep_cut(self._scope, conversation, kept))
+        memory.budgets.add(self._scope, sum(one.blind for one in self.tries[:-1]) + budget.REFILL)

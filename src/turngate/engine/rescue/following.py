@@ -81,10 +81,15 @@ class Teaching:
     def shows_in(self, reading: Reading) -> bool:
         return any(self._blamed(reading))
 
-    def was_accepted(self, reading: Reading, changes: Changes) -> bool:
-        """Tell whether the conversation's last accepted request held all that the lesson blames."""
-        held = [marks for fault, marks in self._blamed(reading) if changes.held(reading.view, fault)]
-        return bool(held) and frozenset().union(*held) == (self.lesson.marks or frozenset())
+    def shows_whole_in(self, reading: Reading) -> bool:
+        return frozenset().union(*(marks for _, marks in self._blamed(reading))) == self.lesson.marks
+
+    def rewrites_accepted(self, reading: Reading, changes: Changes) -> bool:
+        """Tell whether the lesson would edit something that the conversation's last accepted request held."""
+        faults: Iterable[Fault] = (fault for fault, _ in self._blamed(reading))
+        if not self.is_selective:
+            faults = (fault for part in self.parts for fault in part.active.faults(reading.view, reading.context))
+        return any(changes.held(reading.view, fault) for fault in faults)
 
 
 def _part_of(rule: Rule, entry: Entry) -> Part:

@@ -102,35 +102,44 @@ class Memory:
     def recall(self, scope: bytes) -> Recall:
         return Recall(scope, int(self._clock() * 1000), self._scopes.get(scope, {}))
 
-    def accept(
-        self, scope: bytes, conversation: Conversation, lessons: Sequence[Lesson], *, rescued: bool
-    ) -> list[Row]:
-        """Note that the provider took a request which followed these lessons. Return what the store should learn."""
-        recall = self.recall(scope)
-        rows = self._learn(recall, conversation, lessons) if rescued else []
-        for key in () if rescued else conversation.keys:  # A loss that this turn did without was never needed.
-            if (page := recall.pages.get(key)) and not all(one.firm for one in page.lessons):
-                self._write(recall, key, page._replace(lessons=tuple(one for one in page.lessons if one.firm)))
-        page = self._page(scope, conversation.keys[-1])
-        self._write(
-            recall, conversation.keys[-1], page._replace(accepted=conversation.outline, followed=frozenset(lessons))
-        )
-        return rows
+    def accept(self, scope: bytes, conversation: Conversation, lessons: Sequence[Lesson]) -> None:
+        """Note that the provider took a request which followed these lessons."""
+        key = conversation.keys[-1]
+        page = self._page(scope, key)._replace(accepted=conversation.outline, followed=frozenset(lessons))
+        self._write(self.recall(scope), key, page)
 
-    def _learn(self, recall: Recall, conversation: Conversation, lessons: Sequence[Lesson]) -> list[Row]:
-        known = recall.lessons(conversation)
-        by_id, rows = {one.id: one for one in known}, []
-        for position, lesson in enumerate(one for one in lessons if one.call_id is None):
-            same = by_id.get(id_of(lesson))
-            if same is not None and same.firm:
-                continue
-            again = any((one.lesson.rule, one.lesson.source) == (lesson.rule, lesson.source) for one in known)
-            if lesson.blind and again and same is None:  # It was needed for new things too, and so will be for more.
-                lesson = lesson._replace(spreads=True)
-            learnt = Remembered(lesson, same.learnt if same else recall.now + position, again or not lesson.blind)
+    def learn(self, scope: bytes, conversation: Conversation, lessons: Sequence[Lesson]) -> list[Row]:
+        """Keep the lessons of a rescue that worked. Return them for the store."""
+        recall, rows = self.recall(scope), []
+        known = {one.id: one for one in recall.lessons(conversation)}
+        firm = {id_ for id_, one in known.items() if one.firm}
+        new = [lesson for lesson in lessons if lesson.call_id is None and id_of(lesson) not in firm]
+        met_here = {_step(one.lesson) for one in known.values() if not one.lesson.for_model}
+        for position, lesson in enumerate(new):
+            if lesson.lossy and not lesson.named and len(set(map(_step, new))) > 1:
+                lesson = lesson._replace(for_model=False)  # Another of the edits may have been the cure.
+            same = known.get(id_of(lesson))
+            if same is None and lesson.blind and not lesson.for_model and _step(lesson) in met_here:
+                # It was needed for new things too, and so will be for more.
+                learnt = Remembered(lesson._replace(spreads=True), recall.now + position, firm=True)
+            elif same is None:
+                learnt = Remembered(lesson, recall.now + position, firm=not lesson.blind)
+            else:
+                learnt = Remembered(lesson, same.learnt, firm=True)
             key = conversation.model_key if lesson.for_model else conversation.keys[-1]
             self._add(recall, key, [learnt])
-            rows.append((key, learnt.id, learnt.learnt + MAX_AGE, _as_text(learnt)))
+            rows.append(_as_row(key, learnt))
+        return rows
+
+    def forget(self, scope: bytes, conversation: Conversation, ids: frozenset[bytes]) -> list[Row]:
+        """Forget doubtful lessons that a request did without. Return expired rows to replace them in the store."""
+        recall = self.recall(scope)
+        rows: list[Row] = []
+        for key in (conversation.model_key, *conversation.keys) if ids else ():
+            page = self._page(scope, key)
+            if wrong := [one for one in page.lessons if not one.firm and one.id in ids]:
+                self._write(recall, key, page._replace(lessons=tuple(one for one in page.lessons if one not in wrong)))
+                rows += (_as_row(key, one._replace(learnt=0)) for one in wrong)
         return rows
 
     def merge(self, scope: bytes, stored: Mapping[bytes, Iterable[str]]) -> None:
@@ -180,9 +189,14 @@ class Memory:
                 del self._scopes[scope]
 
 
-def _as_text(one: Remembered) -> str:
+def _step(lesson: Lesson) -> tuple[str, str]:
+    return lesson.rule, lesson.source
+
+
+def _as_row(key: bytes, one: Remembered) -> Row:
     marks = sorted(map(bytes.hex, one.lesson.marks or ()))
-    return json.dumps({**one.lesson._asdict(), "marks": marks, "learnt": one.learnt, "firm": one.firm})
+    text = json.dumps({**one.lesson._asdict(), "marks": marks, "learnt": one.learnt, "firm": one.firm})
+    return key, one.id, one.learnt + MAX_AGE, text
 
 
 def _from_text(text: str) -> Remembered | None:
