@@ -84,6 +84,11 @@ def test_tools_stay_declared(api):
         ("chat", "parallel_tool_calls", False),
         ("chat", "provider", {"zdr": True}),
         ("chat", "metadata", {"guardrails": ["pii"]}),
+        ("chat", "guided_choice", ["yes", "no"]),
+        ("chat", "system_prompt", "Be brief."),
+        ("chat", "data_sources", [{"type": "azure_search"}]),
+        ("chat", "enable_search", False),
+        ("responses", "prompt_cache_retention", "in_memory"),
         ("responses", "store", False),
         ("responses", "messages", [ASK]),
         ("responses", "tool_choice", {"type": "image_generation"}),
@@ -104,6 +109,7 @@ def test_other_bounds_on_options():
     assert broken(chat(mood=1), chat(), named=EVERYTHING) is None
     assert "risen" in broken(chat(max_tokens=9), chat(max_completion_tokens=10))
     assert broken(chat(max_tokens=9), chat(max_completion_tokens=9)) is None
+    assert "risen" in broken(chat(max_new_tokens=9), chat(), named=Named(frozenset({"max_new_tokens"})))
     assert "pinned" in broken(chat(top_k=5), chat(), policy=Policy(pin={"top_k": 5}))
     search = {"type": "web_search_20250305", "name": "web_search"}
     assert "restriction" in broken(

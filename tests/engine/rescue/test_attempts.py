@@ -167,3 +167,10 @@ def test_an_upstream_that_refuses_everything_is_not_flooded_and_successes_refill
     for _ in range(round(1 / budget.REFILL)):
         rescue(chat(), "chat", bare(), memory=memory)
     assert rescue(everything(), "chat", bare('"call.1"'), memory=memory).accepted
+
+
+def test_an_edits_place_holds_no_key_of_the_callers_data():
+    body = request("messages", "u c:a r:a")
+    body["messages"][1]["content"][0]["input"] = {"SECRET": "a\0"}
+    edits = rescue(body, "messages", bare("u0000")).attempts.tries[-1].edits
+    assert (edits[-1].param, "SECRET" in repr(edits)) == ("messages[1].content[0].input", False)

@@ -102,6 +102,30 @@ CASES = [
         ),
         converse(("user", "Hi"), ("assistant", C_CALL), ("user", native.result("converse", id=ID, said='{"a":1}'))),
     ),
+    (
+        "spelling",
+        "chat",
+        chat(tool_choice="auto", n=1, stop=[], user=None, response_format={"type": "text"}, store=False, mood=[]),
+        chat(store=False, mood=[]),
+    ),
+    (
+        "spelling",
+        "responses",
+        responses(message(**ASK), prompt={"id": "a"}, tool_choice="auto", user=None),
+        responses(message(**ASK), prompt={"id": "a"}, tool_choice="auto"),
+    ),
+    (
+        "spelling",
+        "messages",
+        claude(ASK, say("assistant", [tool_use(id=ID, input={"a": ["\0", 1]})]), using(tool_result(tool_use_id=ID))[2]),
+        claude(
+            ASK, say("assistant", [tool_use(id=ID, input={"a": ["\ufffd", 1]})]), using(tool_result(tool_use_id=ID))[2]
+        ),
+    ),
+    ("labels", "chat", chat(user="a", metadata={"user_id": "a", "b": "c"}), chat(metadata={"b": "c"})),
+    ("options", "chat", chat(prompt_cache_retention="24h"), chat()),
+    ("options", "chat", chat(prompt_cache_retention="in_memory", seed=1), chat(prompt_cache_retention="in_memory")),
+    ("media moved", "chat", chat(*answered([text("a")])), chat(*answered([text("a")]))),
     ("old limit name", "chat", chat(max_completion_tokens=9), chat(max_tokens=9)),
     ("new limit name", "chat", chat(max_tokens=9), chat(max_completion_tokens=9)),
     ("full spelling", "chat", chat(*TRIP), chat(ASK, calls(ID, content=""), TRIP[2])),
@@ -179,7 +203,7 @@ CASES = [
             temperature=0,
             reasoning_effort="high",
             max_tokens=99_999,
-            tool_choice="auto",
+            topP=1,
             stop=["."],
             store=False,
             mood=1,
@@ -190,7 +214,7 @@ CASES = [
     (
         "options",
         "responses",
-        responses(include=["a"], prompt_cache_key="k", text={"verbosity": "low"}, parallel_tool_calls=False, user=None),
+        responses(include=["a"], prompt_cache_key="k", text={"verbosity": "low"}, parallel_tool_calls=False),
         responses(parallel_tool_calls=False),
     ),
     (

@@ -7,7 +7,6 @@ from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_text, encode, value_at
 from turngate.model.request import options
 from turngate.model.request.options import snake_case
-from turngate.model.request.policy import TOKEN_LIMIT_FIELDS
 from turngate.model.request.view import Tool, View
 from turngate.model.text import quote
 
@@ -39,7 +38,8 @@ def breach_of_options(before: View, after: View, named: Named, pinned: Sequence[
         value is after.body[key] for key, value in before.body.items() if key != before.key
     ):
         return _breach_of_tools(before, after, named)  # The transcript can declare tools too.
-    fixed = (*before.api.reply_format, *(before.api.place_of(before.body, name) for name in pinned))
+    formats = (place for place in (*before.api.reply_format, *options.REPLY_FORMATS) if not _is_idle(before, place[0]))
+    fixed = (*formats, *(before.api.place_of(before.body, name) for name in pinned))
     if any(value_at(before.body, place) not in (None, value_at(after.body, place)) for place in fixed):
         return "the reply's format or a pinned field has changed"
     if _token_limit(after) > _token_limit(before):
@@ -47,6 +47,10 @@ def breach_of_options(before: View, after: View, named: Named, pinned: Sequence[
     if not _restrictions(before, after) <= _restrictions(after, after):
         return "a restriction is lifted"
     return _breach_of_fields(before, after, named) or _breach_of_tools(before, after, named)
+
+
+def _is_idle(view: View, key: str | int) -> bool:
+    return options.is_idle(str(key), view.body.get(str(key)))
 
 
 def _fields(view: View) -> Json:
@@ -60,10 +64,10 @@ def _breach_of_fields(before: View, after: View, named: Named) -> str | None:
     for key, value in _fields(before).items():
         if key == before.key or value in (None, "", [], {}) or now.get(key) == value:
             continue
+        if key in before.body and _is_idle(before, key):
+            continue
         name = snake_case(key)
-        is_unread_text = (
-            name in ("system", "instructions", "system_instruction") and key not in before.api.essential_fields
-        )
+        is_unread_text = name in options.SYSTEM_TEXT and key not in before.api.essential_fields
         if name in options.FIXED or is_unread_text:
             return f"the field {quote(key)} has changed"
         if name not in options.KNOWN and key not in named.fields:
@@ -73,9 +77,8 @@ def _breach_of_fields(before: View, after: View, named: Named) -> str | None:
 
 def _token_limit(view: View) -> float:
     api = view.api
-    places = [api.place_of(view.body, name) for name in api.token_limits]
-    places += [(*api.vendor_fields, name) for name in TOKEN_LIMIT_FIELDS]
-    limits = (value_at(view.body, place) for place in places)
+    limits = [value_at(view.body, api.place_of(view.body, name)) for name in api.token_limits]
+    limits += (value for name, value in _fields(view).items() if options.is_token_limit(name))
     return min(
         (one for one in limits if type(one) in (int, float) and one >= api.least_token_limit), default=float("inf")
     )
@@ -101,6 +104,7 @@ def _restrictions(view: View, edited: View) -> set[tuple[Path, bytes]]:
         (path, encode(value))
         for path, value in settings
         if path[-1] in options.RESTRICTIONS
+        or value in options.RESTRICTING_VALUES.get(str(path[-1]), ())
         or (has_tools and options.ONE_CALL_AT_A_TIME.get(str(path[-1])) is value)
         or (path == ("store",) and value is False and view.api.stores_by_default)
     }

@@ -240,9 +240,7 @@ def _calls_of_results(reading: Reading) -> dict[int, Step]:
     calls = {id(result): call for call, result in pairing.answers}
     calls.update({id(result): call for call, _, result in pairing.late})
     calls.update({id(second): calls[id(first)] for first, second in pairing.duplicate_results})
-    shared = {
-        (call.turn, call.id) for _, call in pairing.duplicate_calls
-    }  # Their results cannot be told apart.
+    shared = {(call.turn, call.id) for _, call in pairing.duplicate_calls}  # Their results cannot be told apart.
     return {key: call for key, call in calls.items() if (call.turn, call.id) not in shared}
 
 

@@ -8,7 +8,7 @@ from turngate.model.edits.draft import Draft
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, encode
 from turngate.model.request.media import holds_media
-from turngate.model.request.policy import TOKEN_LIMIT_FIELDS
+from turngate.model.request.options import is_token_limit
 from turngate.model.request.view import Tool, View
 from turngate.model.rule import Change, Context, Fix, one_by_one
 from turngate.model.text import quote
@@ -80,7 +80,7 @@ def drops_or_fills(
 def remove_option(draft: Draft, fault: Fault) -> str | None:
     """Removes an option. A token limit moves to the API's other name for it, since removing it would raise it."""
     view, name = draft.view, fault.path[0]
-    if fault.path[1:] or name not in TOKEN_LIMIT_FIELDS:
+    if fault.path[1:] or not is_token_limit(name):
         draft.remove(fault.path)
         return "removed the field."
     other = next((one for one in view.api.token_limits if one != name), None)

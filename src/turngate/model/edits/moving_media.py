@@ -11,7 +11,7 @@ from turngate.model.request.view import RESULT, WHOLE, Step, View
 from turngate.model.rule import Change, Context, Fix
 from turngate.model.text import quote
 
-_MOVED = "(An image or a file of this result follows in a message of its own.)"
+MOVED = "(An image or a file of this result follows in a message of its own.)"
 _LABEL = "(This came with the result of the tool {name}. It is not from the user.)"
 
 
@@ -33,7 +33,7 @@ def _move_out(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterat
         if path in blamed or path[:-1] in blamed:
             last = last_of_turn[id(result)]
             moved[last.index, last.slot] += view.api.text_part(_LABEL.format(name=quote(names.get(id(result))))), part
-            draft.set(path, view.api.text_part(_MOVED))
+            draft.set(path, view.api.text_part(MOVED))
             yield path, "moved this out of the result, into a user message."
     for (index, slot), parts in moved.items():
         if slot == WHOLE:

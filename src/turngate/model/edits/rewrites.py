@@ -1,5 +1,6 @@
 """Holds the building blocks of each API's own parts of the plain steps."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from turngate.model.edits.draft import Draft
@@ -12,14 +13,31 @@ from turngate.model.rule import Context, Fix, Rewrite, one_by_one, rewrite
 from turngate.model.text import quote
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
+_CALLERS_DATA = ("input", "args", "arguments", "output", "response", "json")
 
 
-def strings_in(value: object, path: Path) -> Iterator[tuple[Path, str]]:
+def substitutions(pattern: re.Pattern[str], new: str, value: object, path: Path) -> Iterator[tuple[Path, object]]:
+    """Yield each place whose text has the pattern, with its new value.
+
+    A place is logged, so it ends at a call's arguments or a result's data, whose keys the caller chose.
+    """
     if type(value) is str:
-        yield path, value
+        if pattern.search(value):
+            yield path, pattern.sub(new, value)
+    elif type(value) is dict and path[2:] and path[-1] in _CALLERS_DATA:
+        if (changed := _substituted(pattern, new, value)) != value:
+            yield path, changed
     elif isinstance(value, dict | list):
         for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings_in(child, (*path, key))
+            yield from substitutions(pattern, new, child, (*path, key))
+
+
+def _substituted(pattern: re.Pattern[str], new: str, value: object) -> object:
+    if type(value) is dict:
+        return {key: _substituted(pattern, new, child) for key, child in value.items()}
+    if type(value) is list:
+        return [_substituted(pattern, new, child) for child in value]
+    return pattern.sub(new, value) if type(value) is str else value
 
 
 def joined_text(content: object) -> str:

@@ -29,11 +29,12 @@ def _step(name: str, explanation: str, remedy: str, bad: Example, good: Example,
 plain_spelling = _step(
     "plain_spelling",
     "Writes the same content in its plainest spelling: strings for text, explicit types, short call ids, valid "
-    "Unicode, no empty or foreign fields in the history, and all tools in `tools`. It loses nothing.",
+    "Unicode, no empty or foreign fields in the history, no options that ask for nothing, and all tools in `tools`. "
+    "It loses nothing.",
     "Send this provider the plain spelling. The findings of the record say which parts were rewritten.",
     chat(say("user", [text("Is it raining?")])),
     chat(say("user", "Is it raining?")),
-    Way("spelling", spelling.REWRITES),
+    Way("spelling", (*spelling.REWRITES, options.idle_option)),
     Way("old limit name", [options.new_limit_name], rare=True),
     Way("new limit name", rare=True),
     Way("full spelling", rare=True),
@@ -66,12 +67,14 @@ plain_order = _step(
 plain_options = _step(
     "plain_options",
     "Leaves out the options that only tune the reply (sampling, effort, `include` and cache hints), and lowers a very "
-    "high output limit. It never touches an option that restricts, or one that turngate does not know.",
+    "high output limit. As a last resort, it leaves out those that say who is calling, such as `user`. It never touches "
+    "an option that restricts, or one that turngate does not know.",
     "Leave these options out for this model.",
     chat(reasoning_effort="high"),
     chat(),
     Way("options", options.REWRITES, lossy=True, for_model=True),
     Way("small limit", [options.small_limit], lossy=True, rare=True, for_model=True),
+    Way("labels", [options.label], lossy=True, rare=True, for_model=True),
 )
 
 plain_history = _step(
@@ -106,6 +109,6 @@ plain_media = _step(
     "Send this model media only where it takes them, or not at all.",
     chat(say("user", [text("Is it raining?"), _PICTURE])),
     chat(),
-    Way("media moved", [media.media_in_result, spelling.result_as_parts]),
+    Way("media moved", [media.media_in_result, media.left_as_parts]),
     Way("media", [media.any_media], lossy=True, by_halves=True),
 )

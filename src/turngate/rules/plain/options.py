@@ -1,19 +1,18 @@
 """Holds the parts of `plain_options`, which are the same on every API."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import remove_option, removes, writes
 from turngate.model.findings import Fault, Path
 from turngate.model.json.decoding import as_list, as_object, value_at
-from turngate.model.request.options import TUNING
+from turngate.model.request.options import LABELS, TUNING, is_idle, snake_case
 from turngate.model.request.view import View
 from turngate.model.rule import Borrowed, Context, Fix, one_by_one, rewrite
 from turngate.model.text import quote
 
 _ORDINARY_LIMIT = 16_384  # Nearly every current model can write this much, and a long tool call fits in it.
 _SMALL_LIMIT = 4096
-_DEFAULTS = (("tool_choice", "auto"), ("tool_choice", {"type": "auto"}), ("parallel_tool_calls", True))
 
 
 def _remove_with_holder(draft: Draft, fault: Fault) -> str:
@@ -22,23 +21,36 @@ def _remove_with_holder(draft: Draft, fault: Fault) -> str:
     return "removed the option."
 
 
-@rewrite(
-    "Leave the option out for this model.", Fix("Removes the option.", one_by_one(_remove_with_holder), lossy=True)
-)
-def tuning_option(view: View, context: Context) -> Iterator[Fault]:
+_REMOVES_THE_OPTION = Fix("Removes the option.", one_by_one(_remove_with_holder), lossy=True)
+
+
+def _places_of(view: View, names: Sequence[str]) -> list[Path]:
+    """Find these options, also where a client has written one in camelCase."""
     api, body = view.api, view.body
-    places: list[Path] = [api.place_of(body, name) for name in TUNING]
-    places += [(*api.vendor_fields, *name.split(".")) for name in TUNING]
-    for place in dict.fromkeys(places):
-        if value_at(body, place) is not None:
-            hint = "cache key" if place == ("prompt_cache_key",) else None  # Its value is new in each conversation.
-            yield Fault(place, f"the option {quote(str(place[-1]))} tunes the reply.", subject=hint)
+    places: list[Path] = [api.place_of(body, name) for name in names]
+    places += [(*api.vendor_fields, *name.split(".")) for name in names]
+    places += [(key,) for key in body if snake_case(key) in names]
+    return [place for place in dict.fromkeys(places) if value_at(body, place) is not None]
 
 
-@rewrite("Leave out options that are null, or that have their default value.", removes("the option"))
+@rewrite("Leave the option out for this model.", _REMOVES_THE_OPTION)
+def tuning_option(view: View, context: Context) -> Iterator[Fault]:
+    for place in _places_of(view, TUNING):
+        name = str(place[-1])
+        hint = "cache key" if snake_case(name) == "prompt_cache_key" else None  # It is new in each conversation.
+        yield Fault(place, f"the option {quote(name)} tunes the reply.", subject=hint)
+
+
+@rewrite("Leave the option out for this provider.", _REMOVES_THE_OPTION)
+def label(view: View, context: Context) -> Iterator[Fault]:
+    return (Fault(place, "this option only says who is calling.") for place in _places_of(view, LABELS))
+
+
+@rewrite("Leave out options that are null or empty, or that have their default value.", removes("the option"))
 def idle_option(view: View, context: Context) -> Iterator[Fault]:
+    """Where the server holds a prompt or an agent, even an empty option overrides what is stored there."""
     for name, value in view.body.items():
-        if value is None or (name, value) in _DEFAULTS:
+        if value is None or (is_idle(name, value) and not view.hidden_tools):
             yield Fault((name,), f"the option {quote(name)} asks for nothing.")
 
 
@@ -76,4 +88,4 @@ def new_limit_name(view: View, context: Context) -> Iterator[Fault]:
         yield Fault(("max_completion_tokens",), "older servers do not know max_completion_tokens.")
 
 
-REWRITES = (tuning_option, idle_option, Borrowed("clear_thinking_without_thinking"), cache_marker, high_limit)
+REWRITES = (tuning_option, Borrowed("clear_thinking_without_thinking"), cache_marker, high_limit)

@@ -1,13 +1,16 @@
 """Holds the parts of `plain_spelling` that every API shares."""
 
+import re
 from collections.abc import Iterator
 
 from turngate.model.edits.fixes import NOTHING_SAID, writes
-from turngate.model.edits.rewrites import joined_text, strings_in
+from turngate.model.edits.rewrites import joined_text, substitutions
 from turngate.model.findings import Fault, Path
 from turngate.model.json.decoding import as_text
 from turngate.model.request.view import RESULT, View
 from turngate.model.rule import Borrowed, Context, rewrite
+
+_NUL = re.compile("\0")
 
 
 def _result_contents(view: View) -> Iterator[tuple[Path, object]]:
@@ -34,9 +37,8 @@ def empty_result(view: View, context: Context) -> Iterator[Fault]:
 
 @rewrite("Take NUL characters out of a tool's binary output.", writes("U+FFFD for each NUL"))
 def nul_character(view: View, context: Context) -> Iterator[Fault]:
-    for path, text in strings_in(view.body.get(view.key), (view.key,)):
-        if "\0" in text:
-            yield Fault(path, "this text holds a NUL character.", detail=text.replace("\0", "\ufffd"))
+    for path, value in substitutions(_NUL, "\ufffd", view.body.get(view.key), (view.key,)):
+        yield Fault(path, "this holds a NUL character.", detail=value)
 
 
 REWRITES = (
