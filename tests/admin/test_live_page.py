@@ -118,8 +118,8 @@ def test_a_refusal_that_rescue_would_mend_and_one_that_it_did(serve, upstream, t
         page.goto(f"{served.admin}/#/record?id={request_id}")
 
     show("/v1/chat/completions")
-    expect(page.locator(".fate")).to_contain_text("the provider answered 400. Rescue mode would fix this.")
+    expect(page.locator(".fate")).to_contain_text("answered 400 (unsupported_parameter). Rescue mode would edit it")
     show("/u/rescuing/v1/chat/completions")
-    expect(page.locator(".fate")).to_contain_text("first answered 400. turngate sent it again after 1 edit (1 lossy)")
+    expect(page.locator(".fate")).to_contain_text("turngate sent it again after 1 edit (1 lossy)")
     expect(page.locator(".edits li")).to_contain_text(["temperature"])
     expect(page.locator(".edits .badge")).to_have_text("lossy")

@@ -23,6 +23,7 @@ def test_a_rule_is_found_by_its_id_or_an_error(cli, text, rule, fix):
     ("text", "said"),
     [
         ("The moon is full.", "no rule is known"),
+        ("The moon is full.", "`turngate diagnose FILE`"),
         ("You exceeded your current quota", "no edit helps"),
         ("orphan_result", "nearest"),
     ],

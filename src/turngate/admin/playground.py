@@ -1,5 +1,6 @@
 """The proxy's own verdict on a pasted request, and a preview of its repair. Nothing is forwarded, logged or stored."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from turngate.admin.messages import without_flags
 from turngate.engine import outline
 from turngate.engine.check import Checked
 from turngate.engine.decide import Decision, Job, decide
+from turngate.engine.editor import Edit, Options
+from turngate.engine.rescue.offline import repair_refused
 from turngate.formats import files, forms, json_values
 from turngate.formats.entries import MESSAGES, REQUEST, NotRead, Saved
 from turngate.formats.pasted import python
@@ -18,6 +21,7 @@ from turngate.model.request.route import NO_FACTS, Facts
 from turngate.model.request.view import View
 from turngate.model.text import inert
 from turngate.providers import GENERIC, Catalogue
+from turngate.telemetry import account
 
 _WHOLE_UP_TO = 60  # Entries. A longer transcript is shown around its faults.
 
@@ -74,13 +78,51 @@ def _from_bytes(data: bytes, api: Api | None) -> Pasted:
     return meant._replace(origin=Saved(1, Document(values[0]), meant.api, form="a Python literal"), slip=problem)
 
 
-def examine(pasted: Pasted, job: Job) -> Json:
-    """`job` is the one that the proxy would make of the request."""
+def examine(pasted: Pasted, job: Job, error: object = None) -> Json:
+    """`job` is the one that the proxy would make of the request, and `error` is what the provider answered."""
+    if pasted.origin is not None:
+        job = job._replace(checker=pasted.origin.checker(job.checker, on_resume=error is None))
+    verdict = _examined(pasted, job)
+    if error is None:
+        return verdict
+    checked = Checked(Report(), job.api) if pasted.not_read else _checked(job, job.data)
+    return {**verdict, "ok": False, **_refused(job, checked, error)}
+
+
+def _refused(job: Job, checked: Checked, said: object) -> Json:
+    """The parts of the verdict that the provider's error changes."""
+    catalogue = job.checker.catalogue
+    error = catalogue.read_error(said, None, checked.view)
+    if checked.view is None or error.kind != "content":
+        return {"error": account.error_json(error, catalogue)}
+    document = decode(job.data, job.checker.max_depth, exact=True)
+    checked = job.checker.check_document(document, job.api, job.facts)
+    repaired = repair_refused(job.checker, document, checked, said, Options(job.unanswered, lossy=True), job.facts)
+    if not repaired.report.ok:
+        confirmed = [finding.rule for finding in repaired.report.findings if finding not in checked.report.findings]
+        shown = Report(list(dict.fromkeys((*repaired.report.findings, *checked.report.findings))))
+        if confirmed:
+            return {
+                "error": account.error_json(error, catalogue, confirmed),
+                **_findings(job, checked.view, shown),
+                "repair": None,
+            }
+    if not repaired.report.ok or not repaired.edits:
+        return {"error": {**account.error_json(error, catalogue), "next_step": account.DIAGNOSE_FILE}}
+    # Edits that the request needs in any case do not explain the error, unless its words agree.
+    own = {finding.rule for finding in checked.report.findings if finding.severity == "reject"}
+    rules = [edit.rule for edit in repaired.edits if edit.rule in error.rules or edit.rule not in own]
+    repair = _preview(job, document.value, repaired.edits, encode(repaired.body))
+    return {
+        "error": account.error_json(error, catalogue, rules or [edit.rule for edit in repaired.edits]),
+        "repair": repair,
+    }
+
+
+def _examined(pasted: Pasted, job: Job) -> Json:
     if pasted.not_read:
         verdict = _verdict(job, Decision(None, Report()), None)
         return {**verdict, "ok": False, "is_read": False, "unread": pasted.not_read}
-    if pasted.origin is not None:
-        job = job._replace(checker=pasted.origin.checker(job.checker))
     decision = decide(job._replace(unreadable=pasted.not_json))
     checked = _checked(job, job.data)
     verdict = _verdict(job, decision, checked.view)
@@ -140,8 +182,15 @@ def _shape(view: View | None, report: Report) -> Json:
     return {"shape": outline.shape(view, report.findings), "transcript_length": length}
 
 
+def _findings(job: Job, view: View | None, report: Report) -> Json:
+    return {
+        "findings": list(map(finding_json, report.findings)),
+        "explanations": {one.rule: job.checker.rule_set[one.rule].explanation for one in report.findings},
+        **_shape(view, report),
+    }
+
+
 def _verdict(job: Job, decision: Decision, view: View | None) -> Json:
-    findings = decision.report.findings
     return {
         "ok": decision.report.ok,
         "event": decision.event,
@@ -150,8 +199,6 @@ def _verdict(job: Job, decision: Decision, view: View | None) -> Json:
         "mode": job.mode,
         "profile": decision.profile or job.checker.profile,
         "history": job.checker.history,
-        "findings": list(map(finding_json, findings)),
-        "explanations": {finding.rule: job.checker.rule_set[finding.rule].explanation for finding in findings},
         "open_calls": [],
         "is_read": True,
         "editable": False,
@@ -160,7 +207,8 @@ def _verdict(job: Job, decision: Decision, view: View | None) -> Json:
         "source": None,
         "unread": None,
         "not_json": None,
-        **_shape(view, decision.report),
+        "error": None,
+        **_findings(job, view, decision.report),
     }
 
 
@@ -171,14 +219,18 @@ def _repair(job: Job, body: Json, decision: Decision) -> Json | None:
     for mode in (job.mode,) if decision.event == "repaired" else ("repair", "rescue"):
         mended = decide(job._replace(mode=mode, extra_body=None))
         if mended.edits and mended.body is not None:
-            checked = _checked(job, mended.body)
-            return {
-                "edits": list(map(asdict, mended.edits)),
-                "body": mended.body.decode(),  # As text: a browser's JSON.parse would round big numbers.
-                **_rewritten(job, body, mended.body),
-                **_shape(checked.view, checked.report),
-            }
+            return _preview(job, body, mended.edits, mended.body)
     return None
+
+
+def _preview(job: Job, body: Json, edits: Sequence[Edit], edited: bytes) -> Json:
+    checked = _checked(job, edited)
+    return {
+        "edits": list(map(asdict, edits)),
+        "body": edited.decode(),  # As text: a browser's JSON.parse would round big numbers.
+        **_rewritten(job, body, edited),
+        **_shape(checked.view, checked.report),
+    }
 
 
 def _rewritten(job: Job, body: Json, data: bytes) -> Json:

@@ -10,7 +10,7 @@ from turngate.admin.configured import Configured
 from turngate.apis import APIS
 from turngate.engine.check import Checker
 from turngate.engine.decide import Job
-from turngate.model.json.decoding import Unreadable, decode
+from turngate.model.json.decoding import Unreadable, as_object, decode, wire_bytes
 from turngate.model.text import unknown
 from turngate.providers import GENERIC
 from turngate.settings import ApiName, Mode
@@ -29,6 +29,8 @@ def router(current: Callable[[], Configured]) -> APIRouter:
         profile: str | None = None,
         model: str | None = None,
         client: str = "",
+        error: str | None = None,
+        envelope: bool = False,
     ) -> Response:
         """Without an `upstream`, only the profile and the operator's `[rules]` apply."""
         settings, upstreams, _ = current()
@@ -36,6 +38,7 @@ def router(current: Callable[[], Configured]) -> APIRouter:
             raise HTTPException(400, unknown("upstream", upstream, upstreams))
         chosen = None if upstream is None else upstreams[upstream].for_client(client, name_and_version(client)[0])
         checker = chosen.checker if chosen else Checker(GENERIC, rules=settings.rules, catalogue=settings.catalogue)
+        body, said = _opened(body) if envelope else (body, error)
         pasted = playground.read(body, api)
         profile = profile or pasted.profile(checker.catalogue)
         job = Job(
@@ -47,7 +50,7 @@ def router(current: Callable[[], Configured]) -> APIRouter:
             extra_body=chosen.extra_body.get(pasted.api) if chosen else None,
             unanswered=settings.repair_unanswered,
         )
-        return json_reply(playground.examine(pasted, job))
+        return json_reply(playground.examine(pasted, job, said if str(said or "").strip() else None))
 
     @routes.post("/compose")
     def compose(body: RawBody, api: ApiName, add: composer.Addition) -> Response:
@@ -65,6 +68,17 @@ def router(current: Callable[[], Configured]) -> APIRouter:
         return json_reply({api: {kind: changes.indented(make(api)) for kind, make in makers.items()} for api in APIS})
 
     return routes
+
+
+def _opened(envelope: bytes) -> tuple[bytes, object]:
+    """An error may be long, or quote what a user said, so it can travel beside the request and not in the URL."""
+    try:
+        fields = as_object(decode(envelope, exact=True).value)
+    except Unreadable as error:
+        raise HTTPException(400, str(error)) from None
+    if type(fields.get("request")) is not str:
+        raise HTTPException(400, "an envelope needs `request`, which holds the request as a string.")
+    return wire_bytes(fields["request"]), fields.get("error")
 
 
 def _with_profile(checker: Checker, profile: str) -> Checker:

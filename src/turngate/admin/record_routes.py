@@ -14,6 +14,7 @@ from turngate.store import links, problems, record_table
 from turngate.store.database import Database
 from turngate.store.pool import Pool
 from turngate.store.search import search
+from turngate.telemetry.account import account_of
 from turngate.telemetry.record import now
 
 _BARS = 60
@@ -41,11 +42,13 @@ def router(pool: Pool | None, current: Callable[[], Configured]) -> APIRouter:
 
     @routes.get("/search")
     def search_by_query(q: str, page: Paging) -> Response:
-        return answer(pool, lambda database: search(database, q, page))
+        return answer(pool, lambda database: search(database, q, page, current().settings.catalogue))
 
     @routes.post("/search")
     def search_by_body(body: RawBody, page: Paging) -> Response:
-        return answer(pool, lambda database: search(database, body.decode(errors="replace"), page))
+        return answer(
+            pool, lambda database: search(database, body.decode(errors="replace"), page, current().settings.catalogue)
+        )
 
     @routes.get("/records")
     def records(request: Request, where: Where, page: Paging, fingerprint: str | None = None) -> Response:
@@ -81,6 +84,11 @@ def _about_request(database: Database, request_id: str, configured: Configured) 
         "cause": problems.cause_behind(database, found[0]),
         "caused_by": next(filter(None, (links.caused_by(database, one) for one in found)), None),
         "led_to": [link for one in found for link in links.led_to(database, one)],
+        "accounts": {
+            one["event"]: account.as_json()
+            for one in found
+            if (account := account_of(one, capture["state"], catalogue=configured.settings.catalogue))
+        },
         "captured": capture["state"] == "kept",
         "capture": capture,
         "explanations": {rule_id: text for rule_id in rules if (text := configured.explanation(rule_id))},

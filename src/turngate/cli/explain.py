@@ -11,12 +11,11 @@ from turngate.model.text import unknown
 from turngate.providers import Catalogue
 from turngate.rules import reference
 from turngate.rules.provider.size import request_too_large
+from turngate.telemetry import account
 from turngate.telemetry.display import paint
 
 _OUR_OWN = re.compile(r"turngate: (\w+)")
-_TRY_REPAIR = (
-    "If you have the request, `turngate repair FILE --lossy --error TEXT` can fix the field that the error points to."
-)
+_TRY_REPAIR = "If the error points to a field, `turngate repair FILE --lossy --error TEXT` can fix that."
 
 
 @click.command()
@@ -51,6 +50,6 @@ def _rules_for(text: str, catalogue: Catalogue) -> list[Rule]:
         return [request_too_large]
     if re.fullmatch(r"[\w-]*", text):
         raise Failure(unknown("rule", text, catalogue.rules))
-    if error.kind != "content":
-        raise Failure("no rule is known for this error. It is about a key, a quota or a policy, so no edit helps.")
-    raise Failure(f"no rule is known for this error. {_TRY_REPAIR}")
+    if meaning := account.meaning_of_kind(error.kind):
+        raise Failure(f"no rule is known for this error. {meaning}")
+    raise Failure(f"no rule is known for this error. {account.DIAGNOSE_FILE} {_TRY_REPAIR}")

@@ -1,5 +1,6 @@
 """Formats a record for a person to read on a terminal."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -9,6 +10,7 @@ from turngate.apis import transcript_key
 from turngate.engine.drawing import draw
 from turngate.model.findings import Json
 from turngate.model.text import inert
+from turngate.telemetry.account import Account, account_of
 
 _TONES: dict[str, dict[str, Any]] = {
     "reject": {"fg": "red", "bold": True},
@@ -41,18 +43,18 @@ def headline(record: Json, *keys: str) -> str:
     )
 
 
-def describe(record: Json) -> str:
+def note_lines(account: Account) -> list[str]:
+    return [f"{click.style(label, bold=True)}: {text}" for label, text in account.notes]
+
+
+def describe(record: Json, capture: str = "unknown", store_arguments: Sequence[str] = ()) -> str:
     """Formats a decision with its findings and the transcript around them, or any other event on one line."""
     if "findings" not in record:
         return headline(record, *(key for key in record if key not in ("event", "timestamp", "level")))
-    lines = [headline(record, "request_id", "api", "upstream", "model", "client", "trace_id", "session")]
-    if record["event"] == "upstream_rejected":
-        said = ", ".join(f"{key} {inert(str(record.get(f'upstream_{key}')))}" for key in ("status", "code", "param"))
-        lines.append(f"The request passed the check, and the upstream refused it: {said}.")
-        if record.get("rescue_would_mend"):
-            lines.append('With mode = "rescue" turngate would have fixed it and sent it again.')
-    elif record["event"] == "rescued":
-        lines.append(f"The upstream answered {inert(str(record.get('upstream_status')))}, and took the edited request.")
+    keys = ("request_id", "api", "upstream", "model", "client", "trace_id", "session")
+    lines = [headline(record, *keys, "upstream_param", "upstream_request_id")]
+    if account := account_of(record, capture, store_arguments):
+        lines += [account.outcome, *(f"  try {at}: {one}" for at, one in enumerate(account.tries, 1))]
     elif record["event"] == "bad_reply":
         fate = "The caller got an error in its place." if record.get("reply_withheld") else "It went to the caller."
         lines.append(f"The fault is in the model's reply. {fate}")
@@ -61,6 +63,7 @@ def describe(record: Json) -> str:
     for edit in record.get("edits") or ():
         kind = paint("lossy edit" if edit.get("lossy") else "edit", "good")
         lines.append(f"{kind} at {inert(edit['param'])}: {inert(edit['message'], 400)}")
+    lines += note_lines(account) if account else []
     if record.get("session_change"):
         lines.append(inert(record["session_change"], 2000))
     return "\n".join(lines) + "\n"

@@ -7,8 +7,9 @@ const MAX_UNDO = 30;
 const TYPING_PAUSE_MS = 1000;
 
 // `sample` names the sample that stands in for the text until that is first edited. `route` holds the API, model and
-// profile that a curl command or a saved conversation named, once the text is its bare body.
-const EMPTY = { text: null, sample: null, route: null };
+// profile that a curl command or a saved conversation named, once the text is its bare body. `error` is what the
+// provider answered.
+const EMPTY = { text: null, sample: null, route: null, error: "" };
 let draft = { now: { ...EMPTY, sample: "broken", ...tab.get("playground") }, earlier: [], later: [], typed: 0, isKept: true };
 
 export function useDraft() {

@@ -32,7 +32,7 @@ export function TextField({ draft, text, field }) {
 
   function onInput({ target, inputType }) {
     const change = replacesAll.current || !target.value.trim() ? draft.replace : draft.edit;
-    change({ text: target.value }, { typed: inputType === "insertFromPaste" || replacesAll.current ? 0 : Date.now() });
+    change({ text: target.value, error: draft.error }, { typed: inputType === "insertFromPaste" || replacesAll.current ? 0 : Date.now() });
     replacesAll.current = false;
   }
 

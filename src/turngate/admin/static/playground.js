@@ -5,6 +5,7 @@ import { api, useApi } from "./api.js";
 import { useDraft } from "./draft.js";
 import { TextField } from "./editor.js";
 import { Card, Copy, Loaded, Select, prose } from "./parts.js";
+import { Meaning } from "./refusal.js";
 import { Edits, Findings, Timeline } from "./timeline.js";
 import { html, useLayoutEffect, useRef, useState } from "./view.js";
 import { apiTitle, count } from "./words.js";
@@ -33,7 +34,7 @@ function Editor({ params, status, samples, down }) {
   const { upstream = status.upstreams[0].name, mode, client } = params;
   const asked = { upstream, mode, client, ...Object.fromEntries(["api", "profile", "model"].map(chosen)) };
   // Settings that were reloaded, or a proxy that is back, may give another verdict.
-  const check = useApi("check", asked, { body: text, delay: draft.typed ? TYPING_MS : 0, again: [status.revision, !down] });
+  const check = useApi("check", { ...asked, envelope: true }, { body: JSON.stringify({ request: text, error: draft.error }), delay: draft.typed ? TYPING_MS : 0, again: [status.revision, !down] });
   const verdict = !check.loading && !check.error && !down && check.data;
   useLayoutEffect(() => void (composing.done && (editor.current.scrollTop = editor.current.scrollHeight)), [composing]);
 
@@ -49,8 +50,8 @@ function Editor({ params, status, samples, down }) {
   }
 
   // The button that was pressed goes away, so the focus moves to the text.
-  function use(body) {
-    draft.edit({ text: body, route: verdict.source?.route ?? draft.route });
+  function use(body, error) {
+    draft.edit({ text: body, error, route: verdict.source?.route ?? draft.route });
     editor.current.focus();
   }
 
@@ -72,13 +73,16 @@ function Editor({ params, status, samples, down }) {
           ${Object.entries(ADDITIONS).map(([what, label]) => html`<${Button} onClick=${canAdd(what) && (() => add(what))}
             title=${what === "result" && verdict && !verdict.open_calls.length ? "There is no open call to answer." : null}>${label}<//>`)}
         </div>
+        <textarea id="error" rows="2" aria-label="The provider's error" placeholder="The provider's error, if it refused this request"
+          spellcheck=${false} autocomplete="off" value=${draft.error} onInput=${(event) => draft.edit({ error: event.target.value }, { typed: Date.now() })} />
         ${composing.error && composing.text === text && html`<p class="failure" role="alert">${composing.error.message}</p>`}
         ${!draft.isKept && html`<p class="dim">The browser cannot store this text, so a reload would lose it.</p>`}
       <//>
       <div aria-live="polite">${isEmpty
-        ? html`<${Card} id="verdict"><p class="dim">Paste a request, a curl command or a saved conversation, or press New.</p><//>`
+        ? html`<${Card} id="verdict"><p class="dim">Paste a request, a curl command or a saved conversation, or press New.</p>
+          ${verdict?.error && html`<${Meaning} error=${verdict.error} />`}<//>`
         : html`<${Loaded} from=${down ? { error: down } : check}>${(data) => html`
-          <${Verdict} verdict=${data} status=${status} use=${verdict && use} />`}<//>`}
+          <${Verdict} verdict=${data} status=${status} use=${verdict && use} error=${draft.error} />`}<//>`}
       </div>
     </div>`;
 }
@@ -103,7 +107,8 @@ function Options({ params, status, upstream }) {
   </div></details>`;
 }
 
-function headline({ event, unread, is_read: isRead, not_json: notJson, sent }) {
+function headline({ event, unread, is_read: isRead, not_json: notJson, sent, error }) {
+  if (error) return ["content", "too_large", "policy"].includes(error.kind) ? ["The provider refused this", "reject"] : ["The provider answered with an error", "warn"];
   if (!isRead) return ["Not checked", "warn"];
   if (event === "rejected") return ["Would be rejected", "reject"];
   if (event === "would_reject") return ["Broken, but observe mode would forward it", "reject"];
@@ -114,7 +119,7 @@ function headline({ event, unread, is_read: isRead, not_json: notJson, sent }) {
   return [sent ? "Would be forwarded, with changes" : "Would be forwarded", "live"];
 }
 
-function Verdict({ verdict, status, use }) {
+function Verdict({ verdict, status, use, error }) {
   const { repair, sent, event } = verdict;
   const [title, tone] = headline(verdict);
   const terms = [apiTitle(status, verdict.api), verdict.model ? `model ${verdict.model}` : "no model", `${verdict.profile} profile`, `${verdict.mode} mode`, verdict.history !== "direct" && `${verdict.history} history`];
@@ -122,17 +127,18 @@ function Verdict({ verdict, status, use }) {
   return html`
     <${Card} id="verdict">
       <div><h2 class="headline" data-tone=${tone}>${title}</h2>${verdict.is_read && html`<small>${terms.filter(Boolean).join(" · ")}</small>`}</div>
+      ${verdict.error && html`<${Meaning} error=${verdict.error} />`}
       ${verdict.unread && html`<p>${prose(verdict.unread)}</p>`}
       ${verdict.not_json && html`<p>A provider would refuse this very text: ${verdict.not_json}</p>`}
       ${verdict.source && html`<div class="toolbar">
-        <p class="grow">${verdict.source.note}</p><${Button} onClick=${use && (() => use(verdict.source.text))}>Edit it as JSON<//>
+        <p class="grow">${verdict.source.note}</p><${Button} onClick=${use && (() => use(verdict.source.text, error))}>Edit it as JSON<//>
       </div>`}
       <${Findings} outline=${verdict} explanations=${verdict.explanations} status=${status} />
     <//>
     ${repair && html`<${Card} id="repair">
       <div class="toolbar">
-        <h2>${repair.edits.some(({ lossy }) => lossy) ? "Rescue" : "Repair"} makes ${count(repair.edits.length, "edit")}</h2>
-        <span class="grow" /><${Button} onClick=${use && (() => use(repair.text))}>Use the repaired request<//>
+        <h2>${verdict.error || repair.edits.some(({ lossy }) => lossy) ? "Rescue" : "Repair"} makes ${count(repair.edits.length, "edit")}</h2>
+        <span class="grow" /><${Button} onClick=${use && (() => use(repair.text, ""))}>Use the repaired request<//>
       </div>
       <${Edits} edits=${repair.edits} />
       <${Changes} lines=${repair.changes} />

@@ -2,7 +2,8 @@
 
 import { to } from "./address.js";
 import { useApi } from "./api.js";
-import { Back, Badge, Card, Facts, FilterLink, Loaded, Pager, Table, When, offsetIn } from "./parts.js";
+import { Back, Badge, Card, Facts, FilterLink, Loaded, Pager, Table, When, offsetIn, prose } from "./parts.js";
+import { Account } from "./refusal.js";
 import { Edits, Findings } from "./timeline.js";
 import { html } from "./view.js";
 import { ago, apiTitle, clock, count, eventName, faultName, number, sentence } from "./words.js";
@@ -43,18 +44,16 @@ function answered(status) {
   return [400, 422].includes(status) ? `The provider refused it (${status}).` : `The provider answered ${status}, which does not show whether it accepts such a request.`;
 }
 
+// The server words the outcome of a refusal and of a rescue.
 function outcome(record) {
   const { event, upstream_status: status, edits = [] } = record;
   const lossy = edits.filter((edit) => edit.lossy).length;
   const edited = `${count(edits.length, "edit")}${lossy ? ` (${number(lossy)} lossy)` : ""}`;
-  const rescue = { true: " Rescue mode would fix this.", false: " Rescue mode has no fix for this." }[record.rescue_would_mend] ?? "";
   return {
     rejected: "turngate rejected this request. It was not sent to the provider.",
     would_reject: `Forwarded in observe mode. Enforce mode would reject it. ${answered(status)}`,
     warned: `Forwarded with a warning. ${answered(status)}`,
     repaired: `Forwarded after ${edited}.`,
-    rescued: `The provider first answered ${status}. turngate sent it again after ${edited}, and that worked.`,
-    upstream_rejected: `turngate forwarded this request, and the provider answered ${status}.${rescue}`,
     bad_reply: `The fault is in the model's reply. ${record.reply_withheld ? "The client got an error instead." : "It was passed on to the client."}`,
   }[event];
 }
@@ -76,11 +75,13 @@ const Sequel = ({ links }) => html`<div class="callout" id="sequel" data-tone="b
 
 function Section({ record, about, isFirst, status }) {
   const { problem, capture } = about;
+  const account = about.accounts[record.event];
   const isReply = record.event === "bad_reply";
   const filter = (name) => record[name] && html`<${FilterLink} name=${name} value=${record[name]} />`;
   return html`<${Card}>
     <div class="toolbar"><h1 class="rule">${faultName(record)}</h1><${Badge} event=${record.event} /></div>
-    <p class="fate">${outcome(record)}</p>
+    <p class="fate">${account ? prose(account.outcome) : outcome(record)}</p>
+    ${account && html`<${Account} account=${account} />`}
     <${Facts} pairs=${[
       ["Client", filter("client")],
       ["Model", filter("model")],
@@ -94,11 +95,11 @@ function Section({ record, about, isFirst, status }) {
       ["Session", record.session],
       ["Provider's code", record.upstream_code],
       ["Provider's param", record.upstream_param],
+      ["Provider's request id", record.upstream_request_id && html`<code>${record.upstream_request_id}</code>`],
     ]} />
     ${!isReply && about.caused_by && html`<${Origin} link=${about.caused_by} />`}
     ${isReply && about.led_to?.length > 0 && html`<${Sequel} links=${about.led_to} />`}
     ${record.session_change && html`<p>${record.session_change}</p>`}
-    ${!record.findings.length && html`<p class="dim">No turngate rule matches the provider's error. Its message is not stored, so look for it in the client's log.</p>`}
     <${Findings} outline=${record} explanations=${about.explanations} status=${status}>
       ${record.edits && html`<h2>Edits</h2><${Edits} edits=${record.edits} />`}
       ${record.shape.length > 0 && html`<div class="toolbar">

@@ -4,6 +4,7 @@ import { go, to } from "./address.js";
 import { useApi } from "./api.js";
 import { Back, Card, Empty, Loaded, Pager, offsetIn, prose } from "./parts.js";
 import { RecordTable } from "./record.js";
+import { Meaning } from "./refusal.js";
 import { html, useEffect } from "./view.js";
 import { count, sentence } from "./words.js";
 
@@ -13,6 +14,8 @@ const FOUND_BY = {
   trace_id: "In the trace",
   id_start: "With an id that starts with",
   message: "With this error message",
+  upstream_request_id: "With the provider's request id",
+  error: "With the same error from the provider",
   rule: "With the rule",
   client: "From the client",
   model: "For the model",
@@ -49,9 +52,11 @@ function Results({ text, offset }) {
   const ids = new Set(data?.items.map((record) => record.request_id));
   const only = data?.by === "request_id" && data.total === data.items.length && ids.size === 1 ? [...ids][0] : null;
   useEffect(() => void (only && go(to("record", { id: only }), { replace: true })), [only]);
-  return html`<${Loaded} from=${found}>${(page) => page.total
+  return html`<${Loaded} from=${found}>${(page) => html`
+    ${page.error && html`<${Card} title=${page.error.next_step ? "If this is a provider's error" : "What this means"}><${Meaning} error=${page.error} /><//>`}
+    ${page.total
     ? html`<${Card} id="found" title=${count(page.total, "record")} note="${FOUND_BY[page.by]} ${page.terms.join(", ")}">
         <${RecordTable} records=${page.items} /><${Pager} page=${page} />
       <//>`
-    : html`<${Empty} title="Nothing found"><p>${prose(sentence(page.detail ?? ""))}</p>${text && html`<pre>${text.slice(0, 600)}</pre>`}<//>`}<//>`;
+    : html`<${Empty} title="No record found"><p>${prose(sentence(page.detail ?? ""))}</p>${text && html`<pre>${text.slice(0, 600)}</pre>`}<//>`}`}<//>`;
 }

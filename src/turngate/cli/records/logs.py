@@ -17,7 +17,8 @@ from turngate.model.text import count, inert, quote
 from turngate.store import links, problems, record_table, search
 from turngate.store.database import Database
 from turngate.store.filters import DIMENSIONS, Filter, Page
-from turngate.telemetry.display import EVENT_TONES, describe, local_time, paint
+from turngate.telemetry.account import account_of
+from turngate.telemetry.display import EVENT_TONES, describe, local_time, note_lines, paint
 
 _PROBLEMS = 20
 _MAX_COUNTED = 10_000  # Counting all the problems of a large store would take longer than listing them.
@@ -64,7 +65,8 @@ def logs(
 
     Lists recent problems. Requests that failed on the same fault in the same conversation count as one problem.
 
-    With REQUEST_ID, shows that request's messages around its fault. You can paste a whole error message as the id.
+    With REQUEST_ID, shows that request's messages around its fault. You can paste a whole error message as the id,
+    or the provider's own request id.
     --format json prints one record per line.
     """
     where = filter_of(filters)
@@ -72,6 +74,7 @@ def logs(
         raise Failure("--follow cannot be combined with --summary or a request id")
     if body and not request_id:
         raise Failure("--body needs a request id")
+    store_arguments = _store_arguments(store, config)
     try:
         if source is not None and (follow or (output == "json" and not (summary or request_id or limit))):
             for record in filter(where.matches, read_log(source, follow)):
@@ -79,14 +82,13 @@ def logs(
             return
         with records_in(source, store, config) as database:
             if request_id is not None:
-                wanted = next(iter(search.request_ids(request_id)), request_id.strip("[] "))
-                _show(database, wanted, output, body, _store_arguments(store, config))
+                _show(database, _wanted(database, request_id), output, body, store_arguments)
             elif summary:
                 _summarise(database, where, output)
             elif follow:
                 _follow(database, where, limit or 5, output)
             else:
-                _list(database, where, limit, output)
+                _list(database, where, limit, output, store_arguments)
     except KeyboardInterrupt:
         if not follow:
             raise
@@ -97,6 +99,14 @@ def _print(record: Json, output: str) -> None:
         say_json(record)
     else:
         say(describe(record))
+
+
+def _wanted(database: Database, text: str) -> str:
+    """Returns the request that `text` names, by our id or by the provider's."""
+    if own := search.request_ids(text):
+        return own[0]
+    found = search.by_upstream_request_id(database, text, Page(1))
+    return str(found["items"][0]["request_id"]) if found else text.strip("[] ")
 
 
 def _show(database: Database, request_id: str, output: str, body: bool, store_arguments: list[str]) -> None:
@@ -110,7 +120,7 @@ def _show(database: Database, request_id: str, output: str, body: bool, store_ar
         click.echo(captured, nl=False)
         return
     for record in found:
-        _print_linked(database, record, output)
+        _print_linked(database, record, output, store_arguments)
     if output == "text":
         say(_span(problems.span(database, found[0]["fingerprint"] or request_id)).capitalize() + ".")
         if (cause := problems.cause_behind(database, found[0])) and cause["conversations"] > 1:
@@ -123,18 +133,22 @@ def _show(database: Database, request_id: str, output: str, body: bool, store_ar
             say(state["detail"])
 
 
-def _print_linked(database: Database, record: Json, output: str) -> None:
+def _print_linked(database: Database, record: Json, output: str, store_arguments: list[str]) -> None:
     origin, sequels = links.caused_by(database, record), links.led_to(database, record)
     if output == "json":
         say_json({**record, **({"caused_by": origin} if origin else {}), **({"led_to": sequels} if sequels else {})})
         return
-    say(describe(record))
+    say(describe(record, _capture(database, record), store_arguments))
     if origin:
         say(_blame(origin))
     for link in sequels:
         led = "led" if link["certain"] else "probably led"
         what = f"{inert(link['event'])} {inert(link['rule'] or '')}"
         say(f"Later, {_call(link)} {led} to {what}: turngate logs {inert(link['request_id'])}")
+
+
+def _capture(database: Database, record: Json) -> str:
+    return str(record_table.capture_state(database, record["request_id"])["state"])
 
 
 def _call(link: Json) -> str:
@@ -173,13 +187,13 @@ def _span(problem: Json) -> str:
     )
 
 
-def _list(database: Database, where: Filter, limit: int | None, output: str) -> None:
+def _list(database: Database, where: Filter, limit: int | None, output: str, store_arguments: list[str]) -> None:
     if output == "json":
         for record in record_table.latest(database, where, limit) if limit else record_table.records(database, where):
             say_json(record)
         return
     if where.trace is not None:
-        _list_trace(database, where, limit)
+        _list_trace(database, where, limit, store_arguments)
         return
     page, most = Page(limit or _PROBLEMS), max(_MAX_COUNTED, limit or 0)
     with database.snapshot():
@@ -195,6 +209,8 @@ def _list(database: Database, where: Filter, limit: int | None, output: str) -> 
         say("  " + "  ".join(paint(f"{key}=", "dim") + inert(record[key]) for key in keys if record.get(key)))
         if record["findings"]:
             say(f"  {inert(record['findings'][0]['message'], 600)}")
+        if account := account_of(record, _capture(database, record), store_arguments):
+            say("\n".join(f"  {line}" for line in (account.outcome, *note_lines(account))))
         say(f"  {_blame(problem['caused_by'])}\n" if problem["caused_by"] else "")
     if listed:
         newest = f"The newest {len(listed):,} of " if total > len(listed) else ""
@@ -204,10 +220,10 @@ def _list(database: Database, where: Filter, limit: int | None, output: str) -> 
         say("No problems on record." if where == Filter() else "No problems match these filters.")
 
 
-def _list_trace(database: Database, where: Filter, limit: int | None) -> None:
+def _list_trace(database: Database, where: Filter, limit: int | None, store_arguments: list[str]) -> None:
     found = record_table.newest(database, where, Page(limit or _PROBLEMS))
     for record in reversed(found["items"]):
-        _print_linked(database, record, "text")
+        _print_linked(database, record, "text", store_arguments)
     if not found["total"]:
         say(f"No record of this trace matches. {record_table.WHY_NO_RECORD}")
     else:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from turngate.apis import APIS
 from turngate.model.text import count, inert
-from turngate.telemetry.display import EVENT_TONES, paint
+from turngate.telemetry.account import account_of
+from turngate.telemetry.display import EVENT_TONES, note_lines, paint
 from turngate.telemetry.event import Event
 from turngate.telemetry.record import Record
 
@@ -20,9 +21,10 @@ _NONE_CAME = (
 
 
 class Summary:
-    """Collects the summary from the proxy's events."""
+    """Collects the summary from the proxy's events. `max_capture_bytes` is None where no body is captured."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_capture_bytes: int | None = None) -> None:
+        self._max_capture_bytes = max_capture_bytes
         self.broken = self.checked = 0
         self._outcomes: Counter[str] = Counter()
         self._causes: Counter[str] = Counter()
@@ -39,11 +41,16 @@ class Summary:
         self.checked += event.api in APIS and event.outcome in _CHECKED
         self.broken += event.api != "websocket" and any(record.event in _BROKEN for record in records)
         for record in records:
-            self._note(record.fingerprint, _line(record))
+            self._note(record.fingerprint, _text(record, self._capture(event.body)))
         if event.upstream_failure is not None:
             self._note(event.upstream_failure.text, ": ".join(event.upstream_failure))
         if event.stream_cut:
             self._note("stream_cut", "stream_cut: a reply ended before it was complete.")
+
+    def _capture(self, body: bytes | None) -> str:
+        if self._max_capture_bytes is None:
+            return "off"
+        return "not_wanted" if body is None else "kept" if len(body) <= self._max_capture_bytes else "too_large"
 
     def _note(self, cause: str, line: str) -> None:
         if cause in self._lines or len(self._lines) < _MAX_KEPT:
@@ -62,6 +69,13 @@ class Summary:
         if self._causes and has_store:
             lines.append("`turngate logs` shows each in its transcript.")
         return "\n".join((*lines, *left_out))
+
+
+def _text(record: Record, capture: str) -> str:
+    account = account_of(record.as_json(), capture)
+    if account is None:
+        return _line(record)
+    return "\n      ".join((_line(record), *[account.outcome] * bool(account.tries), *note_lines(account)))
 
 
 def _line(record: Record) -> str:
