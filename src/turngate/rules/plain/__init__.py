@@ -67,8 +67,8 @@ plain_order = _step(
 plain_options = _step(
     "plain_options",
     "Leaves out the options that only tune the reply (sampling, effort, `include` and cache hints), and lowers a very "
-    "high output limit. As a last resort, it leaves out those that say who is calling, such as `user`. It never touches "
-    "an option that restricts, or one that turngate does not know.",
+    "high output limit. As a last resort, it leaves out those that say who is calling, such as `user`. It never "
+    "touches an option that restricts, or one that turngate does not know.",
     "Leave these options out for this model.",
     chat(reasoning_effort="high"),
     chat(),
