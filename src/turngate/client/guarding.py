@@ -8,22 +8,24 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, Literal, NoReturn, TypeVar, cast, get_args
 
-from turngate import apis
 from turngate.client.frameworks import advice
-from turngate.client.values import is_left_out, plain, replayable
+from turngate.client.sending import Sender, Shared
 from turngate.engine.check import Checker
-from turngate.model.findings import History, Level, Report, RequestRejected
-from turngate.model.json.decoding import as_text
+from turngate.engine.trim.overflow import Trim
+from turngate.model.findings import History, Level
+from turngate.model.text import unknown
 from turngate.plugins.loading import Place, Plugins, load
-from turngate.rules.contract.body import overrides, reserved_field_override
 
 Client = TypeVar("Client")
+Mode = Literal["enforce", "observe", "repair", "rescue"]
 
 
 def guard(
     client: Client,
+    mode: Mode = "enforce",
+    trim: Trim = "off",
     *,
     profile: str | None = None,
     history: History = "direct",
@@ -31,12 +33,18 @@ def guard(
     plugins: Plugins = (),
     providers: Place | None = None,
 ) -> Client:
-    """Returns a copy of an `openai` or `anthropic` client that raises RequestRejected for a broken request.
+    """Returns a copy of an `openai` or `anthropic` client that treats each request as the proxy does in `mode`.
 
-    Without `profile`, the host of the client's base URL decides. The client that you pass stays unguarded.
+    Where the proxy would reject a request, the copy raises RequestRejected. Without `profile`, the client's base URL
+    selects one. The client that you pass stays unguarded.
     """
+    for name, value, known in (("mode", mode, get_args(Mode)), ("trim", trim, get_args(Trim))):
+        if value not in known:
+            raise ValueError(unknown(name, str(value), known))
+    if trim != "off" and mode != "rescue":
+        raise ValueError(f'trim="{trim}" works only with mode="rescue"')
     if history == "projected":
-        raise ValueError('the guard never edits a request: for history="projected", use turngate.project or the proxy')
+        raise ValueError('the guard does not project: for history="projected", use turngate.project or the proxy')
     # A bad option fails here, and not at the first request.
     base = Checker(profile or "generic", history, rules, catalogue=load(plugins, providers))
     if not all(callable(getattr(client, name, None)) for name in ("post", "copy", "request")):
@@ -44,11 +52,12 @@ def guard(
             f"turngate.guard takes an openai or anthropic client, not {type(client).__name__}. {advice(client)}"
         )
     _require_separate_extra_body(client)
+    shared = Shared(mode, trim)
 
     def protect(fresh: Any) -> Any:
         url = fresh.base_url
         checker = base.replace(profile=profile or base.catalogue.profile_of(url.host, url.port, url.path))
-        fresh.post = _checked_post(fresh, checker)
+        _replace_post(fresh, Sender(fresh, checker, shared).as_post())
         copy = fresh.copy
         fresh.copy = fresh.with_options = functools.wraps(copy)(lambda *args, **kwargs: protect(copy(*args, **kwargs)))
         return fresh
@@ -63,49 +72,12 @@ def _fresh_copy(client: Any) -> Any:
     return fresh
 
 
-def _checked_post(client: Any, checker: Checker) -> Callable[..., Any]:
-    post = client.post
-
-    def checked(path: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        local = path.partition("?")[0]
-        route = apis.route(local)
-        if route is None:
-            return arguments
-        api = route.api.name
-        options = dict(arguments.get("options") or {})
-        body = arguments.get("body")
-        if isinstance(body, Mapping):
-            body = arguments["body"] = replayable(dict(body))
-        if extra := replayable(dict(options.get("extra_json") or {})):
-            arguments["options"] = {**options, "extra_json": extra}
-        merged = {**client.default_headers, **(options.get("headers") or {})}
-        headers = {name.lower(): value for name, value in merged.items()}
-        whole_route = apis.route(client.base_url.path + local) or route  # The base may name the model or the agent.
-        facts = whole_route.facts(lambda name: as_text(headers.get(name)))
-
-        given = plain(body) if isinstance(body, Mapping) else body or arguments.get("content") or {}
-        found = []
-        if isinstance(given, dict):
-            # In extra_body, a null or an Omit erases the field that the call itself set.
-            wiping = {key: "wiped" for key, value in extra.items() if value is None or is_left_out(value)}
-            effective = {**plain(extra), **{key: mark for key, mark in wiping.items() if given.get(key) is not None}}
-            faults = overrides(given, ("extra_body",), effective, checker.reserved)
-            found = checker.findings(reserved_field_override, api, faults)
-            given = plain({**given, **extra})
-        elif not isinstance(given, bytes):
-            return arguments  # This is a stream of bytes, which we cannot read without using it up.
-        report = Report(checker.ranked(found + checker.check(given, api, facts).report.findings))
-        if not report.ok:
-            raise RequestRejected(report)
-        return arguments
-
-    async def async_post(path: str, **arguments: Any) -> Any:
-        return await post(path, **checked(path, arguments))
-
-    def sync_post(path: str, **arguments: Any) -> Any:
-        return post(path, **checked(path, arguments))
-
-    return functools.wraps(post)(async_post if inspect.iscoroutinefunction(post) else sync_post)
+def _replace_post(client: Any, post: Callable[..., Any]) -> None:
+    """The Bedrock and Vertex clients make their resources at once, so those are made again."""
+    client.post = post
+    for name, resource in list(vars(client).items()):
+        if getattr(resource, "_client", None) is client and hasattr(resource, "_post"):
+            setattr(client, name, type(resource)(client))
 
 
 class _Stop(BaseException):
@@ -113,7 +85,7 @@ class _Stop(BaseException):
 
 
 def _require_separate_extra_body(client: Any) -> None:
-    """Make a request that goes nowhere, to see that this SDK still works as the guard needs it to."""
+    """Makes a request that goes nowhere, to see that this SDK still works as the guard needs it to."""
     seen: dict[str, Any] = {}
 
     def note(*args: Any, **kwargs: Any) -> NoReturn:
@@ -124,7 +96,8 @@ def _require_separate_extra_body(client: Any) -> None:
         raise _Stop
 
     probe = _fresh_copy(client)
-    probe.post, probe.request = note, stop
+    probe.request = stop
+    _replace_post(probe, note)
     with contextlib.suppress(_Stop, AttributeError, TypeError):
         resource = probe.chat.completions if hasattr(probe, "chat") else probe.messages
         call = resource.create(model="probe", messages=[], max_tokens=1, extra_body={"probe": 1})
