@@ -31,3 +31,10 @@ def test_a_rule_is_found_by_its_id_or_an_error(cli, text, rule, fix):
 def test_no_rule_is_guessed(cli, text, said):
     done = cli("explain", text)
     assert (done.exit_code, done.stdout, said in done.stderr) == (2, "", True)
+
+
+@pytest.mark.parametrize("error", ["prompt is too long", "413 Request Entity Too Large", "context_length_exceeded"])
+def test_an_overflow_is_explained(cli, error):
+    said = cli("explain", error).stdout
+    assert said.startswith("request_too_large")
+    assert "turngate trim" in " ".join(said.split())

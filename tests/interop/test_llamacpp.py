@@ -1,9 +1,15 @@
+import itertools
+import json
+
+import httpx
 import openai
 import pytest
 
 from tests.judges import servers
+from tests.support.long_talks import filler, loop
 from tests.support.loops import client_for
 from tests.support.processes import Served
+from tests.support.wire import Upstream
 
 ASK = {"role": "user", "content": "How are you?"}
 OPTIONS = {"model": servers.MODEL, "temperature": 0, "max_tokens": 24}
@@ -35,3 +41,28 @@ def test_an_orphan_result_gets_200_from_the_server_and_400_from_the_proxy(llama,
         assert direct.chat.completions.create(messages=messages, **OPTIONS).choices
         with pytest.raises(openai.BadRequestError, match="orphan_tool_result"):
             gated.chat.completions.create(messages=messages, **OPTIONS)
+
+
+def test_a_loop_of_200_turns_fits_a_small_context():
+    """The tiny model calls no tool, so the test makes the calls. A recorder shows what llama.cpp took."""
+    accepted = []
+
+    def record(call):
+        reply = http.post(url + call.target, content=call.body)
+        accepted.extend([json.loads(call.body)["messages"]] * reply.is_success)
+        call.reply(reply.content, reply.status_code, [("content-type", reply.headers["content-type"])])
+
+    with (
+        servers.llamacpp("Qwen-Qwen2.5-7B-Instruct", context=6144) as url,
+        httpx.Client(trust_env=False, timeout=60) as http,
+        Upstream() as recorder,
+    ):
+        recorder.behave = record
+        options = ("--profile", "llamacpp", "--store", "none", "--mode", "rescue", "--trim", "always")
+        with Served("--upstream", recorder.url, *options) as served:
+            for turn in range(1, 201):
+                assert served.post({**loop("chat", turn, 250), **OPTIONS, "max_tokens": 2}).status_code == 200
+                assert filler(f"result{turn - 1}", 250) == accepted[-1][-1]["content"]
+    changed = sum(later[: len(earlier)] != earlier for earlier, later in itertools.pairwise(accepted))
+    print(f"The prefix changed on {changed} of {len(accepted)} turns, in {len(recorder.calls)} calls.")
+    assert 0 < changed <= len(accepted) / 5

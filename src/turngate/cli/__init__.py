@@ -17,6 +17,7 @@ _COMMANDS = {
     "run": "run",
     "check": "files.check",
     "repair": "files.repair",
+    "trim": "files.trim",
     "project": "files.project",
     "rules": "rules",
     "explain": "explain",

@@ -75,13 +75,17 @@ def align(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Step]:
 
 
 def _between(old: Sequence[Json], gone: range, new: Sequence[Json], come: range) -> Iterator[Step]:
-    """Matches the old and new pieces between two that stayed, by kind and in order."""
+    """Matches the old and new pieces between two that stayed, by kind and in order.
+
+    A call or a result that has kept its id takes its own place, however many before it are gone.
+    """
+    kept_ids = {_call_id(old[position]) for position in gone} & {_call_id(new[index]) for index in come}
     waiting: dict[str, list[int]] = {}
     for position in reversed(gone):
-        waiting.setdefault(_kind(old[position]), []).append(position)
+        waiting.setdefault(_kind(old[position], kept_ids), []).append(position)
     at = gone.start
     for index in come:
-        alike = waiting.get(_kind(new[index]), [])
+        alike = waiting.get(_kind(new[index], kept_ids), [])
         while alike and alike[-1] < at:
             alike.pop()
         if alike:
@@ -93,5 +97,10 @@ def _between(old: Sequence[Json], gone: range, new: Sequence[Json], come: range)
     yield from (Step(position, None) for position in range(at, gone.stop))
 
 
-def _kind(piece: Json) -> str:
-    return f"{as_text(piece.get('role'))} {as_text(piece.get('type'))}"
+def _call_id(piece: Json) -> str:
+    return as_text(piece.get("call_id") or piece.get("tool_use_id") or piece.get("id"))
+
+
+def _kind(piece: Json, kept_ids: set[str]) -> str:
+    own = _call_id(piece)
+    return f"{as_text(piece.get('role'))} {as_text(piece.get('type'))} {own if own in kept_ids else ''}"

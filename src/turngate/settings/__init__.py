@@ -185,8 +185,8 @@ class Settings(_Table):
     )
     trim: Trim = Field(
         "off",
-        description="Whether `rescue` shortens a request that the provider finds too large. `stuck` passes a "
-        "conversation's first overflow on, so that the agent can compact, and `always` does not.",
+        description="Whether `rescue` shortens a request that the provider finds too large: `off` never does, "
+        "`stuck` passes a conversation's first overflow on, so that the agent can compact, and `always` trims at once.",
     )
     repair_unanswered: Unanswered = Field(
         "answer",

@@ -218,3 +218,9 @@ def test_rescue_shrinks_an_image_that_is_too_large(has_pillow, sign, monkeypatch
     done = rescue("messages", body, at_most(5_242_880, error), "off")
     assert done.rules == {"image_too_large"}
     assert sign in compact(done.final)
+
+
+def test_an_estimate_under_the_limit_is_not_called_too_many():
+    body = talk("messages", user("messages", "Read.", media("messages", "JVBERi0xLjQK", "application/pdf")))
+    message = rescue("messages", body, lambda _: "A maximum of 100 PDF pages may be provided.", "off").attempts.cause
+    assert "counted more pages than turngate's estimate of 1, and its limit is 100." in message.message

@@ -1,4 +1,4 @@
-"""Implements `turngate repair --write`, which mends an agent's own file."""
+"""Implements `--write` for `turngate repair` and `turngate trim`, which edits an agent's own file."""
 
 import contextlib
 import itertools
@@ -27,7 +27,14 @@ Mend = Callable[[Saved, Document, Checked, Checker], Repaired]
 _STOP_SIGNALS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
-def mend_file(path: str, model: str | None, checkers: Checkers, mend: Mend) -> None:
+def mend_file(
+    path: str,
+    model: str | None,
+    checkers: Checkers,
+    mend: Mend,
+    done: str = "Repaired",
+    needless: str = "needs no repair",
+) -> None:
     source = text_files.name_of(path)
     if not os.path.isfile(path):
         raise Failure(f"--write needs a regular file, and {source} is not one")
@@ -58,7 +65,7 @@ def mend_file(path: str, model: str | None, checkers: Checkers, mend: Mend) -> N
         say(f"{source} was left as it is, and still cannot go on. `turngate check` on it says what to do.", err=True)
         sys.exit(1)
     if not edits:
-        say(f"{source} needs no repair, and was left as it is.", err=True)
+        say(f"{source} {needless}, and was left as it is.", err=True)
         return
     mended = editor.lines()
     for request in _conversations(path, mended, model):
@@ -70,7 +77,7 @@ def mend_file(path: str, model: str | None, checkers: Checkers, mend: Mend) -> N
             sys.exit(1)
     backup = replace_file(path, before, b"".join(mended))
     say("\n".join(edits), err=True)
-    say(f"Repaired {source} with {count(len(edits), 'edit')}. The backup is {text_files.name_of(backup)}.", err=True)
+    say(f"{done} {source} with {count(len(edits), 'edit')}. The backup is {text_files.name_of(backup)}.", err=True)
 
 
 def _conversations(path: str, lines: list[bytes], model: str | None) -> list[Saved]:

@@ -108,6 +108,13 @@ def _print_tables(found: Json, causes: Json, limit: int) -> None:
     header = ("client", "rule", "tool", "shape", "conversations", "requests", "began", "newest request")
     _section("Causes", header, list(map(_cause_row, causes["items"])), causes["total"])
 
+    overflows = [
+        (_name(cause["client"]), inert(cause["record"]["findings"][0]["message"], 600))
+        for cause in causes["items"]
+        if cause["record"] and cause["record"].get("overflow") and cause["record"].get("findings")
+    ]
+    _section("Too large", ("client", "newest request"), overflows, len(overflows))
+
     columns = ("flagged", "provider_refused", "provider_accepted", "no_answer", "not_sent")
     rules = [(inert(one["rule"]), *(one[column] for column in columns)) for one in found["rules"][:limit]]
     _section("Rules", ("rule", *(column.replace("_", " ") for column in columns)), rules, len(found["rules"]))

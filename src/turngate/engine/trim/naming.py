@@ -37,6 +37,8 @@ class Size(NamedTuple):
 
     def finding(self, key: str, situation: str) -> Finding:
         problem = f"the provider refused {'about ' if self.estimated else ''}{self.size:,} {self.unit} as too many"
+        if self.estimated and self.limit and self.size + (self.output or 0) <= self.limit:
+            problem = f"the provider counted more {self.unit} than turngate's estimate of {self.size:,}"
         problem += f", with {self.output:,} more for the output" if self.output else ""
         problem += f", and its limit is {self.limit:,}." if self.limit else ", and gave no limit."
         if self.largest:

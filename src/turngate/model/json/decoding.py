@@ -35,6 +35,7 @@ class Document(NamedTuple):
     value: Any
     repeated_keys: tuple[Path, ...] = ()
     surrogates: bool = False  # A string may hold half of a surrogate pair.
+    size: int | None = None  # The value was parsed from this many bytes, if that is known.
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +60,7 @@ def decode(data: bytes, max_depth: int = MAX_DEPTH, *, exact: bool = False, quic
     if quickly and max_depth >= MAX_DEPTH:
         try:
             value = _decode_quickly(data)
-            return Document(decode_again(data) if exact else value)
+            return Document(decode_again(data) if exact else value, size=len(data))
         except ValueError:
             pass  # The JSON may still be valid: jiter refuses lone surrogates, which agents send after cutting text.
     return _decode_slowly(data, max_depth, exact)

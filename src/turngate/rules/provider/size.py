@@ -1,8 +1,41 @@
 """Provider rules on the size of a request."""
 
+import marshal
+from collections.abc import Iterator
+
 from turngate.apis.chat.examples import chat
 from turngate.model.examples import say
-from turngate.model.rule import Rule, Topic
+from turngate.model.findings import Fault, Json
+from turngate.model.request.sizes import BYTES_PER_TOKEN, size_of
+from turngate.model.request.view import View
+from turngate.model.rule import Context, Rule, Topic, rule
+
+
+@rule(
+    Topic.CONTENT,
+    explanation="One entry has over 100,000 tokens, by estimate. If the conversation overflows, the agent's own "
+    "compaction may not help, since it keeps recent turns and must itself send this one.",
+    remedy="Shorten it before you add it, or cut its middle out with `turngate trim`.",
+    bad=chat(say("user", "All work and no play. " * 20_000)),
+    good=chat(),
+    evidence="Public reports of conversations that died of one pasted file or one tool's output.",
+)
+def giant_entry(view: View, context: Context, *, most_tokens: int) -> Iterator[Fault]:
+    least_bytes = most_tokens * BYTES_PER_TOKEN
+    if (context.document.size or least_bytes) < least_bytes:
+        return
+    for index, entry in enumerate(view.items):
+        if _may_exceed(entry, least_bytes) and (tokens := size_of(entry, "tokens")) > most_tokens:
+            yield Fault((view.key, index), f"this entry has about {round(tokens, -3):,.0f} tokens.", subject="size")
+
+
+def _may_exceed(entry: Json, size: float) -> bool:
+    """marshal is several times as quick as JSON. It writes no escapes, which can double the length of a text."""
+    try:
+        return 2 * len(marshal.dumps(entry, 2)) > size
+    except ValueError:  # The entry holds an ExactNumber.
+        return True
+
 
 request_too_large = Rule(
     id="request_too_large",
