@@ -93,7 +93,7 @@ class Decision(NamedTuple):
     conversation: Conversation | None = None  # It is set only in `rescue` mode.
     changes: Changes | None = None  # This is what has changed since the conversation's last accepted request.
     lessons: tuple[Lesson, ...] = ()  # These lessons were applied to the request.
-    cut: KeptCut | None = None  # The request was trimmed as an earlier turn had been.
+    cut: KeptCut | None = None  # The request was trimmed as an earlier one had been.
     tested: frozenset[bytes] = frozenset()  # The doubtful lessons with these ids are wrong if the request is accepted.
 
     @property

@@ -8,10 +8,7 @@ from turngate.model.findings import Path
 
 # A slip is the model's own mistake, such as a call that the server cannot parse. `not_found` is a model or a route.
 Kind: TypeAlias = Literal["content", "too_large", "key", "quota", "policy", "outage", "slip", "not_found"]
-CONTENT_STATUSES = (
-    400,
-    422,
-)  # These refuse a request's content, unless the code or the words say otherwise.
+CONTENT_STATUSES = (400, 422)  # These refuse a request's content, unless the code or the words say otherwise.
 GAP = " ... "  # In a fragment, this stands for any text.
 _QUOTES = str.maketrans("", "", "'\"`\\\u2018\u2019\u201c\u201d")
 

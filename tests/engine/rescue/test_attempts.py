@@ -60,6 +60,11 @@ def test_the_last_try_has_every_step(attempts):
     assert (done.accepted, len(done.sent), done.rules) == (True, attempts, set(FAULTS.values()))
 
 
+def test_a_smaller_limit_is_tried_before_the_attempts_run_out():
+    body = chat(*examples.round_trip("call.1"), ASK, temperature=0, max_tokens=9000)
+    assert rescue(body, "chat", bare("9000"), attempts=9).final == {**body, "max_tokens": 4096}
+
+
 def test_one_attempt_is_no_rescue():
     assert len(rescue(everything(), "chat", bare("sky.png"), attempts=1).sent) == 1
 
@@ -114,6 +119,8 @@ def test_the_older_half_of_the_media_goes_first():
         (400, '{"error": {"code": "invalid_prompt", "message": "Request blocked."}}'),
         (400, "The request was rejected because it was considered high risk"),
         (400, "prompt is too long: 213462 tokens > 200000 maximum"),
+        (400, "No models loaded. Please load a model"),
+        (400, "Failed to load model"),
         (404, "The model `m` does not exist"),
     ],
     ids=lambda error: error[1][:24],
@@ -122,9 +129,10 @@ def test_an_error_that_is_not_about_the_content_gets_one_call(error):
     assert len(rescue(everything(), "chat", lambda body: error).sent) == 1
 
 
-def test_an_error_with_no_cure_gets_no_blind_step():
+@pytest.mark.parametrize("error", ["Previous response with id 'resp_1' not found.", "Invalid `previous_response_id`."])
+def test_an_error_with_no_cure_gets_no_blind_step(error):
     body = request("responses", temperature=0, previous_response_id="resp_1")
-    done = rescue(body, "responses", lambda body: "Previous response with id 'resp_1' not found.")
+    done = rescue(body, "responses", lambda body: error)
     assert (len(done.sent), done.attempts.cause.rule) == (1, "previous_response_not_found")
 
 

@@ -185,3 +185,18 @@ def test_a_conversation_that_works_keeps_its_prefix_when_it_comes_to_resemble_a_
     calls(memory, provider, chat(*round_trip("call_1"), {**YES, "mood": 1}, ASK))
     before, after = growing(chat(say("user", "b"), *round_trip("call_2")[1:]), 2, {**YES, "annotations": []})
     assert [rescue(one, "chat", provider, memory=memory).sent for one in (before, after)] == [[before], [after]]
+
+
+@pytest.mark.parametrize(
+    ("option", "beside", "error"),
+    [
+        ({"reasoning_effort": "high"}, {"tools": [tool()]}, "Function tools with reasoning_effort are not supported."),
+        ({"temperature": 0}, {"thinking": {"type": "enabled"}}, "`temperature` may only be 1 if thinking is enabled."),
+        ({"logprobs": True}, {"stream": True}, "logprobs is not supported with streaming"),
+    ],
+)
+def test_an_option_that_is_refused_beside_another_field_is_kept_in_other_conversations(option, beside, error):
+    memory, provider = new_memory(), refusing((f'"{next(iter(option))}"', error))
+    assert calls(memory, provider, *growing(chat(**option, **beside), 2)) == [2, 1]
+    other = chat(say("user", "b"), **option)
+    assert rescue(other, "chat", refusing(), memory=memory).sent == [other]

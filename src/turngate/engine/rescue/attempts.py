@@ -110,10 +110,8 @@ class Attempts:
         if outcome.error is None:  # An error that could not be read may say anything, so nothing is tried.
             self.tries[-1] = latest._replace(error=self.read_error(b"", outcome.status))
             return None
-        if outcome.status not in (
-            200,
-            *CONTENT_STATUSES,
-        ):  # An outage should not cost a second parse of each request.
+        # An outage should not cost a second parse of each request.
+        if outcome.status not in (200, *CONTENT_STATUSES):
             self.tries[-1] = latest._replace(error=(error := self.read_error(outcome.error, outcome.status)))
             if error.kind not in ("content", "too_large"):
                 return None

@@ -1,4 +1,4 @@
-"""Recognises a conversation on its later turns, and says what has changed since. It keeps digests, and never text."""
+"""Recognises a conversation in its later requests, and says what has changed since. It keeps digests, and never text."""
 
 import hashlib
 import marshal
@@ -40,7 +40,7 @@ class Conversation(NamedTuple):
     """The keys under which the memory keeps what it knows of a request."""
 
     model_key: bytes
-    keys: tuple[bytes, ...]  # Digests of how it opens, the longest last. Every later turn has that one among its own.
+    keys: tuple[bytes, ...]  # Digests of how it opens. The last is the longest, and every later request has it too.
     outline: Outline
 
 

@@ -1,4 +1,4 @@
-"""Makes the edits that lessons call for. A first rescue and each later turn come through here, so their edits agree."""
+"""Makes the edits that lessons call for. A rescue and each later request come through here, so their edits agree."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -136,7 +136,7 @@ def _teach(mender: Mender, teaching: Teaching) -> tuple[Lesson, list[Finding]]:
     """Make the edits. Return the lesson with the marks of all that it could blame, and what the edits answered."""
     lesson, rule = teaching.lesson, teaching.rule
     seen: frozenset[bytes] = frozenset()
-    findings, only_options = [], True
+    findings, only_options = [], not lesson.conditional
     for part in teaching.parts:
         view, before = mender.reading.view, len(mender.edits)
         marks = teaching.marks(view, part, mender.faults(part.active))

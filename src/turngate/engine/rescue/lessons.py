@@ -1,4 +1,4 @@
-"""A lesson is an edit that a refusal called for, in a form that holds no text and can be made again on later turns.
+"""A lesson is an edit that a refusal called for, in a form that holds no text and can be repeated on later requests.
 
 It keeps digests of the things that were blamed, and applies only to a request that holds all of them. One of them was
 the cause, so such a request would be refused too. Any other request is left as it is.
@@ -25,6 +25,7 @@ class Lesson(NamedTuple):
     call_id: str | None = None  # A call that the error named. Such a lesson is not remembered.
     blind: bool = False  # It loses something, and nothing but a 200 says that this was needed.
     for_model: bool = False  # It holds for other conversations with the model too.
+    conditional: bool = False  # The error spoke of another field too, so elsewhere what it blames may be accepted.
 
 
 def digest(value: object) -> bytes:
@@ -60,7 +61,7 @@ class Marker:
         return next((self._owners[place] for place in places if place in self._owners), None)
 
     def _digest(self, value: object) -> bytes:
-        if id(value) not in self._digests:  # Agents move their cache markers from turn to turn.
+        if id(value) not in self._digests:  # Agents move their cache markers between requests.
             steady = without(value, "cache_control") if type(value) is dict else value
             self._digests[id(value)] = value, digest(steady)
         return self._digests[id(value)][1]

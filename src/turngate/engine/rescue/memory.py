@@ -1,4 +1,4 @@
-"""What `rescue` remembers for each upstream and credential, so that later turns pay no refused call.
+"""What `rescue` remembers for each upstream and credential, so that later requests pay no refused call.
 
 It holds digests and no text. Forgetting something costs one refused call.
 """

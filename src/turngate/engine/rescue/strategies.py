@@ -14,6 +14,7 @@ from turngate.engine.rescue.lessons import Lesson
 from turngate.engine.rescue.memory import Remembered
 from turngate.model.findings import Fault, Finding
 from turngate.model.provider_error import ProviderError
+from turngate.model.request.options import snake_case
 from turngate.model.rule import Topic, Way
 from turngate.rules.plain import plain_schemas
 from turngate.rules.provider.error_places import tool_refused
@@ -89,12 +90,20 @@ def _lessons(refusal: Refusal, suspect: Suspect) -> list[Lesson]:
     """A rule's safe fixes and its lossy ones are separate lessons, because the first kind is remembered more widely."""
     rule, may_lose = suspect.active.rule, refusal.taught.mender.options.lossy
     lesson = Lesson(rule.id, suspect.active.source, named=suspect.named, limit=suspect.limit, spreads=True)
+    lesson = lesson._replace(conditional=_speaks_of_another_field(refusal, suspect))
     loses = may_lose and any(fix.lossy for fix in rule.fixes)
     if rule.blames is None:
         return [lesson, lesson._replace(lossy=True)] if loses else [lesson]
     teaching = refusal.taught.teaching(lesson._replace(lossy=loses))
     marks = teaching.marks(refusal.sent.view, teaching.parts[0], suspect.faults)
     return [teaching.lesson._replace(marks=marks, call_id=suspect.faults[0].detail if rule.once else None)]
+
+
+def _speaks_of_another_field(refusal: Refusal, suspect: Suspect) -> bool:
+    """Tell whether the error is like "temperature must be 1 when thinking is enabled"."""
+    view, blamed = refusal.sent.view, {key for fault in suspect.faults for key in fault.path[:1]}
+    others = (key for key, value in view.body.items() if value and key not in ("model", view.key, *blamed))
+    return any(refusal.error.says(key, snake_case(key)) for key in others if len(key) > 1)
 
 
 def _lesson_of(rule_id: str, way: Way) -> Lesson:
@@ -164,7 +173,10 @@ def plain_steps(refusal: Refusal) -> Iterator[Proposal]:
         yield Proposal(_together(refusal, []))
         growing = accumulate([step] for step in group if step.way.lossy)
         yield from (Proposal(_together(refusal, some)) for some in growing)
-    yield from (Proposal([step.teaching.lesson]) for step in steps if step.way.rare)
+    rare = [step for step in steps if step.way.rare]
+    if refusal.is_last_try:  # A limit that is too high is likelier than any of the rare spellings that are left.
+        rare.sort(key=lambda step: not step.way.lossy)
+    yield from (Proposal([step.teaching.lesson]) for step in rare)
 
 
 class Strategy(NamedTuple):
