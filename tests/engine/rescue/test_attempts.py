@@ -182,3 +182,11 @@ def test_an_edits_place_holds_no_key_of_the_callers_data():
     body["messages"][1]["content"][0]["input"] = {"SECRET": "a\0"}
     edits = rescue(body, "messages", bare("u0000")).attempts.tries[-1].edits
     assert (edits[-1].param, "SECRET" in repr(edits)) == ("messages[1].content[0].input", False)
+
+
+def test_a_union_at_the_root_goes_at_the_first_try_and_the_root_keeps_its_type():
+    union = {"type": "object", "properties": {"a": {"type": "string"}}, "anyOf": [{"required": ["a"]}]}
+    error = "when using anyOf, type should be defined in anyOf items instead of the parent schema"
+    done = rescue(chat(tools=[examples.tool(parameters=union)]), "chat", refusing(('"anyOf": [', error)), "moonshot")
+    schema = done.final["tools"][0]["function"]["parameters"]
+    assert (len(done.sent), schema) == (2, {"type": "object", "properties": union["properties"], "required": ["a"]})

@@ -1,4 +1,4 @@
-"""Recognises a conversation in its later requests, and says what has changed since. It keeps digests, and never text."""
+"""Recognises a conversation in its later requests, and says what has changed since. It keeps only digests."""
 
 import hashlib
 import marshal

@@ -9,7 +9,7 @@ from typing import Any
 _MAX_TEXT = 16 * 1024
 _MAX_DEPTH = 12
 _MAX_VALUES = 4096
-# These fields echo the request, hold the model's output, or differ on every turn.
+# These fields echo the request, hold the model's output, or differ on every request.
 _NOT_SAID = frozenset(
     ("input", "failed_generation", "flagged_input", "user_id", "url", "headers", "event_id", "ResponseMetadata")
 )

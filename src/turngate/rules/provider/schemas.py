@@ -180,14 +180,14 @@ def schema_invalid(view: View, context: Context, *, takes_aliases: bool = False)
     bad=_with({"type": "string", "anyOf": [{"const": "Oslo"}]}),
     good=_with({"anyOf": [{"type": "string", "const": "Oslo"}]}),
     evidence="Conflicting reports: https://github.com/MoonshotAI/kimi-code/issues/2661",
-    fixes=[writes("the type into each branch")],
+    fixes=[writes("the type into each branch, except at the root, which must keep it"), SIMPLIFIES_THE_SCHEMA],
     needs="tools",
 )
 def schema_type_beside_anyof(view: View, context: Context) -> Iterator[Fault]:
-    for _, path, node in tool_nodes(view):
+    for schema, path, node in tool_nodes(view):
         if node.get("type") is not None and node.get("anyOf") is not None:
             branches = [{"type": node["type"], **one} for one in as_list(node["anyOf"]) if type(one) is dict]
-            movable = branches and len(branches) == len(node["anyOf"])
+            movable = node is not schema.root and branches and len(branches) == len(node["anyOf"])
             moved = {**without(node, "type"), "anyOf": branches} if movable else None
             yield Fault(path, "this schema has both type and anyOf.", detail=moved)
 
