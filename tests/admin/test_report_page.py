@@ -7,7 +7,7 @@ import tomllib
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.bodies import GOOD, request
+from tests.support.bodies import BAD, GOOD, request
 from tests.support.processes import Served, eventually
 from tests.support.wire import Upstream
 
@@ -51,11 +51,28 @@ def test_the_chart_shows_what_the_provider_refused_as_refused(served, page):
     assert charted(page) == [6, 5]
 
 
+def test_a_refusal_after_a_warning_is_one_refused_request(serve, upstream, page, tmp_path):
+    upstream.behave = lambda call: call.reply(b'{"error": {"message": "No."}}', int(call.values("x-status")[0]))
+    options = ("--mode", "observe", "--rule", "reused_tool_call_id=warn")
+    served = serve("--upstream", upstream.url, "--store", tmp_path / "db", *options)
+    for body, status in [(REUSED, "400"), (REUSED, "400"), (REUSED, "200"), (GOOD, "400"), (BAD, "400"), (BAD, "429")]:
+        served.post(body, headers={"x-status": status})
+    eventually(lambda: served.http.get(f"{served.admin}/api/report").json()["requests"] == 6)
+    for query, counted in [("", [4, 2]), ("event=warned", [2, 1]), ("rule=reused_tool_call_id", [2, 1])]:
+        page.goto("about:blank")
+        page.goto(f"{served.admin}/#/?{query}")
+        spans = served.http.get(f"{served.admin}/api/summary?{query}").json()["timeline"]
+        assert charted(page) == [sum(span[name] for span in spans) for name in ("refused", "passed")] == counted
+
+
 def test_each_error_is_a_cause_and_no_rule_is_a_filter_with_its_own_totals(served, page):
     page.goto(served.admin)
     page.locator("#rules").get_by_text("(none)").click()
     expect(page.locator("#causes a.rule")).to_have_text([re.compile(r"^Provider error 400 #\w{6}$")] * 2)
     expect(page.locator("#clients")).to_contain_text("2 of 12 requests broken")
+    page.locator("#causes a.rule").first.click()
+    page.locator("#conversations a.rule").click()
+    expect(page.locator("h1")).to_have_text("Provider error 400")
 
 
 def test_a_cause_follows_the_filter_in_its_address(served, page):

@@ -1,6 +1,7 @@
 """The report's advice, applied to the traffic on which it was given."""
 
 import contextlib
+import json
 import tomllib
 
 import pytest
@@ -12,7 +13,7 @@ from tests.support.history import record_of, write
 from turngate.engine.check import Checker
 from turngate.settings import Settings
 from turngate.settings.upstreams import resolve_upstreams
-from turngate.store import counts, schema
+from turngate.store import counts, record_table, schema
 from turngate.store.clients import name_and_version
 from turngate.store.filters import Filter
 from turngate.store.pool import Pool
@@ -94,6 +95,20 @@ def test_from_observe_to_enforce_through_a_real_proxy(serve, upstream, tmp_path)
     config.write_text("")
     assert run("observe")[1] == {"flood": "after_rules", "misshapen": "not_ready", "clean": "ready"}
     assert run("enforce") == ([200, 400, 200], dict.fromkeys(("flood", "misshapen", "clean"), "enforced"))
+
+
+def test_an_empty_account_is_no_proof_of_a_rule(serve, upstream, tmp_path):
+    errors = {"poor": "Your credit balance is too low to access the API.", "broken": "The turns are out of order."}
+    upstream.behave = lambda call: call.reply(
+        json.dumps({"error": {"message": errors[call.values("user-agent")[0]]}}).encode(), 400
+    )
+    served = serve("--upstream", upstream.url, "--store", tmp_path / "db", "--mode", "observe")
+    for client in errors:
+        served.post(BAD, headers={"user-agent": client})
+    served.stop()
+    with contextlib.closing(schema.open_store(str(tmp_path / "db"))) as database:
+        assert verdicts(database) == {"poor": ("not_ready", []), "broken": ("ready", [])}
+        assert [one["upstream_kind"] for one in record_table.records(database, Filter())] == ["quota", "content"]
 
 
 def test_a_relaxed_fault_is_rejected_under_another_rule_only_if_the_operator_asks():

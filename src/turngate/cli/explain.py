@@ -10,7 +10,6 @@ from turngate.model.rule import Rule, Topic
 from turngate.model.text import unknown
 from turngate.providers import Catalogue
 from turngate.rules import reference
-from turngate.rules.provider.size import request_too_large
 from turngate.telemetry import account
 from turngate.telemetry.display import paint
 
@@ -44,10 +43,8 @@ def _rules_for(text: str, catalogue: Catalogue) -> list[Rule]:
     if rule := catalogue.rules.get(own[1] if own else text):
         return [rule]
     error = catalogue.read_error(text)
-    if fitting := [catalogue.rules[rule_id] for rule_id in error.rules]:
+    if fitting := [catalogue.rules[rule_id] for rule_id in account.rules_of(error)]:
         return fitting
-    if error.kind == "too_large":
-        return [request_too_large]
     if re.fullmatch(r"[\w-]*", text):
         raise Failure(unknown("rule", text, catalogue.rules))
     if meaning := account.meaning_of_kind(error.kind):

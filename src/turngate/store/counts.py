@@ -63,7 +63,7 @@ class Kind(NamedTuple):
 
 
 class RefusedKind(Kind):
-    """A `would_reject` record is also counted under this key, if the provider refused its request."""
+    """The record of a forwarded request is also counted under this key, if the provider then refused it."""
 
 
 class Fate(NamedTuple):
@@ -262,15 +262,18 @@ def timeline(database: Database, where: Filter, cause: str | None) -> Json:
     rows = database.run(
         f"SELECT at, event, sum(number) FROM turngate_record_counts WHERE {sql} GROUP BY at, event", *values
     )
-    found = [(at, "refused" if event in ("rejected", "upstream_rejected") else "passed", n) for at, event, n in rows]
-    query = f"SELECT at, sum(number) FROM turngate_refusal_counts WHERE {sql} GROUP BY at"
-    for at, number in database.run(query, *values):
-        found += [(at, "refused", number), (at, "passed", -number)]
+    columns = {"rejected": "refused", "upstream_rejected": "refusals"}
+    found = [(at, columns.get(event, "passed"), number) for at, event, number in rows]
+    query = f"SELECT at, event, sum(number) FROM turngate_refusal_counts WHERE {sql} GROUP BY at, event"
+    for at, event, number in database.run(query, *values):
+        found += [(at, "refused" if event == "would_reject" else "before_refusals", number), (at, "passed", -number)]
     sql, values = _in_range(where, "model", "upstream")
     query = f"SELECT at, 'requests', sum(number) FROM turngate_request_counts WHERE {sql} GROUP BY at"
     for at, name, number in found + database.run(query, *values):
         if (own := spans.get(at // step * step)) is not None:
             own[name] += int(number)
+    for own in spans.values():  # A warning and the refusal after it are one request, and a filter may match either.
+        own["refused"] += max(own["refusals"], own["before_refusals"])
     names = ("refused", "passed", "requests")
     return {
         "step_seconds": step // 1000,

@@ -73,6 +73,7 @@ def enter(database: Database, records: Sequence[Json], keys: Sequence[str], upto
         tags += [(request_id, tag, at) for tag in own]
     _enter_problems(database, problems, conversations.enter(database, visits))
     enter_answers(database, records)
+    _count_refused(database, [one for record in records for one in _before_refusal(database, record)])
     counts.add(database, Kind, ((kind, seen) for (_, kind), seen in kinds.items()))
     database.run_many("INSERT INTO turngate_tags VALUES (?, ?, ?) ON CONFLICT DO NOTHING", tags)
     if with_requests:
@@ -88,12 +89,27 @@ def _cause_and_kind(record: Json) -> tuple[Cause, Kind]:
 
 def enter_answers(database: Database, records: Sequence[Json]) -> None:
     """Count the `would_reject` records that the provider refused. A record comes here once it has its status."""
+    observed = (record for record in records if record["event"] == "would_reject")
+    _count_refused(database, [record for record in observed if _is_refused(record)])
+
+
+def _is_refused(record: Json) -> bool:
+    return record.get("upstream_status") in CONTENT_STATUSES or record.get("upstream_kind") == "content"
+
+
+def _before_refusal(database: Database, record: Json) -> list[Json]:
+    """Returns the record that the check made of a request, if `record` says that the provider then refused it."""
+    if record["event"] != "upstream_rejected":
+        return []
+    rows = database.run("SELECT event, data FROM turngate_records WHERE request_id = ?", storable(record["request_id"]))
+    return _readable([data for event, data in rows if event in ("warned", "repaired")])
+
+
+def _count_refused(database: Database, records: Sequence[Json]) -> None:
     refused: list[tuple[Kind, Seen]] = []
     for record in records:
-        is_refused = record.get("upstream_status") in CONTENT_STATUSES or record.get("upstream_kind") == "content"
-        if is_refused and record["event"] == "would_reject":
-            at = milliseconds(record["timestamp"])
-            refused.append((RefusedKind(*_cause_and_kind(record)[1]), Seen(1, at, at)))
+        at = milliseconds(record["timestamp"])
+        refused.append((RefusedKind(*_cause_and_kind(record)[1]), Seen(1, at, at)))
     counts.add(database, RefusedKind, refused)
 
 

@@ -80,14 +80,15 @@ MIGRATIONS: Sequence[Sequence[str]] = (
                 ORDER BY at DESC LIMIT 1)""",
         "CREATE INDEX turngate_conversations_by_cause ON turngate_conversations (cause, last_at)",
         "CREATE INDEX turngate_conversations_by_time ON turngate_conversations (last_at)",
-        # These are the `would_reject` records of `turngate_record_counts` whose requests the provider refused.
+        # These are the records of `turngate_record_counts` whose requests the provider refused.
         """CREATE TABLE turngate_refusal_counts (
             span INTEGER NOT NULL, at BIGINT NOT NULL, name {name}, client {name}, model {name}, upstream {name},
             event {name}, rule {name}, cause {name}, {seen},
             PRIMARY KEY (span, at, name, client, model, upstream, event, rule, cause)) {by_key}""",
         """INSERT INTO turngate_refusal_counts
             SELECT span, at, name, client, model, upstream, event, rule, '', sum(number), min(first_at), max(last_at)
-            FROM turngate_request_counts WHERE event = 'would_reject' AND answer = 'refused'
+            FROM turngate_request_counts WHERE (event = 'would_reject' AND answer = 'refused')
+                OR (event IN ('warned', 'repaired') AND refusal IN ('upstream_rejected', 'mendable'))
             GROUP BY span, at, name, client, model, upstream, event, rule""",
     ),
 )

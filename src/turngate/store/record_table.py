@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from turngate.model.findings import Json
+from turngate.model.provider_error import CONTENT_STATUSES
 from turngate.store import counts, ledger, modes, retention
 from turngate.store.conversation_keys import key_of
 from turngate.store.counts import Fate, Seen
@@ -172,10 +173,15 @@ def summary(database: Database, where: Filter, top: int = 8) -> Json:
 def timeline(database: Database, where: Filter, start: int, step: int, steps: int) -> list[Json]:
     """Counts, for each span of time, the requests that we or the upstream refused, and those that went through."""
     clause, values = where.on_records()
-    sql = f"""SELECT count(*), count(*) FILTER (WHERE event IN ('rejected', 'upstream_rejected'))
+    signs = [*(f'%"upstream_status":{status}%' for status in CONTENT_STATUSES), '%"upstream_kind":"content"%']
+    is_refused = f"""event IN ('rejected', 'upstream_rejected')
+        OR (event = 'would_reject' AND ({" OR ".join(["data LIKE ?"] * len(signs))}))
+        OR (event IN ('warned', 'repaired') AND 'upstream_rejected' IN (
+            SELECT other.event FROM turngate_records AS other WHERE other.request_id = turngate_records.request_id))"""
+    sql = f"""SELECT count(DISTINCT request_id), count(DISTINCT request_id) FILTER (WHERE {is_refused})
         FROM {with_index(database, "time")} WHERE at >= ? AND at < ? AND {clause}"""
     spans = []
     for at in range(start, start + step * steps, step):
-        ((total, refused),) = database.run(sql, at, at + step, *values)
+        ((total, refused),) = database.run(sql, *signs, at, at + step, *values)
         spans.append({"start": timestamp(at), "refused": refused, "passed": total - refused})
     return spans

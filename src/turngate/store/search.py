@@ -44,7 +44,11 @@ def search(database: Database, text: str, page: Page, catalogue: Catalogue | Non
     catalogue = catalogue or shipped()
     error = catalogue.read_error(text)
     explained = account.error_json(error, catalogue, [text.strip()] if text.strip() in catalogue.rules else None)
-    found = found or by_upstream_request_id(database, text, page) or _by_error(database, text, error.rules, page)
+    found = (
+        found
+        or by_upstream_request_id(database, text, page)
+        or _by_error(database, text, account.rules_of(error), page)
+    )
     if not found and (traces := trace_ids(text)) and explained["next_step"]:
         return {**_nothing(page, "trace_id", traces, _NO_SUCH_ID), "error": None}
     is_error = explained["next_step"] is None or " " in text.strip()

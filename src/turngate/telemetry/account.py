@@ -14,6 +14,7 @@ from turngate.model.rule import Rule, Topic
 from turngate.model.text import count, inert
 from turngate.providers import Catalogue
 from turngate.rules import shipped
+from turngate.rules.provider.size import request_too_large
 
 NO_RULE = "No rule is known for this error."
 DIAGNOSE_FILE = "Save the request to a file, and run `turngate diagnose FILE` to find the part that is refused."
@@ -33,6 +34,7 @@ _STRATEGIES = {
     "words": "from the error's words",
     "place": "from the place that the error points to",
     "warnings": "from the request's warnings",
+    "trim": "to make the request smaller",
     "plain": "tried without a hint from the error",
 }
 
@@ -59,7 +61,13 @@ def meaning_of_kind(kind: str | None) -> str | None:
 
 
 def is_incurable(rule: Rule) -> bool:
-    return rule.topic == Topic.REFUSAL and not rule.fixes
+    """An overflow has no fix of its own, but trimming cures it."""
+    return rule.topic == Topic.REFUSAL and not rule.fixes and rule.id != request_too_large.id
+
+
+def rules_of(error: ProviderError) -> Sequence[str]:
+    """Returns the ids of the rules that explain an error."""
+    return error.rules or [request_too_large.id] * (error.kind == "too_large")
 
 
 def rule_json(rule: Rule) -> Json:
@@ -68,8 +76,8 @@ def rule_json(rule: Rule) -> Json:
 
 def error_json(error: ProviderError, catalogue: Catalogue, rules: Iterable[str] | None = None) -> Json:
     """Explains an error by `rules`, which by default are those whose words it uses."""
-    known = _known(catalogue, error.rules if rules is None else rules)
-    meaning = meaning_of_kind(error.kind)
+    known = _known(catalogue, rules_of(error) if rules is None else rules)
+    meaning = None if known else meaning_of_kind(error.kind)
     is_explained = bool(known or meaning)
     return {
         "kind": error.kind,
@@ -85,7 +93,7 @@ def account_of(
 ) -> Account | None:
     """Returns None unless the record is of a refusal or a rescue. `capture` is the state of the request's body."""
     tries = record.get("tries") or []
-    answer = _answer(record.get("upstream_status"), record.get("upstream_code"))
+    answer = answer_of(record.get("upstream_status"), record.get("upstream_code"))
     if record["event"] == "rescued":
         edits = record.get("edits") or []
         lossy = sum(bool(edit.get("lossy")) for edit in edits)
@@ -118,12 +126,20 @@ def _of_rescue(record: Json, edits: list[Json], tries: list[Json], catalogue: Ca
     is_whole = not tries or tries[-1]["edit_count"] <= len(edits)
     nothing = "Nothing." if is_whole else f"Nothing in the first {len(edits):,} edits, which are all that is recorded."
     yield Note("What it lost", " ".join(f"{one.removesuffix('.')}." for one in (*lost[:_FEW], *more)) or nothing)
-    if remedies := dict.fromkeys(rule.remedy for rule in _known(catalogue, [record["rule"], *rules]) if rule.remedy):
+    known = _known(catalogue, [record["rule"], *rules])
+    if remedies := dict.fromkeys(filter(None, map(_change_after_rescue, known))):
         yield Note("Change in the client", " ".join(remedies))
+
+
+def _change_after_rescue(rule: Rule) -> str:
+    """The remedy for an overflow advises trimming, which is on already."""
+    return "Compact the conversation before it outgrows the limit." if rule.id == request_too_large.id else rule.remedy
 
 
 def _of_refusal(record: Json, diagnose: Note, catalogue: Catalogue) -> Iterator[Note]:
     rule = catalogue.rules.get(record["rule"] or "")
+    if record["rule"] == request_too_large.id:  # Its finding gives the sizes, and the setting that helps.
+        return
     if meaning := meaning_of_kind(record.get("upstream_kind")):
         yield Note("Meaning", meaning)
     elif not record["rule"]:
@@ -159,14 +175,14 @@ def _changes(changes: Json) -> str:
 
 
 def _try(one: Json, *, worked: bool) -> str:
-    answer = "accepted" if worked else "no answer" if one["status"] is None else _answer(one["status"], one["code"])
+    answer = "accepted" if worked else "no answer" if one["status"] is None else answer_of(one["status"], one["code"])
     if not one["edit_count"]:
         return f"As the client sent it: {answer}"
     how = _STRATEGIES.get(one["strategy"], "before any refusal")
     return f"{_names(one['rules'])} ({count(one['edit_count'], 'edit')}, {how}): {answer}"
 
 
-def _answer(status: int | None, code: str | None) -> str:
+def answer_of(status: int | None, code: str | None) -> str:
     answer = "200 with an error" if status == 200 else str(status)
     return f"{answer} (`{inert(code)}`)" if code and code != str(status) else answer
 

@@ -5,7 +5,7 @@ import { useApi } from "./api.js";
 import { Chart } from "./chart.js";
 import { Back, Badge, Card, Facts, FilterLink, Loaded, Pager, RANGES, Table, When, numeric, offsetIn, prose } from "./parts.js";
 import { html } from "./view.js";
-import { ago, causeShape, clock, count, duration, named, number, sentence } from "./words.js";
+import { ago, causeName, causeShape, clock, count, duration, named, number, sentence } from "./words.js";
 
 const LIVE = { live: true };
 const SEEN = [
@@ -24,9 +24,6 @@ const CONVERSATION_COLUMNS = [
   { title: "Model", cell: ({ record }) => record.model ?? "–" },
   ...SEEN,
 ];
-
-// Without a rule, the shape is the provider's status and code, and a hash that tells its errors apart.
-export const causeTitle = ({ rule, shape }) => rule || `Provider error ${[...new Set(shape.split(" "))].join(" ")}`.trim();
 
 export function Cause({ params }) {
   const cause = useApi(`causes/${encodeURIComponent(params.id)}`, scope(params), LIVE);
@@ -58,7 +55,7 @@ function Summary({ cause }) {
   const { record } = cause;
   const finding = record?.findings[0];
   return html`<${Card}>
-    <div class="toolbar"><h1 class="rule">${causeTitle(cause)}</h1>${record && html`<${Badge} event=${record.event} />`}</div>
+    <div class="toolbar"><h1 class="rule">${causeName(cause)}</h1>${record && html`<${Badge} event=${record.event} />`}</div>
     ${cause.explanation && html`<p>${prose(cause.explanation)}</p>`}
     <${Facts} pairs=${[
       ["Client", html`<${FilterLink} name="client" value=${cause.client} />`],

@@ -2,11 +2,10 @@
 
 import { FILTERS, changed, filtered, go, scope, to } from "./address.js";
 import { useApi } from "./api.js";
-import { causeTitle } from "./cause.js";
 import { Chart } from "./chart.js";
 import { Badge, Card, Empty, FilterLink, Loaded, Pager, SHARE_COLUMN, ScopeBar, Select, Table, When, numeric, offsetIn, pageOf } from "./parts.js";
 import { html } from "./view.js";
-import { causeShape, count, number, percent } from "./words.js";
+import { causeName, causeShape, count, number, percent } from "./words.js";
 
 const LIVE = { live: true };
 const CLIENT_COLUMNS = [
@@ -19,7 +18,7 @@ const CLIENT_COLUMNS = [
 const CAUSE_COLUMNS = [
   {
     title: "Cause",
-    cell: (cause) => html`<a class="rule" href=${to("cause", { id: cause.id })}>${causeTitle(cause)}</a>
+    cell: (cause) => html`<a class="rule" href=${to("cause", { id: cause.id })}>${causeName(cause)}</a>
       ${" "}${cause.record && html`<${Badge} event=${cause.record.event} />`}
       <small>${[cause.tool, causeShape(cause) || cause.place].filter(Boolean).join(" · ")}</small>`,
   },

@@ -31,9 +31,11 @@ export function ago(time) {
 }
 
 // A refusal that no rule explains has only the provider's status and code.
-export const faultName = (record) =>
-  record.rule ?? `Provider error ${[record.upstream_status, record.upstream_code].filter(Boolean).join(" ")}`;
-export const causeName = (cause) => cause.rule || (cause.record ? faultName(cause.record) : "Provider error");
+const providerError = (words) => ["Provider error", ...new Set(words.filter(Boolean).map(String))].join(" ");
+export const faultName = (record) => record.rule ?? providerError([record.upstream_status, record.upstream_code]);
+
+// Without a rule, the shape is the provider's status and code, and a hash that tells its errors apart.
+export const causeName = ({ rule, shape }) => rule || providerError(shape.split(" "));
 
 // Without a rule, the shape is the provider's error, which the name says already.
 export const causeShape = (cause) => cause.rule && cause.shape.replaceAll(" > ", " → ");

@@ -11,9 +11,10 @@ from turngate.cli import common
 from turngate.cli.common import Failure, say, say_json, table
 from turngate.cli.records import replay
 from turngate.cli.records.options import filter_of, read_log, record_options, records_in
-from turngate.cli.records.store_options import store_options
+from turngate.cli.records.store_options import settings_of, store_options
 from turngate.model.findings import Json
 from turngate.model.text import count, inert, quote
+from turngate.settings import Settings
 from turngate.store import links, problems, record_table, search
 from turngate.store.database import Database
 from turngate.store.filters import DIMENSIONS, Filter, Page
@@ -82,7 +83,7 @@ def logs(
             return
         with records_in(source, store, config) as database:
             if request_id is not None:
-                _show(database, _wanted(database, request_id), output, body, store_arguments)
+                _show(database, _wanted(database, request_id), output, body, store, config)
             elif summary:
                 _summarise(database, where, output)
             elif follow:
@@ -109,7 +110,8 @@ def _wanted(database: Database, text: str) -> str:
     return str(found["items"][0]["request_id"]) if found else text.strip("[] ")
 
 
-def _show(database: Database, request_id: str, output: str, body: bool, store_arguments: list[str]) -> None:
+def _show(database: Database, request_id: str, output: str, body: bool, store: str | None, config: Path | None) -> None:
+    store_arguments = _store_arguments(store, config)
     found = record_table.by_request(database, request_id)
     if not found:
         raise Failure(f"there is no record of {quote(request_id)}. {record_table.WHY_NO_RECORD}")
@@ -128,7 +130,8 @@ def _show(database: Database, request_id: str, output: str, body: bool, store_ar
             broke = count(cause["conversations"], "conversation")
             say(f"The same cause has affected {broke}, the first at {local_time(cause['first'])}{release}.")
         if captured is not None:
-            say(_hint(found, captured, ["turngate", "logs", request_id, "--body", *store_arguments]))
+            printing = ["turngate", "logs", request_id, "--body", *store_arguments]
+            say(_hint(found, captured, printing, settings_of(store, config)))
         elif state["state"] in ("too_large", "evicted"):
             say(state["detail"])
 
@@ -169,10 +172,10 @@ def _store_arguments(location: str | None, config: Path | None) -> list[str]:
     return ["--store", "STORE_URL" if re.search(r"://.*(?::.*@|password=)", location) else location]
 
 
-def _hint(records: list[Json], captured: bytes, printing: list[str]) -> str:
+def _hint(records: list[Json], captured: bytes, printing: list[str], settings: Settings) -> str:
     command = shlex.join(inert(word, 4096) for word in printing)
     try:
-        options = replay.check_options(records, captured)
+        options = replay.check_options(records, captured, settings)
     except replay.CannotReplay as cause:
         return (
             f"The body was captured: {command}\n`turngate check` cannot repeat this verdict, which depends on {cause}."

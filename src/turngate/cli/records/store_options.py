@@ -32,13 +32,20 @@ def _note(text: str) -> None:
     warn(text, label="note")
 
 
+def settings_of(store: str | None, config: Path | None) -> settings.Settings:
+    try:
+        return load({"store": store}, os.environ, config)[0]
+    except settings.SettingsError as error:
+        raise Failure(str(error)) from None
+
+
 @contextlib.contextmanager
 def opened(store: str | None, config: Path | None, *, create: bool = False) -> Iterator[Database]:
     try:
-        location = load({"store": store}, os.environ, config)[0].store or default_location()
+        location = settings_of(store, config).store or default_location()
         if location == "none":
             raise Failure('store is "none", so there is nothing to read. `turngate logs --from FILE` reads a saved log')
         with contextlib.closing(open_store(location, create=create, tell=_note)) as database:
             yield database
-    except (settings.SettingsError, StoreError) as error:
+    except StoreError as error:
         raise Failure(str(error)) from None

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from turngate.apis import APIS
-from turngate.model.text import count, inert
-from turngate.telemetry.account import account_of
+from turngate.model.text import count
+from turngate.telemetry.account import account_of, answer_of
 from turngate.telemetry.display import EVENT_TONES, note_lines, paint
 from turngate.telemetry.event import Event
 from turngate.telemetry.record import Record
@@ -81,7 +81,7 @@ def _text(record: Record, capture: str) -> str:
 def _line(record: Record) -> str:
     event = paint(record.event, EVENT_TONES.get(record.event, "warn"))
     if not record.findings:
-        return f"{event}: the upstream answered {record.upstream_status} {inert(record.upstream_code or '')}".rstrip()
+        return f"{event}: the upstream answered {answer_of(record.upstream_status, record.upstream_code)}"
     first = record.findings[0]
     place = f" at {first['param']}" if first["param"] else ""
     return f"{event}: {first['rule']}{place}: {first['message']}"
