@@ -14,7 +14,8 @@ from turngate.testing import StrictProvider
 
 pytestmark = coding_agents.isolated
 NO_ROOM = {"message": "Your input exceeds the context window of this model.", "code": "context_length_exceeded"}
-LARGE_IMAGE = {"type": "invalid_request_error", "message": "image exceeds 5 MB maximum: 7500000 bytes > 5242880 bytes"}
+# Codex does not take these words for an overflow, so it never compacts.
+UNKNOWN = {"message": "This model's maximum context length is 100000 tokens. However, you requested 235000 tokens."}
 
 
 @pytest.fixture
@@ -60,7 +61,7 @@ def paste(agent):
 
 @pytest.mark.parametrize("cure", ["proxy", "file"])
 def test_codex_resumes_after_a_giant_message(provider, limited, tmp_path, cure):
-    limited.most, limited.refuse = 400_000, refusing(NO_ROOM)
+    limited.most, limited.refuse = 400_000, refusing(UNKNOWN)
     agent = Codex(tmp_path, limited.url)
     assert paste(agent).returncode != 0
     assert agent.ask("Again", resume=True).returncode != 0
@@ -78,19 +79,21 @@ def test_codex_resumes_after_a_giant_message(provider, limited, tmp_path, cure):
     assert all(one in sent for one in ("pasted-start", "pasted-end", "Once more"))
 
 
-def test_codex_compacts_by_itself_when_its_stream_fails(provider, limited, tmp_path):
+def test_codex_own_compaction_gets_through(provider, limited, tmp_path):
+    """Codex knows OpenAI's words for an overflow, and then asks for a summary of a history that is too large."""
     limited.most, limited.refuse = 400_000, fail_the_stream
     with gate(limited, "openai", "--trim", "stuck") as served:
         agent = Codex(tmp_path, served.url)
         assert paste(agent).returncode != 0
-        provider.script(*["Back again."] * 2)
+        provider.script("A summary.", "Back again.")
         assert "Back again." in agent.ask("Once more", resume=True).stdout
-        print([(len(c.body), b"CHECKPOINT" in c.body) for c in limited.calls])
+    asked = json.dumps(provider.requests[0].body)
+    assert all(one in asked for one in ("CHECKPOINT", "pasted-start", "pasted-end", "to make the request fit"))
 
 
-def test_claude_code_resumes_after_a_large_image(provider, limited, tmp_path):
-    limited.most, limited.refuse = 5_242_880, refusing(LARGE_IMAGE)
-    agent = coding_agents.ClaudeCode(tmp_path, limited.url)
+def test_claude_code_resumes_with_its_large_image(provider, tmp_path):
+    """Claude Code will not send the image, so no proxy can help. Left alone, it would go on without the image."""
+    agent = coding_agents.ClaudeCode(tmp_path, provider.url)
     work(agent, provider, "First", "call_a", "call_b", "call_c")
     path, image = saved_by(agent), noise(1370)
     lines = list(map(json.loads, path.read_text().splitlines()))
@@ -98,12 +101,8 @@ def test_claude_code_resumes_after_a_large_image(provider, limited, tmp_path):
     first["message"]["content"] = [media("messages", image), {"type": "text", "text": "First"}]
     path.write_text("".join(json.dumps(line) + "\n" for line in lines))
     assert 7_500_000 < len(image) < 7_600_000
-    for _ in "12":
-        done = agent.ask("Again", resume=True)
-        print(done.returncode, done.stdout[:300], [len(c.body) for c in limited.calls])
-        assert done.returncode != 0
-    with gate(limited, "anthropic") as served:
-        agent.aim_at(served.url)
-        provider.script("Back again.")
-        assert "Back again." in agent.ask("Once more", resume=True).stdout
+    assert "exceeds API limit" in agent.ask("Again", resume=True).stdout
+    assert "shrank this image" in turngate("trim", path, "--to", 100_000, "--write").stderr
+    provider.script("Back again.")
+    assert "Back again." in agent.ask("Once more", resume=True).stdout
     assert '"media_type": "image/jpeg"' in json.dumps(provider.requests[-1].body)

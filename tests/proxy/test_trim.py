@@ -62,7 +62,7 @@ def test_the_second_overflow_is_trimmed_and_later_turns_pay_nothing(served, upst
 
 @pytest.mark.parametrize("name", ["never", "enforce", "observe", "repair"])
 def test_an_overflow_is_named_in_every_mode(served, upstream, store, name):
-    body = loop("chat", 2, then=group("chat", 9, filler("giant", 80_000)))
+    body = loop("chat", 2, then=group("chat", 9, filler("giant", 400_000)))
     reply = served.post(body, path=f"/u/{name}{PATHS['chat']}", headers=new_key())
     record = served.event("upstream_rejected", reply)
     size, message = record["overflow"], record["findings"][0]["message"]

@@ -1,8 +1,11 @@
+import base64
 import copy
+import io
 import itertools
 import json
 
 import pytest
+from PIL import Image
 
 import turngate
 from tests.support.long_talks import (
@@ -216,3 +219,14 @@ def test_the_work_grows_with_the_size_alone(monkeypatch):
         assert turngate.trim(json.dumps(loop("messages", calls, 500)), max_bytes=calls * 100).edits
         counts.append(len(reads))
     assert counts[1] <= counts[0] + 5
+
+
+@pytest.mark.parametrize("level", ["warn", "reject"])
+def test_an_image_over_the_providers_limit_is_shrunk_though_its_tokens_fit(level):
+    Image.new("RGB", (9000, 90)).save(out := io.BytesIO(), "PNG")
+    body = talk("messages", user("messages", "See.", media("messages", base64.b64encode(out.getvalue()).decode())))
+    options = {"max_tokens": 100_000, "profile": "anthropic", "rules": {"image_too_large": level}}
+    trimmed = turngate.trim(body, **options)
+    assert ([edit.message for edit in trimmed.edits], trimmed.report.findings) == (["shrank this image."], [])
+    assert turngate.trim(trimmed.body, **options).edits == []
+    assert turngate.trim(body, max_tokens=100_000, profile="openai").edits == []

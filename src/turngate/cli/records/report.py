@@ -109,9 +109,11 @@ def _print_tables(found: Json, causes: Json, limit: int) -> None:
     _section("Causes", header, list(map(_cause_row, causes["items"])), causes["total"])
 
     overflows = [
-        (_name(cause["client"]), inert(cause["record"]["findings"][0]["message"], 600))
+        (_name(cause["client"]), inert(finding["message"], 600))
         for cause in causes["items"]
-        if cause["record"] and cause["record"].get("overflow") and cause["record"].get("findings")
+        if cause["record"] and cause["record"].get("overflow")
+        for finding in cause["record"].get("findings") or ()
+        if finding["rule"] == "request_too_large"
     ]
     _section("Too large", ("client", "newest request"), overflows, len(overflows))
 

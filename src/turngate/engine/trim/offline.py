@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
 
 from turngate.engine.check import Active, Checked, Checker, findings_of
@@ -11,11 +12,13 @@ from turngate.engine.repair import Mender, mended, repair
 from turngate.engine.trim.cut import Cut, Cutter
 from turngate.engine.trim.planning import Planner, Target
 from turngate.model.edits.draft import Draft
+from turngate.model.edits.fixes import REPLACES_THE_PART
 from turngate.model.findings import Fault, Report, show_path
 from turngate.model.json.decoding import Document, encode
 from turngate.model.request.route import Facts
 from turngate.model.request.sizes import Unit, file_tokens, files_in, largest_entries, size_of
 from turngate.model.request.view import View
+from turngate.rules.provider.images import image_too_large
 from turngate.rules.provider.size import request_too_large
 
 Count = Callable[[str], int]
@@ -46,6 +49,7 @@ def trim(
     if checked.view is None:
         return repair(checker, document, checked, Options(), facts)
     whole = shorter = mended(checker, document, checked, Options(), facts)
+    _shrink_oversized_images(whole)
     if not (repaired := whole.result()).report.ok:
         return repaired
     cutter, cut, scales = Cutter(whole), Cut(), dict.fromkeys(limits, 1.0)
@@ -64,6 +68,13 @@ def trim(
             break
         shorter = cutter.trimmed(cut)
     return _too_large(checked, shorter.reading.view, unit, sizes[unit], limits[unit])
+
+
+def _shrink_oversized_images(mender: Mender) -> None:
+    """An image over the provider's limit for one image does not fit, however few tokens it costs."""
+    for active in (one for one in mender.plan if one.rule.id == image_too_large.id and not mender.is_blocked):
+        for fix in (one for one in active.rule.fixes if one is not REPLACES_THE_PART):
+            mender.apply(active.rule, fix, partial(mender.faults, active), named=True)
 
 
 def _target(mender: Mender, unit: Unit, limit: float, *, is_first: bool) -> Target:
