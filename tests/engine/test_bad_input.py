@@ -24,7 +24,7 @@ EVERY_RULE = dict.fromkeys(shipped().rules, "warn")
 
 def on_tools_alone(checker, checked):
     """The rules that are skipped for tools which have passed look at nothing else."""
-    view, context, profile = checker.read(checked.document, checked.api)
+    view, context, profile = checked.reading
     bare = View(view.api, None, None, None, None, None, None, view.tools)
     for active in (active for active in checker.plan(profile) if active.rule.needs == "tools"):
         assert list(active.check(bare, None)) == list(active.check(view, context))

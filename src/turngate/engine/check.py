@@ -1,7 +1,7 @@
 """Checks a body: it decodes it, reads it into a view, and runs the rules. Every entry point comes through here."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -45,7 +45,8 @@ class Checked:
     pairing: Pairing | None = None
     projected: bool = False  # Projection changed the body.
     profile: str | None = None  # This is the profile that the model selected.
-    document: Document | None = None  # This is the body as it arrived.
+    reading: "Reading | None" = None  # This is the body as it arrived, before any projection.
+    found: Sequence[Finding] = ()  # Unlike the report, this leaves out no echo of another finding.
 
 
 class Active(NamedTuple):
@@ -202,14 +203,18 @@ class Checker:
         if type(body) is not dict:
             return self.unreadable(f"the body is {kind_of(body)}, not an object.", api)
         api = apis.detect(body) if api is None else apis.named(api).name
-        view, context, profile = self.read(document, api, facts)
+        return self.check_reading(self.read(document, api, facts))
+
+    def check_reading(self, reading: Reading) -> Checked:
+        view, context, profile = reading
+        api = view.api.name
         found: list[Finding] = []
         is_projected = False
         if self.history == "projected" and not view.shape_faults:
             projected = project(view)
             found += self.findings(projection_not_possible, api, _projection_faults(view, projected))
             if is_projected := projected is not view.body:
-                view, context, profile = self.read(document._replace(value=projected), api, facts)
+                view, context, profile = self.read(context.document._replace(value=projected), api, context.facts)
         found += self._run_rules(view, context, profile)
         return Checked(
             Report(self.ranked(found) if found else found),
@@ -218,7 +223,8 @@ class Checker:
             context.pairing,
             is_projected,
             profile.provider,
-            document,
+            reading,
+            found,
         )
 
     def _run_rules(self, view: View, context: Context, profile: Profile) -> list[Finding]:

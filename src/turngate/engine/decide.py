@@ -21,7 +21,7 @@ from turngate.engine.trim.kept import KeptCut, latest_cut
 from turngate.engine.trim.naming import trimmed_before
 from turngate.engine.trim.overflow import Trim
 from turngate.model.findings import MAX_FINDINGS, Api, Fault, Finding, History, Json, Report
-from turngate.model.json.decoding import Document, TooDeep, Unreadable, decode, decode_again, encode
+from turngate.model.json.decoding import Document, TooDeep, Unreadable, decode, decode_again, encode, encode_quickly
 from turngate.model.reply.outputs import Asked
 from turngate.model.request.projection import project
 from turngate.model.request.route import Facts
@@ -164,16 +164,16 @@ def _check(job: Job) -> tuple[Checked, bool]:
 
 def _recall(job: Job, checked: Checked) -> _Recalled:
     """Picks the lessons to apply, and the doubtful ones that this request puts to the test."""
-    if job.recall is None or (view := checked.view) is None or checked.document is None:
+    if job.recall is None or (reading := checked.reading) is None:
         return _Recalled()
+    view = reading.view
     conversation = conversation_of(view, job.facts.model or view.model, job.recall.scope)
     changes, followed = job.recall.last_accepted(conversation, view)
     known = [one for one in job.recall.lessons(conversation) if is_usable(one.lesson, job.checker)]
     cut = latest_cut(job.recall.cuts(conversation), view) if job.trims else None
     if not known:
         return _Recalled(conversation, changes, cut=cut)
-    reading, marker = job.checker.read(checked.document, job.api, job.facts), Marker()
-    in_use = set(map(id_of, followed))
+    marker, in_use = Marker(), set(map(id_of, followed))
     lessons: list[Lesson] = []
     tested: set[bytes] = set()
     for one in known:
@@ -254,8 +254,10 @@ def _session_findings(job: Job) -> list[Finding]:
 
 
 def _exact(job: Job, checked: Checked) -> Document:
-    assert checked.document is not None
-    return checked.document._replace(value=decode_again(job.data))
+    """Most bodies have no number that the quick parser rounds, and then what was read of them serves again."""
+    assert checked.reading is not None
+    document, exact = checked.reading.context.document, decode_again(job.data)
+    return document if exact == document.value else document._replace(value=exact)
 
 
 def _edited(job: Job, checked: Checked, repaired: Repaired | None) -> Json | None:
@@ -270,4 +272,4 @@ def forwarded_bytes(job: Job, body: Json, edited: Json | None) -> bytes | None:
         return None
     if edited is None and body and added.keys().isdisjoint(body):  # The caller's own bytes can stay as they are.
         return b"%b,%b" % (job.data.rstrip()[:-1], encode(added)[1:])
-    return encode({**(decode_again(job.data) if edited is None else edited), **added})
+    return encode_quickly({**(decode_again(job.data) if edited is None else edited), **added})

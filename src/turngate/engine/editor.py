@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from turngate.engine import bounds
 from turngate.engine.check import Active, Checker, Reading
 from turngate.model.edits.draft import Draft
-from turngate.model.findings import Api, Fault, Json, Report, show_path
+from turngate.model.findings import Fault, Json, Report, show_path
 from turngate.model.json.decoding import Document
 from turngate.model.request.route import Facts
 from turngate.model.rule import Change, Check, Fix, Rule, Unanswered
@@ -50,9 +50,10 @@ class Options(NamedTuple):
 class Editor:
     """Holds one request while fixes edit it, and keeps every edit within the bounds."""
 
-    def __init__(self, checker: Checker, document: Document, api: Api, facts: Facts, options: Options) -> None:
-        self.checker, self.api, self.facts, self.options = checker, api, facts, options
-        self.original = self._baseline = self.reading = self.read(document)
+    def __init__(self, checker: Checker, reading: Reading, facts: Facts, options: Options) -> None:
+        self.checker, self.api, self.facts, self.options = checker, reading.view.api.name, facts, options
+        reading.context.unanswered = options.unanswered
+        self.original = self._baseline = self.reading = reading
         self.edits: tuple[Edit, ...] = ()
         self._named = bounds.Named()
         self._found: dict[Check, list[Fault]] = {}

@@ -24,9 +24,26 @@ class Mender(Editor):
     """Runs the fixes of the faults that reject. `checked` is the check of `document`."""
 
     def __init__(self, checker: Checker, document: Document, checked: Checked, options: Options, facts: Facts) -> None:
-        super().__init__(checker, document, checked.api, facts, options)
+        reading = checked.reading
+        if reading is None or reading.context.document is not document:
+            reading = checker.read(document, checked.api, facts)
+        super().__init__(checker, reading, facts, options)
         self.checked, self.plan = checked, checker.plan(self.reading.profile)
+        self._latest = checked
         self._has_obstacle = False
+
+    def _check(self) -> Checked:
+        """Check the request as it now stands. Each reading is checked once."""
+        if self._latest.reading is not self.reading:
+            self._latest = self.checker.check_reading(self.reading)
+        return self._latest
+
+    def _may_have_faults(self, active: Active) -> bool:
+        """The check has run every rule on this reading, unless it was unreadable or projected."""
+        checked = self._check()
+        if self.reading.view.shape_faults or checked.projected:
+            return True
+        return bool(checked.found) and any(one.rule == active.rule.id for one in checked.found)
 
     @property
     def is_blocked(self) -> bool:
@@ -40,16 +57,18 @@ class Mender(Editor):
         self, fixes: Iterable[tuple[Active, Fix]], wanted: Callable[[Active], list[Fault]], *, named: bool
     ) -> None:
         for active, fix in sorted(fixes, key=lambda entry: (entry[1].lossy, entry[1].order)):
-            if self.options.lossy or not fix.lossy:
+            if (self.options.lossy or not fix.lossy) and self._may_have_faults(active):
                 self.apply(active.rule, fix, functools.partial(wanted, active), named=named)
 
     def mend(self) -> None:
         for obstacle in (active for active in self.plan if active.rule.stops_repair):
             self._run(_fixes([obstacle]), self._rejecting, named=True)
-            if self._rejecting(obstacle):
+            if self._may_have_faults(obstacle) and self._rejecting(obstacle):
                 self._has_obstacle = True
                 return
         for _ in range(0 if self.is_blocked else ROUNDS):
+            if not self._check().found:
+                break
             before = len(self.edits)
             self._run(_fixes(one for one in self.plan if one.level == "reject"), self._rejecting, named=True)
             if len(self.edits) == before:
@@ -84,7 +103,7 @@ class Mender(Editor):
         body, first = self.original.context.document.value, self.checked.report
         if not self.edits and first.ok:
             return Repaired(body, [], first)
-        final = self.checker.check_document(self.document, self.api, self.facts).report
+        final = self._check().report
         if final.ok and (not ends_on_an_empty_turn(self.reading.view) or ends_on_an_empty_turn(self.original.view)):
             return Repaired(self.document.value, list(self.edits), final)
         left = {finding.rule for finding in final.findings if finding.severity == "reject"}

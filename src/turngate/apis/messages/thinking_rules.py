@@ -85,7 +85,7 @@ def thinking_block_foreign(view: View, context: Context, *, needs_text: bool = F
     evidence="One quoted error: https://github.com/tailcallhq/forgecode/issues/2107",
 )
 def thinking_block_last(view: View, context: Context) -> Iterator[Fault]:
-    if "thinking" not in view.part_column("type"):
+    if all(path[3] != len(view.items[int(path[1])]["content"]) - 1 for path, _ in view.parts_of_type("thinking")):
         return
     for role, indexes in turns(view):
         last = view.items[indexes[-1]]

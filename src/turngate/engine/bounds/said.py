@@ -82,6 +82,19 @@ def _words(value: object, api: WireApi) -> Iterator[str]:
         yield encode(value).decode()
 
 
+def _not_shared(entries: Sequence[Json], others: Sequence[Json]) -> set[int]:
+    """Return the indexes of the entries that `others` lacks. One that stands twice must be there twice."""
+    ids, shared = list(map(id, entries)), Counter(map(id, others))
+    if len(set(ids)) == len(ids):
+        return {index for index, one in enumerate(ids) if one not in shared}
+    own = set()
+    for index, one in enumerate(ids):
+        shared[one] -= 1
+        if shared[one] < 0:
+            own.add(index)
+    return own
+
+
 def _said_only_in(view: View, other: View, repeated: set[int]) -> defaultdict[str, list[str]]:
     """Gather by speaker what is said, apart from results, in the entries that `other` does not share."""
     api, said = view.api, defaultdict[str, list[str]](list)
@@ -89,13 +102,11 @@ def _said_only_in(view: View, other: View, repeated: set[int]) -> defaultdict[st
         said["system"] += _words(instructions, api)
     if type(view.body.get(view.key)) is str:
         said["user"] += _words(view.body[view.key], api)
-    shared = Counter(map(id, other.items))
-    steps = {id(step.raw) for step in (*view.steps, *view.unpaired) if step.kind <= RESULT}
-    results = {step.index for step in (*view.steps, *view.unpaired) if step.kind == RESULT and step.slot == WHOLE}
-    for index, entry in enumerate(view.items):
-        shared[id(entry)] -= 1
-        if shared[id(entry)] >= 0 or index in repeated or index in results:
-            continue
+    own = _not_shared(view.items, other.items) - repeated
+    near = [step for step in (*view.steps, *view.unpaired) if step.index in own and step.kind <= RESULT] if own else []
+    steps = {id(step.raw) for step in near}
+    for index in sorted(own - {step.index for step in near if step.kind == RESULT and step.slot == WHOLE}):
+        entry = view.items[index]
         speaker, content = _SPEAKERS.get(api.role(entry).lower(), "other"), entry.get(api.content_key)
         for part in content if type(content) is list else [content]:
             if id(part) not in steps and not api.part_kind(as_object(part)).endswith(("thinking", "reasoning")):

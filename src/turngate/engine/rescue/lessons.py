@@ -7,9 +7,9 @@ the cause, so such a request would be refused too. Any other request is left as 
 import hashlib
 from typing import NamedTuple
 
-from turngate.model.findings import Fault, Path
+from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import encode, value_at, without
-from turngate.model.request.media import media_parts
+from turngate.model.request.media import is_media
 from turngate.model.request.view import View
 from turngate.providers import GENERIC
 
@@ -38,7 +38,8 @@ class Marker:
     def __init__(self) -> None:
         self._digests: dict[int, tuple[object, bytes]] = {}  # The value is kept so that its id is not used again.
         self._view: View | None = None
-        self._owners: dict[Path, object] = {}
+        self._parts: dict[Path, Json] = {}
+        self._tools: dict[Path, Json] = {}
 
     def mark(self, view: View, fault: Fault) -> bytes:
         keys = [key for key in fault.path if isinstance(key, str)]
@@ -56,9 +57,14 @@ class Marker:
     def _owner(self, view: View, path: Path) -> object:
         """Find the tool or the media that holds this place."""
         if view is not self._view:
-            self._view, self._owners = view, {**dict(media_parts(view)), **{one.entry: one.spec for one in view.tools}}
-        places = (path[:length] for length in range(len(path), 1, -1))
-        return next((self._owners[place] for place in places if place in self._owners), None)
+            self._view, self._parts = view, dict(view.all_parts())
+            self._tools = {one.entry: one.spec for one in view.tools}
+        for place in (path[:length] for length in range(len(path), 1, -1)):
+            if place in self._tools:
+                return self._tools[place]
+            if place in self._parts and is_media(view, self._parts[place]):
+                return self._parts[place]
+        return None
 
     def _digest(self, value: object) -> bytes:
         if id(value) not in self._digests:  # Agents move their cache markers between requests.

@@ -13,7 +13,11 @@ def holds_media(part: Json) -> bool:
     return not (holds_text or part.keys().isdisjoint(_KEYS) or as_text(part.get("type")).endswith("thinking"))
 
 
+def is_media(view: View, part: Json) -> bool:
+    return view.api.is_media(part) or holds_media(part)
+
+
 def media_parts(view: View) -> list[tuple[Path, Json]]:
     """Return them with their places, the oldest first. Those inside results are among them."""
-    found = [(path, part) for path, part in view.all_parts() if view.api.is_media(part) or holds_media(part)]
+    found = [(path, part) for path, part in view.all_parts() if is_media(view, part)]
     return sorted(found, key=lambda entry: int(entry[0][1]))
