@@ -21,6 +21,7 @@ _COMMANDS = {
     "project": "files.project",
     "rules": "rules",
     "explain": "explain",
+    "diagnose": "diagnose",
     "logs": "records.logs",
     "report": "records.report",
     "sessions": "records.sessions",

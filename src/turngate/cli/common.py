@@ -96,6 +96,7 @@ plugin_option = click.option(
     callback=lambda ctx, param, given: given or None,
     help="Add the rules of a Python file or module. Can be repeated.",
 )
+providers_option = click.option("--providers", metavar="DIR", help="Add the profiles in this folder of provider files.")
 format_option = click.option(
     "--format",
     "output",
@@ -109,7 +110,7 @@ def catalogue_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add --plugin and --providers. The command gets what they name as its argument `catalogue`."""
 
     @plugin_option
-    @click.option("--providers", metavar="DIR", help="Add the profiles in this folder of provider files.")
+    @providers_option
     @functools.wraps(command)
     def with_catalogue(plugins: tuple[str, ...] | None, providers: str | None, **options: Any) -> None:
         try:

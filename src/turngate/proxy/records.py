@@ -38,7 +38,7 @@ def refusal_record(exchange: Exchange, attempts: Attempts, error: ProviderError)
         rule, place, cause = found.rule, found.param, (found.rule, model)
     else:
         rule, place, cause = None, error.param, (f"{attempts.tries[0].status} {error.code} {model}", error.digest)
-    more = {"rule": rule, "param": place, "rescue_would_mend": attempts.has_a_fix, **_of_attempts(attempts)}
+    more = {"rule": rule, "param": place, "rescue_would_mend": attempts.has_a_fix, **_of_attempts(exchange, attempts)}
     return _record(exchange, "upstream_rejected", decision, cause, **more)
 
 
@@ -48,13 +48,13 @@ def rescue_record(exchange: Exchange, attempts: Attempts) -> Record:
     known = {lesson.rule for lesson in before.lessons}
     findings = sorted(worked.findings, key=lambda finding: finding.rule in known)[:MAX_FINDINGS]
     decision = attempts.decision._replace(report=Report(findings), shape=attempts.shape, edits=worked.edits)
-    more = {"rule": findings[0].rule, "param": findings[0].param, **_of_attempts(attempts)}
+    more = {"rule": findings[0].rule, "param": findings[0].param, **_of_attempts(exchange, attempts)}
     return _record(exchange, "rescued", decision, (findings[0].rule, findings[0]._subject), **more)
 
 
-def _of_attempts(attempts: Attempts) -> Json:
+def _of_attempts(exchange: Exchange, attempts: Attempts) -> Json:
     first, changes = attempts.tries[0], attempts.decision.changes
-    assert first.error is not None
+    assert first.error is not None and exchange.target is not None
     return {
         "upstream_status": first.status,
         "upstream_code": first.error.code,
@@ -62,6 +62,7 @@ def _of_attempts(attempts: Attempts) -> Json:
         "upstream_digest": first.error.digest,
         "upstream_kind": first.error.kind,
         "upstream_request_id": first.request_id or first.error.request_id,
+        "upstream_url": None if exchange.target.upstream.is_mock else exchange.target.shown_url,
         "tries": list(map(_try_row, attempts.tries)) if attempts.tries[1:] or first.edits else None,
         "since_accepted": changes and changes._asdict(),
         "overflow": attempts.size and _size_row(attempts.size),

@@ -120,6 +120,7 @@ class Record(BaseModel):
     upstream_digest: str | None = None  # This distinguishes the provider's errors without storing their text.
     upstream_kind: str | None = None  # This is the `Kind` of the provider's error.
     upstream_request_id: str | None = None
+    upstream_url: str | None = None  # The refused request went here. It has no password and no query.
     rescue_would_mend: bool | None = None
     tries: list[TryRow] | None = None
     since_accepted: ChangesRow | None = None  # This is what has changed since the conversation's last accepted request.
@@ -142,6 +143,7 @@ _OCCASIONAL = (
     "upstream_digest",
     "upstream_kind",
     "upstream_request_id",
+    "upstream_url",
     "rescue_would_mend",
     "tries",
     "since_accepted",

@@ -9,7 +9,7 @@ from turngate import apis
 from turngate.apis import paths
 from turngate.model.api.wire_api import WireApi
 from turngate.model.request.route import Route
-from turngate.model.text import quote
+from turngate.model.text import inert, quote
 from turngate.proxy.errors import ProxyError
 from turngate.settings import DEFAULT_UPSTREAM
 from turngate.settings.base_urls import VERTEX_SEGMENT
@@ -26,6 +26,12 @@ class Target(NamedTuple):
     upstream_path: bytes
     route: Route | None  # This says which API's body a POST here carries.
     dialect: WireApi  # Callers expect this API's error format.
+
+    @property
+    def shown_url(self) -> str:
+        """Returns the request's URL at the upstream, without a password or a query, either of which may be a key."""
+        origin = urlsplit(self.upstream.shown_url)._replace(path="").geturl()
+        return inert(origin + self.upstream_path.decode("latin-1"), 2000)
 
 
 class Targets:
