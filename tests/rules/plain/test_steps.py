@@ -168,6 +168,18 @@ CASES = [
     ),
     (
         "order",
+        "messages",
+        claude(
+            ASK,
+            say("system", "a", output_config={"effort": "low"}),
+            YES,
+            say("system", [], output_config={"effort": "high"}),
+            ASK,
+        ),
+        claude(say("user", [text(ASK["content"]), text("a")]), YES, ASK, output_config={"effort": "high"}),
+    ),
+    (
+        "order",
         "gemini",
         gemini(
             ("user", "a"),
