@@ -66,7 +66,7 @@ class Rescuer:
                         await replies.pop().response.aclose()
                     assert found.body is not None
                     exchange.event.calls, body = len(attempts.tries), found.body
-                    replies.append(await _send(exchange, target, link, body, holder))
+                    replies.append(await _send(exchange, target, link, body, holder, attempts.tries[0].error))
                     if replies[-1].outcome:
                         break
                 is_undecided = outcome is None
@@ -117,11 +117,15 @@ class Rescuer:
         await self._save(attempts)
 
 
-async def _send(exchange: Exchange, target: Target, link: Link, body: bytes, holder: Holder) -> Tried:
+async def _send(
+    exchange: Exchange, target: Target, link: Link, body: bytes, holder: Holder, refusal: ProviderError | None
+) -> Tried:
     """Send a later try. Once the headers are out, a failure to do so has to travel as the upstream's errors do."""
     try:
         return Tried(await relay.send(exchange, target, link, body, edited=True))
     except ProxyError as failure:
+        if refusal is not None:  # A server that hangs up after each refusal would otherwise never be heard.
+            failure.text += f" Before that, it refused the request: {refusal.text}"
         if not holder.has_begun:
             raise
         error = encode(

@@ -33,6 +33,13 @@ def state(opening):
         ("chat", {"choices": [{"delta": {"content": ""}, "finish_reason": "error"}], "error": ERROR}, "error"),
         ("chat", {"choices": [{"delta": {}, "finish_reason": "error", "error": ERROR}]}, "error"),
         ("chat", {"object": "error", **ERROR}, "error"),
+        ("chat", {"type": "ping"}, "opening"),
+        ("chat", {"id": "a", "object": "chat.completion.chunk", "usage": {"prompt_tokens": 1}}, "opening"),
+        ("chat", {"response": "Ye"}, "output"),
+        ("chat", {"tool": "terminal", "status": "running"}, "output"),
+        ("chat", {"choices": [{"delta": {"role": "assistant"}}], "prompt_progress": {"total": 9}}, "output"),
+        ("responses", {"type": "response.created", "response": {"background": True}}, "output"),
+        ("responses", {"type": "response.failed", "response": {"background": True, "error": ERROR}}, "error"),
         ("messages", {"type": "message_start", "message": {"content": [{"type": "tool_use"}]}}, "output"),
         ("messages", {"type": "content_block_start", "content_block": {"type": "text", "text": ""}}, "opening"),
         ("messages", {"type": "content_block_start", "content_block": {"type": "thinking"}}, "output"),
@@ -74,6 +81,13 @@ def test_a_reply_in_one_piece(api, body, wanted):
     opening.finish()
     assert state(opening) == wanted
     assert wanted != "error" or (b"No." in opening.error and b"SECRET" not in opening.error)
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+def test_an_event_named_error_may_have_any_type(api):
+    opening = opening_of(api)
+    opening.feed(b'event: error\ndata: {"code": 500, "message": "No.", "type": "server_error"}\n\n')
+    assert state(opening) == "error"
 
 
 def test_a_last_event_needs_no_blank_line():

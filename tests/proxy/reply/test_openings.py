@@ -113,6 +113,7 @@ def _served(_upstream):
     others = {
         "strict": {"url": _upstream.url, "mode": "enforce"},
         "judged": {"url": _upstream.url, "replies": "enforce"},
+        "unread": {"url": _upstream.url, "replies": "off"},
     }
     options = {"env": {"TURNGATE_UPSTREAMS": json.dumps(others)}, "prelude": QUICK}
     with Served("--upstream", _upstream.url, "--mode", "rescue", **options) as served:
@@ -319,3 +320,59 @@ def test_a_500_is_retried_only_if_it_is_about_the_request(served, upstream, mess
     reply = served.post(body, headers=stranger())
     assert (reply.status_code, len(upstream.calls), b"Be brief." in upstream.calls[-1].body) == (status, calls, True)
     assert status == 200 or reply.content == error
+
+
+@pytest.mark.parametrize("slow", [False, True])
+def test_geminis_error_outside_an_event(served, upstream, sdks, slow):
+    """Google writes an error as bare JSON, also after events."""
+    _, opening, output, _ = stream_of("gemini")
+    bare = json.dumps({"error": {"code": 400, "status": "INVALID_ARGUMENT", "message": REFUSED}}, indent=2).encode()
+    failing = [*opening, *[pause] * slow, bare[:20], bare[20:] + b"\n"]
+    upstream.behave = lambda call: play(call, SSE, *(failing if b"temperature" in call.body else output))
+    seen = sdks.ask("gemini", served.url, True, headers=stranger())
+    assert (seen.error, "Yes." in str(seen.parts), len(upstream.calls)) == (None, True, 2)
+
+    upstream.behave = lambda call: play(call, SSE, output[0], *failing)
+    assert sdks.ask("gemini", served.url, True, headers=stranger()) == sdks.ask("gemini", upstream.url, True)
+
+
+@pytest.mark.parametrize("sdk", ["chat", "responses", "messages"])
+def test_an_error_outside_an_event_reaches_an_sdk_that_would_skip_it(served, upstream, sdks, sdk):
+    upstream.behave = lambda call: play(call, SSE, b'{"error": {"code": 402, "message": "No credit is left."}}')
+    assert "No credit is left." in sdks.ask(sdk, served.url, True, headers=stranger()).error
+
+
+def test_a_slow_error_in_one_piece_is_followed_by_the_stream_that_was_asked_for(served, upstream, sdks):
+    wanted, (_, opening, output, _) = direct(sdks, "chat", upstream), stream_of("chat")
+    error = json.dumps({"error": {"code": 400, "message": REFUSED}}).encode()
+    upstream.behave = lambda call: (
+        play(call, JSON, b"\n", pause, error) if b"temperature" in call.body else play(call, SSE, *opening, *output)
+    )
+    assert sdks.ask("chat", served.url, True, headers=stranger()) == wanted
+
+
+@pytest.mark.parametrize("slow", [False, True])
+def test_a_caller_that_hangs_up_ends_the_later_try_and_leaves_the_refusal_on_record(served, upstream, slow):
+    name, ended = secrets.token_hex(8), threading.Event()
+    silent = lambda call: play(call, SSE, *stream_of("chat")[1], call.wait_for_hang_up, ended.set)  # noqa: E731
+    upstream.behave = refusing("chat", slow=slow, then=silent)
+    body, sent = request(stream=True, temperature=0.5), [*stranger().items(), ("x-turngate-client", name)]
+    with connected(served, raw_request("/v1/chat/completions", body, sent)):
+        eventually(lambda: len(upstream.calls) == 2)
+    assert ended.wait(PATIENCE)
+    (record,) = eventually(lambda: [one for one in served.events("upstream_rejected") if one["client"] == name])
+    assert record["param"] == "temperature"
+
+
+@pytest.mark.parametrize("replies", ["judged", "unread"])
+@pytest.mark.parametrize("sdk", SDKS)
+def test_every_value_of_replies_with_events_in_pieces(served, upstream, sdks, sdk, replies):
+    def behave(call):
+        is_refused = b"temperature" in call.body
+        content_type, opening, output, error = stream_of(sdk, "refused" if is_refused else "a")
+        data = b"".join(opening + (error if is_refused else output))
+        play(call, content_type, *(data[at : at + 7] for at in range(0, len(data), 7)), packed=sdk != "converse")
+
+    wanted = direct(sdks, sdk, upstream)
+    upstream.behave = behave
+    assert sdks.ask(sdk, f"{served.url}/u/{replies}", True, headers=stranger()) == wanted

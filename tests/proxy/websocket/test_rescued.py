@@ -96,7 +96,8 @@ def test_a_socket_that_closes_after_a_refusal_gives_an_error_that_is_retried(end
     upstream.take()
     upstream.send(REFUSAL)
     upstream.connection.close()
-    assert client.take()["status"] == 502
+    failure = client.take()  # A server that always closes would otherwise hide its refusal for good.
+    assert (failure["status"], ERROR["message"] in failure["error"]["message"]) == (502, True)
 
 
 def test_with_the_real_sdk(serve):
@@ -110,3 +111,44 @@ def test_with_the_real_sdk(serve):
                 kinds.append(connection.recv().type)
         assert (kinds.count("response.created"), kinds[-1]) == (1, "response.completed")
         assert eventually(lambda: served.events("rescued"))[0]["param"] == "temperature"
+
+
+def test_a_later_tries_429_reaches_the_client_and_the_socket_goes_on(ends):
+    client, upstream = ends
+    limited = {"type": "error", "status": 429, "error": {"code": "rate_limit_exceeded", "message": "Slow down."}}
+    client.send(warm())
+    for answers in (failing("resp_a"), [limited]):
+        upstream.take()
+        upstream.send(*answers)
+    assert client.take() == limited
+    client.send(create())
+    upstream.take()
+    upstream.send(CREATED, COMPLETED)
+    assert [client.take(), client.take()] == [CREATED, COMPLETED]
+
+
+def test_a_client_that_leaves_during_a_later_try_leaves_the_refusal_on_record(gate, puppet):  # noqa: F811
+    asked = warm()
+    with puppet.both_ends(gate) as (client, upstream):
+        client.send(asked)
+        upstream.take()
+        upstream.send(REFUSAL)
+        upstream.take()
+        upstream.send(CREATED)
+    assert eventually(lambda: [one for one in gate.events("upstream_rejected") if one["model"] == asked["model"]])
+
+
+@pytest.mark.parametrize("refusal", [[REFUSAL], failing("resp_a")])
+def test_no_more_is_tried_once_the_server_has_forgotten_the_history(serve, puppet, refusal):  # noqa: F811
+    served = serve("--upstream", puppet.url, "--mode", "rescue", "--replies", "enforce")
+    with puppet.both_ends(served) as (client, upstream):
+        client.send(warm(previous_response_id="resp_1", store=False, top_p=0.5))
+        for answers in (refusal, [LOST]):
+            upstream.take()
+            upstream.send(*answers)
+        assert client.take()["error"]["code"] == LOST["error"]["code"]
+        client.send(warm(store=False))
+        for answers in (refusal, [CREATED, COMPLETED]):
+            assert "previous_response_id" not in upstream.take()
+            upstream.send(*answers)
+        assert [client.take(), client.take()] == [CREATED, COMPLETED]

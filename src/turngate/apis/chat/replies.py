@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from turngate.apis.chat.assembly import TEXT_FIELDS, ChatAssembly
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.reply.opening import error_in
 from turngate.model.reply.outputs import MALFORMED, UNJUDGED, Failure, Finish, Output, OutputCall, parsed_arguments
 from turngate.model.reply.replies import Replies
 
@@ -18,6 +19,8 @@ _FAILURES = {
     "aborted": Failure("it broke the reply off"),  # DeepSeek.
     "malformed_function_call": MALFORMED,  # Gemini.
 }
+_PINGS = ("ping", "keepalive", "keep-alive", "keep_alive", "heartbeat")
+_ENVELOPE = frozenset(("id", "object", "created", "model", "provider", "service_tier", "system_fingerprint", "usage"))
 
 
 class ChatReplies(Replies):
@@ -28,7 +31,10 @@ class ChatReplies(Replies):
         return asked if type(asked) is int and asked > 1 else 1
 
     def precedes_output(self, kind: str, payload: Json) -> bool:
-        return all(map(_is_blank, map(as_object, as_list(payload.get("choices")))))
+        """Servers add events of their own, such as a tool's progress. The caller may be waiting to show those."""
+        if "choices" not in payload:
+            return kind in _PINGS or payload.keys() <= _ENVELOPE or error_in(kind, payload) is not None
+        return "prompt_progress" not in payload and all(map(_is_blank, map(as_object, as_list(payload["choices"]))))
 
     def outputs(self, reply: Json) -> list[Output]:
         choices = enumerate(map(as_object, as_list(reply.get("choices"))))

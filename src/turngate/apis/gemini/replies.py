@@ -10,7 +10,7 @@ from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, encode, without
 from turngate.model.reply.assembly import Assembly
 from turngate.model.reply.events import ServerSentEvents
-from turngate.model.reply.framing import Framing
+from turngate.model.reply.framing import Framing, StreamEvent
 from turngate.model.reply.outputs import MALFORMED, UNJUDGED, Failure, Finish, NotJson, Output, OutputCall
 from turngate.model.reply.replies import Replies
 from turngate.model.request.route import Facts
@@ -171,6 +171,10 @@ def _output(path: Path, candidate: Json) -> Output:
 
 class _Events(ServerSentEvents):
     idle = b"\n"  # Google's Python SDK takes a comment for JSON, and raises.
+
+    def event(self, frame: bytes) -> StreamEvent | None:
+        """Google writes an error as bare JSON, and its SDKs read that."""
+        return StreamEvent(b"", frame) if frame.lstrip().startswith(b"{") else super().event(frame)
 
 
 class GeminiReplies(Replies):

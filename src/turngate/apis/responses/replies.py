@@ -65,6 +65,8 @@ class ResponsesReplies(Replies):
             part = as_object(payload.get("part"))
             return part.get("type") == "output_text" and not part.get("text")
         reply = as_object(payload.get("response")) or payload
+        if reply.get("background") and not reply.get("error"):  # It is stored, and the caller needs its id.
+            return False
         return (kind in _BEFORE_OUTPUT or not kind.startswith("response.")) and not reply.get("output")
 
     def outputs(self, reply: Json) -> list[Output]:

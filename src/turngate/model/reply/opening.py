@@ -70,10 +70,10 @@ class Opening:
         payload = event.payload()
         if not payload and name == "error":
             payload = {"message": event.data.decode(errors="replace")}
-        kind = as_text((payload or {}).get("type")) or name
+        kind = name if name == "error" else as_text((payload or {}).get("type")) or name
         if payload is None or not self._replies.precedes_output(kind, payload):
             self.close()
-        elif (error := _error_in(payload, is_named_so="error" in (kind, name))) is not None:
+        elif (error := error_in(kind, payload)) is not None:
             self.error = encode(error)
             self.close()
 
@@ -84,9 +84,9 @@ class Opening:
         self.is_over, self._framing, self._body = True, None, bytearray()
 
 
-def _error_in(payload: Json, *, is_named_so: bool) -> Json | None:
-    """Leave out the reply that an error may stand in, since a failed response repeats the request."""
-    if is_named_so or payload.get("object") == "error":
+def error_in(kind: str, payload: Json) -> Json | None:
+    """Return an event's error without the reply around it, since a failed response repeats the request."""
+    if "error" in (kind, payload.get("object")):
         return payload
     for holder in (payload, as_object(payload.get("response")), *map(as_object, as_list(payload.get("choices")))):
         if holder.get("error") or holder.get("status") == "failed" or holder.get("finish_reason") == "error":

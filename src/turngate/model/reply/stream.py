@@ -1,11 +1,13 @@
 """Reads a streamed reply in bounded memory, and says which of its bytes may be forwarded."""
 
+from turngate.model.findings import Json
 from turngate.model.json.decoding import Unreadable
 from turngate.model.reply.assembly import MAX_REPLY_BYTES, Assembly
 from turngate.model.reply.framing import Framing, StreamEvent
 
 MAX_HELD_BYTES = 16 * 1024 * 1024  # A longer event is forwarded as it arrives, and only its start and end are read.
 _BATCH_BYTES = 8 * 1024
+_MAX_STRAY_BYTES = 8 * 1024
 
 
 class StreamReader:
@@ -22,6 +24,7 @@ class StreamReader:
         self.waiting = bytearray()
         # Part of an event has been forwarded. Anything that we added now would corrupt that event.
         self.mid_event = False
+        self.stray: Json | None = None  # The stream ended on this JSON, which is no event and so was dropped.
         self._began = self._broke_off = self._lost = False
         self._unread = bytearray()  # These whole frames have been forwarded, and not yet read.
 
@@ -71,7 +74,7 @@ class StreamReader:
         began, ready = self._began, b"" if self._broke_off else self._read(rest)
         if self.complete:
             return ready
-        self._began = began
+        self._began, self.stray = began, StreamEvent(b"", rest).payload() if len(rest) <= _MAX_STRAY_BYTES else None
         return b""
 
     def release(self) -> bytes:

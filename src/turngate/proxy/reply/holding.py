@@ -50,8 +50,12 @@ class Holder:
         return opening
 
     def _begin(self, response: httpx.Response) -> None:
-        """A WebSocket has pings of its own, and a reply of a stated length has no room for more bytes."""
-        if not (self.has_begun or self._exchange.link or "content-length" in response.headers):
+        """Send the headers ahead, unless they belong to a form that was not asked for, which a later try may not have.
+
+        A WebSocket has pings of its own, and a reply of a stated length has no room for more bytes.
+        """
+        is_as_asked = self._streamed == bool(self._replies.framing(_content_type(response), streamed=self._streamed))
+        if is_as_asked and not (self.has_begun or self._exchange.link or "content-length" in response.headers):
             self._content_type, self._exchange.replying = _content_type(response), True
             self._keeping_alive = asyncio.create_task(self._keep_alive(response))
 

@@ -4,6 +4,7 @@ import time
 
 import httpx
 
+from turngate.model.json.decoding import encode
 from turngate.model.reply import envelope
 from turngate.proxy import headers
 from turngate.proxy.errors import ProxyError
@@ -92,7 +93,9 @@ async def pass_back(
         await body.aclose()
     event.stream_cut = reader.is_cut_stream
     if event.stream_cut:
-        rest = reader.error_frame(envelope.error_event(exchange.dialect, event.request_id, "stream_cut", _CUT))
+        stray = reader.events.stray if reader.events else None
+        text = f"{_CUT} It ended on: {encode(stray).decode()}" if stray else _CUT
+        rest = reader.error_frame(envelope.error_event(exchange.dialect, event.request_id, "stream_cut", text))
     elif gate and gate.events.waiting:
         rest += await gate.decide()
         if gate.error:
