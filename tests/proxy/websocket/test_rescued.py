@@ -3,6 +3,8 @@
 import secrets
 
 import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from tests.proxy.websocket.test_checked import COMPLETED, CREATED, create, puppet  # noqa: F401 - a fixture.
 from tests.support.loops import client_for
@@ -152,3 +154,12 @@ def test_no_more_is_tried_once_the_server_has_forgotten_the_history(serve, puppe
             assert "previous_response_id" not in upstream.take()
             upstream.send(*answers)
         assert [client.take(), client.take()] == [CREATED, COMPLETED]
+
+
+def test_an_upstream_without_a_socket_has_the_client_use_http(serve, upstream):
+    served = serve("--upstream", upstream.url, "--mode", "rescue")
+    for path, status, wanted in (("responses", 404, 426), ("responses", 401, 401), ("realtime", 404, 404)):
+        upstream.behave = lambda call, status=status: call.reply(b"{}", status)
+        with pytest.raises(InvalidStatus) as declined:
+            connect(f"ws{served.url.removeprefix('http')}/v1/{path}", proxy=None)
+        assert declined.value.response.status_code == wanted

@@ -23,6 +23,7 @@ from turngate.telemetry.metrics import Metrics
 Message = str | bytes
 _NO_CODE, _ABNORMAL = 1005, 1006  # Libraries report these close codes, but they must never be sent.
 _GOING_AWAY, _SERVER_ERROR = 1001, 1011
+_NO_SOCKET = (404, 405)  # A server that takes only a POST on the route answers an upgrade with one of these.
 
 # websockets has no parameter for these.
 http11.MAX_NUM_HEADERS, http11.MAX_LINE_LENGTH = headers.MAX_REPLY_HEADERS, headers.MAX_REPLY_HEADER_BYTES
@@ -76,11 +77,14 @@ async def opened(
             create_connection=_Connection,
         )
     except InvalidStatus as error:
+        status = error.response.status_code
+        if target.route and target.route.api.socket and target.upstream.mode == "rescue" and status in _NO_SOCKET:
+            # Codex falls back to HTTP at once on a 426, and only after five more tries on any other status.
+            text = f"the upstream answered this WebSocket upgrade with the status {status}. Use HTTP."
+            raise errors.ProxyError(426, "http_required", text) from None
         exchange.replying = True
         returned = _returned(list(error.response.headers.raw_items()), b"content-length", b"date")
-        await exchange.deny_upgrade(
-            error.response.status_code, bytes(error.response.body), returned + exchange.own_headers
-        )
+        await exchange.deny_upgrade(status, bytes(error.response.body), returned + exchange.own_headers)
         yield None
         return
     except TimeoutError:
