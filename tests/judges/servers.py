@@ -75,12 +75,12 @@ def _started(command, port, health, **variables):
             server.wait()
 
 
-def llamacpp(template="Qwen3.5-4B", context=CONTEXT):
+def llamacpp(template="Qwen3.5-4B", context=CONTEXT, options=()):
     """`template` names a file in llama.cpp's models/templates, without .jinja."""
     command = [install.programs("llamacpp") / "llama-server", "--model", install.model() / "tiny.gguf"]
     command += ["--alias", MODEL, "--jinja", "--chat-template-file", _template(template), "--ctx-size", context]
     command += ["--predict", 4, "--threads", 1, "--parallel", 1, "--cache-ram", 0, "--no-warmup", "--offline"]
-    return _started([*command, "--host", "127.0.0.1", "--port", port := free_port()], port, "/health")
+    return _started([*command, *options, "--host", "127.0.0.1", "--port", port := free_port()], port, "/health")
 
 
 @contextlib.contextmanager
