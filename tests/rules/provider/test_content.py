@@ -259,7 +259,8 @@ def test_whitespace_in_system_text_passes():
 
 def test_many_blank_blocks_beside_text_pass():
     """Looking through the message again for each block would take minutes."""
-    assert turngate.check(claude(user(*[text(" ")] * 30_000, HI)), profile="anthropic").findings == []
+    report = turngate.check(claude(user(*[text(" ")] * 30_000, HI)), profile="anthropic")
+    assert [finding.rule for finding in report.findings] == ["giant_entry"]
 
 
 def test_an_image_in_a_result_that_has_to_be_a_string_moves_to_a_user_message():
