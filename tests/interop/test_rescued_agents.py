@@ -1,4 +1,4 @@
-"""The real coding agents resume a conversation with tool calls, through `rescue`, on llama.cpp with strict templates."""
+"""Real coding agents resume a conversation with tool calls, through `rescue`, on llama.cpp's strict templates."""
 
 import json
 from typing import NamedTuple
