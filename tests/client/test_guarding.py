@@ -1,7 +1,14 @@
+import base64
+import collections
+import io
+import subprocess
+import sys
+
 import anthropic
 import openai
 import pydantic
 import pytest
+from PIL import Image
 
 import turngate
 from tests.support.bodies import APIS, request, tool
@@ -86,6 +93,41 @@ def test_generators_and_files_are_not_used_up(strict_provider, tmp_path):
         image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": file}}
         client.messages.create(model="m", max_tokens=9, messages=iter([{"role": "user", "content": iter([image])}]))
     assert strict_provider.requests[0].body["messages"][0]["content"][0]["source"]["data"] == "cG5n"
+
+
+@pytest.mark.parametrize("holder", [collections.deque, lambda messages: dict(enumerate(messages)).values()])
+def test_a_generator_in_any_sequence_is_not_used_up(strict_provider, holder):
+    parts = [{"type": "text", "text": "Hi"}]
+    with turngate.guard(client_for("messages", strict_provider.url)) as client:
+        client.messages.create(model="m", max_tokens=9, messages=holder([{"role": "user", "content": iter(parts)}]))
+    assert strict_provider.requests[0].body["messages"][0]["content"] == parts
+
+
+def test_an_image_in_a_file_is_judged_by_its_bytes(strict_provider):
+    def send(file):
+        image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": file}}
+        client.messages.create(model="m", max_tokens=9, messages=[{"role": "user", "content": [image]}])
+
+    Image.new("RGB", (8, 8)).save(png := io.BytesIO(), "PNG")
+    options = {"profile": "anthropic", "rules": {"image_unreadable": "reject"}}
+    with turngate.guard(client_for("messages", strict_provider.url), **options) as client:
+        send(io.BytesIO(png.getvalue()))
+        with pytest.raises(turngate.RequestRejected, match="image_unreadable"):
+            send(io.BytesIO(b"This is no image."))
+    (received,) = strict_provider.requests
+    assert base64.b64decode(received.body["messages"][0]["content"][0]["source"]["data"]) == png.getvalue()
+
+
+def test_an_extra_body_that_is_no_mapping_is_named(upstream):
+    with turngate.guard(client_for("chat", upstream.url)) as client, pytest.raises(TypeError, match="not str"):
+        client.chat.completions.create(**request(), extra_body='{"top_k": 3}')
+
+
+def test_the_guard_imports_no_server():
+    code = "import sys, turngate; turngate.guard; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "turngate.client.sending" in loaded
+    assert not {"aiohttp", "fastapi", "starlette", "structlog", "uvicorn", "turngate.proxy"} & set(loaded)
 
 
 @pytest.mark.parametrize("api", APIS)

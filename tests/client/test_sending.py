@@ -116,7 +116,8 @@ WAYS = {
 async def test_every_way_to_send_is_rescued_and_then_remembered(upstream, strict_provider, caplog, api):
     def relay(call):
         if b"temperature" in call.body:
-            return refuse(call)
+            refuse(call)
+            return
         reply = http.post(strict_provider.url + call.target, content=call.body, headers=[JSON, ("x-api-key", "k")])
         call.reply(reply.content, reply.status_code, [("content-type", reply.headers["content-type"])])
 
@@ -307,6 +308,14 @@ def test_threads_share_one_client(upstream):
     accepted = [json.loads(call.body)["messages"][0]["content"] for call in upstream.calls if b"temp" not in call.body]
     assert sorted(map(int, accepted)) == list(range(40))
     assert 1 <= sum(temperatures(upstream)) <= 8
+
+
+@pytest.mark.parametrize("api", ["chat", "messages"])
+@pytest.mark.parametrize("hook", [httpx2.Response.read, httpx2.Response.raise_for_status])
+def test_a_hook_of_the_callers_does_not_hide_the_refusal(upstream, api, hook):
+    upstream.behave, http = without_temperature(api), httpx2.Client(event_hooks={"response": [hook]}, trust_env=False)
+    with guarded(api, upstream.url, http_client=http) as client:
+        assert resource(client, api).create(**warm(api)).id == "taken"
 
 
 def test_a_mock_transport_is_rescued_too():

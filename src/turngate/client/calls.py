@@ -1,4 +1,4 @@
-"""Reads one call of an SDK's `post(path, body=..., options={"extra_json": ...})`, and rewrites it for an edited body."""
+"""Reads one call of an SDK's `post(path, body=..., options={"extra_json": ...})`, and gives it an edited body."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ class Call(NamedTuple):
     overrides: list[Finding]  # These are the faults of `extra_body`, which the merged body no longer shows.
 
     def with_body(self, body: bytes | None) -> dict[str, Any]:
-        """Returns the arguments that send `body`. The SDK still routes and signs it. None stands for the caller's own."""
+        """Returns the arguments that send `body`. None stands for the caller's own."""
         options = dict(self.arguments.get("options") or {})
         if body is None:
             return {**self.arguments, "options": options}
@@ -34,7 +34,8 @@ class Call(NamedTuple):
             options["headers"] = others | {name: _idempotency_key(key, body) for name, key in keys.items()}
         if key := options.get("idempotency_key"):
             options["idempotency_key"] = _idempotency_key(key, body)
-        return {**self.arguments, "body": json.loads(body), "content": None, "options": options}
+        others = {name: value for name, value in self.arguments.items() if name != "content"}
+        return {**others, "body": json.loads(body), "options": options}  # The SDK still routes and signs it.
 
 
 def read_call(client: Any, path: str, arguments: dict[str, Any], checker: Checker, *, exact: bool) -> Call | None:
@@ -44,8 +45,11 @@ def read_call(client: Any, path: str, arguments: dict[str, Any], checker: Checke
         return None
     options, body = dict(arguments.get("options") or {}), arguments.get("body")
     if isinstance(body, Mapping):
-        body = replayable(body, reads_files=exact)
-    if extra := replayable(options.get("extra_json") or {}, reads_files=exact):
+        body = replayable(body)
+    extra = replayable(options.get("extra_json") or {})
+    if not isinstance(extra, dict):
+        raise TypeError(f"extra_body must be a mapping, not {type(options['extra_json']).__name__}")
+    if extra:
         options["extra_json"] = extra
     arguments = {**arguments, "body": body, "options": options}
     merged = (*client.default_headers.items(), *(options.get("headers") or {}).items())

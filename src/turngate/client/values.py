@@ -6,24 +6,29 @@ Anthropic's SDK prepares a body only after that point, so it may still hold gene
 import base64
 import io
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import UserString
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence
 from pathlib import Path
 from typing import Any
+
+_NOT_LISTS = (str, bytes, bytearray, memoryview, UserString, io.IOBase)  # These can be iterated too.
 
 
 def is_left_out(value: object) -> bool:
     return type(value).__name__ in ("Omit", "NotGiven")
 
 
-def replayable(value: Any, *, reads_files: bool = False) -> Any:
-    """Returns `value` with a list for each generator, so that checking does not use up what the SDK is to send."""
+def replayable(value: Any) -> Any:
+    """Returns `value` with its generators and files read, so that checking does not use up what the SDK is to send."""
+    if isinstance(value, _NOT_LISTS):
+        return value
     if isinstance(value, Mapping):
-        copied = {key: replayable(child, reads_files=reads_files) for key, child in value.items()}
-        if reads_files and copied.get("type") == "base64" and isinstance(copied.get("data"), io.IOBase | os.PathLike):
+        copied = {key: replayable(child) for key, child in value.items()}
+        if copied.get("type") == "base64" and isinstance(copied.get("data"), io.IOBase | os.PathLike):
             copied["data"] = _in_base64(copied["data"])
         return copied
-    if isinstance(value, list | tuple | Iterator) and not isinstance(value, io.IOBase):
-        return [replayable(child, reads_files=reads_files) for child in value]
+    if isinstance(value, Sequence | MappingView | Iterator):
+        return [replayable(child) for child in value]
     return value
 
 
@@ -33,7 +38,7 @@ def _in_base64(file: Any) -> str:
 
 
 def stand_in(value: object) -> str:
-    """Names a value that has no JSON form, such as a file. That will do for a body that is only checked."""
+    """Names a value that has no JSON form. That will do for a body that is only checked."""
     return type(value).__name__
 
 
@@ -54,7 +59,7 @@ def plain(value: Any, otherwise: Callable[[object], str] = stand_in) -> Any:
         return plain(value.to_dict(), otherwise)
     if hasattr(value, "isoformat"):
         return value.isoformat()
-    if isinstance(value, Iterable) and not isinstance(value, bytes | io.IOBase):
+    if isinstance(value, Iterable) and not isinstance(value, _NOT_LISTS):
         return [plain(child, otherwise) for child in value]
     return otherwise(value)
 

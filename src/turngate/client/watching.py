@@ -26,9 +26,9 @@ class Watch:
     """Surrounds one call of `post()`, and keeps what it returned or raised."""
 
     def __init__(self, client: Any, attempts: Attempts, replies: Replies, *, is_async: bool) -> None:
-        hooks, hook = client._client.event_hooks["response"], _async_hook if is_async else _hook
-        if hook not in hooks:
-            hooks.append(hook)
+        hooks, hook = client._client.event_hooks, _async_hook if is_async else _hook
+        if hook not in (others := hooks["response"]):
+            hooks["response"] = [hook, *others]  # It goes first, since a hook of the caller's may raise on an error.
         self.attempts, self.replies = attempts, replies
         self.reply: Reply | None = None  # This is the latest, since the SDK may retry.
         self.value: Any = None
@@ -89,7 +89,7 @@ class Reply:
     def _copy(self, *, is_async: bool) -> Any:
         """Makes a second response over the start of the same bytes, so that the HTTP library decompresses them."""
         response = self._response
-        if response.is_stream_consumed:  # An earlier hook has read it, or a mock transport made it whole.
+        if response.is_stream_consumed:  # A mock transport has made it whole.
             return response
         library = sys.modules[type(response).__module__.partition(".")[0]]  # The SDKs take httpx and httpx2.
         response.stream = self.replay = _replay_class(library)(response.stream)
