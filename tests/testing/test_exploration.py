@@ -64,6 +64,9 @@ class TestUnit(unittest.TestCase):
     def test_sound(self):
         self.assertIn("good order", talk(self.provider, []))
 
+    def test_fails_in_unittest(self):
+        talk(self.provider, [], keep=4)
+
 def test_fails_by_its_own_assertion(strict_provider):
     assert talk(strict_provider, []) == "something else"
 
@@ -74,6 +77,10 @@ async def test_fails_async(strict_provider, history):
 @pytest.mark.xfail(strict=True)
 def test_known_bug(strict_provider):
     talk(strict_provider, [], keep=4)
+
+@pytest.mark.turngate(explor=3)
+def test_misspelt():
+    pass
 
 def test_no_request():
     pass
@@ -103,7 +110,9 @@ def test_trimmer(strict_provider):
 def test_only_a_broken_request_counts_after_the_first_run(pytester, options):
     pytester.makepyfile(AGENT + SUITE)
     result = pytester.runpytest_subprocess(*options)
-    result.assert_outcomes(passed=6, failed=2, xfailed=1, skipped=1, errors=2)
+    result.assert_outcomes(passed=6, failed=3, xfailed=1, skipped=1, errors=3)
+    assert re.search(r"test_fails_in_unittest _+\n(.gw0.*\n)?Exploring led to a broken request", result.stdout.str())
+    assert re.search(r"mark.turngate: .*explor.*explore", result.stdout.str())
     assert "explore did nothing" in result.stdout.str()
     assert "did not lead there again" not in result.stdout.str()
     for said in ("wide ended after 1 set-up and 9 runs", "explore must be a number", "^ orphan_tool_result"):
@@ -134,3 +143,27 @@ def test_the_printed_script_replays_the_failure(pytester):
     result = pytester.runpytest_subprocess("test_pasted.py", "test_plain.py")
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*^ orphan_tool_result*", "FAILED test_pasted.py*"])
+
+
+def test_a_request_that_the_guard_rejects_is_found(pytester):
+    guarded = """
+import openai, turngate
+
+@pytest.mark.turngate(explore=1)
+def test_answers_only_the_first_call(strict_provider, request):
+    assert request.node.user_properties == [("ticket", "7")]
+    history = [{"role": "user", "content": "Is it raining?"}]
+    with turngate.guard(openai.OpenAI(base_url=strict_provider.base_url, api_key="k")) as client:
+        asked = client.chat.completions.create(model="m", messages=history, tools=TOOLS).choices[0].message
+        history += [asked, {"role": "tool", "tool_call_id": asked.tool_calls[0].id, "content": "rain"}]
+        try:
+            client.chat.completions.create(model="m", messages=history, tools=TOOLS)
+        except ValueError as error:
+            raise RuntimeError("The turn failed.") from error
+"""
+    pytester.makeconftest('def pytest_itemcollected(item): item.user_properties.append(("ticket", "7"))')
+    pytester.makepyfile(AGENT + guarded)
+    result = pytester.runpytest_subprocess()
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["turngate.guard rejected it:", "*unanswered_tool_call*", "strict_provider.script("])
+    assert "did not lead there again" not in result.stdout.str()

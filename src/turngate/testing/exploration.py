@@ -10,6 +10,7 @@ from _pytest.runner import runtestprotocol  # pytest has no public way to run a 
 from turngate.mock.director import Broken, Director
 from turngate.mock.moves import Move
 from turngate.mock.search import search
+from turngate.model.findings import RequestRejected
 
 _NOT_REPLAYED = (
     "\n\nThe script did not lead there again just now. The test may keep state between runs, or send several requests "
@@ -26,9 +27,10 @@ class Exploration:
 
     def __init__(self, item: pytest.Item, director: Director) -> None:
         self._item, self._director = item, director
+        self._properties = list(item.user_properties)  # These were set when the test was collected.
         self._moves: list[Move] | None = None  # It is None except in an explored run.
         self._found: Broken | None = None
-        self._raised = self._timed_out = self._complained = False
+        self._raised = self._timed_out = self._complained = self._guard_rejected = False
 
     def run(self, runs: int, nextitem: pytest.Item | None) -> None:
         item = self._item
@@ -76,7 +78,7 @@ class Exploration:
     def _run_once(self, nextitem: pytest.Item | None) -> list[pytest.TestReport]:
         item = self._item
         item._report_sections.clear()
-        item.user_properties.clear()
+        item.user_properties[:] = self._properties
         if vars(item).get("_instance") is not None:  # A method gets a new instance of its class.
             del vars(item)["_instance"]
             vars(item)["_obj"] = None
@@ -84,12 +86,16 @@ class Exploration:
 
     def direct(self) -> None:
         """Gives the provider its replies for the run that is about to start."""
+        self._guard_rejected = False
         self._director.reset(self._moves)
         self._director.queue.extend(self._found.replies if self._found else ())
 
     def reporting(self, call: pytest.CallInfo[None]) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         """Hides the exceptions of an explored run, which also keeps --pdb from stopping at them."""
+        if self._moves is not None and (kept := vars(self._item).pop("_excinfo", None)):
+            call.excinfo = kept[0]  # pytest keeps the errors of a `unittest` test aside.
         error = call.excinfo.value if call.excinfo else None
+        self.note(error)
         self._timed_out |= isinstance(error, pytest.fail.Exception) and "from pytest-timeout" in str(error)
         hidden = self._moves is not None and error is not None and not self._timed_out
         if hidden:
@@ -99,6 +105,16 @@ class Exploration:
             report.outcome = "skipped"
         self._raised |= call.excinfo is not None
         return report
+
+    def note(self, error: BaseException | None) -> None:
+        """Counts a request that `turngate.guard` rejected, since the provider never sees that one."""
+        seen = []
+        while error is not None and error not in seen:  # A framework may have wrapped it.
+            if isinstance(error, RequestRejected):
+                self._director.note_broken(f"turngate.guard rejected it:\n{error}")
+                self._guard_rejected = True
+            seen.append(error)
+            error = error.__cause__ or error.__context__
 
     def complaint(self, *, replayed: bool) -> str | None:
         """Returns None outside the replay. In the replay it returns the test's failure once, and then no text."""
@@ -110,5 +126,5 @@ class Exploration:
         return (
             f"Exploring led to a broken request.\n\n{self._found.description}\n\n"
             "To replay it, run this before the test's first request, in place of any other script:\n\n"
-            f"{self._found.as_python()}{'' if replayed else _NOT_REPLAYED}"
+            f"{self._found.as_python()}{'' if replayed or self._guard_rejected else _NOT_REPLAYED}"
         )

@@ -1,5 +1,6 @@
 """The pytest plugin. pytest loads it in every run, so it imports the rest of turngate only when a test needs it."""
 
+import inspect
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 _PROVIDER = pytest.StashKey["StrictProvider"]()
 _EXPLORATION: "pytest.StashKey[Exploration]" = pytest.StashKey()
 _MAX_DRAWN = 3
+_OPTIONS = ("profile", "history", "rules", "explore", "plugins", "providers")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -98,9 +100,13 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     marks = list(item.iter_markers("turngate"))
     if _PROVIDER in item.config.stash or marks or "strict_provider" in getattr(item, "fixturenames", ()):
         from turngate.engine.check import Checker
+        from turngate.model.text import unknown
         from turngate.plugins.loading import load
 
         options = {"profile": item.config.getini("turngate_profile"), **_marked_options(item)}
+        if misspelt := [name for name in options if name not in (*_OPTIONS, *inspect.signature(Checker).parameters)]:
+            yield  # The other plugins tear down only what they have set up.
+            pytest.fail(f"@pytest.mark.turngate: {unknown('option', misspelt[0], _OPTIONS)}", pytrace=False)
         runs = options.pop("explore", 0)
         provider = _provider(item.config)
         catalogue = load(options.pop("plugins", ()), options.pop("providers", None))
@@ -109,7 +115,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
         if _EXPLORATION in item.stash:
             item.stash[_EXPLORATION].direct()
         elif type(runs) is not int or runs < 0:
-            yield  # The other plugins tear down only what they have set up.
+            yield
             pytest.fail(f"explore must be a number of runs, such as 25, but it is {runs!r}.", pytrace=False)
     return (yield)
 
@@ -120,11 +126,18 @@ def _failing_on_invalid_requests(item: pytest.Item) -> Generator[None, None, Non
     try:
         yield
     except (Exception, pytest.fail.Exception) as error:
-        if complaint := _complaint(item):
-            raise pytest.fail.Exception(f"{complaint}\n\nThe test then raised {type(error).__name__}.", False) from None
+        _fail_if_refused(item, error)
         raise
-    if complaint := _complaint(item):
-        pytest.fail(complaint, pytrace=False)
+    kept = getattr(item, "_excinfo", None)  # pytest keeps the errors of a `unittest` test aside.
+    _fail_if_refused(item, kept[0].value if kept else None)
+
+
+def _fail_if_refused(item: pytest.Item, error: BaseException | None) -> None:
+    __tracebackhide__ = True
+    if complaint := _complaint(item, error):
+        vars(item).pop("_excinfo", None)  # pytest would report these in place of the complaint.
+        ending = "" if error is None else f"\n\nThe test then raised {type(error).__name__}."
+        raise pytest.fail.Exception(complaint + ending, False) from None
 
 
 @pytest.hookimpl(wrapper=True)
@@ -140,14 +153,16 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
     return (yield from _failing_on_invalid_requests(item))
 
 
-def _complaint(item: pytest.Item) -> str | None:
+def _complaint(item: pytest.Item, error: BaseException | None) -> str | None:
     provider = item.config.stash.get(_PROVIDER, None)
     if provider is None:
         return None
     invalid, provider._invalid = provider._invalid, []
     exploration = item.stash.get(_EXPLORATION, None)
-    if exploration and (found := exploration.complaint(replayed=bool(invalid))) is not None:
-        return found
+    if exploration:
+        exploration.note(error)
+        if (found := exploration.complaint(replayed=bool(invalid))) is not None:
+            return found
     if not invalid or item.get_closest_marker("allow_invalid_requests"):
         return None
     drawings = list(dict.fromkeys(f"POST {received.path}\n{received._drawing}" for received in invalid))
