@@ -7,7 +7,7 @@ import base64
 import io
 import os
 from collections import UserString
-from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ def replayable(value: Any) -> Any:
         if copied.get("type") == "base64" and isinstance(copied.get("data"), io.IOBase | os.PathLike):
             copied["data"] = _in_base64(copied["data"])
         return copied
-    if isinstance(value, Sequence | MappingView | Iterator):
+    if isinstance(value, Sequence | ValuesView | Iterator):
         return [replayable(child) for child in value]
     return value
 
