@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from turngate.engine.check import Checked, Checker
+from turngate.engine.check import Active, Checked, Checker, findings_of
 from turngate.engine.editor import Options, Repaired
 from turngate.engine.judge import check_saved
 from turngate.engine.rescue.offline import repair_refused
@@ -19,7 +19,7 @@ from turngate.model.request.sizes import Unit
 from turngate.model.rule import Unanswered
 from turngate.plugins.loading import Place, Plugins, load
 from turngate.providers import Catalogue
-from turngate.rules.contract.body import invalid_shape
+from turngate.rules.contract.body import body_incomplete, invalid_shape
 from turngate.schema_process import TimeLimit
 
 Body = Mapping[str, Any] | bytes | str | Sequence[Any]
@@ -38,8 +38,8 @@ def check(
 ) -> Report:
     """Check one request body. `api` is detected if left out. Give `model` if the URL names it and the body does not.
 
-    `body` may also be a list of LangChain or pydantic-ai messages, which is checked as the Chat transcript that it
-    stands for, and may end on a call.
+    `body` may also be a list of messages, which may end on a call. LangChain's and pydantic-ai's are checked as the
+    Chat transcript that they stand for.
 
     `plugins` names Python files or modules with rules of your own, and `providers` a folder of provider files.
 
@@ -70,6 +70,8 @@ def repair(
 
     `lossy` also allows fixes that drop content, such as another model's reasoning. `error` is the provider's error for
     this body: the faults that it names are fixed too.
+
+    If `body` is a list of messages, the result's `messages` is the repaired list, in the same types.
     """
     if repair_unanswered not in ("answer", "drop"):
         raise ValueError('repair_unanswered must be "answer" or "drop"')
@@ -95,24 +97,56 @@ def trim(
 
     `max_tokens` bounds the input alone. `count` takes a text and returns its number of tokens; without it, they are
     estimated. `max_bytes` bounds the request as compact JSON in UTF-8.
+
+    If `body` is a list of messages, the result's `messages` is the shorter list, in the same types.
     """
     given: dict[Unit, int | None] = {"bytes": max_bytes, "tokens": max_tokens}
     limits = {unit: limit for unit, limit in given.items() if limit is not None}
     if not limits or any(type(limit) is not int or limit < 1 for limit in limits.values()):
         raise ValueError("give max_tokens, max_bytes or both, each as a whole number above 0")
     checker = checker_for(profile, "direct", rules, plugins, providers)
-    return _edited(checker, body, api, model, functools.partial(offline.trim, checker, limits=limits, count=count))
+    edit = functools.partial(offline.trim, checker, limits=limits, count=count)
+    return _edited(checker, body, api, model, edit, trims=True)
 
 
 def _edited(
-    checker: Checker, body: Body, api: Api | None, model: str | None, edit: Callable[..., Repaired]
+    checker: Checker,
+    body: Body,
+    api: Api | None,
+    model: str | None,
+    edit: Callable[..., Repaired],
+    *,
+    trims: bool = False,
 ) -> Repaired:
     """Read the caller's body, edit it, and hand it back in the caller's own types."""
-    document, checked, facts, is_read = _read(checker, body, api, model, exact=True)
-    if not is_read:
-        return Repaired(with_python_numbers(document.value), [], checked.report)
-    repaired = edit(document, checked, facts=facts)
-    return Repaired(with_python_numbers(repaired.body), repaired.edits, repaired.report)
+    document, checked, facts, is_read, listed = _read(checker, body, api, model, exact=True, trims=trims)
+    repaired = Repaired(document.value, [], checked.report)
+    if is_read:
+        repaired = edit(document, checked, facts=facts)
+    if is_read and listed:
+        repaired = _with_messages(checker, listed, repaired, Repaired(document.value, [], checked.report), checked.api)
+    elif isinstance(body, list | tuple):
+        repaired = replace(repaired, messages=list(body))
+    return replace(repaired, body=with_python_numbers(repaired.body))
+
+
+def _with_messages(
+    checker: Checker, listed: objects.Listed, repaired: Repaired, unedited: Repaired, api: Api
+) -> Repaired:
+    """Add the edited list, and say what the body lacks of it. A result that is not ok has the list as it came."""
+    messages = listed.edited(repaired.body) if repaired.edits else list(listed.messages)
+    found = []
+    if lost := listed.losses():
+        fault = Fault((), f"the body is these messages as a Chat transcript, without {'; '.join(lost)}.")
+        found += checker.findings(body_incomplete, api, [fault])
+    if messages is None and listed.history:
+        fault = Fault((), "the edits cannot be written in the messages' own form.", "Edit the request that is sent.")
+        found[:0] = findings_of(Active(invalid_shape, "reject", tuple), "", [fault])
+    if repaired.report.ok and not Report(found).ok:
+        return replace(
+            unedited, report=Report(checker.ranked([*found, *unedited.report.findings])), messages=list(listed.messages)
+        )
+    return replace(repaired, report=Report([*repaired.report.findings, *found]), messages=messages)
 
 
 def check_reply(
@@ -136,7 +170,7 @@ def check_reply(
 
 def project(body: Body, api: Api | None = None, *, model: str | None = None) -> dict[str, Any]:
     """The request without calls, results, reasoning and tools. Raises RequestRejected if it cannot be read."""
-    document, checked, _, is_read = _read(checker_for(), body, api, model, exact=True)
+    document, checked, _, is_read, _ = _read(checker_for(), body, api, model, exact=True)
     if not is_read or checked.view is None or checked.view.shape_faults or document.repeated_keys:
         raise RequestRejected(checked.report)
     projected: dict[str, Any] = with_python_numbers(projection.project(checked.view))
@@ -167,23 +201,28 @@ class _Read(NamedTuple):
     checked: Checked
     facts: Facts
     is_read: bool = True
+    listed: objects.Listed | None = None
 
 
-def _read(checker: Checker, body: Body, api: Api | None, model: str | None, *, exact: bool) -> _Read:
+def _read(
+    checker: Checker, body: Body, api: Api | None, model: str | None, *, exact: bool, trims: bool = False
+) -> _Read:
     facts = Facts(model)
     try:
-        saved = objects.rebuilt(body)
-        document = saved.document if saved else decode(wire_bytes(body), exact=exact)
+        listed = objects.Listed(body, api, exact=exact) if isinstance(body, list | tuple) else None
+        document = listed.saved.document if listed else decode(wire_bytes(body), exact=exact)
     except Unreadable as unreadable:
         return _Read(Document({}), checker.unreadable(str(unreadable), api), facts, False)
     assert isinstance(document, Document)
-    if saved:
-        facts = saved.for_model(model).facts
+    if listed:
+        facts = listed.saved.for_model(model).facts
         if not exact:  # A body that we hand back may be sent, so every rule applies to that.
-            checker = saved.checker(checker)
-    checked = checker.check_document(document, saved.api if saved else api, facts)
-    unread = _unread(checker, document.value, checked) if saved or api is None else None
-    return _Read(document, replace(checked, report=unread) if unread else checked, facts, unread is None)
+            checker = listed.saved.checker(checker)
+        if trims and listed.history:
+            listed.history.show_media_in_results()
+    checked = checker.check_document(document, listed.saved.api if listed else api, facts)
+    unread = _unread(checker, document.value, checked) if (listed and listed.form) or api is None else None
+    return _Read(document, replace(checked, report=unread) if unread else checked, facts, unread is None, listed)
 
 
 def _unread(checker: Checker, body: Json, checked: Checked) -> Report | None:

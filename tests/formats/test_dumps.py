@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import pydantic
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import turngate
 from tests.support.bodies import transcript
 from tests.support.cases import CASES, needs_cases
+from turngate.formats import files
 
 WANTED = [
     {"role": "user", "content": "Rain?"},
@@ -129,12 +131,13 @@ FORMS = [
 
 
 @pytest.mark.parametrize(("name", "make"), FORMS)
-def test_each_form(cli, found, printed, write, name, make):
+def test_each_form(cli, found, write, name, make):
     assert [rule for rule, _ in found(write("f.json", make(False)))] == ["unanswered_tool_call"]
     path = write("f.json", json.dumps(make(True), indent=1))
     report = cli("check", path).stdout
     assert report.startswith("Checked 1 request: no findings. Read as") and name in report
-    assert printed(path)["messages"] == WANTED
+    *_, saved = files.read(Path(path).read_bytes().splitlines(keepends=True), files.Options())
+    assert saved.document.value["messages"] == WANTED
 
 
 def test_a_message_to_a_line(found, write):
@@ -152,9 +155,9 @@ def test_what_a_reader_does_not_know_is_not_clean(cli, found, write):
     assert found(write("f.json", {"attributes": {"gen_ai.input.messages": '[{"role": "us'}})) == [("invalid_json", 1)]
 
 
-def test_images_stay(printed, write):
+def test_images_stay():
     image = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
-    (message,) = printed(write("f.json", [{"type": "human", "content": ["See", image]}]))["messages"]
+    (message,) = turngate.repair([{"type": "human", "content": ["See", image]}]).body["messages"]
     assert message["content"][1] == {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 
 

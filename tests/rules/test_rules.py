@@ -13,7 +13,8 @@ from turngate.rules import shipped
 from turngate.rules.reference import profile_for
 
 # The session rule needs a store: tests/proxy/test_sessions.py runs its examples.
-CHECKED = [rule for rule in shipped().rules.values() if rule.id != "session_mismatch" and rule.topic < Topic.REFUSAL]
+NOT_OF_A_BODY = ("session_mismatch", "body_incomplete")
+CHECKED = [rule for rule in shipped().rules.values() if rule.id not in NOT_OF_A_BODY and rule.topic < Topic.REFUSAL]
 
 
 def run(rule, example, **overrides):

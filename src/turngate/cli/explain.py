@@ -31,7 +31,7 @@ def explain(text: str, catalogue: Catalogue) -> None:
         ((paint("Bad", "reject"), rule.bad), (paint("Good", "good"), rule.good)) if is_built_in else ()
     ):
         say(f"{label} ({reference.conditions(rule, example)}):\n{reference.shown(example)}\n")
-    level = "off" if rule.topic in (Topic.REFUSAL, Topic.PLAIN) else "warn"
+    level = "off" if rule.topic in (Topic.REFUSAL, Topic.PLAIN) or rule.level == "warn" else "warn"
     say(f"{'Evidence' if is_built_in else 'Defined in'}: {rule.evidence}")
     say(f'To relax it: --rule {rule.id}={level}, or {rule.id} = "{level}" under [rules].')
     if others:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from turngate.engine import bounds
 from turngate.engine.check import Active, Checker, Reading
@@ -40,6 +40,8 @@ class Repaired:
     body: Json
     edits: list[Edit] = field(default_factory=list)
     report: Report = field(default_factory=Report)
+    # If a list came in, this is the edited list in the caller's own types. Untouched messages are the same objects.
+    messages: list[Any] | None = field(default=None, repr=False)
 
 
 class Options(NamedTuple):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from turngate.apis import detect, transcript_key
 from turngate.engine.check import Checked, Checker
 from turngate.formats import forms
+from turngate.formats.frameworks.writing.dump import Dump
 from turngate.formats.reader import Conversation
 from turngate.model.findings import Api, Json, Level
 from turngate.model.json.decoding import Document, as_list, as_object
@@ -48,6 +49,7 @@ class Saved:
     address: Address | None = None  # The request was sent to this address, which selects its profile.
     data: bytes | None = None  # These are its bytes in the file, if it is a value of its own there.
     rewrap: Callable[[Json], object] = lambda body: body  # This puts an edited body back into its original form.
+    dump: Dump | None = None  # The body was rebuilt from this framework's dump, which can take its edits.
     wrapped: bool = False  # A batch line, a HAR entry or a URL says that this is a request, whatever it holds.
     api_from_items: bool = False  # `api` is only what the messages suggest.
     form: str = REQUEST

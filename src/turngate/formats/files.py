@@ -43,6 +43,8 @@ def read(lines: Iterable[bytes], options: Options, fenced_at: int | None = None)
     text, every = b"".join(head), chain(head, rest)
     if python.fits(text):
         found = _from_json(python.values(_decoded(every), first), options)
+        # No framework could load what is left of its objects in a repr, so that is not printed as a dump.
+        found = (replace(entry, dump=None) if isinstance(entry, Saved) else entry for entry in found)
         return (_named(entry, "a Python repr") for entry in found)
     if not _OPENS_AS_JSON.match(text):
         if fenced_at is None and fences.fits(text):
@@ -205,7 +207,8 @@ def _one_to_a_line(messages: list[Record], api: Api | None) -> Iterator[Entry]:
     document = Document([message.value for message in messages])
     saved = Saved(messages[0].line, document, api)
     if form := next(filter(None, map(forms.message_form, document.value)), None):
-        yield from requests.rebuilt(saved, form, form.read(messages), surrogates=True)
+        for one in requests.rebuilt(saved, form, form.read(messages), surrogates=True):
+            yield requests.writable(one, form, document.value, None)
     else:
         yield requests.conversation(saved, document)
 

@@ -1,31 +1,126 @@
-"""Reads a framework's own message objects by their shape, so that the framework need not be installed."""
+"""Reads the list of messages that a program passes in, and gives an edited one back in the same types.
+
+A framework's objects are read by their shape, so that the framework need not be installed.
+"""
 
 import base64
+import contextlib
 import dataclasses
+import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from turngate.apis import as_request, transcript_key
 from turngate.formats import forms, requests
 from turngate.formats.entries import Saved
+from turngate.formats.frameworks.writing.history import WRITERS, History
+from turngate.formats.frameworks.writing.losses import losses
 from turngate.formats.records import Record
-from turngate.model.json.decoding import MAX_DEPTH, TooDeep, Unreadable, decode
+from turngate.model.findings import Api, Json
+from turngate.model.json.decoding import (
+    MAX_DEPTH,
+    Document,
+    TooDeep,
+    Unreadable,
+    decode,
+    wire_bytes,
+    with_python_numbers,
+)
+from turngate.model.request.route import Facts
+
+_Place = tuple[str, str]  # These are the last two keys of a value's path.
+_NOWHERE = ("", "")
 
 
-def rebuilt(messages: object) -> Saved | None:
-    """Returns None for anything but a list of some framework's messages. It may raise Unreadable."""
-    if not isinstance(messages, list | tuple):
-        return None
+class Listed:
+    """Holds the caller's list, and in `saved` the request that it stands for. Making one may raise Unreadable."""
+
+    def __init__(self, messages: Sequence[Any], api: Api | None, *, exact: bool) -> None:
+        self.messages, dump = messages, _dumped(messages)
+        self._dumps = dump.value
+        self.form = next(filter(None, map(forms.message_form, dump.value)), None)
+        if self.form:
+            conversations = self.form.read(Record(dump.value).members())
+            found = requests.rebuilt(Saved(1, "", None), self.form, conversations, surrogates=dump.surrogates)
+            self.saved = next(found)
+        else:  # These are an API's own messages, so they are read as its SDK would send them.
+            document = decode(wire_bytes(_with_base64(messages)), exact=exact)
+            body, found_api = as_request(document.value, api)
+            self.saved = Saved(1, document._replace(value=body), found_api, facts=Facts(stored=True))
+
+    @functools.cached_property
+    def history(self) -> History | None:
+        if self.form is None or self.form not in WRITERS or self.saved.conversation is None:
+            return None
+        return History(self.form, self.messages, self._dumps, self.saved.conversation.items)
+
+    def losses(self) -> list[str]:
+        """Names what the messages hold and the request does not."""
+        return losses(self.history.entries if self.history else (), self._dumps) if self.form else []
+
+    def edited(self, body: Json) -> list[Any] | None:
+        """Returns the messages of the edited request, or None if they cannot be written in their framework's form."""
+        assert isinstance(self.saved.document, Document)
+        key = transcript_key(self.saved.api)
+        old, new = self.saved.document.value[key], body[key]
+        if new is old:
+            return list(self.messages)
+        if self.form:
+            return self.history.edited(new, lambda messages: _dumped(messages).value) if self.history else None
+        return list(_Originals(old, self.messages).restored(new))
+
+
+class _Originals:
+    """Finds the caller's own value for each one that an edit has left alone, such as an SDK's block or raw bytes."""
+
+    def __init__(self, read: list[Any], messages: Sequence[Any]) -> None:
+        self._own: dict[int, Any] = {}
+        self._places_of_bytes = set[_Place]()
+        for item, message in zip(read, messages, strict=True):
+            self._note(item, message, _NOWHERE)
+
+    def _note(self, read: object, own: object, place: _Place) -> None:
+        if type(read) in (dict, list):
+            self._own[id(read)] = own
+        if type(own) is bytes:
+            self._places_of_bytes.add(place)
+        elif type(read) is list and isinstance(own, list | tuple):
+            for child, own_child in zip(read, own, strict=True):
+                self._note(child, own_child, place)
+        elif type(read) is dict and isinstance(own, Mapping):
+            for key, child in read.items():
+                self._note(child, own.get(key, child), (place[1], key))
+
+    def restored(self, value: Any, place: _Place = _NOWHERE) -> Any:
+        if id(value) in self._own:
+            return self._own[id(value)]
+        if type(value) is dict:
+            return {key: self.restored(child, (place[1], key)) for key, child in value.items()}
+        if type(value) is list:
+            return [self.restored(child, place) for child in value]
+        if type(value) is str and place in self._places_of_bytes:
+            with contextlib.suppress(ValueError):
+                return base64.b64decode(value, validate=True)
+        return with_python_numbers(value)
+
+
+def _with_base64(value: Any) -> Any:
+    """boto3 and Google's SDK take media as raw bytes, and send them as base64."""
+    if type(value) is dict:
+        return {key: _with_base64(child) for key, child in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_base64, value))
+    return base64.b64encode(value).decode() if type(value) is bytes else value
+
+
+def _dumped(messages: Sequence[Any]) -> Document:
     try:
-        document = decode(json.dumps(messages, default=_plain, skipkeys=True).encode())
+        return decode(json.dumps(messages, default=_plain, skipkeys=True).encode())
     except RecursionError:
         raise TooDeep(MAX_DEPTH) from None
     except ValueError as error:
         raise Unreadable(f"the messages cannot be read: {str(error).removesuffix('.')}.") from None
-    if (form := next(filter(None, map(forms.message_form, document.value)), None)) is None:
-        return None
-    conversations = form.read(Record(document.value).members())
-    return next(requests.rebuilt(Saved(1, "", None), form, conversations, surrogates=document.surrogates))
 
 
 def _plain(value: Any) -> object:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from turngate import apis
 from turngate.apis import APIS, as_request, transcript_key
 from turngate.formats import as_chat, as_responses, exchanges, forms, paths, traces
 from turngate.formats.entries import MESSAGES, REQUEST, Address, Entry, Foreign, Saved, Skipped
 from turngate.formats.frameworks import langchain, langgraph, otel
+from turngate.formats.frameworks.writing.dump import Dump
+from turngate.formats.frameworks.writing.history import WRITERS
 from turngate.formats.json_values import opened, parsed
 from turngate.formats.reader import Conversation, Form
 from turngate.formats.records import Record
@@ -72,7 +75,7 @@ def within(saved: Saved, document: Document, record: Record, *, may_be_training:
         records = [record] if path is None else record.members(*path)
         model = as_text(outer.get("model"))
         for one in rebuilt(saved, form, form.read(records), surrogates=document.surrogates):
-            yield _with_model(one, model)
+            yield _with_model(one if path is None else writable(one, form, value, path), model)
     elif type(value) is list:
         yield conversation(saved, document)
     elif key := _wrapper_key(outer):
@@ -120,6 +123,13 @@ def rebuilt(saved: Saved, form: Form, conversations: Iterable[Conversation], *, 
         )
 
 
+def writable(saved: Saved, form: Form, dump: Any, path: Path | None) -> Saved:
+    """Lets edits be carried into the messages at `path` in the dump. With no path, each message has a line."""
+    if form not in WRITERS or saved.conversation is None:
+        return saved
+    return replace(saved, dump=Dump(form, dump, path, saved.conversation))
+
+
 def _with_model(saved: Saved, model: str) -> Saved:
     if not model or isinstance(saved.document, str) or type(saved.document.value) is not dict:
         return saved
@@ -130,7 +140,12 @@ def _from_state(saved: Saved, document: Document, record: Record, path: Path) ->
     messages = part(document, *path, "messages")
     if as_list(messages.value):
         own = replace(_as(saved, langchain.FORM.name), document=messages, converted=True)
-        yield from within(own, messages, record.child(*path, "messages"))
+        found = forms.records_of(messages.value)
+        for one in within(own, messages, record.child(*path, "messages")):
+            if found and isinstance(one, Saved) and one.dump and found[1] == ():
+                yield writable(one, found[0], document.value, (*path, "messages"))
+            else:
+                yield one
     elif langgraph.is_unstarted(value_at(document.value, path)):
         yield Skipped()
     else:
@@ -174,7 +189,7 @@ def _as_sent(saved: Saved, found: traces.Input) -> Saved:
     elif held and isinstance(saved.document, Document) and "input" in as_object(saved.document.value):
         saved = replace(saved, document=Document({**held, **saved.document.value}))
     facts = Facts(found.model or None, holds_tools=True)
-    return replace(_with_model(saved, found.model), facts=facts, rewrap=lambda body: body)
+    return replace(_with_model(saved, found.model), facts=facts, rewrap=lambda body: body, dump=None)
 
 
 def _seems_continued(saved: Saved) -> bool:

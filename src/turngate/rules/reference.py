@@ -14,7 +14,7 @@ _MAX_LINE = 220
 def _listed(rule: Rule, catalogue: Catalogue) -> list[tuple[str, Level, Api]]:
     """Returns each profile with its level on each API. A contract rule has one line for all profiles."""
     if rule.is_contract:
-        return [(GENERIC, api.contract_levels.get(rule.id, "reject"), api.name) for api in APIS.values()]
+        return [(GENERIC, rule.level or api.contract_levels.get(rule.id, "reject"), api.name) for api in APIS.values()]
     return list(catalogue.levels(rule.id))
 
 

@@ -25,7 +25,14 @@ def project(file: str, inner_path: str | None, api: Api | None, model: str | Non
     was removed on stderr. FILE is any file that `check` reads, or - for standard input.
     """
     checker = common.checker_for(None)
-    rewrite_file(file, sources.options_of(api, inner_path, exact=True), model, lambda address: checker, _rewrite)
+    rewrite_file(
+        file,
+        sources.options_of(api, inner_path, exact=True),
+        model,
+        lambda address: checker,
+        _rewrite,
+        keeps_dumps=False,
+    )
 
 
 def _rewrite(request: Saved, document: Document, checked: Checked, checker: Checker) -> tuple[Json, list[str]] | Report:

@@ -1,7 +1,8 @@
-"""Prints each request of a file, edited and in its original form where possible, for `repair` and `project`."""
+"""Prints each request of a file, edited and in its original form where possible, for `repair`, `trim` and `project`."""
 
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 import click
@@ -20,7 +21,17 @@ from turngate.model.json.decoding import Document, encode
 Rewrite = Callable[[Saved, Document, Checked, Checker], tuple[Json, list[str]] | Report]
 
 
-def rewrite_file(path: str, options: Options, model: str | None, checkers: Checkers, rewrite: Rewrite) -> None:
+def rewrite_file(
+    path: str,
+    options: Options,
+    model: str | None,
+    checkers: Checkers,
+    rewrite: Rewrite,
+    *,
+    keeps_dumps: bool = True,
+    trims: bool = False,
+) -> None:
+    """Without `keeps_dumps`, a framework's dump is printed as a request body. `trims` is for `trim`."""
     source, refused, unread = text_files.name_of(path), False, False
     try:
         requests = _requests(path, options)
@@ -36,7 +47,9 @@ def rewrite_file(path: str, options: Options, model: str | None, checkers: Check
                 unread = True
                 _pass_over(source, request, keep=has_several)
                 continue
-            request = request.for_model(model)
+            request = (request if keeps_dumps else replace(request, dump=None)).for_model(model)
+            if trims and request.dump:
+                request.dump.history.show_media_in_results()
             checker = request.checker(checkers(request.address), on_resume=False)
             checked = request.check(checker)
             document = request.document
@@ -45,15 +58,25 @@ def rewrite_file(path: str, options: Options, model: str | None, checkers: Check
                 refused = True
                 say(left_unchanged(source, request, checked, outcome) + "\n", err=True)
                 if has_several and not isinstance(document, str):
-                    click.echo(_as_it_came(request) or encode(request.rewrap(document.value)))
+                    click.echo(
+                        _as_it_came(request)
+                        or _as_dump(request, document.value)
+                        or encode(request.rewrap(document.value))
+                    )
                 elif has_several and request.data:
                     click.echo(request.data)
                 continue
             body, notes = outcome
             for note in notes:
                 say(f"{request.place(source)}: {note}", err=True)
-            click.echo((not notes and _as_it_came(request)) or encode(request.rewrap(body)))
-            if request.converted:
+            dump = _as_dump(request, body)
+            click.echo((not notes and _as_it_came(request)) or dump or encode(request.rewrap(body)))
+            if request.dump and not dump:
+                warn(
+                    f"{request.place(source)}: the edits cannot be written in the file's own form. What is printed "
+                    "has no reasoning, cache markers or marks on failed results."
+                )
+            if request.converted and not dump:
                 _say_what_was_printed(source, request, checked)
     except text_files.UnreadableFile as error:
         raise Failure(str(error)) from None
@@ -62,6 +85,10 @@ def rewrite_file(path: str, options: Options, model: str | None, checkers: Check
 
 def _as_it_came(request: Saved) -> bytes | None:
     return None if request.converted else request.data
+
+
+def _as_dump(request: Saved, body: Json) -> bytes | None:
+    return request.dump.written(body) if request.dump else None
 
 
 def _say_what_was_printed(source: str, request: Saved, checked: Checked) -> None:

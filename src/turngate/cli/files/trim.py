@@ -63,7 +63,7 @@ def trim(
         return (trimmed.body, list(map(str, trimmed.edits))) if trimmed.report.ok else trimmed.report
 
     if not write:
-        rewrite_file(file, sources.options_of(api, inner_path, exact=True), model, checkers, rewrite)
+        rewrite_file(file, sources.options_of(api, inner_path, exact=True), model, checkers, rewrite, trims=True)
     elif inner_path is not None:
         raise common.Failure("--write cannot be combined with --path")
     else:

@@ -9,9 +9,9 @@ from turngate.formats.records import Record
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text
 
-_ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "function", "chat": None}
+ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "function", "chat": None}
 # These content blocks repeat a call. Each has the keys of its id and its arguments.
-_CALL_BLOCKS = {"tool_call": ("id", "args"), "tool_use": ("id", "input"), "function_call": ("call_id", "arguments")}
+CALL_BLOCKS = {"tool_call": ("id", "args"), "tool_use": ("id", "input"), "function_call": ("call_id", "arguments")}
 _DEFINITION_KEYS = ("type", "function", "parameters", "input_schema", "function_declarations", "toolSpec")
 
 
@@ -22,7 +22,7 @@ def _fits(item: Json) -> bool:
     return named or item.keys() >= {"lc", "kwargs"} or item.keys() >= {"type", "additional_kwargs"}
 
 
-def _opened(item: Json) -> tuple[str, Json]:
+def opened(item: Json) -> tuple[str, Json]:
     """Returns a message's kind and fields. `dumps` and chunks give the kind as the name of a class."""
     fields = as_object(item.get("kwargs")) or as_object(item.get("data")) or item
     name = (as_list(item.get("id")) or [None])[-1] if "lc" in item else item.get("type")
@@ -57,47 +57,52 @@ def _with_kind(message: Json) -> Json:
 def _read(records: Iterable[Record]) -> Iterator[Conversation]:
     made = as_chat.conversation()
     for record in records:
-        kind, fields = _opened(record.fields)
+        kind, fields = opened(record.fields)
         content = fields.get("content")
         if kind == "tool":
             as_chat.answer(made, record, fields.get("tool_call_id"), content)
         elif kind == "function":
             made.add({"role": kind, "name": fields.get("name"), "content": as_chat.as_string(content)}, record)
-        elif kind in _ROLES:
-            _add_message(made, record, _ROLES[kind] or fields.get("role"), fields)
+        elif kind in ROLES:
+            _add_message(made, record, ROLES[kind] or fields.get("role"), fields)
         elif kind != "remove":
             as_chat.pass_on(made, record)
     yield made
 
 
+def blocks_of(fields: Json) -> list[Json]:
+    content = fields.get("content")
+    return [as_chat.text(one) if type(one) is str else as_object(one) for one in as_list(content) or [content or ""]]
+
+
 def _add_message(made: Conversation, record: Record, role: object, fields: Json) -> None:
     content, extra = fields.get("content"), as_object(fields.get("additional_kwargs"))
-    blocks = [as_chat.text(one) if type(one) is str else as_object(one) for one in as_list(content) or [content or ""]]
+    blocks = blocks_of(fields)
     for block in blocks:
         if block.get("type") == "tool_result":
             as_chat.answer(made, record, block.get("tool_use_id"), block.get("content"))
     if role != "assistant":
-        as_chat.say(made, record, role, (_part(block) for block in blocks if block.get("type") != "tool_result"))
+        as_chat.say(made, record, role, (chat_part(block) for block in blocks if block.get("type") != "tool_result"))
     elif extra.get("function_call") and not fields.get("tool_calls"):
         made.add({"role": role, "content": as_text(content) or None, "function_call": extra["function_call"]}, record)
     else:
         words = (as_chat.text(block.get("text")) for block in blocks if block.get("type") == "text")
-        as_chat.say(made, record, role, words, _calls(fields, extra, blocks))
+        as_chat.say(made, record, role, words, chat_calls(fields, extra, blocks))
 
 
-def _calls(fields: Json, extra: Json, blocks: list[Json]) -> list[Json]:
+def chat_calls(fields: Json, extra: Json, blocks: list[Json]) -> list[Json]:
     """LangChain sends the calls whose arguments did not parse too."""
     listed = map(as_object, (*as_list(fields.get("tool_calls")), *as_list(fields.get("invalid_tool_calls"))))
     calls = [as_chat.call(one.get("id"), one.get("name"), one.get("args")) for one in listed]
     calls = calls or list(map(as_object, as_list(extra.get("tool_calls"))))
     known = {as_text(one.get("id")) for one in calls}
     for block in blocks:
-        if (keys := _CALL_BLOCKS.get(as_text(block.get("type")))) and as_text(block.get(keys[0])) not in known:
+        if (keys := CALL_BLOCKS.get(as_text(block.get("type")))) and as_text(block.get(keys[0])) not in known:
             calls.append(as_chat.call(block.get(keys[0]), block.get("name"), block.get(keys[1])))
     return calls
 
 
-def _part(block: Json) -> Any:
+def chat_part(block: Json) -> Any:
     kind = block.get("type")
     if kind == "text":
         return as_chat.text(block.get("text"))

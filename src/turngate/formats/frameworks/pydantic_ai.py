@@ -9,7 +9,7 @@ from turngate.formats.records import Record
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text
 
-_SPEAKERS = {"system-prompt": "system", "user-prompt": "user", "retry-prompt": "user", "retry-feedback": "user"}
+SPEAKERS = {"system-prompt": "system", "user-prompt": "user", "retry-prompt": "user", "retry-feedback": "user"}
 
 
 def _fits(item: Json) -> bool:
@@ -30,15 +30,19 @@ def _read(records: Iterable[Record]) -> Iterator[Conversation]:
 
 
 def _add_response(made: Conversation, record: Record) -> None:
+    shown = list(filter(None, map(of_response, map(as_object, record.fields["parts"]))))
+    calls = [one for one in shown if "function" in one]
+    as_chat.say(made, record, "assistant", (one for one in shown if "function" not in one), calls)
+
+
+def of_response(part: Json) -> Json | None:
     """The provider's own tools have other kinds of part, and need no result from the caller."""
-    parts = list(map(as_object, record.fields["parts"]))
-    words = (as_chat.text(part.get("content")) for part in parts if part.get("part_kind") == "text")
-    calls = (part for part in parts if part.get("part_kind") == "tool-call")
-    written = (as_chat.call(one.get("tool_call_id"), one.get("tool_name"), one.get("args") or None) for one in calls)
-    as_chat.say(made, record, "assistant", words, written)
+    if part.get("part_kind") == "tool-call":
+        return as_chat.call(part.get("tool_call_id"), part.get("tool_name"), part.get("args") or None)
+    return as_chat.text(part.get("content")) if part.get("part_kind") == "text" else None
 
 
-def _is_result(part: Json) -> bool:
+def is_result(part: Json) -> bool:
     kind = part.get("part_kind")
     return kind == "tool-return" or (kind == "retry-prompt" and part.get("tool_name") is not None)
 
@@ -46,14 +50,14 @@ def _is_result(part: Json) -> bool:
 def _add_request(made: Conversation, record: Record) -> None:
     for part in record.members("parts"):
         kind, content = as_text(part.fields.get("part_kind")), part.fields.get("content")
-        if _is_result(part.fields):
+        if is_result(part.fields):
             as_chat.answer(made, part, part.fields.get("tool_call_id"), content)
-        elif kind in _SPEAKERS:
+        elif kind in SPEAKERS:
             pieces = content if kind == "user-prompt" and type(content) is list else [as_chat.as_string(content)]
-            as_chat.say(made, part, _SPEAKERS[kind], map(_part, pieces))
+            as_chat.say(made, part, SPEAKERS[kind], map(chat_part, pieces))
 
 
-def _part(piece: object) -> Any:
+def chat_part(piece: object) -> Any:
     fields = as_object(piece)
     kind = as_text(fields.get("kind"))
     if kind == "binary":  # Bytes are dumped in base64's alphabet for URLs.

@@ -9,7 +9,7 @@ from turngate.formats.records import Record
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text
 
-_ANSWERED = ("output-available", "output-error", "output-denied", "result")
+ANSWERED = ("output-available", "output-error", "output-denied", "result")
 _NOT_SAID = ("tool-", "data-", "step-", "source", "reasoning", "redacted-reasoning")
 _DENIED = "The call was denied."
 
@@ -39,12 +39,12 @@ def _read(records: Iterable[Record]) -> Iterator[Conversation]:
     yield made
 
 
-def _call(part: Json) -> Json:
+def chat_call(part: Json) -> Json:
     name = part.get("toolName") or as_text(part.get("type")).removeprefix("tool-")
     return as_chat.call(part.get("toolCallId"), name, part.get("input", part.get("args")))
 
 
-def _said(role: object, parts: Iterable[Json]) -> Iterator[Any]:
+def chat_parts(role: object, parts: Iterable[Json]) -> Iterator[Any]:
     for part in parts:
         kind = as_text(part.get("type"))
         data = part.get("url") or part.get("image") or part.get("data")
@@ -68,12 +68,18 @@ def _add_model_message(made: Conversation, record: Record) -> None:
         if part.get("type") == "tool-result" and role != "assistant":
             output = part.get("output", part.get("result"))
             as_chat.answer(made, record, part.get("toolCallId"), as_object(output).get("value", output))
-    as_chat.say(made, record, role, _said(role, parts), (_call(one) for one in own if one.get("type") == "tool-call"))
+    as_chat.say(
+        made, record, role, chat_parts(role, parts), (chat_call(one) for one in own if one.get("type") == "tool-call")
+    )
 
 
-def _add_ui_message(made: Conversation, record: Record) -> None:
-    """One message holds all the steps of a turn."""
-    message = record.fields
+def is_call(part: Json) -> bool:
+    """Tells whether a part of a UI message is a whole call that the caller has to answer."""
+    return "toolCallId" in part and part.get("state") != "input-streaming" and not part.get("providerExecuted")
+
+
+def steps_of(message: Json) -> list[list[Json]]:
+    """One UI message holds all the steps of a turn."""
     parts = [*map(as_object, as_list(message.get("parts")))] or [as_chat.text(message.get("content"))]
     if not any("toolInvocation" in part for part in parts):
         parts += ({"toolInvocation": one} for one in as_list(message.get("toolInvocations")))
@@ -85,13 +91,17 @@ def _add_ui_message(made: Conversation, record: Record) -> None:
             steps.append([])
         number = invocation.get("step", number)
         steps[-1].append(invocation or part)
-    for step in steps:
-        tools = [part for part in step if "toolCallId" in part]
-        calls = [one for one in tools if one.get("state") != "input-streaming" and not one.get("providerExecuted")]
-        words = _said(message["role"], (part for part in step if "toolCallId" not in part))
-        as_chat.say(made, record, message["role"], words, map(_call, calls))
+    return steps
+
+
+def _add_ui_message(made: Conversation, record: Record) -> None:
+    message = record.fields
+    for step in steps_of(message):
+        calls = list(filter(is_call, step))
+        words = chat_parts(message["role"], (part for part in step if "toolCallId" not in part))
+        as_chat.say(made, record, message["role"], words, map(chat_call, calls))
         for one in calls:
-            if one.get("state") in _ANSWERED:
+            if one.get("state") in ANSWERED:
                 outcome = (one[key] for key in ("errorText", "output", "result") if one.get(key) is not None)
                 unsaid = _DENIED if one["state"] == "output-denied" else None
                 as_chat.answer(made, record, one["toolCallId"], next(outcome, unsaid))

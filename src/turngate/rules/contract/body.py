@@ -153,3 +153,17 @@ def overrides(body: Json, path: Path, extra: Json, reserved: frozenset[str]) -> 
 def reserved_field_override(view: View, context: Context) -> Iterator[Fault]:
     for path, extra in extra_bodies(view.body):
         yield from overrides(view.body, path, extra, context.reserved)
+
+
+body_incomplete = Rule(
+    id="body_incomplete",
+    topic=Topic.BODY,
+    level="warn",
+    explanation="`turngate.repair` or `turngate.trim` was given a framework's messages. The result's `body` is a Chat "
+    "transcript, which has no place for something in them, such as signed thinking, a cache marker or a failed "
+    "tool's status. The proxy never reports this.",
+    remedy="Use the result's `messages`, which lack nothing.",
+    bad=Example(b'[{"type":"human","content":[{"type":"text","text":"Hi","cache_control":{"ttl":"1h"}}]}]', "chat"),
+    good=Example(b'[{"type":"human","content":"Hi"}]', "chat"),
+    evidence=CONTRACT,
+)
