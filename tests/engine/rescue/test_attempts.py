@@ -190,3 +190,12 @@ def test_a_union_at_the_root_goes_at_the_first_try_and_the_root_keeps_its_type()
     done = rescue(chat(tools=[examples.tool(parameters=union)]), "chat", refusing(('"anyOf": [', error)), "moonshot")
     schema = done.final["tools"][0]["function"]["parameters"]
     assert (len(done.sent), schema) == (2, {"type": "object", "properties": union["properties"], "required": ["a"]})
+
+
+def test_a_templates_complaint_about_the_transcript_leaves_the_tools_alone():
+    schema = {"type": "object", "properties": {"n": {"type": "integer", "exclusiveMinimum": 0}}}
+    tools = [{"type": "function", "function": {"name": "count", "parameters": schema}}]
+    messages = [{"role": role, "content": "Hi."} for role in ("user", "assistant", "system", "user")]
+    error = "Unable to generate parser for this template. Jinja Exception: System message must be at the beginning."
+    done = rescue({"model": "m", "messages": messages, "tools": tools}, "chat", refusing(('"system"', error)))
+    assert done.final["tools"] == tools
