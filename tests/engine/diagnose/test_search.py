@@ -293,3 +293,42 @@ def test_the_edit_loses_nothing_where_rescue_has_such_a_one():
     remedy = diagnose(body, "chat", judge).remedy
     assert remedy.by_rescue
     assert not any(edit.lossy for edit in remedy.edits)
+
+
+def test_a_fault_that_stands_in_many_places_is_one_cause():
+    body = short_request("chat")
+    for tool in body["tools"]:
+        tool["function"]["parameters"]["properties"]["secret_1"]["format"] = "uri"
+        tool["function"]["parameters"]["properties"]["secret_2"]["format"] = "date"
+    diagnosis = diagnose(body, "chat", refusing('"uri"'))
+    assert params(diagnosis) == [["tools[0].function.parameters.properties.secret_1.format"]]
+    assert len(diagnosis.remedy.edits) == len(body["tools"])
+
+
+def test_every_id_of_a_refused_form_is_one_cause():
+    def judge(probe):
+        return any(len(call.id) != 9 for call in apis.read(probe, "chat").calls) and BARE
+
+    diagnosis = diagnose(short_request("chat"), "chat", judge)
+    assert [[(one.path[-1], one.kind) for one in cause.culprits] for cause in diagnosis.causes] == [[("id", "form")]]
+    assert diagnosis.remedy is not None
+
+
+def test_a_cause_that_was_taken_out_stays_out():
+    body = short_request("chat")
+    body["messages"][0]["odd_one"] = body["messages"][-1]["odd_two"] = True
+    diagnosis = diagnose(body, "chat", lambda probe: refusing("odd_one")(probe) or refusing("odd_two")(probe))
+    assert [cause.culprits[0].path[-1] for cause in diagnosis.causes] == ["odd_one", "odd_two"]
+    assert diagnosis.notes == []
+
+
+def test_broken_arguments_are_blamed_and_not_their_turn():
+    body = short_request("chat")
+    at = next(at for at, one in enumerate(body["messages"]) if "tool_calls" in one)
+    body["messages"][at]["tool_calls"][0]["function"]["arguments"] = '{"secret_0": '
+
+    def judge(probe):
+        calls = (call for one in probe["messages"] for call in one.get("tool_calls", ()))
+        return any(not call["function"]["arguments"].endswith("}") for call in calls) and BARE
+
+    assert params(diagnose(body, "chat", judge)) == [[f"messages[{at}].tool_calls[0].function.arguments"]]

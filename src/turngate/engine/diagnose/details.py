@@ -130,23 +130,42 @@ class Details:
         changes: dict[Path, object] = {}
         for one in self.all:
             if one.holds != "name" and alive.isdisjoint((one.path, *one.tied)):
-                plain = self.masked(one) if one.holds == "sealed" else words.placeholder(value_at(body, one.path))
+                value = "{}" if one.path[-1] == "arguments" and one.holds == "text" else value_at(body, one.path)
+                plain = self.masked(one) if one.holds == "sealed" else words.placeholder(value)
                 changes |= dict.fromkeys((one.path, *one.tied), plain if one.is_required else GONE)
         changes |= {
             path: new
             for path, new in base.changes.items()
-            if changes.get(path, new) is not GONE and (path in alive or path not in changes)
+            if changes.get(path) is not GONE and (path in alive or path not in changes)
         }
         for path in self._containers:
             changes |= self._kept_whole(path, changes)
         names = {one.name: self.masked(one) for one in self.all if one.holds == "name" and one not in chosen}
         return Cut(base.parts, changes, {**names, **base.names})
 
-    def without(self, base: Cut, detail: Detail) -> Cut:
-        """Leave out this one detail."""
-        inside = [one for one in self.all if any(one.path[: len(p)] == p for p in (detail.path, *detail.tied))]
-        gone = [detail] if detail.holds == "name" else [one for one in inside if one.holds != "name"]
-        return self.cut(base, set(self.all).difference(gone))
+    def without(self, base: Cut, details: Collection[Detail]) -> Cut:
+        """Leave out these details alone."""
+        places = {path for one in details if one.holds != "name" for path in (one.path, *one.tied)}
+
+        def is_inside(one: Detail) -> bool:
+            return one.holds != "name" and any(one.path[: at + 1] in places for at in range(len(one.path)))
+
+        return self.cut(base, {one for one in self.all if not is_inside(one)}.difference(details))
+
+    def like(self, detail: Detail) -> list[Detail]:
+        """A client that writes one bad id or field usually writes many. List them all."""
+        body, path = self._view.body, detail.path
+        if detail.holds == "name":
+            is_id = detail.name in self._ids
+            return [one for one in self.all if one.holds == "name" and one.name in self._ids] if is_id else [detail]
+        if detail.is_required or isinstance(path[-1], int):
+            return [detail]
+        return [
+            one
+            for one in self.all
+            if (one.path[0], one.path[-1], one.holds, one.is_required) == (path[0], path[-1], detail.holds, False)
+            and (one.holds != "structure" or value_at(body, one.path) == value_at(body, path))
+        ]
 
     def _targets(self, places: Sequence[Path]) -> Iterator[Path]:
         """A reference keeps the definition that it points at."""

@@ -225,7 +225,10 @@ class Narrowing:
         yield piece(run)
 
     def remainder(self) -> tuple[Cut, Culprit]:
-        """Give the whole request without the one culprit that is the least loss, and that culprit."""
+        """Give the whole request without the one culprit that is the least loss, and that culprit.
+
+        Its `around` lists every place that was changed.
+        """
         found = [(part, *one) for part, culprits in self._found.items() for one in culprits.items()]
         part, detail, culprit = min(reversed(found), key=lambda one: (one[0].section == "turn", one[1] is None))
         whole = self._whole
@@ -236,12 +239,14 @@ class Narrowing:
             changes = {path: new for path, old in values.items() if (new := words.lacking(old, culprit.value)) != old}
             return whole._replace(changes={**whole.changes, **changes}), culprit._replace(around=list(changes))
         if detail is not None:
-            return self._details.without(whole, detail), culprit
+            details = Details(self._anatomy, whole.parts)
+            is_of_a_kind = len(found) == 1 and culprit.kind == ("form" if detail.holds == "name" else "field")
+            alike = details.like(detail) if is_of_a_kind else [detail]
+            return details.without(whole, alike), culprit._replace(around=[one.path for one in alike])
         if part in self._anatomy.held:
             raise Stop("No probe goes without that option while it holds your text, so no edit was tried.")
-        return whole._replace(parts=[other for other in whole.parts if other != part]), culprit._replace(
-            path=part.paths[0]
-        )
+        others = [other for other in whole.parts if other != part]
+        return whole._replace(parts=others), culprit._replace(path=part.paths[0], around=part.paths)
 
 
 def _common(paths: Sequence[Path]) -> Path:

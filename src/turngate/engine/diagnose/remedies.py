@@ -20,7 +20,7 @@ _TRIES = 24  # Most of rescue's tries leave the culprit as it is, and so are nev
 def removal(prober: Prober, before: Reading, after: Json, culprits: Sequence[Culprit]) -> Remedy:
     """Describe the plain removal of these culprits. The probes have named them, as an error would have."""
     reading = prober.checker.read(Document(after, (), True), prober.api.name, prober.facts)
-    named = bounds.Named().with_places(before.view, [one.path for one in culprits], counted=False)
+    named = bounds.Named().with_places(before.view, [path for one in culprits for path in one.around], counted=False)
     return Remedy([edit for one in culprits for edit in _edits(one)], breach=bounds.breach(before, reading, named))
 
 
@@ -30,7 +30,7 @@ def _edits(culprit: Culprit) -> Iterator[Edit]:
         said = "took those characters out"
     elif culprit.kind in ("name", "form", "length", "value"):
         said = "took this out, or put a plain value in its place"
-    for path in culprit.around if culprit.kind == "characters" else [culprit.path]:
+    for path in culprit.around:
         yield Edit("diagnose", show_path(path), said, lossy=True)
 
 
@@ -75,7 +75,9 @@ def _is_touched(culprit: Culprit, before: Json, after: Json) -> bool:
         return False
     if culprit.kind in ("turn", "count", "size"):
         return True
-    value = value_at(before, culprit.path)
+    # A call or a block may be at fault for its neighbours, so any change to their list counts.
+    place = culprit.path[:-1] if culprit.kind == "field" and isinstance(key, int) else culprit.path
+    value = value_at(before, place)
 
     def occurrences(body: Json) -> int:
         if culprit.kind == "characters":
