@@ -36,6 +36,7 @@ class _Reply:
     keep: int = 0  # This many bytes of it are kept for the journal, or to explain a refusal.
     check: ReplyCheck | None = None
     unconcluded: Attempts | None = None  # Its outcome is taken once the caller has the reply.
+    visit: Visit | None = None
 
 
 class Flow:
@@ -82,6 +83,7 @@ class Flow:
             if await _calls_for_history(exchange, request, attempts, tried):
                 return None
         reply = _plan_reply(exchange, request, attempts, tried, journalled=visit is not None and visit.journalled)
+        reply.visit = visit
         is_wanted = reply.keep or reply.unconcluded or (tried.outcome and tried.outcome.error)
         exchange.keep_body(request.job.data if is_wanted else None)
         return reply
@@ -106,6 +108,8 @@ class Flow:
                 outcome = outcome_of(reply.response, reader.opening or error)
                 self._conclude_afterwards(exchange, reply.unconcluded, outcome)
                 reply.unconcluded = None
+            if reply.visit:
+                _compare_afterwards(exchange, reply.visit)
 
     def _conclude_afterwards(self, exchange: Exchange, attempts: Attempts, outcome: Outcome) -> None:
         reply_check = exchange.afterwards
@@ -135,6 +139,19 @@ class Flow:
 
     async def aclose(self) -> None:
         await self._decider.aclose()
+
+
+def _compare_afterwards(exchange: Exchange, visit: Visit) -> None:
+    """A refusal has its record only once the rest is done, and the caller need not wait for the store."""
+    rest = exchange.afterwards
+
+    async def compare() -> None:
+        if rest:
+            await rest()
+        assert exchange.target is not None
+        await visit.explain_refusal(exchange.event, exchange.target.upstream.checker.max_depth)
+
+    exchange.afterwards = compare
 
 
 async def _calls_for_history(exchange: Exchange, request: Request, attempts: Attempts, tried: Tried) -> bool:

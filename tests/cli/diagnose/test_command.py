@@ -5,11 +5,12 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 
 import pytest
 
 from tests.support.diagnose import BARE, long_request
-from tests.support.processes import COMMAND, PATIENCE, eventually
+from tests.support.processes import COMMAND, PATIENCE, eventually, run
 from turngate.apis import APIS
 
 
@@ -151,11 +152,9 @@ def test_ctrl_c_prints_what_is_known(provider, file):
 
 
 def test_the_command_that_logs_shows_works_as_it_stands(cli, serve, provider, tmp_path):
-    store, session = tmp_path / "it's a $store", {"x-turngate-session": "one", "authorization": "Bearer callers-key"}
-    served = serve("--upstream", f"{provider.url}/team/v1?key=hidden", "--store", store, "--capture", "--sessions")
-    body = faulty()
-    assert served.post(body | {"messages": body["messages"][:1]}, headers=session).is_success
-    reply = served.post(body, headers=session)
+    store = tmp_path / "it's a $store"
+    served = serve("--upstream", f"{provider.url}/team/v1?key=hidden", "--store", store, "--capture")
+    reply = served.post(faulty(), headers={"authorization": "Bearer callers-key"})
     served.stop()
     assert reply.text == BARE
     assert "hidden" not in "".join(served.out)
@@ -177,6 +176,35 @@ def test_the_command_that_logs_shows_works_as_it_stands(cli, serve, provider, tm
     assert probed("--config", config, K="lent-key") == ({f"{path}?key=hidden"}, {("Bearer lent-key",)})
     missing = cli("diagnose", request_id[:-6] + "000000", "--store", store, "--yes")
     assert (missing.exit_code, "there is no record" in missing.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        (["--sessions"], "Since this session's last accepted request, from messages[1] on: added 2 messages"),
+        (["--mode=rescue"], "Since the last accepted request: 2 messages added; the tools are the same"),
+        (["--mode=rescue", "--sessions"], "from messages[1] on: added 2 messages"),
+    ],
+)
+def test_a_refusals_record_says_what_changed(cli, serve, provider, tmp_path, options, said):
+    store, body, session = tmp_path / "db", faulty(), {"x-turngate-session": "one"}
+    provider.refuses = lambda probe: len(probe["messages"]) > 1
+    served = serve("--upstream", provider.url, "--store", store, *options)
+    assert served.post(body | {"messages": body["messages"][:1]}, headers=session).is_success
+    if "--sessions" in options:
+        eventually(lambda: cli("sessions", "export", "one", "--store", store).stdout.count("secret"))
+    reply = served.post(body | {"messages": body["messages"][:3]}, headers=session)
+    served.stop()
+    assert said in cli("logs", reply.headers["x-turngate-request-id"], "--store", store).stdout
+
+
+def test_the_command_in_the_summary_of_run_works_as_it_stands(provider, file, tmp_path):
+    agent = "import os, sys, httpx; httpx.post(os.environ['OPENAI_BASE_URL'] + '/chat/completions', "
+    agent += "content=open(sys.argv[1]).read(), trust_env=False)"
+    options = ["--capture", "--store", tmp_path / "db", "--upstream", f"{provider.url}/v1", "--mode=enforce"]
+    summary = run("run", *options, "--", sys.executable, "-c", agent, file).stderr
+    done = run(*shlex.split(re.search(r"`turngate (diagnose .*?)`", summary)[1]), input="y\n")
+    assert (done.returncode, "messages[2].content" in done.stdout) == (1, True), done.stderr
 
 
 def test_a_profile_of_your_own(diagnose, provider, file, tmp_path):

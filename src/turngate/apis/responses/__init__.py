@@ -144,6 +144,10 @@ class Responses(WireApi):
 
     # Editing
 
+    def explicit_message(self, role: str, text: str) -> Json:
+        """llama.cpp cannot tell the type of an assistant's item by itself."""
+        return {**({"type": "message"} if role == "assistant" else {}), **self.message(role, text)}
+
     def text_part(self, text: str, *, by_assistant: bool = False) -> Json:
         return {"type": "output_text" if by_assistant else "input_text", "text": text}
 

@@ -109,7 +109,7 @@ class Anatomy:
         last, said = -1, "nothing"
         for at, entry in (*kept, (len(speakers), None)):
             between = _bridge(said, speakers[last + 1 : at], speakers[at] if at < len(speakers) else "end")
-            yield from (self.view.api.message(role, words.FILLER) for role in between)
+            yield from (self.view.api.explicit_message(role, words.FILLER) for role in between)
             if at < len(speakers):
                 yield entry  # type: ignore[misc]
                 is_opening = speakers[at] in ("system", "other") and said == "nothing" and not between

@@ -18,6 +18,10 @@ class Editing(Reading):
         """Returns an entry in which the `user` or the `assistant` says `text`."""
         return {"role": role, "content": text}
 
+    def explicit_message(self, role: str, text: str) -> Json:
+        """Returns `message` with the fields that the API may infer, but that some servers need."""
+        return self.message(role, text)
+
     def text_part(self, text: str, *, by_assistant: bool = False) -> Json:
         return {"type": "text", "text": text}
 

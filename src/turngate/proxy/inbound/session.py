@@ -40,6 +40,12 @@ class Visit:
             self._journal.follow(event, self._session)
             self.journalled = True
 
+    async def explain_refusal(self, event: Event, max_depth: int) -> None:
+        """If the upstream refused the request, add to that record how it differs from the last accepted one."""
+        for record in event.later:
+            if record.event == "upstream_rejected" and self._session is not None and event.body is not None:
+                record.session_change = await self._lookup.change_since(self._session, event.body, max_depth)
+
 
 class Sessions:
     """With `shared`, a session belongs to every caller, and otherwise to one credential."""
