@@ -25,7 +25,7 @@ from turngate.engine.diagnose.probing import is_same
 from turngate.rules import shipped
 
 TEMPLATES = ("Qwen3.5-4B", "mistralai-Mistral-Nemo-Instruct-2407", "meta-llama-Llama-3.3-70B-Instruct")
-REQUESTS = 80
+REQUESTS = 200
 
 
 class Result(NamedTuple):
@@ -93,7 +93,9 @@ def _row(name, results):
 def report(results):
     head = ["Errors", "Refusals", "Cause found", "Same error", "Edit found", "Median probes", "Most", "Median accepted"]
     groups = {"As the server words them": False, "Each a bare 400": True}
-    return table(head, [_row(name, [one for one in results if one.is_bare == bare]) for name, bare in groups.items()])
+    rows = [_row(name, [one for one in results if one.is_bare == bare]) for name, bare in groups.items()]
+    too_wide = sum(bool(one.falsely_rejected) for one in results)
+    return f"{table(head, rows)}\n\nSaved plugins that reject a request which the server takes: {too_wide}"
 
 
 def main():

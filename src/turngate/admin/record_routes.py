@@ -14,7 +14,7 @@ from turngate.store import links, problems, record_table
 from turngate.store.database import Database
 from turngate.store.pool import Pool
 from turngate.store.search import search
-from turngate.telemetry.account import account_of
+from turngate.telemetry.account import account_of, arguments_for
 from turngate.telemetry.record import now
 
 _BARS = 60
@@ -77,7 +77,7 @@ def _about_request(database: Database, request_id: str, configured: Configured) 
     if not found:
         raise HTTPException(404, f"there is no record of this request. {record_table.WHY_NO_RECORD}")
     rules = {finding["rule"] for one in found for finding in one["findings"]}
-    capture = record_table.capture_state(database, request_id)
+    capture, settings = record_table.capture_state(database, request_id), configured.settings
     return {
         "records": found,
         "problem": problems.span(database, found[0]["fingerprint"] or request_id),
@@ -87,7 +87,7 @@ def _about_request(database: Database, request_id: str, configured: Configured) 
         "accounts": {
             one["event"]: account.as_json()
             for one in found
-            if (account := account_of(one, capture["state"], catalogue=configured.settings.catalogue))
+            if (account := account_of(one, capture["state"], arguments_for(settings.store), settings.catalogue))
         },
         "captured": capture["state"] == "kept",
         "capture": capture,

@@ -4,6 +4,7 @@ The page, `turngate logs`, `turngate explain` and the summary of `turngate run` 
 backticks.
 """
 
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -86,6 +87,11 @@ def error_json(error: ProviderError, catalogue: Catalogue, rules: Iterable[str] 
         "rules": list(map(rule_json, known)),
         "next_step": None if is_explained else DIAGNOSE_FILE,
     }
+
+
+def arguments_for(store: str | None) -> list[str]:
+    """Returns the options that lead a command to this store. A URL with a password in it is not printed."""
+    return ["--store", "STORE_URL" if re.search(r"://.*(?::.*@|password=)", store) else store] if store else []
 
 
 def account_of(

@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -103,6 +104,11 @@ def test_a_request_that_works_exits_with_0(diagnose, write):
     assert (done.exit_code, done.stdout.splitlines()[0]) == (0, "The provider takes this request.")
 
 
+def test_a_saved_conversation_that_works_is_not_called_the_whole_request(diagnose):
+    done = diagnose(Path(__file__).parents[2] / "formats/saved/codex.jsonl", "--yes")
+    assert (done.exit_code, "may lack the agent's tools" in done.stdout) == (0, True)
+
+
 def test_too_few_probes_exit_with_2(diagnose, provider, file):
     done = diagnose(file, "--yes", "--max-probes=3")
     assert (done.exit_code, len(provider.calls)) == (2, 3)
@@ -155,12 +161,15 @@ def test_the_command_that_logs_shows_works_as_it_stands(cli, serve, provider, tm
     store = tmp_path / "it's a $store"
     served = serve("--upstream", f"{provider.url}/team/v1?key=hidden", "--store", store, "--capture")
     reply = served.post(faulty(), headers={"authorization": "Bearer callers-key"})
+    about = f"{served.admin}/api/records/{reply.headers['x-turngate-request-id']}"
+    page = eventually(lambda: served.http.get(about).json().get("accounts"))["upstream_rejected"]
     served.stop()
     assert reply.text == BARE
     assert "hidden" not in "".join(served.out)
     request_id = reply.headers["x-turngate-request-id"]
     shown = cli("logs", request_id, "--store", store).stdout
     command = shlex.split(re.search(r"`turngate (diagnose .*?)`", shown)[1])
+    assert any(f"`turngate {shlex.join(command)}`" in note["text"] for note in page["notes"])
 
     def probed(*arguments, **variables):
         provider.calls.clear()

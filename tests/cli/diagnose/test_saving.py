@@ -37,6 +37,10 @@ FAULTS = {
         messages(("user", "secretaa"), ("assistant", "secretbb"), ("user", "secretcc"), ("user", "secretdd")),
         lambda body: ("user", "user") in itertools.pairwise(roles(body)),
     ),
+    "late": (
+        {"messages": [*GOOD["messages"], *messages(("system", "secretaa"), ("user", "secretbb"))["messages"]]},
+        lambda body: "system" in roles(body)[1:],
+    ),
     "systems": (
         messages(*[("system", "secretaa")] * 5, ("user", "secretbb")),
         lambda body: roles(body).count("system") > 3,
@@ -64,7 +68,10 @@ def test_the_plugin_names_the_fault_and_no_request_without_it(saved, fault):
     assert refuses(smallest)
     for body, rules in ((GOOD | change, {plugin.stem}), (smallest, {plugin.stem}), (GOOD, set())):
         findings = turngate.check(body, "chat", plugins=[plugin]).findings
-        assert {one.rule for one in findings if one.severity == "reject"} == rules
+        assert {one.rule for one in findings} & {plugin.stem} == rules
+        # A rule that goes by a turn's kind alone may fit a request that works.
+        severities = {one.severity for one in findings if one.rule == plugin.stem}
+        assert severities <= {"warn" if fault in ("order", "late") else "reject"}
     assert "secret" not in "".join(path.read_text() for path in folder.iterdir())
 
 

@@ -23,6 +23,10 @@ from turngate.settings.loading import load
 
 _EXIT_CODES = {"accepted": 0, "found": 1, "unknown": 2}
 _HEADER = re.compile(r"([\w-]+):\s*([ -~]*)", re.ASCII)
+_PARTIAL = (
+    "A saved conversation may lack the agent's tools, options and system prompt, so the cause may be in those. "
+    "`turngate run --capture` stores the whole request."
+)
 _tell = functools.partial(say, err=True)
 
 
@@ -127,6 +131,8 @@ def diagnose(
     recorded = (request.record or {}).get("upstream_digest")
     if recorded and diagnosis.error and diagnosis.error.digest != recorded:
         diagnosis.notes.append("This is not the error on record. If the request needs a header, pass --header.")
+    if request.is_partial and diagnosis.is_accepted:
+        diagnosis.notes.append(_PARTIAL)
 
     if output == "json":
         say_json(showing.as_json(diagnosis, where.target.shown_url))
@@ -144,7 +150,8 @@ def diagnose(
 def _plan(diagnosis: Diagnosis, where: Destination) -> str:
     view, budget = diagnosis.view, diagnosis.prober.budget
     key = f"from {inert(where.key_variable)}" if where.key_variable else "none. --api-key-env names one"
-    size = ", ".join(map(count, map(len, (view.items, view.tools, encode(view.body))), ("message", "tool", "byte")))
+    sizes = {"message": len(view.items), "tool": len(view.tools), "byte": len(encode(view.body))}
+    size = ", ".join(count(number, unit) for unit, number in sizes.items())
     rows = [
         ("  To", f"{where.target.shown_url} (from {where.source})"),
         ("  Key", "your AWS credentials" if where.upstream.aws_sign else key),

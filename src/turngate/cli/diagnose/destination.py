@@ -11,6 +11,7 @@ from turngate.cli.common import Failure
 from turngate.cli.diagnose import routes
 from turngate.cli.diagnose.subject import Subject
 from turngate.formats.entries import Address
+from turngate.model.json.decoding import as_text
 from turngate.model.text import inert
 from turngate.providers import GENERIC, Catalogue
 from turngate.proxy.errors import ProxyError
@@ -96,7 +97,7 @@ def _upstream(
             raise Failure(f"the file names {inert(url, 500)}. To send probes there with --yes, pass it as --upstream")
         return _at(url, "the file"), "the file", is_vendors
     configured = _configured(subject, settings, catalogue, vendors, vendor, environ)
-    if url := (subject.record or {}).get("upstream_url"):
+    if url := as_text((subject.record or {}).get("upstream_url")):
         own, there = _at(url, "the record"), urlsplit(url)
         # The settings know the key and the query, but they may have changed since, or be another proxy's.
         if configured and _is_under(there, base := urlsplit(configured[0].url)):

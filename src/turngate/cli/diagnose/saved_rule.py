@@ -53,9 +53,10 @@ def fits(sign: dict[str, Any], place: Place, value: Any, body: dict[str, Any]) -
         "holds": lambda piece: piece in text or (text[:1] == "{" and json.dumps(piece)[1:-1] in text),
         "named": lambda name: name in (value, place[-1]),
         "form": lambda wanted: wanted in (form(text), form(str(place[-1]))),
-        "is_broken_json": lambda wanted: isinstance(value, str) and not is_object(text),
+        "is_broken_json": lambda wanted: is_broken_json(text),
         "shape": lambda wanted: shape(value) == wanted,
         "after": lambda wanted: shape(neighbour(body, place, -1)) == wanted,
+        "is_late": lambda wanted: neighbour(body, place, -1) is not None,
         "is_last": lambda wanted: neighbour(body, place, 1) is None,
         "at_least": lambda least: isinstance(value, str | list | dict) and len(value) >= least,
         "many": lambda many: sum(shape(one) == many[0] for _, one in nodes(value, ())) >= many[1],
@@ -72,11 +73,12 @@ def form(text: str) -> str:
     return re.sub(r"[^\W_]", "x", text)
 
 
-def is_object(text: str) -> bool:
+def is_broken_json(text: str) -> bool:
     try:
-        return isinstance(json.loads(text), dict)
-    except ValueError:
-        return False
+        json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        return True
+    return False
 
 
 def shape(value: Any) -> str | None:

@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from turngate.cli.diagnose import saved_rule
-from turngate.cli.diagnose.saved_rule import digest, form, is_object, neighbour, places_of, shape
+from turngate.cli.diagnose.saved_rule import digest, form, is_broken_json, neighbour, places_of, shape
 from turngate.engine.diagnose.causes import Cause, Culprit
 from turngate.engine.diagnose.search import Diagnosis
 from turngate.model.findings import Json
@@ -65,6 +65,8 @@ def save(diagnosis: Diagnosis, folder: Path) -> Iterator[str]:
         return
     # A rule that fits a request which the provider has taken is too wide to reject by.
     is_exact = not any(places_of(signs, probe) for signs in faults for probe in diagnosis.prober.taken)
+    # So is one that knows a message or a block only by its kind, and not by what is wrong with it.
+    is_exact = is_exact and not any("shape" in sign for signs in faults for sign in signs)
     found = {"api": view.api.name, "model": view.model or model, "severity": "reject" if is_exact else "warn"}
     literal = pprint.pformat(
         {**found, "errors": list(_wordings(causes)), "faults": faults}, sort_dicts=False, width=100
@@ -122,7 +124,7 @@ def _sign(culprit: Culprit, cause: Cause, view: View) -> Json:
     if is_member and kind != "value":
         sign |= {"depth": len(path), "shape": shape(value)}
         return sign | (_position(culprit, cause, view) if kind == "turn" else {})
-    if kind == "form" and path[-1] == "arguments" and type(value) is str and not is_object(value):
+    if kind == "form" and path[-1] == "arguments" and type(value) is str and is_broken_json(value):
         return {**sign, "key": path[-1], "is_broken_json": True}
     if kind == "form" and type(culprit.value) is str:
         return {**sign, "form": form(culprit.value)}
@@ -142,6 +144,8 @@ def _position(culprit: Culprit, cause: Cause, view: View) -> Json:
     own = shape(view.items[index])
     if (follows_a_culprit or len(cause.culprits) == 1) and (before, own) in pairwise([None, *probed]):
         position["after"] = before
+    elif index and probed[:1] != [own]:
+        position["is_late"] = True
     if index == len(view.items) - 1 and view.api.role(view.items[index]) != "user":
         position["is_last"] = True
     return position

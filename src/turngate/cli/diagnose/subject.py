@@ -25,6 +25,7 @@ class Subject(NamedTuple):
     facts: Facts
     address: Address | None = None  # The file says that it went there.
     record: Json | None = None  # The proxy's, if it was captured.
+    is_partial: bool = False  # It is a saved conversation, to which an agent adds more before it sends it.
 
 
 def from_file(path: str, api: Api | None, inner_path: str | None, entry: int | None, model: str | None) -> Subject:
@@ -39,8 +40,9 @@ def from_file(path: str, api: Api | None, inner_path: str | None, entry: int | N
         saved, document = only_conversation(found if entry is None else found[entry - 1 : entry], name)
     except (text_files.UnreadableFile, NotRead) as error:
         raise Failure(str(error)) from None
-    subject = _subject(document.value, saved.api, saved.facts, model)._replace(address=saved.address)
-    if (saved.converted or saved.facts.stored) and subject.api.least_token_limit == 0:
+    subject = _subject(document.value, saved.api, saved.facts, model)
+    subject = subject._replace(address=saved.address, is_partial=bool(saved.converted or saved.facts.stored))
+    if subject.is_partial and subject.api.least_token_limit == 0:
         # This API wants an output limit, which a saved conversation does not record.
         return subject._replace(body={subject.api.token_limits[0]: _ORDINARY_LIMIT, **subject.body})
     return subject

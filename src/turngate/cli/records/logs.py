@@ -1,6 +1,5 @@
 """Implements `turngate logs`."""
 
-import re
 import shlex
 import time
 from pathlib import Path
@@ -18,7 +17,7 @@ from turngate.settings import Settings
 from turngate.store import links, problems, record_table, search
 from turngate.store.database import Database
 from turngate.store.filters import DIMENSIONS, Filter, Page
-from turngate.telemetry.account import account_of
+from turngate.telemetry.account import account_of, arguments_for
 from turngate.telemetry.display import EVENT_TONES, describe, local_time, note_lines, paint
 
 _PROBLEMS = 20
@@ -166,10 +165,8 @@ def _blame(origin: Json) -> str:
 
 
 def _store_arguments(location: str | None, config: Path | None) -> list[str]:
-    """Returns the options that lead to the same store. A URL with a password in it is not printed."""
-    if location is None:
-        return [] if config is None else ["--config", str(config)]
-    return ["--store", "STORE_URL" if re.search(r"://.*(?::.*@|password=)", location) else location]
+    """Returns the options that lead to the same store."""
+    return ["--config", str(config)] if location is None and config is not None else arguments_for(location)
 
 
 def _hint(records: list[Json], captured: bytes, printing: list[str], settings: Settings) -> str:

@@ -63,7 +63,7 @@ def run(check: bool, require_requests: bool, config: Path | None, command: tuple
     except (SettingsError, ListenError, StoreError) as error:
         raise Failure(str(error)) from None
 
-    summary = Summary(loaded.max_capture_bytes if loaded.capture and plan.store is not None else None)
+    summary = Summary(loaded.max_capture_bytes if loaded.capture and plan.store is not None else None, loaded.store)
     stop, origin = Stop(), url_of(plan.proxy_socket)
     arguments = redirect.command(command, origin) if redirect else command
     # The sockets are listening already, so the command need not wait for the worker.

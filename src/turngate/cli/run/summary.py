@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from turngate.apis import APIS
 from turngate.model.text import count
-from turngate.telemetry.account import account_of, answer_of
+from turngate.telemetry.account import account_of, answer_of, arguments_for
 from turngate.telemetry.display import EVENT_TONES, note_lines, paint
 from turngate.telemetry.event import Event
 from turngate.telemetry.record import Record
@@ -23,8 +23,8 @@ _NONE_CAME = (
 class Summary:
     """Collects the summary from the proxy's events. `max_capture_bytes` is None where no body is captured."""
 
-    def __init__(self, max_capture_bytes: int | None = None) -> None:
-        self._max_capture_bytes = max_capture_bytes
+    def __init__(self, max_capture_bytes: int | None = None, store: str | None = None) -> None:
+        self._max_capture_bytes, self._store = max_capture_bytes, store
         self.broken = self.checked = 0
         self._outcomes: Counter[str] = Counter()
         self._causes: Counter[str] = Counter()
@@ -41,7 +41,7 @@ class Summary:
         self.checked += event.api in APIS and event.outcome in _CHECKED
         self.broken += event.api != "websocket" and any(record.event in _BROKEN for record in records)
         for record in records:
-            self._note(record.fingerprint, _text(record, self._capture(event.body)))
+            self._note(record.fingerprint, _text(record, self._capture(event.body), self._store))
         if event.upstream_failure is not None:
             self._note(event.upstream_failure.text, ": ".join(event.upstream_failure))
         if event.stream_cut:
@@ -71,8 +71,8 @@ class Summary:
         return "\n".join((*lines, *left_out))
 
 
-def _text(record: Record, capture: str) -> str:
-    account = account_of(record.as_json(), capture)
+def _text(record: Record, capture: str, store: str | None) -> str:
+    account = account_of(record.as_json(), capture, arguments_for(store))
     if account is None:
         return _line(record)
     return "\n      ".join((_line(record), *[account.outcome] * bool(account.tries), *note_lines(account)))

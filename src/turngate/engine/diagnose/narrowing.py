@@ -245,8 +245,8 @@ class Narrowing:
             return details.without(whole, alike), culprit._replace(around=[one.path for one in alike])
         if part in self._anatomy.held:
             raise Stop("No probe goes without that option while it holds your text, so no edit was tried.")
-        others = [other for other in whole.parts if other != part]
-        return whole._replace(parts=others), culprit._replace(path=part.paths[0], around=part.paths)
+        rest = [other for other in whole.parts if other != part]
+        return whole._replace(parts=rest), culprit._replace(path=part.paths[0], around=part.paths)
 
 
 def _common(paths: Sequence[Path]) -> Path:
