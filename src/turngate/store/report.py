@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from turngate.model.findings import Json
+from turngate.rules.provider.size import giant_entry, request_too_large
 from turngate.store import counts, modes, problems
 from turngate.store.advice import Advice, advise, settings_for
 from turngate.store.clients import name_and_version
@@ -132,7 +133,11 @@ def _rules(rows: Rows, only: str | None) -> list[Json]:
         column = f"provider_{fate.answer}" if fate.answer else "no_answer" if sent else "not_sent"
         for rule in _flagged(fate):
             if only in (None, rule):
-                evidence[rule].update({"flagged": seen.count, column: seen.count})
+                # An overflow bears out the one rule that warns of it, and says nothing about the others.
+                is_borne_out = sent and rule == giant_entry.id and request_too_large.id in fate.rules("provider")
+                evidence[rule].update(
+                    {"flagged": seen.count, "provider_refused" if is_borne_out else column: seen.count}
+                )
     ranked = sorted(evidence, key=lambda rule: (-evidence[rule]["flagged"], rule))
     return [{"rule": rule, **{column: evidence[rule][column] for column in _EVIDENCE}} for rule in ranked]
 
