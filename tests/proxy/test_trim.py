@@ -71,6 +71,22 @@ def test_an_overflow_is_named_in_every_mode(served, upstream, store, name):
     assert ('trim = "stuck"' in message, 'mode = "rescue"' in message) == (True, name != "never")
     if name == "never":
         eventually(lambda: message in run("report", "--store", store, "--upstream", name).stdout)
+        rules = json.loads(run("report", "--store", store, "--upstream", name, "--format", "json").stdout)["rules"]
+        assert [(one["rule"], one["provider_refused"], one["no_answer"]) for one in rules] == [("giant_entry", 1, 0)]
+
+
+def test_a_bare_refusal_of_much_media_is_named_as_a_possible_overflow(served, upstream):
+    upstream.behave = lambda call: call.reply(b'{"detail": "Bad Request"}', 400)
+    body = talk("chat", user("chat", "See.", media("chat", noise(600))))
+    record = served.event("upstream_rejected", served.post(body, path=f"/u/observe{PATHS['chat']}", headers=new_key()))
+    assert (record["rule"], record["overflow"]["unit"], len(upstream.calls)) == ("request_too_large", "bytes", 1)
+    assert all(one in record["findings"][0]["message"] for one in ("may be too many", 'trim = "stuck"'))
+
+
+def test_a_compaction_that_loses_its_connection_is_not_sent_again(served, upstream):
+    upstream.behave = lambda call: call.hang_up()
+    reply = served.post(loop("responses", 30), path="/v1/responses/compact", headers=new_key())
+    assert (reply.status_code, reply.json()["error"]["code"], len(upstream.calls)) == (502, "upstream_unreachable", 1)
 
 
 def test_a_client_has_its_own_setting(served):

@@ -230,3 +230,32 @@ def test_an_image_over_the_providers_limit_is_shrunk_though_its_tokens_fit(level
     assert ([edit.message for edit in trimmed.edits], trimmed.report.findings) == (["shrank this image."], [])
     assert turngate.trim(trimmed.body, **options).edits == []
     assert turngate.trim(body, max_tokens=100_000, profile="openai").edits == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["\x1b[0m" * 20_000, '"\n' * 30_000, "漢" * 9000 + "a" * 90_000 + "漢" * 9000, "a" + " " * 90_000],
+    ids=["colours", "quotes", "dense ends", "padding"],
+)
+def test_a_giant_message_fits_however_its_characters_are_written(text):
+    assert "Go." in trim(
+        "chat", talk("chat", [*user("chat", text), *answer("chat"), *user("chat", "Go.")]), max_bytes=7000
+    )
+
+
+@pytest.mark.parametrize("count", [str.split, lambda _: None, lambda _: -1, lambda _: float("nan")])
+def test_a_count_that_gives_no_number_of_tokens_is_refused(count):
+    with pytest.raises(ValueError, match="count must return a number of tokens"):
+        turngate.trim(loop("chat", 3), max_tokens=100, count=count)
+
+
+def test_the_newest_image_is_shrunk_as_far_as_it_can_be(monkeypatch):
+    body = talk("messages", user("messages", "See.", media("messages", noise(400))))
+    assert "/9j/" in trim("messages", body, max_bytes=100_000)
+    monkeypatch.setattr(shrinking, "find_spec", lambda name: None)
+    assert "With the extra `images`" in turngate.trim(body, max_bytes=100_000).report.findings[0].message
+
+
+def test_base64_in_lines_is_not_counted_as_text():
+    data = base64.encodebytes(base64.b64decode(noise(200))).decode()
+    assert turngate.trim(talk("messages", user("messages", "See.", media("messages", data))), max_tokens=2000).report.ok

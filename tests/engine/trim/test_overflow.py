@@ -1,7 +1,9 @@
 """Trimming as a part of rescue's state machine, against providers that are plain functions."""
 
+import base64
 import itertools
 import json
+import re
 
 import pytest
 
@@ -139,6 +141,11 @@ def test_a_request_for_a_summary_gets_through_at_once(api):
     assert ask in compact(done.final)
 
 
+def test_so_does_one_that_a_reminder_follows():
+    ask = [*user("chat", "Summarise our conversation."), {"role": "system", "content": "Be brief."}]
+    assert rescue("chat", loop("chat", 30, then=[*answer("chat"), *ask]), window(8000), "stuck").accepted
+
+
 def test_so_does_one_that_holds_the_history_in_one_message():
     text = filler("history", 90_000) + "\nThe messages above are a conversation to summarize."
     assert rescue("chat", talk("chat", user("chat", text)), window(8000), "stuck").accepted
@@ -201,6 +208,7 @@ def test_a_bare_refusal_of_much_media_is_taken_for_an_overflow(api):
     done = rescue(api, pictures(api, 5), at_most(1_500_000, '{"detail": "Bad Request"}'), "stuck")
     assert [one.strategy for one in done.attempts.tries] == ["first", "trim"]
     assert noise(300, 4) in compact(done.final)
+    assert done.attempts.size.size == len(compact(pictures(api, 5)))
 
 
 def test_a_guess_that_does_not_help_is_undone():
@@ -208,6 +216,7 @@ def test_a_guess_that_does_not_help_is_undone():
     done = rescue("chat", body, driver.refusing(("temperature", "Bad Request")))
     assert [one.strategy for one in done.attempts.tries[:3]] == ["first", "trim", "plain"]
     assert all(noise(300, n) in compact(done.final) for n in range(5))
+    assert done.attempts.size is None
 
 
 @pytest.mark.parametrize(("has_pillow", "sign"), [(True, "image/jpeg"), (False, "stood here")])
@@ -224,3 +233,32 @@ def test_an_estimate_under_the_limit_is_not_called_too_many():
     body = talk("messages", user("messages", "Read.", media("messages", "JVBERi0xLjQK", "application/pdf")))
     message = rescue("messages", body, lambda _: "A maximum of 100 PDF pages may be provided.", "off").attempts.cause
     assert "counted more pages than turngate's estimate of 1, and its limit is 100." in message.message
+
+
+@every_api
+@pytest.mark.parametrize(("calls", "loses_history"), [(10, False), (60, True)])
+def test_a_requested_total_includes_the_output_limit(api, calls, loses_history):
+    def provider(body):
+        total = len(compact(body)) // 4 + int(re.search(r'"max\w+":(\d+)', compact(body))[1])
+        return total > 16_000 and f"Your request exceeded model token limit: 16000 (requested: {total})"
+
+    body = loop(api, calls, output=32_000)
+    done = rescue(api, body, provider)
+    assert (len(done.sent), entries_of(api, done.final) != entries_of(api, body)) == (2, loses_history)
+
+
+@every_api
+def test_many_short_pdfs_give_way_too(api):
+    short = base64.b64encode(b"%PDF-1.4\n" + b"<< /Type /Page >>\n" * 5).decode()
+    turns = [*user(api, "See.", media(api, short, "application/pdf")), *answer(api)] * 21
+    error = "A maximum of 100 PDF pages may be provided."
+    done = rescue(api, talk(api, turns[:-1]), lambda body: compact(body).count(short) > 20 and error)
+    assert (len(done.sent), compact(done.final).count(short)) == (2, 11)
+
+
+@pytest.mark.parametrize("trim", ["off", "always"])
+def test_a_bare_refusal_that_nothing_cures_is_named_as_a_possible_overflow(trim):
+    body = talk("chat", user("chat", "Read.", media("chat", "JVBERi0x" * 200_000, "application/pdf")))
+    done = rescue("chat", body, lambda _: "Bad Request", trim)
+    assert (done.attempts.cause.rule, done.attempts.size.largest[0][0]) == ("request_too_large", "messages[1]")
+    assert "mostly media, may be too many" in done.attempts.cause.message

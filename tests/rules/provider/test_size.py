@@ -66,3 +66,7 @@ def test_a_photograph_stays_upright():
 def test_an_image_over_pillows_limit_is_never_decoded(monkeypatch, most_pixels):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", most_pixels)
     assert mended(Image.new("1", (9000, 91)))["type"] == "text"
+
+
+def test_a_scan_in_16_bit_grey_does_not_turn_white():
+    assert opened(mended(Image.new("I;16", (9000, 90), 0x4000))).getpixel((5, 5)) == (64, 64, 64)

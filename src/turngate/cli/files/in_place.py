@@ -71,7 +71,7 @@ def mend_file(
     for request in _conversations(path, mended, model):
         if not (report := request.check(request.checker(checkers(request.address))).report).ok:
             say(
-                f"{source}: left as it is. The repaired file would be rejected: {report.findings[0]}",
+                f"{source}: left as it is. The edited file would be rejected: {report.findings[0]}",
                 err=True,
             )
             sys.exit(1)
@@ -93,7 +93,7 @@ def _conversations(path: str, lines: list[bytes], model: str | None) -> list[Sav
                 return found
     raise Failure(
         f"--write works only on {' or '.join(writable)}, exactly as the agent saved it, and "
-        f"{text_files.name_of(path)} is not one. Leave out --write to print the repaired request"
+        f"{text_files.name_of(path)} is not one. Leave out --write to print the edited request"
     )
 
 

@@ -139,7 +139,9 @@ class Attempts:
         """Take what the search has found. None means that there was no search, or that it failed."""
         if found is not None:
             self._progress, self.shape = found.progress, found.shape
-            self._trimming, self.size = found.trimming, self.size or found.size
+            self._trimming = found.trimming
+            if not any(one.error and one.error.overflow for one in self.tries):  # A mere guess at size gives way.
+                self.size = found.size
             if found.trimming.passed_on and self._memory and self.decision.conversation:
                 self.learnt = [self._memory.keep_cut(self._scope, self.decision.conversation, found.trimming.passed_on)]
             self.tries[-1] = self.tries[-1]._replace(error=found.error)

@@ -50,7 +50,7 @@ class Found(NamedTuple):
     body: bytes | None = None  # The candidate's, as it is to be sent.
     shape: Sequence[Json] = ()
     trimming: Trimming = Trimming()
-    size: Size | None = None  # This is set if the error is an overflow.
+    size: Size | None = None  # This is set if the error is an overflow, or is taken for one.
 
 
 class Search(NamedTuple):
@@ -90,6 +90,10 @@ class Search(NamedTuple):
             found = self._shortened(cutter, latest, found)
         if self.trimming.is_a_guess and not (found.trimming.is_a_guess or latest.error.overflow):
             return self._replace(trimming=self.trimming.without_guesses(), progress=Progress()).run()
+        if not (found.candidate or found.progress.cause) and may_be_size(latest.error, sent.view):
+            size = Size.of(Overflow("bytes"), cutter.mender.original.view, cutter.mender.original.view)
+            guess = size.finding(sent.view.key, self._situation(found.trimming), is_a_guess=True)
+            found = found._replace(progress=found.progress._replace(cause=guess), size=size)
         candidate, cause = found.candidate, found.progress.cause
         shape = outline.shape(checked.view, [cause] if cause else candidate.findings if candidate else [])
         found = found._replace(shape=shape, candidate=None)
@@ -104,11 +108,10 @@ class Search(NamedTuple):
         trimming, shorter = (
             next_trim(job.trim, self.trimming, cutter, sent, error) if job.trims else (self.trimming, None)
         )
-        size = Size.of(error.overflow or Overflow("bytes"), sent, cutter.mender.original.view)
-        situation = (
-            "passed on" if trimming.passed_on else "on" if job.trims else "off" if job.rescues else "not rescued"
-        )
-        cause = progress.cause if self.trimming.tries and progress.cause else size.finding(sent.key, situation)
+        callers = cutter.mender.original.view
+        size = Size.of(error.overflow or Overflow("bytes"), sent if error.overflow else callers, callers)
+        named = size.finding(sent.key, self._situation(trimming), is_a_guess=not error.overflow)
+        cause = progress.cause if self.trimming.tries and progress.cause else named
         if error.overflow:
             found = Found(error, progress._replace(cause=cause), trimming=trimming, size=size)
         if shorter is None:
@@ -117,7 +120,11 @@ class Search(NamedTuple):
         if not (repaired := taught.mender.result()).edits or digest(repaired.body) in progress.tried:
             return found
         candidate = Candidate("trim", trimming.is_a_guess, repaired, taught.lessons, (cause, *taught.findings))
-        return found._replace(progress=Progress(cause=cause), candidate=candidate, trimming=trimming)
+        return found._replace(progress=Progress(cause=cause), candidate=candidate, trimming=trimming, size=size)
+
+    def _situation(self, trimming: Trimming) -> str:
+        job = self.job
+        return "passed on" if trimming.passed_on else "on" if job.trims else "off" if job.rescues else "not rescued"
 
     def _with(self, latest: Refusal) -> Progress:
         """Keep the latest edits if the error has changed, and otherwise undo them."""

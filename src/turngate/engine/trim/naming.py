@@ -14,7 +14,7 @@ _REMEDIES = {
     "off": 'Compact the conversation, or set trim = "stuck".',
     "passed on": "This first overflow was passed on, so that the agent can compact, and the next will be trimmed. "
     'For an agent that cannot compact, set trim = "always".',
-    "on": "Compact the conversation. Trimming is on, but it never cuts system text, tools or ordinary messages.",
+    "on": "Compact the conversation. Trimming never cuts system text, tools or ordinary messages.",
 }
 
 
@@ -35,15 +35,20 @@ class Size(NamedTuple):
         largest = [(show_path(path), round(size * scale)) for path, size in largest_entries(callers, unit)]
         return cls(unit, overflow.used or round(own), not overflow.used, overflow.limit, overflow.output, largest)
 
-    def finding(self, key: str, situation: str) -> Finding:
+    def finding(self, key: str, situation: str, *, is_a_guess: bool = False) -> Finding:
         problem = f"the provider refused {'about ' if self.estimated else ''}{self.size:,} {self.unit} as too many"
         if self.estimated and self.limit and self.size + (self.output or 0) <= self.limit:
             problem = f"the provider counted more {self.unit} than turngate's estimate of {self.size:,}"
         problem += f", with {self.output:,} more for the output" if self.output else ""
         problem += f", and its limit is {self.limit:,}." if self.limit else ", and gave no limit."
+        if is_a_guess:
+            problem = f"the provider named no cause. These {self.size:,} bytes, mostly media, may be too many."
         if self.largest:
             problem += f" The largest parts are {', '.join(f'{place} ({size:,})' for place, size in self.largest)}."
-        fault = Fault((key,), problem, _REMEDIES[situation])
+        remedy = _REMEDIES[situation]
+        if is_a_guess:
+            remedy += " If size is not the cause, `turngate diagnose` can find it."
+        fault = Fault((key,), problem, remedy)
         return findings_of(Active(request_too_large, "reject", tuple), key, [fault])[0]
 
 

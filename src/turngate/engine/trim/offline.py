@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
+from numbers import Real
 
 from turngate.engine.check import Active, Checked, Checker, findings_of
 from turngate.engine.editor import Options, Repaired
@@ -13,6 +14,7 @@ from turngate.engine.trim.cut import Cut, Cutter
 from turngate.engine.trim.planning import Planner, Target
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import REPLACES_THE_PART
+from turngate.model.edits.shrinking import can_shrink
 from turngate.model.findings import Fault, Report, show_path
 from turngate.model.json.decoding import Document, encode
 from turngate.model.request.route import Facts
@@ -34,7 +36,11 @@ def measure(view: View, unit: Unit, count: Count | None = None) -> int:
     draft, files = Draft(view), list(files_in(view.body))
     for file in files:
         draft.set(file.path, "")
-    return count(encode(draft.body()).decode()) + sum(map(file_tokens, files))
+    counted: object = count(encode(draft.body()).decode())
+    if not isinstance(counted, Real) or not 0 <= float(counted) < math.inf:
+        what = counted if isinstance(counted, Real) else f"a value of type {type(counted).__name__}"
+        raise ValueError(f"count must return a number of tokens, as len(encode(text)) does, and it returned {what}")
+    return math.ceil(float(counted)) + sum(map(file_tokens, files))
 
 
 def trim(
@@ -93,6 +99,9 @@ def _too_large(checked: Checked, least: View, unit: Unit, size: int, limit: int)
     assert checked.view is not None
     largest = ", ".join(f"{show_path(path)} ({size:,})" for path, size in largest_entries(checked.view, unit))
     problem = f"with all cut that may be cut, the request has {size:,} {unit}, and the limit is {limit:,}."
-    fault = Fault((least.key,), f"{problem} Its largest parts are {largest}.", "Raise the limit, or summarise it.")
+    remedy = "Raise the limit, or summarise it."
+    if unit == "bytes" and least.images() and not can_shrink():
+        remedy += " With the extra `images`, its images would be shrunk."
+    fault = Fault((least.key,), f"{problem} Its largest parts are {largest}.", remedy)
     found = findings_of(Active(request_too_large, "reject", tuple), least.key, [fault])
     return Repaired(checked.view.body, [], Report([*found, *checked.report.findings]))

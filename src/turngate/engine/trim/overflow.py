@@ -58,7 +58,8 @@ def may_be_size(error: ProviderError, sent: View) -> bool:
 
 def is_compaction(view: View) -> bool:
     """Tell whether the agent is asking for a summary. Some put the whole history into one new message for that."""
-    last = view.items[-1] if view.items else {view.api.content_key: view.body.get(view.key)}
+    spoken = (entry for entry in reversed(view.items) if view.api.role(entry) not in ("system", "developer"))
+    last = next(spoken, {view.api.content_key: as_text(view.body.get(view.key))})
     if any(path[1] == len(view.items) - 1 for path in view.api.compactions(view) if len(path) == 2):
         return True
     content = last.get(view.api.content_key) if view.api.role(last) in ("user", "") else None
@@ -77,7 +78,7 @@ def next_trim(
     if kept is None or kept.cut == state.cut:
         if setting == "stuck" and not is_a_guess and _is_first(state, caller):
             return state._replace(passed_on=KeptCut.of(Cut(), caller)), None
-        kept = KeptCut.of(_deeper(state, cutter, sent, error.overflow), caller)
+        kept = KeptCut.of(_deeper(state, cutter, sent, _apart_from_output(error, sent)), caller)
     if kept.cut == state.cut or (shorter := cutter.trimmed(kept.cut)) is cutter.mender:
         return state, None
     settled = state.before_guessing if state.is_a_guess else state.kept
@@ -86,6 +87,15 @@ def next_trim(
 
 def _is_first(state: Trimming, view: View) -> bool:
     return state.kept is None and not any(one.holds_for(view) for one in state.known) and not is_compaction(view)
+
+
+def _apart_from_output(error: ProviderError, sent: View) -> Overflow | None:
+    """Where an error gives only what was "requested", that is the sum of the input and the output limit."""
+    overflow, asked = error.overflow, max((asked for _, asked in output_limits(sent)), default=0)
+    if overflow is None or overflow.unit != "tokens" or overflow.output or not error.says("requested"):
+        return overflow
+    used = (overflow.used or 0) - asked
+    return overflow._replace(used=used, output=asked) if used > 0 else overflow
 
 
 def _deeper(state: Trimming, cutter: Cutter, sent: View, overflow: Overflow | None) -> Cut:

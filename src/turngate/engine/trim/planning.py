@@ -9,6 +9,7 @@ from turngate.model.request.sizes import BYTES_PER_TOKEN, Unit, size_of
 from turngate.model.request.turns import last_reply, newest_turn
 
 _ROUNDS = 3  # What one stage saves may overlap with what another has saved, so the result is measured again.
+_SHARE, _LAST_SHARE = 4, 16  # A giant takes over a quarter of the limit, or in the last pass over a sixteenth.
 _SMALL_IMAGE = 50_000  # An image of fewer bytes is not worth shrinking.
 _IMAGE_BYTES = 500_000  # An image is shrunk to this, or to an eighth of the limit if that is less.
 
@@ -38,8 +39,8 @@ class Planner:
         """Each pass gives up more than the one before, and is made only if the request is still over the limit."""
         target, seen, newest = self._target, last_reply(self._view), newest_turn(self._view)
         seen = min(seen, newest)
-        passes = [(min(target.horizon or seen, seen), 4), (seen, 4), (newest, 4), (newest, 16)]
-        for old, share in dict.fromkeys(passes):
+        passes = [(old, _SHARE) for old in (min(target.horizon or seen, seen), seen, newest)]
+        for old, share in dict.fromkeys((*passes, (newest, _LAST_SHARE))):
             if self.size > target.limit:
                 self._deepen(self._reaches(old, share))
         if self.size > target.limit and target.unit != "pages" and not target.only_media:
@@ -49,7 +50,8 @@ class Planner:
     def _reaches(self, old: int, share: int) -> dict[str, Reach]:
         """Say how far each stage may go. A giant is what takes more than one `share` of the limit."""
         if self._target.unit == "pages":
-            return {"documents": Reach(old, int(self._target.limit) // share)}
+            # Many short PDFs add up too, so the last pass spares none.
+            return {"documents": Reach(old, 0 if share == _LAST_SHARE else int(self._target.limit) // share)}
         giant, image = max(self._bytes // share, GIANT), min(self._bytes // (2 * share), _IMAGE_BYTES)
         reaches = {"media": Reach(old)}
         if self._target.unit == "bytes":  # Providers scale images down before they count tokens.
@@ -92,7 +94,7 @@ class Planner:
     def _cut_giant_messages(self) -> None:
         """All giants keep the same number of bytes, which is as many as the goal allows."""
         name, per_unit = "giant_messages", self._bytes / max(self._target.limit, 1)
-        reach = Reach(self._entries, max(self._bytes // 16, GIANT))
+        reach = Reach(self._entries, max(self._bytes // _LAST_SHARE, GIANT))
         reading, _ = self._cutter.after_stages(self.cut, before=name)
         giants = list(STAGES[name].cuttings(reading, reach, range(reach.entries)))
         if not giants:

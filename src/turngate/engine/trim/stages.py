@@ -7,6 +7,7 @@ import heapq
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from turngate.engine.bounds.trimmed import GIANT
 from turngate.engine.check import Reading
 from turngate.engine.trim.results import keys_of, text_results
 from turngate.model.edits.draft import replaced
@@ -44,12 +45,23 @@ def _bytes(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
+def _is_giant(text: str, reach: Reach) -> bool:
+    """A text takes the room that it has in JSON, where a control character has six bytes."""
+    return _bytes(text) > GIANT and not text.isspace() and len(encode(text)) > reach.over
+
+
+def _start_of(text: str, most_bytes: int) -> str:
+    while len(text) > _LEAST_KEPT // 2 and (size := len(encode(text))) > most_bytes:
+        text = text[: max(len(text) * most_bytes // size, _LEAST_KEPT // 2)]
+    return text
+
+
 def _without_middle(text: str, keep: int) -> str:
-    text = text.strip()
-    half = max(len(text) * keep // max(_bytes(text), 1), _LEAST_KEPT) // 2
-    if (gone := len(text) - 2 * half) <= _LEAST_KEPT // 2:
+    text, half = text.strip(), max(keep, _LEAST_KEPT) // 2
+    head, tail = _start_of(text[:half], half), _start_of(text[-half:][::-1], half)[::-1]
+    if _bytes(text) <= GIANT or (gone := len(text) - len(head) - len(tail)) <= _LEAST_KEPT // 2:
         return text
-    return f"{text[:half]}\n\n({gone:,} characters were left out here {WHY}.)\n\n{text[-half:]}"
+    return f"{head}\n\n({gone:,} characters were left out here {WHY}.)\n\n{tail}"
 
 
 def _nested_media(view: View, result: Step) -> Path:
@@ -114,7 +126,7 @@ def giant_results(reading: Reading, reach: Reach, within: range) -> Iterator[Cut
     for step in (step for step in view.steps if step.kind == RESULT and step.index in within):
         if (result := texts.get(id(step))) is None:
             yield from _giant_strings(step.index, view.path(step), step.raw, reach, message)
-        elif _bytes(text := result.text) > reach.over:
+        elif _is_giant(text := result.text, reach):
             yield Cutting(
                 step.index, view.path(step), step.raw, result.saying(_without_middle(text, reach.keep)), message
             )
@@ -124,7 +136,7 @@ def _giant_strings(index: int, path: Path, value: object, reach: Reach, message:
     files = {file.path for file in files_in(value)}
     for keys, text in strings_in(value):
         is_sealed = any(key == "guardContent" or str(key).startswith("encrypted_") for key in keys)
-        if _bytes(text.strip()) > reach.over and keys not in files and not is_sealed:
+        if _is_giant(text, reach) and keys not in files and not is_sealed:
             yield Cutting(index, (*path, *keys), text, _without_middle(text, reach.keep), message)
 
 

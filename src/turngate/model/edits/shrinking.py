@@ -26,9 +26,16 @@ class DecodingNeeded(Exception):
     """An image has to be decoded, which may take seconds, while `may_decode` is false, as it is on an event loop."""
 
 
+def can_shrink() -> bool:
+    return find_spec("PIL") is not None
+
+
 def shrunk(part: Json, image: Image, most_bytes: int, most_side: int = USUAL_SIDE) -> Json | None:
-    """Return the part with a JPEG of at most `most_bytes` of base64 as its image, or None if none can be made."""
-    if image.start < 0 or find_spec("PIL") is None:
+    """Return the part with a JPEG as its image, or None if the image cannot be made smaller.
+
+    The JPEG has at most `most_bytes` of base64, unless it would then be too small to read.
+    """
+    if image.start < 0 or not can_shrink():
         return None
     if not may_decode.get():
         raise DecodingNeeded
@@ -54,8 +61,11 @@ def _as_jpeg(written: bytes, most_bytes: int, side: int) -> str | None:
             # Up to twice its limit, Pillow only warns.
             if pillow.MAX_IMAGE_PIXELS and opened.width * opened.height > pillow.MAX_IMAGE_PIXELS:
                 return None
-            opened.thumbnail((side, side))
-            upright = ImageOps.exif_transpose(opened).convert("RGBA")
+            # Pillow would clip 16-bit grey to white, where it has to be scaled.
+            is_deep = opened.mode.startswith("I")
+            plain = opened.convert("I").point(lambda grey: grey / 256).convert("L") if is_deep else opened
+            plain.thumbnail((side, side))
+            upright = ImageOps.exif_transpose(plain).convert("RGBA")
     except Exception:  # noqa: BLE001 - Pillow's decoders raise errors of many kinds for a damaged file.
         return None
     picture = pillow.alpha_composite(pillow.new("RGBA", upright.size, "white"), upright).convert("RGB")
@@ -64,5 +74,5 @@ def _as_jpeg(written: bytes, most_bytes: int, side: int) -> str | None:
         if len(data := base64.b64encode(out.getvalue())) <= most_bytes:
             return data.decode()
         if (side := max(picture.size) * 2 // 3) < _LEAST_SIDE:
-            return None
+            return data.decode() if 2 * len(data) < len(written) else None
         picture.thumbnail((side, side))

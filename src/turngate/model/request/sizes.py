@@ -19,7 +19,8 @@ _PIXELS_PER_TOKEN = 1000
 _FILE_BYTES_PER_TOKEN = 30
 _BYTES_PER_PAGE = 50_000  # This is assumed of a PDF whose pages cannot be counted.
 _FILE_KEYS = frozenset(("data", "bytes", "file_data", "url", "image_url", "result"))
-_FILE = re.compile(r"(data:[^,]{1,200};base64,)?[A-Za-z0-9+/_-]{256}")
+# The `base64` command, and Python's `encodebytes`, break the line after 76 characters.
+_FILE = re.compile(r"(data:[^,]{1,200};base64,)?(?:[A-Za-z0-9+/_-]{256}|(?:[A-Za-z0-9+/]{76}\r?\n){4})")
 _PAGE = re.compile(rb"/Type\s*/Page\b")
 
 
