@@ -18,16 +18,18 @@ from tests.support.wire import Call, connected, exchange, raw_request, read_repl
 SIZE = 6_000_000  # More than the kernel's buffers take.
 PAD = {"pad": "x" * SIZE}
 CHAT = "/v1/chat/completions"
-# The collector stays off. On SIGUSR2 the server prints how many large blocks it holds.
+# The collector stays off. On SIGUSR2 the server prints how many large blocks it holds. It leaves out those that an
+# import made, such as the table of Python's IDNA codec, which is loaded at the first connection and stays.
 WATCHED = """
 import gc, signal, sys, tracemalloc
 import turngate.engine.check as checking
 gc.enable, pair = gc.disable, checking.pair
 checking.pair = lambda view, **options: view.body["bug"][0] if "bug" in view.body else pair(view, **options)
 def report(*_):
-    print("blocks", sum(trace.size > 30_000 for trace in tracemalloc.take_snapshot().traces), file=sys.stderr)
+    large = (trace.traceback for trace in tracemalloc.take_snapshot().traces if trace.size > 30_000)
+    print("blocks", sum(all("importlib" not in at.filename for at in stack) for stack in large), file=sys.stderr)
 def start(*_):
-    tracemalloc.start()
+    tracemalloc.start(2)
     signal.signal(signal.SIGUSR2, report)
     report()
 signal.signal(signal.SIGUSR2, start)
