@@ -1,6 +1,6 @@
 """Every target, by name: a function that takes bytes, and one that makes its first inputs."""
 
-from tests.fuzz import encodings, files, targets, typed
+from tests.fuzz import encodings, files, providers, targets, typed
 
 
 def _paired(module, *names):
@@ -8,7 +8,8 @@ def _paired(module, *names):
 
 
 TARGETS = {
-    **_paired(targets, "bodies", "refusals", "streams", "paths"),
+    **_paired(targets, "bodies", "streams", "paths"),
+    **_paired(providers, "refusals", "profiles"),
     **_paired(encodings, "compressed", "framings", "images", "markup", "sockets"),
     **_paired(typed, "pasted", "mock", "logs", "page", "names"),
     "files": (files.files, files.seeds),

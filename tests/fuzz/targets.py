@@ -1,4 +1,4 @@
-"""Targets for requests, refusals, replies and paths. Each takes bytes, and asserts what must hold for any."""
+"""Targets for requests, replies and paths. Each takes bytes, and asserts what must hold for any."""
 
 import json
 import posixpath
@@ -10,14 +10,12 @@ from tests.support import bodies as written
 from turngate import apis
 from turngate.engine.check import Checker
 from turngate.engine.decide import Job, decide
-from turngate.engine.rescue.search import Search
 from turngate.mock.answers import answers
 from turngate.mock.script import Call, Reply
 from turngate.model.json.decoding import Unreadable, decode, encode
 from turngate.model.reply.stream import StreamReader
 from turngate.model.reply.writer import Author
 from turngate.model.request.route import NO_FACTS
-from turngate.providers import errors
 from turngate.proxy.errors import ProxyError
 from turngate.proxy.inbound.target import Targets
 from turngate.rules import shipped
@@ -55,20 +53,6 @@ def bodies(data):
     decision = decide(Job(checker, "rescue", api, body, NO_FACTS, {"vendor": 1}))
     assert all(finding.message.isprintable() for finding in decision.report.findings)
     assert decision.event == "rejected" or checker.check(decision.body or body, api).report.ok
-
-
-def refusals(data):
-    """Only single words of an error are logged, and whatever would be sent again is valid and asks the same model."""
-    if not data:
-        return
-    error = errors.parse(data[1:])
-    assert all(word is None or re.fullmatch(r"[!-~]{1,120}", word) for word in (error.code, error.param))
-    rule = _EXAMPLES[data[0] % len(_EXAMPLES)]
-    checker, body = Checker(), rule.bad.body
-    job = Job(checker, "rescue", rule.bad.api, encode(body), NO_FACTS)
-    if again := Search(job, 400, data[1:], may_go_blind=True).run().body:
-        assert checker.check(again, job.api).report.ok
-        assert json.loads(again).get("model") == body.get("model")
 
 
 def streams(data):
@@ -127,23 +111,6 @@ def paths_seeds():
 
 def streams_seeds():
     return [bytes([APIS.index(api), 3]) + reply for api in APIS for reply in _replies(api)]
-
-
-def refusals_seeds():
-    wrapped = [
-        {"type": "error", "error": {"type": "invalid_request_error", "message": "messages.1.content.0: bad"}},
-        [{"error": {"code": 400, "param": "messages[1].role", "message": 'Gateway: {"error": {"message": "bad"}}'}}],
-        {"detail": [{"loc": ["body", "messages", 1, "user", "name"], "msg": "Extra inputs are not permitted"}]},
-    ]
-    said = (
-        (number, words)
-        for number, rule in enumerate(_EXAMPLES)
-        for words in [one.message or one.match for one in errors.shipped().of(rule.id)[:2]] or ["Bad"]
-    )
-    return [
-        *(b"\0" + encode(error) for error in wrapped),
-        *(bytes([number]) + encode({"error": {"message": f"messages.1: {words}"}}) for number, words in said),
-    ]
 
 
 def bodies_seeds():
