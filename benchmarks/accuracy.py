@@ -1,4 +1,4 @@
-"""How the rules fare on recorded traffic. tests/rules/test_cases.py holds the same verdicts."""
+"""How the rules fare on recorded traffic. tests/engine/test_cases.py holds the same verdicts."""
 
 from collections import Counter
 

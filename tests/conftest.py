@@ -1,11 +1,12 @@
 import contextlib
 import os
+import signal
 import socket
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import postgres
+from tests.support import cases, postgres
 from tests.support.processes import Served
 from tests.support.wire import Upstream
 
@@ -17,8 +18,21 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 
 def missing(what):
-    """Tests that need another program skip without it, except in CI."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    """Tests that need another program, or the recordings, skip without them, except in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("needs_cases") and not cases.CASES.is_dir():
+        missing(cases.CASES)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _usual_signals():
+    """A shell's `&` ignores SIGINT and SIGQUIT, and nohup ignores SIGHUP. No process that we start may inherit that."""
+    for name in ("SIGINT", "SIGQUIT", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)  # A child inherits an ignored signal, but not a handler.
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -18,6 +18,7 @@ import click
 import pytest
 
 from docs import generate
+from tests.conftest import missing
 from tests.interop.environments import PACKAGES
 from tests.support.processes import PATIENCE, Served
 from turngate.cli import main
@@ -65,7 +66,7 @@ def shell(tmp_path_factory):
 @pytest.mark.parametrize("name", pages_with("console"))
 def test_console_examples(shell, name):
     if not shutil.which("curl"):
-        pytest.skip("curl is not installed")
+        missing("curl")
     for command, wanted in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(name, "console")), re.MULTILINE):
         deadline = time.monotonic() + PATIENCE  # The store is written just after the reply.
         while not doctest.OutputChecker().check_output(

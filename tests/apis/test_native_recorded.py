@@ -3,13 +3,15 @@
 import json
 import re
 
+import pytest
+
 import turngate
 from tests.support import cases, native
 from turngate import apis
 from turngate.engine.check import Checker
 from turngate.testing import StrictProvider
 
-pytestmark = cases.needs_cases
+pytestmark = [cases.needs_cases, pytest.mark.sweep]
 
 
 def accepted():

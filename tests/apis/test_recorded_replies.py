@@ -18,7 +18,7 @@ from turngate.model.reply.outputs import Asked
 from turngate.model.reply.stream import StreamReader
 from turngate.rules import shipped
 
-pytestmark = needs_cases
+pytestmark = [needs_cases, pytest.mark.sweep]
 KINDS = {
     "truncated-call": "reply_call_truncated",
     "garbage-tool-name": "reply_tool_name_invalid",

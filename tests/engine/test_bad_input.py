@@ -57,6 +57,7 @@ def test_mutated_requests(case):
     exercise(body, api, profile)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("wrong", [None, 5, "x", [], [[]], {}, {"type": {}}], ids=repr)
 def test_a_wrong_type_in_every_place_of_every_example(wrong):
     for rule, example in EXAMPLES[::2]:

@@ -23,6 +23,8 @@ from turngate.model.json.decoding import Document
 from turngate.model.request.route import NO_FACTS
 from turngate.model.rule import Fix
 
+pytestmark = pytest.mark.sweep
+
 CHECKER = Checker()
 RULES = CHECKER.catalogue.rules
 RESTRICTED = {

@@ -116,8 +116,6 @@ def test_a_signal_during_the_write_leaves_only_the_file(write, tmp_path, name, c
     before = path.read_bytes()
     program = f"""
 import os, signal, turngate.cli
-signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.signal(signal.SIGHUP, signal.SIG_DFL)
 os.fsync = lambda descriptor: signal.raise_signal(signal.{name})
 turngate.cli.main()
 """

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 CASES = Path(__file__).resolve().parents[3] / "shared" / "cases"
-needs_cases = pytest.mark.skipif(not CASES.is_dir(), reason="../shared/cases is absent")
+needs_cases = pytest.mark.needs_cases  # tests/conftest.py acts on it.
 
 # Accepted by their providers, but against a contract rule.
 LENIENTLY_ACCEPTED = {"8e798eae099e", "2c7120c31aee", "24da713e0975"}

@@ -38,6 +38,7 @@ def spoken(body, api, *roles):
     return texts
 
 
+@pytest.mark.sweep
 @cases.needs_cases
 @pytest.mark.parametrize("api", apis.APIS)
 def test_a_trim_fits_or_says_that_it_cannot(api, monkeypatch):

@@ -167,6 +167,7 @@ def compare(bench, case):
         assert (seen, len(used)) == (direct, 1)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("framing", FRAMINGS)
 @pytest.mark.parametrize("outcome", OUTCOMES)
 def test_an_sdk_gets_what_a_direct_call_gets_unless_a_setting_says_otherwise(bench, outcome, framing):

@@ -2,12 +2,14 @@
 
 import re
 
+import pytest
+
 import turngate
 from tests.support import cases
 from turngate.engine.check import Checker
 from turngate.model.request.route import Facts
 
-pytestmark = cases.needs_cases
+pytestmark = [cases.needs_cases, pytest.mark.sweep]
 
 
 def element(param):
