@@ -27,6 +27,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--work", nargs="+", help="only these kinds of work, such as agent/64")
     parser.add_argument("--seconds", type=float, default=2, help="the length of one run")
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--requests", type=int, default=1_000_000, help="how many the part `memory` sends")
     parser.add_argument("--peers", type=Path, default=Path(".cache/peers"), help="where the peers are installed")
     return parser.parse_args()
 
@@ -61,7 +62,7 @@ def main() -> None:
         if "memory" in arguments.parts:
             (settings := Path(name, "memory.toml")).write_text(limits.MEMORY_SETTINGS)
             with start("--config", str(settings), "--profile", "generic") as target:
-                rows += limits.memory(target)
+                rows += limits.memory(target, arguments.requests)
         if "limits" in arguments.parts:
             ready = []
             for _ in range(5):

@@ -15,6 +15,8 @@ from benchmarks.upstream import STALE
 
 REPAIRED = ("requests repaired", "replies clean")
 RESCUED = ("second_tries rescued", "replies clean")
+_ON_MESSAGES = "agent on Messages"
+_LATER_TURN = "agent on Messages in `rescue`, a later turn"
 Start = Callable[..., contextlib.AbstractContextManager[Target]]  # From turngate's options.
 
 
@@ -42,7 +44,7 @@ def _cases() -> list[tuple[str, Work]]:
     return [
         ("", agent("agent")),
         ("", agent("agent on Responses", other_apis.responses, path="/v1/responses")),
-        ("--profile anthropic", agent("agent on Messages", other_apis.messages, path=messages)),
+        ("--profile anthropic", agent(_ON_MESSAGES, other_apis.messages, path=messages)),
         (
             "--profile gemini",
             agent("agent on Gemini", other_apis.gemini, path="/v1beta/models/gemini-2.5-pro:generateContent"),
@@ -52,11 +54,12 @@ def _cases() -> list[tuple[str, Work]]:
             agent("agent on Converse", other_apis.converse, path="/model/anthropic.claude-opus-4-6-v1/converse"),
         ),
         ("--sessions", agent("agent with `sessions`", session=True)),
+        ("--mode rescue", agent("agent in `rescue`, clean")),
         ("--mode repair", agent("agent with a lost result, in `repair`", with_a_lost_result, counted=REPAIRED)),
         (
             "--profile anthropic --mode rescue",
             Work(
-                "agent in `rescue`, refused and sent again",
+                "agent on Messages in `rescue`, refused and sent again",
                 each_a_new_conversation(stale),
                 16,
                 path=messages,
@@ -65,7 +68,7 @@ def _cases() -> list[tuple[str, Work]]:
         ),
         (
             "--profile anthropic --mode rescue",
-            Work("agent in `rescue`, a later turn", stale, 16, path=messages, counted=REPAIRED),
+            Work(_LATER_TURN, stale, 16, path=messages, counted=REPAIRED),
         ),
         ("", Work("stream", streamed, 16, stream=True)),
         (
@@ -83,11 +86,12 @@ def measure(start: Start, seconds: float, rounds: int) -> str:
         for options, work in cases:  # The warm-up, in which `rescue` also learns what a later turn needs.
             load.run(targets[options], work, seconds)
         runs = [[load.confirmed(targets[options], work, seconds) for options, work in cases] for _ in range(rounds)]
-    by_case = list(zip(*runs, strict=True))
+    by_name = {work.name: own for (_, work), own in zip(cases, zip(*runs, strict=True), strict=True)}
     rows = [
-        [work.name, f"{statistics.median(run.cpu_ms for run in own):.2f}", f"{load.cpu_ratio(own, by_case[0]):.1f}"]
-        for (_, work), own in zip(cases, by_case, strict=True)
+        [name, f"{statistics.median(run.cpu_ms for run in own):.2f}", f"{load.cpu_ratio(own, by_name['agent']):.2f}"]
+        for name, own in by_name.items()
     ]
+    later = f"{load.cpu_ratio(by_name[_LATER_TURN], by_name[_ON_MESSAGES]):.2f}"
     missed = sum(run.unjournalled for one in runs for run in one)
     note = f"\n\n{missed} requests with `sessions` were not journalled, so that figure is too low." if missed else ""
-    return table(["Work", "CPU ms", "÷ agent"], rows) + note
+    return table(["Work", "CPU ms", "÷ agent"], rows) + f"\n\nThe later turn ÷ {_ON_MESSAGES}: {later}{note}"

@@ -1,6 +1,7 @@
 """turngate alone, at the edges: many streams, many requests, long transcripts, a full store and a large file."""
 
 import contextlib
+import itertools
 import json
 import random
 import statistics
@@ -26,14 +27,16 @@ from turngate.telemetry.record import Record, now, timestamp
 Rows = Iterator[list[str]]
 _RECORDS = 1_000_000
 _REJECTED = (400, "unanswered_tool_call")
-MEMORY_SETTINGS = 'mode = "rescue"\n[clients.observed]\nmode = "observe"\n'
+MEMORY_SETTINGS = 'mode = "rescue"\n[clients.observed]\nmode = "observe"\n[clients.trimming]\ntrim = "always"\n'
 
 
-def memory(target: Target, requests: int = 1_000_000) -> Rows:
+def memory(target: Target, requests: int) -> Rows:
     """`target` has MEMORY_SETTINGS."""
     small, stale = series(2), each_a_new_conversation(series(6, 1, written=with_stale_thinking))
     prefilled = series(2, model="claude-opus-4-6", written=_ending_on_the_assistant)
     broken = series(6, faulty=True, extra_body={"model": "x"})
+    fussy = _each_a_new_model(series(2, user="fussy", top_p=0.5))
+    cramped = _each_a_new_model(series(60, 1, user="cramped"))
 
     def work(name: str, body: Callable[[int], bytes], *counted: str, **options: Any) -> Work:
         return Work(name, body, 64, counted=counted or (f"requests {name}",), **options)
@@ -44,7 +47,10 @@ def memory(target: Target, requests: int = 1_000_000) -> Rows:
         work("repaired", series(6, written=with_a_lost_result), *REPAIRED),
         work("rejected", broken, answer=_REJECTED),
         work("rescued", stale, *RESCUED, path="/v1/messages"),
-        work("upstream_rejected", series(2, user=STALE), "upstream_rejected", answer=(400, "signature")),
+        work("rescued blind", fussy, *RESCUED),
+        work("trimmed", cramped, *RESCUED, client="trimming"),
+        work("streamed", series(2, stream=True, user="brief"), "requests forwarded", "replies clean", stream=True),
+        work("upstream_rejected", series(2, model=STALE), "upstream_rejected", answer=(400, "signature")),
         work("bad_reply", series(2, 1, tool_choice="required"), "replies would_withhold"),
         work("unchecked", small, path="/v1/completions"),
         work("refused", small, path="/u/nobody/v1/chat/completions", answer=(404, "unknown_upstream")),
@@ -59,6 +65,12 @@ def memory(target: Target, requests: int = 1_000_000) -> Rows:
     shown = ", ".join(f"{size:.0f}" for size in sizes)
     kinds = ", ".join(one.name for _, one in mix)
     yield [f"Memory over {requests:,} requests ({kinds}), every {requests // 5:,}", f"{shown} MB"]
+
+
+def _each_a_new_model(body: Callable[[int], bytes]) -> Callable[[int], bytes]:
+    """`rescue` would mend the later requests to a model before it sent them."""
+    numbers = itertools.count()
+    return lambda number: body(number).replace(b"gpt-4o", b"model-%d" % next(numbers), 1)
 
 
 def _ending_on_the_assistant(chat: dict[str, Any]) -> dict[str, Any]:

@@ -13,9 +13,10 @@ ANSWER = "benchmark answer"
 CHUNKS = 200
 STALE = "c3RhbGUtc2lnbmF0dXJlLW9mLWFub3RoZXItYWNjb3VudA=="
 _CALL_CHUNKS = 50
-_GAPS = {b"held": 0.1, b"crowd": 0.5}  # Seconds between chunks, by the request's `user`.
+_GAPS = {b"brief": 0, b"held": 0.1, b"crowd": 0.5}  # Seconds between chunks, by the request's `user`.
 _GAP_SECONDS = 0.005
 _SLOW_SECONDS = 0.2
+_CRAMPED_TOKENS = 4000  # The context of the user `cramped`, at four bytes for a token.
 _HEAD = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4o"}
 _USER = re.compile(rb'"user": ?"(\w+)"')
 _STREAM = re.compile(rb'"stream": ?true')
@@ -67,6 +68,7 @@ _REPLIES = {  # By the end of the path.
 }
 _NOT_FOUND = _whole({"error": {"message": "no such route"}}, b"404 Not Found")
 _REFUSAL = _whole({"error": {"message": "Invalid `signature` in `thinking` block"}}, b"400 Bad Request")
+_BARE_REFUSAL = _whole({"error": {"message": "Bad request"}}, b"400 Bad Request")
 _OPENING = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 _DONE = _framed(b"data: [DONE]\n\n") + _framed(b"")
 _TEXT = [_chunk({"content": f"tick {number}"}) for number in range(CHUNKS)]  # LiteLLM stops a stream that repeats.
@@ -83,6 +85,7 @@ class _Provider(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
         self._parser = httptools.HttpRequestParser(cast(Any, self))
         self._path = self._start = self._end = b""
+        self._size = 0
 
     def data_received(self, data: bytes) -> None:
         self._parser.feed_data(data)
@@ -93,14 +96,21 @@ class _Provider(asyncio.Protocol):
     def on_body(self, body: bytes) -> None:
         self._start += body[: max(_EDGE - len(self._start), 0)]
         self._end = (self._end + body[-_EDGE:])[-_EDGE:]
+        self._size += len(body)
 
     def on_message_complete(self) -> None:
-        path, ends = self._path, self._start + self._end
+        path, ends, tokens = self._path, self._start + self._end, self._size // 4
         self._path = self._start = self._end = b""
+        self._size = 0
         user, loop = found[1] if (found := _USER.search(ends)) else b"", asyncio.get_running_loop()
         whole = _REPLIES.get(re.split(rb"[/:]", path)[-1], _NOT_FOUND)
         if STALE.encode() in ends:
             self._write(_REFUSAL)
+        elif user == b"fussy" and b'"top_p"' in ends:
+            self._write(_BARE_REFUSAL)
+        elif user == b"cramped" and tokens > _CRAMPED_TOKENS:
+            overflow = f"prompt is too long: {tokens} tokens > {_CRAMPED_TOKENS} maximum"
+            self._write(_whole({"error": {"message": overflow}}, b"400 Bad Request"))
         elif _STREAM.search(ends):
             self._write(_OPENING)
             self._tick(_CALL if user == b"agent" else _SPEECH, 0, _GAPS.get(user, _GAP_SECONDS), loop.time())
