@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import turngate
-from tests.support.diagnose import long_request
+from tests.support.diagnose import long_request, tool_group
 
 CODE = "'''\"\"\"\n{0}\\1\\g<0>\nraise SystemExit(3) # \u202e\ud800\\"
 
@@ -31,6 +31,10 @@ FAULTS = {
     "keyword": (
         {"tools": [*GOOD["tools"], {"type": "function", "function": {"name": "secret_x", "parameters": UNIQUE}}]},
         lambda body: "uniqueItems" in json.dumps(body),
+    ),
+    "id": (  # The id has the form of the key "tool_calls".
+        {"messages": [*GOOD["messages"], *tool_group("chat", "call_abcde", "secret_tool_0", {}, "secretaa")]},
+        lambda body: any(len(one.get("tool_call_id", "")) == 10 for one in body["messages"]),
     ),
     "count": ({"tools": long_request("chat", 2, 9)["tools"]}, lambda body: len(body.get("tools", ())) > 5),
     "order": (

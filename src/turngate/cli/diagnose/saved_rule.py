@@ -45,14 +45,15 @@ def nodes(value: Any, place: Place) -> Iterator[tuple[Place, Any]]:
 def fits(sign: dict[str, Any], place: Place, value: Any, body: dict[str, Any]) -> bool:
     """Tell whether one value of the body passes all the tests that the sign has."""
     text = value if isinstance(value, str) else ""
+    spelt = text if "key" in sign else str(place[-1])  # A name is the value of a known field, or else a key.
     tests: dict[str, Callable[[Any], bool]] = {
         "key": lambda key: place[-1] == key and (len(place) > 1 or key in body),
         "depth": lambda depth: len(place) == depth,
         "json_type": lambda name: type(value).__name__ == name,
         "digest": lambda wanted: digest(value) == wanted,
         "holds": lambda piece: piece in text or (text[:1] == "{" and json.dumps(piece)[1:-1] in text),
-        "named": lambda name: name in (value, place[-1]),
-        "form": lambda wanted: wanted in (form(text), form(str(place[-1]))),
+        "named": lambda name: spelt == name,
+        "form": lambda wanted: form(spelt) == wanted,
         "is_broken_json": lambda wanted: is_broken_json(text),
         "shape": lambda wanted: shape(value) == wanted,
         "after": lambda wanted: shape(neighbour(body, place, -1)) == wanted,

@@ -104,8 +104,10 @@ def _sign(culprit: Culprit, cause: Cause, view: View) -> Json:
     is_member = isinstance(path[-1], int)
     if kind == "characters":
         return {**sign, "holds": culprit.value}
+    # A name is a field's value, as a tool's is, or else a key, as a property's is.
+    of_field = {"key": path[-1]} if type(value) is str else {}
     if kind == "name":
-        return {**sign, "named": culprit.value}
+        return {**sign, **of_field, "named": culprit.value}
     if kind == "size":
         return {**sign, "depth": 1, "bytes": culprit.value}
     if kind == "count":
@@ -127,7 +129,7 @@ def _sign(culprit: Culprit, cause: Cause, view: View) -> Json:
     if kind == "form" and path[-1] == "arguments" and type(value) is str and is_broken_json(value):
         return {**sign, "key": path[-1], "is_broken_json": True}
     if kind == "form" and type(culprit.value) is str:
-        return {**sign, "form": form(culprit.value)}
+        return {**sign, **of_field, "form": form(culprit.value)}
     sign |= {} if is_member else {"key": path[-1]}
     if kind == "length":
         return {**sign, "at_least": culprit.value}
