@@ -154,6 +154,14 @@ def test_an_edit_that_misses_the_cause_leaves_the_error_in_the_file(cli, save, d
     assert dead(path)["command"].endswith("--lossy")
 
 
+@pytest.mark.parametrize("ending_on", [lambda said: codex_ending_on(refused(said)), claude_ending_on])
+def test_a_warning_does_not_hide_an_error_that_names_no_fault(cli, save, dead, ending_on):
+    path = save(ending_on("API Error: 400 Computer says no."))
+    found = dead(path)
+    assert ("Computer says no." in found["cause"], found["cause"].endswith("is a guess)")) == (True, True)
+    assert "error[" not in cli("check", path).stdout
+
+
 def test_a_folder_lists_the_dead_newest_first(cli, save, tmp_path):
     def on(day, lines):
         return [{**line, "timestamp": f"2026-03-{day}T12:00:00Z"} for line in lines]

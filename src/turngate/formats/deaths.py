@@ -32,6 +32,7 @@ class Death(NamedTuple):
     ending: Ending | None  # None if only the check says that the next request will be refused.
     rules: frozenset[str] = frozenset()  # The fixes of these rules answer the error.
     tokens: int | None = None  # This is the size to trim to.
+    suspect: Edit | None = None  # The error names no fault, so the one that this edit mends is only a guess.
 
     def is_answered_by(self, edits: list[Edit]) -> bool:
         """Tell whether the saved error no longer describes the conversation after these edits."""
@@ -76,6 +77,8 @@ def death_of(request: Saved, checked: Checked, checker: Checker) -> Death | None
         if _rules(lossy) & worded or not safe.edits:
             cure, best = "lossy_repair" if lossy.edits else "diagnose", lossy
     report = checked.report
+    if report.ok and ending and not (worded or ending.error.places):
+        return Death(cure, report, ending, suspect=next(iter(best.edits), None))
     if report.ok:
         report = safe.report if not safe.report.ok else _confirmed(report, best.edits, checker)
     return Death(cure, report, ending, _rules(best) & worded)

@@ -40,7 +40,9 @@ class Dead(NamedTuple):
             return str(report.findings[0])
         sentences = Unwrapped(ending.failure.said, None).text.splitlines()
         words = max(sentences, key=lambda sentence: (" " in sentence, len(sentence)), default="")
-        return f"{_KINDS[ending.error.kind]}: {inert(words, 300)}"
+        suspect = self.death.suspect
+        guess = f" (the error names no fault, so {suspect.rule} at {suspect.param} is a guess)" if suspect else ""
+        return f"{_KINDS[ending.error.kind]}: {inert(words, 300)}{guess}"
 
     @property
     def command(self) -> str | None:
