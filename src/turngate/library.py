@@ -1,6 +1,7 @@
 """The functions that `import turngate` offers. None of them changes or keeps its arguments."""
 
 import functools
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from turngate.rules.contract.body import body_incomplete, invalid_shape
 from turngate.schema_process import TimeLimit
 
 Body = Mapping[str, Any] | bytes | str | Sequence[Any]
+_LISTS = (list, tuple, deque)
 
 
 def check(
@@ -62,6 +64,7 @@ def repair(
     repair_unanswered: Unanswered = "answer",
     lossy: bool = False,
     error: Mapping[str, Any] | bytes | str | None = None,
+    interrupted: bool = False,
     model: str | None = None,
     plugins: Plugins = (),
     providers: Place | None = None,
@@ -71,13 +74,14 @@ def repair(
     `lossy` also allows fixes that drop content, such as another model's reasoning. `error` is the provider's error for
     this body: the faults that it names are fixed too.
 
-    If `body` is a list of messages, the result's `messages` is the repaired list, in the same types.
+    If `body` is a list of messages, the result's `messages` is the repaired list, in the same types. Calls at its
+    very end are taken to be still running, unless `interrupted` says that their results will never come.
     """
     if repair_unanswered not in ("answer", "drop"):
         raise ValueError('repair_unanswered must be "answer" or "drop"')
     checker = checker_for(profile, history, rules, plugins, providers)
     edit = functools.partial(repair_refused, checker, error=error, options=Options(repair_unanswered, lossy))
-    return _edited(checker, body, api, model, edit)
+    return _edited(checker, body, api, model, edit, interrupted=interrupted)
 
 
 def trim(
@@ -117,15 +121,19 @@ def _edited(
     edit: Callable[..., Repaired],
     *,
     trims: bool = False,
+    interrupted: bool = False,
 ) -> Repaired:
     """Read the caller's body, edit it, and hand it back in the caller's own types."""
     document, checked, facts, is_read, listed = _read(checker, body, api, model, exact=True, trims=trims)
+    if interrupted and is_read and checked.pairing and checked.pairing.pending:
+        facts = facts._replace(stored=False)
+        checked = checker.check_document(document, checked.api, facts)
     repaired = Repaired(document.value, [], checked.report)
     if is_read:
         repaired = edit(document, checked, facts=facts)
     if is_read and listed:
         repaired = _with_messages(checker, listed, repaired, Repaired(document.value, [], checked.report), checked.api)
-    elif isinstance(body, list | tuple):
+    elif isinstance(body, _LISTS):
         repaired = replace(repaired, messages=list(body))
     return replace(repaired, body=with_python_numbers(repaired.body))
 
@@ -209,7 +217,7 @@ def _read(
 ) -> _Read:
     facts = Facts(model)
     try:
-        listed = objects.Listed(body, api, exact=exact) if isinstance(body, list | tuple) else None
+        listed = objects.Listed(list(body), api, exact=exact) if isinstance(body, _LISTS) else None
         document = listed.saved.document if listed else decode(wire_bytes(body), exact=exact)
     except Unreadable as unreadable:
         return _Read(Document({}), checker.unreadable(str(unreadable), api), facts, False)

@@ -4,6 +4,7 @@ import base64
 import copy
 import json
 import random
+from collections import deque
 
 import pytest
 from anthropic.types import ThinkingBlock, ToolUseBlock
@@ -250,6 +251,75 @@ def test_edits_that_cannot_be_written_are_not_hidden(cli, write, monkeypatch):
     refused = turngate.repair(messages)
     assert (refused.report.ok, refused.edits, refused.messages) == (False, [], messages)
     assert "cannot be written" in cli("repair", write("f.json", messages)).stderr
+
+
+@each_framework
+def test_calls_at_the_end_get_a_result_only_if_they_were_interrupted(cli, write, form):
+    messages = [*form.ask("First?"), *form.turn("sig", "ab", [form.result("a", "Yes", False)])]
+    assert turngate.repair(messages).messages == messages
+    assert "awaits a result" in cli("repair", write("f.json", messages)).stderr
+    fixed = turngate.repair(messages, interrupted=True)
+    assert [edit.rule for edit in fixed.edits] == ["unanswered_tool_call"]
+    assert turngate.check([*fixed.messages, *form.ask("Next?")]).ok
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_an_interrupted_plain_list_can_be_sent(api):
+    fixed = turngate.repair(deque(listed(api, "u c:a")), interrupted=True)
+    assert (fixed.report.ok, len(fixed.messages)) == (True, 3)
+
+
+def test_langchains_pairs_are_read_and_stay_pairs():
+    messages = [("system", "Be brief."), ("human", "Hi"), *LangChain().turn("sig", "a", []), ("user", "Hello?")]
+    fixed = turngate.repair(messages).messages
+    assert (fixed.pop(3)["tool_call_id"], list(map(id, fixed))) == ("a", list(map(id, messages)))
+    pairs = [("human", "Hi"), ("ai", "Yes?"), ("system", "Late"), ("user", "Hello?")]
+    fixed = turngate.repair(pairs, error="System message must be at the beginning.", lossy=True)
+    assert (len(fixed.edits), fixed.messages[:2], fixed.messages[2]["content"]) == (1, pairs[:2], "Late")
+    assert rules_of(turngate.check(["Hi"])) == ["invalid_shape"]
+
+
+def test_a_tool_may_return_a_number_that_json_lacks():
+    form = PydanticAi()
+    messages = history(form, ("ab", [form.result("a", {"mean": float("nan")}, False)]))
+    fixed = turngate.repair(messages)
+    assert (fixed.report.ok, len(fixed.edits), fixed.messages[2] is messages[2]) == (True, 1, True)
+
+
+def merged(messages):
+    fixed = turngate.repair(messages, error="Conversation roles must alternate user/assistant/user/assistant/...")
+    assert {edit.rule for edit in fixed.edits} == {"roles_not_alternating"}
+    return fixed.messages
+
+
+def test_merged_messages_keep_what_each_held_for_the_provider():
+    replies = [{"type": "ai", "content": one, "additional_kwargs": {"reasoning_content": one}} for one in ("R1", "R2")]
+    ask, reply, _ = merged([{"type": "human", "content": "One"}, *LangChain().ask("Two"), *replies, ("user", "So?")])
+    assert ask["content"] == [{"type": "text", "text": "One\n\nTwo", "cache_control": MARKER}]
+    assert reply["additional_kwargs"] == {"reasoning_content": "R1\n\nR2"}
+    form = Vercel()
+    turn = form.turn("sig", "a", [form.result("a", "Yes", False)])
+    assert merged([{"role": "user", "content": "One"}, *form.ask("Two"), *turn]) == [*form.ask("One\n\nTwo"), *turn]
+
+
+@pytest.mark.parametrize(
+    ("answer", "state", "is_kept"),
+    [({}, "output-error", False), ({"approved": True}, "output-error", True), ({"approved": False}, None, True)],
+)
+def test_a_vercel_approval_stays_as_the_sdk_accepts_it(answer, state, is_kept):
+    asked = {"toolCallId": "a", "state": "approval-responded" if answer else "approval-requested"}
+    approval = {"id": "p", **answer}
+    call = turngate.repair(history(VercelUi(), ("a", [{**asked, "approval": approval}]))).messages[1]["parts"][-1]
+    assert (call["state"], call.get("approval")) == (state or asked["state"], approval if is_kept else None)
+
+
+def test_a_trimmed_denial_stays_a_denial():
+    form, approval = VercelUi(), {"id": "p", "approved": False, "reason": "No! " * 4000}
+    denied = {"toolCallId": "a", "state": "output-denied", "approval": approval}
+    messages = history(form, ("a", [denied]), ("b", [form.result("b", "Yes", False)]))
+    call = turngate.trim(messages, max_tokens=800).messages[1]["parts"][-1]
+    assert (call["state"], call["approval"]["approved"]) == ("output-denied", False)
+    assert len(call["approval"]["reason"]) < 4000
 
 
 def broken(form, chance):

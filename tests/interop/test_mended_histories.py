@@ -17,7 +17,7 @@ MANUAL = (Path(__file__).parents[2] / "docs/frameworks.md").read_text(encoding="
 
 
 @pytest.mark.parametrize(
-    ("heading", "script", "runs"), [("LangGraph", "mend_langgraph.py", 2), ("pydantic-ai", "mend_pydantic_ai.py", 1)]
+    ("heading", "script", "runs"), [("LangGraph", "mend_langgraph.py", 3), ("pydantic-ai", "mend_pydantic_ai.py", 1)]
 )
 def test_the_manuals_lines(heading, script, runs, tmp_path):
     section = MANUAL.partition(f"## {heading}\n")[2].partition("\n## ")[0]

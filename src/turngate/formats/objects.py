@@ -14,6 +14,7 @@ from typing import Any
 from turngate.apis import as_request, transcript_key
 from turngate.formats import forms, requests
 from turngate.formats.entries import Saved
+from turngate.formats.frameworks import langchain
 from turngate.formats.frameworks.writing.history import WRITERS, History
 from turngate.formats.frameworks.writing.losses import losses
 from turngate.formats.records import Record
@@ -37,7 +38,8 @@ class Listed:
     """Holds the caller's list, and in `saved` the request that it stands for. Making one may raise Unreadable."""
 
     def __init__(self, messages: Sequence[Any], api: Api | None, *, exact: bool) -> None:
-        self.messages, dump = messages, _dumped(messages)
+        self.messages, self._spelled = messages, _spelled_out(messages)
+        dump = _dumped(self._spelled)
         self._dumps = dump.value
         self.form = next(filter(None, map(forms.message_form, dump.value)), None)
         if self.form:
@@ -45,7 +47,7 @@ class Listed:
             found = requests.rebuilt(Saved(1, "", None), self.form, conversations, surrogates=dump.surrogates)
             self.saved = next(found)
         else:  # These are an API's own messages, so they are read as its SDK would send them.
-            document = decode(wire_bytes(_with_base64(messages)), exact=exact)
+            document = decode(wire_bytes(_with_base64(self._spelled)), exact=exact)
             body, found_api = as_request(document.value, api)
             self.saved = Saved(1, document._replace(value=body), found_api, facts=Facts(stored=True))
 
@@ -53,7 +55,7 @@ class Listed:
     def history(self) -> History | None:
         if self.form is None or self.form not in WRITERS or self.saved.conversation is None:
             return None
-        return History(self.form, self.messages, self._dumps, self.saved.conversation.items)
+        return History(self.form, self._spelled, self._dumps, self.saved.conversation.items)
 
     def losses(self) -> list[str]:
         """Names what the messages hold and the request does not."""
@@ -66,9 +68,24 @@ class Listed:
         old, new = self.saved.document.value[key], body[key]
         if new is old:
             return list(self.messages)
-        if self.form:
-            return self.history.edited(new, lambda messages: _dumped(messages).value) if self.history else None
-        return list(_Originals(old, self.messages).restored(new))
+        if not self.form:
+            return list(_Originals(old, self.messages).restored(new))
+        edited = self.history.edited(new, lambda messages: _dumped(messages).value) if self.history else None
+        own = dict(zip(map(id, self._spelled), self.messages, strict=True))
+        return None if edited is None else [own.get(id(message), message) for message in edited]
+
+
+def _spelled_out(messages: Sequence[Any]) -> list[Any]:
+    """LangChain takes a pair of a role and content for a message, and among its own objects a user's bare words."""
+    takes_words = any(type(one) is str for one in messages) and any(hasattr(one, "lc_id") for one in messages)
+
+    def spelled(message: Any) -> Any:
+        match ("user", message) if takes_words and type(message) is str else message:
+            case tuple((str(role), content)):
+                return {"role": langchain.ROLES.get(role) or role, "content": content}
+        return message
+
+    return list(map(spelled, messages))
 
 
 class _Originals:
@@ -116,7 +133,10 @@ def _with_base64(value: Any) -> Any:
 
 def _dumped(messages: Sequence[Any]) -> Document:
     try:
-        return decode(json.dumps(messages, default=_plain, skipkeys=True).encode())
+        text = json.dumps(messages, default=_plain, skipkeys=True)
+        if "NaN" in text or "Infinity" in text:  # A tool may return such a number, and JSON has none.
+            text = json.dumps(json.loads(text, parse_constant=str))
+        return decode(text.encode())
     except RecursionError:
         raise TooDeep(MAX_DEPTH) from None
     except ValueError as error:

@@ -44,6 +44,17 @@ for middleware in ([], [manual["mend"]]):
     assert [*saved[:3], saved[4]] == history()
     assert (type(saved[3]), saved[3].tool_call_id, saved[3].status) == (ToolMessage, "toolu_b", "error")
 
+# This thread was interrupted in its calls, and has no later message.
+config = {"configurable": {"thread_id": "2"}}
+graph = create_agent(model, [weather], checkpointer=InMemorySaver())
+graph.update_state(config, {"messages": history()[:3]}, as_node="model")
+manual["mend_thread"](graph, config)
+graph.invoke({"messages": [("user", "Go on.")]}, config)
+
+short_forms = ["Rain?", history()[1], ("human", "Hello?")]
+fixed = turngate.repair(short_forms).messages
+assert [type(one) for one in fixed] == [str, AIMessage, ToolMessage, ToolMessage, tuple]
+
 own = history()
 before = copy.deepcopy(own)
 short = turngate.trim(own, max_tokens=600).messages

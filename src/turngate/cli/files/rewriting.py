@@ -78,6 +78,8 @@ def rewrite_file(
                 )
             if request.converted and not dump:
                 _say_what_was_printed(source, request, checked)
+            elif dump and checked.pairing and checked.pairing.pending:
+                say(f"{request.place(source)}: its last call still awaits a result.", err=True)
     except text_files.UnreadableFile as error:
         raise Failure(str(error)) from None
     sys.exit(2 if unread else 1 if refused else 0)

@@ -9,7 +9,7 @@ from turngate.formats.records import Record
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text
 
-ANSWERED = ("output-available", "output-error", "output-denied", "result")
+_ANSWERED = ("output-available", "output-error", "output-denied", "result")
 _NOT_SAID = ("tool-", "data-", "step-", "source", "reasoning", "redacted-reasoning")
 _DENIED = "The call was denied."
 
@@ -78,6 +78,15 @@ def is_call(part: Json) -> bool:
     return "toolCallId" in part and part.get("state") != "input-streaming" and not part.get("providerExecuted")
 
 
+def is_denied(call: Json) -> bool:
+    """The SDK sends the user's reason as the result of such a call."""
+    return as_object(call.get("approval")).get("approved") is False
+
+
+def is_answered(call: Json) -> bool:
+    return call.get("state") in _ANSWERED or is_denied(call)
+
+
 def steps_of(message: Json) -> list[list[Json]]:
     """One UI message holds all the steps of a turn."""
     parts = [*map(as_object, as_list(message.get("parts")))] or [as_chat.text(message.get("content"))]
@@ -101,9 +110,10 @@ def _add_ui_message(made: Conversation, record: Record) -> None:
         words = chat_parts(message["role"], (part for part in step if "toolCallId" not in part))
         as_chat.say(made, record, message["role"], words, map(chat_call, calls))
         for one in calls:
-            if one.get("state") in ANSWERED:
+            if is_answered(one):
                 outcome = (one[key] for key in ("errorText", "output", "result") if one.get(key) is not None)
-                unsaid = _DENIED if one["state"] == "output-denied" else None
+                reason = as_object(one.get("approval")).get("reason") or _DENIED
+                unsaid = reason if is_denied(one) or one["state"] == "output-denied" else None
                 as_chat.answer(made, record, one["toolCallId"], next(outcome, unsaid))
 
 

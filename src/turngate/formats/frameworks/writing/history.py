@@ -15,7 +15,7 @@ from turngate.formats.frameworks.writing.writer import Block, Entry, Writer
 from turngate.formats.reader import Form
 from turngate.formats.records import Record
 from turngate.model.findings import Json
-from turngate.model.json.decoding import as_object
+from turngate.model.json.decoding import as_object, as_text
 
 WRITERS: dict[Form, type[Writer]] = {
     langchain.FORM: LangChainWriter,
@@ -27,6 +27,7 @@ WRITERS: dict[Form, type[Writer]] = {
 class _Placed(NamedTuple):
     source: int | None  # This is the index of the caller's message. A new entry has none.
     entry: Entry
+    merged: Sequence[int] = ()  # These are the indexes of the other messages that an edit has merged into it.
 
 
 class History:
@@ -65,7 +66,8 @@ class History:
     def _written(self, items: Sequence[Any]) -> list[Any]:
         messages: list[Any] = []
         for source, run in groupby(self._with_results_in_place(self._carried(items)), lambda one: one.source):
-            entries = [one.entry for one in run]
+            placed = list(run)
+            entries = [one.entry for one in placed]
             old = [] if source is None else self._split[source]
             if (
                 source is not None
@@ -78,6 +80,8 @@ class History:
                 host = None if source is None else self._messages[source]
                 alike = list(some)
                 messages += (one.value for one in alike) if is_chat else self._writer.join(alike, host)
+            for other in (index for one in placed for index in one.merged):
+                messages[-1] = self._writer.merged(messages[-1], self._messages[other])
         return messages
 
     def _carried(self, items: Sequence[Any]) -> Iterator[_Placed]:
@@ -94,9 +98,11 @@ class History:
             at = self._shown[origins[0]]
             while hidden and hidden[-1] < at:
                 yield self._placed[hidden.pop()]
-            source, entry = self._placed[at]
+            source, entry, _ = self._placed[at]
+            others = (self._placed[self._shown[index]].source for index in origins[1:])
+            merged = [other for other in others if other is not None and other != source]
             is_same = len(origins) == 1 and (item is self._items[origins[0]] or self._says_the_same(item, origins[0]))
-            yield _Placed(source, entry if is_same else self._entry(item, origins, name, is_copy=False))
+            yield _Placed(source, entry if is_same else self._entry(item, origins, name, is_copy=False), merged)
             while hidden and hidden[-1] == (at := at + 1) and self._placed[at].source == source:
                 yield self._placed[hidden.pop()]
         yield from (self._placed[at] for at in reversed(hidden))
@@ -107,10 +113,10 @@ class History:
 
     def _with_results_in_place(self, placed: Iterator[_Placed]) -> Iterator[_Placed]:
         holder = None
-        for source, entry in placed:
+        for source, entry, merged in placed:
             if entry.role != "tool":
                 holder = source if source is not None and self._writer.holds_results(self._messages[source]) else None
-            yield _Placed(source if holder is None else holder, entry)
+            yield _Placed(source if holder is None else holder, entry, merged)
 
     def _entry(self, item: Json, origins: list[int], name: object, *, is_copy: bool) -> Entry:
         """A copy gets only what Chat shows, since the rest is with the first message that was made from its origin."""
@@ -142,8 +148,17 @@ class History:
                 block = None if origin is None else old[slots[origin]]
                 slot = slot if origin is None else max(slot, slots[origin])
                 is_same = block is not None and origin is not None and piece == before[origin]
+                if len(were) > 1 and not is_same:
+                    block = _joined(piece, old) or block
                 standing.setdefault(slot, []).append(block if block and is_same else Block(write(piece, block), piece))
         return [block for slot in sorted(standing) for block in standing[slot]]
+
+
+def _joined(part: Json, old: Sequence[Block]) -> Block | None:
+    """Returns one block with the fields, such as cache markers, of all those whose words are now in this part."""
+    said = (one for one in old if one.shown and "text" in one.shown and one.shown["text"] in as_text(part.get("text")))
+    fields = {key: value for one in said for key, value in as_object(one.value).items()}
+    return Block(fields, part) if fields else None
 
 
 def _gists(items: Sequence[Any]) -> list[list[str]]:

@@ -155,6 +155,13 @@ class LangChainWriter:
     def holds_results(self, message: Any) -> bool:
         return False
 
+    def merged(self, message: Any, other: Any) -> Any:
+        own, more = (as_object(get(_fields(one), "additional_kwargs")) for one in (message, other))
+        extra = {**without(more, "tool_calls"), **own}
+        if all(thoughts := [as_text(one.get("reasoning_content")) for one in (own, more)]):
+            extra["reasoning_content"] = "\n\n".join(thoughts)
+        return message if extra == own else _with(message, additional_kwargs=extra)
+
     def join(self, entries: Sequence[Entry], old: Any) -> Iterator[Any]:
         """A user's message may hold results as blocks, in Anthropic's way."""
         results = [one.value for one in entries if get(one.value, "type") == "tool_result"]

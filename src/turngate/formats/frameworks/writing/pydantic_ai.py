@@ -90,6 +90,9 @@ class PydanticAiWriter:
     def holds_results(self, message: Any) -> bool:
         return False
 
+    def merged(self, message: Any, other: Any) -> Any:
+        return message  # All that a provider needs is in the parts.
+
     def join(self, entries: Sequence[Entry], old: Any) -> Iterator[Any]:
         for is_response, run in groupby(entries, lambda entry: entry.role == "assistant"):
             values = [entry.value for entry in run]

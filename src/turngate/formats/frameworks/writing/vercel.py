@@ -12,8 +12,8 @@ from turngate.formats.frameworks.writing.writer import Block, Entry
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text, without
 
-_OUTCOME_KEYS = ("state", "output", "errorText", "result")
-_FAILED = ("output-error", "output-denied")
+_OUTCOME_KEYS = ("state", "output", "errorText", "result", "approval")
+_WORKED = ("output-available", "result")
 
 
 def _block(role: object, part: Json, *, is_call: bool) -> Block:
@@ -51,8 +51,8 @@ class VercelWriter:
             for step in filter(None, vercel.steps_of(dump)):
                 calls = [part for part in step if vercel.is_call(part)]
                 yield Entry(role, step, [_block(role, part, is_call=vercel.is_call(part)) for part in step])
-                answered = (one for one in calls if one.get("state") in vercel.ANSWERED)
-                yield from (Entry("tool", one, has_failed=one["state"] in _FAILED) for one in answered)
+                answered = filter(vercel.is_answered, calls)
+                yield from (Entry("tool", one, has_failed=one.get("state") not in _WORKED) for one in answered)
         else:
             parts = _parts(dump)
             for part in (one for one in parts if _is_result(role, one)):
@@ -87,6 +87,8 @@ class VercelWriter:
 
     def result(self, call_id: object, name: object, content: str | list[Any] | None, old: Entry | None) -> Any:
         part, has_failed = {**(old.value if old else {}), "toolCallId": call_id}, old is None or old.has_failed
+        if vercel.is_denied(part) and content is not None:
+            return {**part, "approval": {**part["approval"], "reason": content}}
         if "state" in part or (old is None and self._is_ui):
             outcome = {"state": "output-error", "errorText": content} if has_failed else {"output": content}
             outcome = {"state": "result", "result": content} if part.get("state") == "result" else outcome
@@ -100,6 +102,11 @@ class VercelWriter:
 
     def holds_results(self, message: Any) -> bool:
         return bool(as_object(message).get("parts") or as_object(message).get("toolInvocations"))
+
+    def merged(self, message: Any, other: Any) -> Any:
+        own, more = (as_object(one.get("providerOptions")) for one in (message, other))
+        options = {name: {**as_object(more.get(name)), **as_object(own.get(name))} for name in {**own, **more}}
+        return {**message, "providerOptions": options} if more else message
 
     def join(self, entries: Sequence[Entry], old: Any) -> Iterator[Any]:
         if self.holds_results(old) or (old is None and self._is_ui):
@@ -126,6 +133,8 @@ class VercelWriter:
                 if at is not None:
                     waiting.remove(at)
                     outcome = {key: entry.value[key] for key in _OUTCOME_KEYS if key in entry.value}
+                    if as_object(parts[at].get("approval")).get("approved"):  # The SDK refuses one that is still open.
+                        outcome.setdefault("approval", parts[at]["approval"])
                     parts[at] = {**without(parts[at], *_OUTCOME_KEYS), **outcome}
             message = {**(old or {"id": f"turngate-{uuid.uuid4()}"}), "role": role}
             is_version_4 = _is_version_4(old) or "content" in old if old else self._is_version_4

@@ -59,5 +59,8 @@ class Writer(Protocol):
     def holds_results(self, message: Any) -> bool:
         """Tells whether this message has the results of its own calls."""
 
+    def merged(self, message: Any, other: Any) -> Any:
+        """Returns `message`, which has the content of `other` already, with what `other` held for the provider."""
+
     def join(self, entries: Sequence[Entry], old: Any) -> Iterator[Any]:
         """Yields the messages for entries that are all from the message `old`, or all new."""
