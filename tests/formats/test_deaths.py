@@ -108,6 +108,7 @@ def test_the_command_that_check_gives_cures_the_conversation(cli, save, dead, li
             claude("r", "n", "assistant", "Back."),
         ],
         codex_ending_on(LIMITED),
+        codex_ending_on(refused("The 'gpt-5' model is not supported when using Codex with a ChatGPT account.")),
         codex_ending_on(failed("stream disconnected before completion")),
         codex_ending_on(failed("unexpected status 401 Unauthorized: no")),
         codex_ending_on(LOST, codex(asks("Again")), codex(ANSWER)),
@@ -115,7 +116,7 @@ def test_the_command_that_check_gives_cures_the_conversation(cli, save, dead, li
         codex_ending_on(LOST, codex({"message": "A summary."}, "compacted")),
         codex_ending_on(codex({"type": "task_complete", "error": 7}, "event_msg")),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_an_error_that_passes_or_was_got_over_is_no_death(cli, save, dead, lines):
     path = save(lines)
