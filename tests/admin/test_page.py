@@ -276,6 +276,18 @@ def test_a_large_change_bypasses_the_browsers_slow_editing(served, page):
     assert page.evaluate("edits") == 0
 
 
+def test_folded_parts_do_not_slow_down_selecting_a_long_text(served, page):
+    """With anything hidden by `content-visibility`, as a closed `details` is, Chromium selects in quadratic time."""
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(f"{served.admin}/#/playground")
+    expect(page.locator("#verdict details")).not_to_have_count(0)
+    styles = "all => all.map(one => getComputedStyle(one, '::details-content').contentVisibility)"
+    assert set(page.locator("details").evaluate_all(styles)) == {"visible"}
+    expect(page.get_by_label("Mode").first).to_be_hidden()
+    page.locator("#options summary").click()
+    expect(page.get_by_label("Mode").first).to_be_visible()
+
+
 def test_what_a_curl_command_named_stays_with_its_body_and_no_other(served, page):
     page.goto(f"{served.admin}/#/playground")
     terms, body = page.locator("#verdict small"), json.dumps(request("gemini", "u"))

@@ -65,6 +65,19 @@ def test_a_refusal_after_a_warning_is_one_refused_request(serve, upstream, page,
         assert charted(page) == [sum(span[name] for span in spans) for name in ("refused", "passed")] == counted
 
 
+def test_a_refusal_after_a_repair_is_one_refused_request(serve, upstream, page, tmp_path):
+    upstream.behave = lambda call: call.reply(b'{"error": {"message": "No."}}', int(call.values("x-status")[0]))
+    served = serve("--upstream", upstream.url, "--store", tmp_path / "db", "--mode", "repair")
+    for body, status in [(BAD, "400"), (BAD, "400"), (BAD, "200"), (GOOD, "400")]:
+        served.post(body, headers={"x-status": status})
+    eventually(lambda: served.http.get(f"{served.admin}/api/report").json()["requests"] == 4)
+    for query, counted in [("", [3, 1]), ("event=repaired", [2, 1]), ("event=upstream_rejected", [3, 0])]:
+        page.goto("about:blank")
+        page.goto(f"{served.admin}/#/?{query}")
+        spans = served.http.get(f"{served.admin}/api/summary?{query}").json()["timeline"]
+        assert charted(page) == [sum(span[name] for span in spans) for name in ("refused", "passed")] == counted
+
+
 def test_each_error_is_a_cause_and_no_rule_is_a_filter_with_its_own_totals(served, page):
     page.goto(served.admin)
     page.locator("#rules").get_by_text("(none)").click()
