@@ -126,3 +126,19 @@ def test_different_errors_under_one_code_are_different_causes(serve, upstream, t
     with contextlib.closing(schema.open_store(str(tmp_path / "db"))) as database:
         causes = problems.causes(database, Filter(), Page(), "count")["items"]
     assert [(one["count"], one["shape"][:5]) for one in causes] == [(2, "400 #"), (1, "400 #")]
+
+
+def test_a_conversation_counts_once_when_it_is_refused_and_then_rescued(serve, upstream, tmp_path):
+    error = json.dumps({"error": {"message": "Unsupported parameter: 'temperature' is not supported."}}).encode()
+    upstream.behave = lambda call: call.reply(error, 400) if b"temperature" in call.body else call.reply()
+    (config := tmp_path / "turngate.toml").write_text('[clients."bot/2"]\nmode = "rescue"\n')
+    served = serve("--upstream", upstream.url, "--store", tmp_path / "db", "--config", config)
+    for client, status in (("bot/1", 400), ("bot/2", 200)):
+        for name in "abc":  # Each has its own key, so that no lesson spares it the refusal.
+            headers = {"x-turngate-client": client, "authorization": f"Bearer {name}"}
+            assert served.post(request("chat", f"u:{name}", temperature=1), headers=headers).status_code == status
+    served.stop()
+    with contextlib.closing(schema.open_store(str(tmp_path / "db"))) as database:
+        causes = problems.causes(database, Filter(), Page())["items"]
+        assert [(one["conversations"], one["count"]) for one in causes] == [(3, 6)]
+        assert report(database, Filter())["rescued"] == {"requests": 3, "conversations": 3}

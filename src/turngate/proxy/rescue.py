@@ -160,7 +160,7 @@ def _record(exchange: Exchange, attempts: Attempts) -> None:
     """An outage, or a model that is not there, is no refusal of the request."""
     first = attempts.tries[0]
     if attempts.is_rescued:
-        exchange.event.later.append(rescue_record(exchange, attempts))
+        exchange.consumers.rescue(exchange.event, rescue_record(exchange, attempts))
     elif first.error and _is_refusal(first.status, first.error):
         exchange.event.later.append(refusal_record(exchange, attempts, first.error))
 

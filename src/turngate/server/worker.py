@@ -67,6 +67,7 @@ class _Worker:
         self._log = Log(plan.metrics, host.log_fd if host else 1, shared=supervisor is not None)
         flushing.callback(self._log.close)
         logging.getLogger().handlers = [LibraryErrors(self._log)]
+        self._recorder: Recorder | None = None
         self._consumers: list[Consumer] = [plan.metrics, self._log, *([host.consumer] if host else ())]
         self._spans = self._open_spans(flushing) if plan.traced else None
         self._pool: Pool | None = None
@@ -98,6 +99,7 @@ class _Worker:
         recorder = Recorder(pool, losses, retention, max_capture_bytes, self._mode_of)
         flushing.callback(recorder.close, self._is_patient)
         self._consumers.append(recorder)
+        self._recorder = recorder
         self._lessons = SharedLessons(pool, losses)  # It is made in every mode, since a reload may turn `rescue` on.
         flushing.callback(self._lessons.close)
         if settings.sessions:
@@ -120,7 +122,7 @@ class _Worker:
             stack.push_async_callback(self._links.aclose)
             upstreams, links = await self._links.open(plan)
             self._configured = admin.Configured(settings, upstreams, plan.base_urls)
-            consumers = Consumers(self._consumers)
+            consumers = Consumers(self._consumers, self._recorder.add if self._recorder else None)
             proxy = Proxy(
                 settings, upstreams, links, self._sessions, self._lessons, consumers, plan.metrics, self._spans
             )

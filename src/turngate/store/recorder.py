@@ -60,7 +60,7 @@ class Recorder:
 
     def decided(self, event: Event) -> None:
         if event.record is not None:
-            self._add(event.record, event.body)
+            self.add(event.record, event.body)
 
     def finished(self, event: Event) -> None:
         started = event.started
@@ -77,10 +77,11 @@ class Recorder:
             kind = counts.provider_error_kind(records)
             self._queue.put(UpstreamStatus(event.request_id, event.record.event, status, kind), 256)
         for record in event.later:
-            self._add(record, event.body)
+            if record.event != "rescued":  # That one was added at once, while its body was still there.
+                self.add(record, event.body)
         self._count((started // MINUTE, counts.fate_of(records, status, measured=True)), 1, started, started)
 
-    def _add(self, record: Record, body: bytes | None) -> None:
+    def add(self, record: Record, body: bytes | None) -> None:
         if body is not None:
             self._bodies.put((record.request_id, record.event), body)
         if record.event not in _WITH_BODY or body is None:

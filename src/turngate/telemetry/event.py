@@ -1,6 +1,6 @@
 """Defines the one event of a request. The proxy fills it in as it goes, and all reporting reads only this."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -61,8 +61,10 @@ class Consumer(Protocol):
 
 
 class Consumers:
-    def __init__(self, consumers: Sequence[Consumer]) -> None:
-        self._consumers = consumers
+    """`on_rescue` gets a rescue's record with the refused body, which is freed long before the request is finished."""
+
+    def __init__(self, consumers: Sequence[Consumer], on_rescue: Callable[[Record, bytes | None], None] | None) -> None:
+        self._consumers, self._on_rescue = consumers, on_rescue
 
     def decide(self, event: Event, outcome: str) -> None:
         """The first outcome stands: a request that was forwarded stays so, whatever fails later."""
@@ -70,6 +72,11 @@ class Consumers:
             event.outcome = outcome
             for consumer in self._consumers:
                 consumer.decided(event)
+
+    def rescue(self, event: Event, record: Record) -> None:
+        event.later.append(record)
+        if self._on_rescue is not None:
+            self._on_rescue(record, event.body)
 
     def finish(self, event: Event) -> None:
         for consumer in self._consumers:
