@@ -31,6 +31,7 @@ def added(catalogue):
         ("@turngate.rule()\nasync def a(request): pass", "line 2: TypeError: a rule and its fix must be plain"),
         ("@turngate.rule(fix={})\ndef a(request): pass", "line 2: TypeError: a rule and its fix must be plain"),
         ("@turngate.rule()\ndef Mine(request): pass", "line 2: ValueError: a rule's name is its id"),
+        ("@turngate.rule()\ndef a(request): pass\n" * 2, "line 4: ValueError: a is also the id of the rule in"),
         ("@turngate.rule()\ndef invalid_json(request): pass", "line 2: invalid_json is the id of a built-in rule"),
         ("@turngate.rule()\ndef risky_tool_pair(request): pass", "line 2: risky_tool_pair is also the id"),
     ],
@@ -101,3 +102,18 @@ def test_settings_may_name_what_plugins_and_providers_add(tmp_path):
     assert pickle.loads(pickle.dumps(settings)).catalogue is settings.catalogue
     with pytest.raises(SettingsError, match='unknown rule "risky_tool_pair"'):
         loading.load(flags, {"TURNGATE_PROVIDERS": str(tmp_path)}, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "says"),
+    [
+        ("openai", 'hosts = ["llm.acme.example"]', "extends: openai is a built-in profile"),
+        ("acme", '[families]\nsmall = ["acme-*", "Acme-Mini*"]', 'families.small: no model fits "Acme-Mini'),
+        ("acme", '[families]\nsmall = ["acme/mini"]', "families.small: no model fits"),
+        ("acme", '[families]\nsmall = ["mini:8b"]', "families.small: no model fits"),
+    ],
+)
+def test_a_provider_file_that_would_silently_turn_rules_off(tmp_path, name, text, says):
+    (tmp_path / f"{name}.toml").write_text(text)
+    with pytest.raises(ValueError, match=says):
+        load(providers=tmp_path)

@@ -53,6 +53,7 @@ def rule(
             _require_a_plain_function(function)
         if not _ID.fullmatch(check.__name__):
             raise ValueError("a rule's name is its id, so it must be snake_case, in up to 64 characters")
+        _require_a_new_name(check)
         Wordings().extended({check.__name__: words})  # A mistake in them is reported at this line of the plugin.
         setattr(check, _MARK, Addition(_rule_of(check, fix), severity, words))
         return check
@@ -78,8 +79,20 @@ def _require_a_plain_function(function: Any) -> None:
         raise TypeError(f"{function.__name__} must take one argument, the request") from None
 
 
+def _require_a_new_name(check: Any) -> None:
+    """Of two functions with one name, Python keeps the last, so the first rule would silently be gone."""
+    earlier = declared_by(check.__globals__.get(check.__name__))
+    if earlier and earlier.rule.evidence != _place_of(check):
+        raise ValueError(f"{check.__name__} is also the id of the rule in {earlier.rule.evidence}")
+
+
+def _place_of(check: _Check) -> str:
+    code = inspect.unwrap(check).__code__
+    return f"{code.co_filename}, line {code.co_firstlineno}"
+
+
 def _rule_of(check: _Check, fix: _Fix | None) -> Rule:
-    rule_id, code = check.__name__, inspect.unwrap(check).__code__
+    rule_id = check.__name__
 
     def faults(view: View, context: Context) -> list[Fault]:
         return _once(view, check, lambda: _faults(rule_id, check, _request(view, context)))
@@ -100,7 +113,7 @@ def _rule_of(check: _Check, fix: _Fix | None) -> Rule:
         remedy="",
         bad=_NO_EXAMPLE,
         good=_NO_EXAMPLE,
-        evidence=f"{code.co_filename}, line {code.co_firstlineno}",
+        evidence=_place_of(check),
         fixes=[] if fix is None else [Fix(_description(fix, "Changes the request."), apply)],
     )
 

@@ -1,5 +1,6 @@
 """Reads providers' TOML files, and fills in what one inherits from another through `extends`."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,11 +8,12 @@ from importlib import resources
 from typing import Any, Literal, NamedTuple
 
 from turngate.model.findings import LEVELS
-from turngate.model.text import inert, unknown
+from turngate.model.text import inert, quote, unknown
 
 GENERIC = "generic"
 NOT_LIMITS = (*LEVELS, "models", "own_host", "on_platforms", "evidence", "for")
 Table = Mapping[str, Any]
+_NEVER_IN_A_NAME = re.compile(r"[A-Z/:@](?![^\[]*\])")  # Of a model, once normalised. A set such as [-:] may have one.
 
 
 class CatalogueError(ValueError):
@@ -63,6 +65,9 @@ def providers_of(tables: Mapping[ProviderFile, Table], known: Mapping[str, Provi
     def make(file: ProviderFile, heirs: tuple[str, ...]) -> Provider:
         if file.name not in made:
             name, parent = tables[file].get("extends"), None
+            if file.name in known and name != file.name:
+                said = f'{file.name} is a built-in profile. Write extends = "{file.name}" to amend it'
+                raise file.mistake("extends", f"{said}, or give the file another name")
             if name in heirs:
                 raise file.mistake("extends", f"{name} extends this file in turn")
             if name in files and name != file.name:
@@ -79,6 +84,10 @@ def providers_of(tables: Mapping[ProviderFile, Table], known: Mapping[str, Provi
 
 def _provider(file: ProviderFile, table: Table, parent: Provider | None) -> Provider:
     own = {key: value for key, value in table.items() if key not in ("extends", "without")}
+    for family, patterns in table.get("families", {}).items():
+        if pattern := next((one for one in patterns if _NEVER_IN_A_NAME.search(one)), None):
+            said = f"no model fits {quote(pattern)}, since a name is compared in lower case, with no owner/ and no :tag"
+            raise file.mistake(f"families.{family}", said)
     left_out = table.get("without", ())
     for rule_id in left_out:
         if parent is None:
