@@ -86,6 +86,32 @@ def test_a_named_key_beats_the_usual_one_and_is_never_shown(diagnose, provider, 
     assert "my-own-key" not in done.output
 
 
+def test_a_secret_in_the_query_or_in_a_header_is_not_shown_either(diagnose, provider, file):
+    provider.behave = lambda call: call.reply(f"Bad: {call.target} {call.values('x-token')}".encode(), 401)
+    done = diagnose(
+        file, "-y", f"--upstream={provider.url}/v1?api-version=2024&key=hidden-1", "--header=X-Token: hidden-2"
+    )
+    assert ("api-version=2024" in done.stdout, "hidden" in done.output) == (True, False)
+
+
+def test_a_key_that_no_header_can_carry_is_named_by_its_variable(diagnose, provider, file):
+    done = diagnose(file, "-y", env={"OPENAI_API_KEY": "\u201cmade-up-key\u201d"})
+    assert (done.exit_code, provider.connections) == (2, 0)
+    assert ("OPENAI_API_KEY" in done.stderr, "made-up-key" in done.output) == (True, False)
+
+
+def test_a_web_page_is_no_sign_that_the_provider_takes_the_request(diagnose, provider, file):
+    provider.behave = lambda call: call.reply(b"\n<!doctype html><p>Sign in")
+    done = diagnose(file, "-y")
+    assert (done.exit_code, "a web page" in done.stdout, "--upstream" in done.stdout) == (2, True, True)
+
+
+def test_words_that_remain_in_the_smallest_request_are_pointed_out(diagnose, write):
+    file = write("request.json", faulty() | {"model": "ft:gpt-4o:acme::1"})
+    assert "Your own words may remain in model," in diagnose(file, "-y").stdout
+    assert json.loads(diagnose(file, "-y", "--format=json").stdout)["smallest_holds_text"]
+
+
 def test_a_file_alone_cannot_draw_probes_or_a_key_to_its_own_address(cli, provider, write):
     file = write("call.sh", f"curl {provider.url}/v1/chat/completions -d '{json.dumps(faulty())}'")
     done = cli("diagnose", file, "--yes", env={"OPENAI_API_KEY": "made-up-key"})
@@ -187,6 +213,7 @@ def test_the_command_that_logs_shows_works_as_it_stands(cli, serve, provider, tm
     assert (missing.exit_code, "there is no record" in missing.stderr) == (2, True)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("options", "said"),
     [
@@ -207,6 +234,7 @@ def test_a_refusals_record_says_what_changed(cli, serve, provider, tmp_path, opt
     assert said in cli("logs", reply.headers["x-turngate-request-id"], "--store", store).stdout
 
 
+@pytest.mark.sweep
 def test_the_command_in_the_summary_of_run_works_as_it_stands(provider, file, tmp_path):
     agent = "import os, sys, httpx; httpx.post(os.environ['OPENAI_BASE_URL'] + '/chat/completions', "
     agent += "content=open(sys.argv[1]).read(), trust_env=False)"
@@ -230,6 +258,7 @@ def test_a_profile_of_your_own(diagnose, provider, file, tmp_path):
         ([{"messages": [{"role": "user", "content": "Hi"}]}], ["-y"], "--model"),
         (['{"messages": ['], ["-y"], "request.json"),
         ([faulty()], ["-y", "--api-key-env=NOT_SET"], "must hold the key"),
+        ([faulty()], ["-y", "--model=openai/gpt-4o:online"], "search the web"),
         ([faulty()], ["-y", "--header=no colon"], "NAME: VALUE"),
         ([faulty()], ["-y", "--plugin=absent.py"], "absent.py"),
         ([faulty()], ["-y", "--upstream=mock"], "turngate check"),

@@ -24,6 +24,7 @@ def roles(body):
 
 GOOD = long_request("chat", messages=12, tools=3)
 UNIQUE = {"type": "object", "properties": {"secret_list": {"type": "array", "uniqueItems": True}}}
+LOOKAHEAD = {"type": "object", "properties": {"secret_id": {"type": "string", "pattern": "^(?!secretaa)"}}}
 # Each fault is a change to GOOD, and a provider that refuses it.
 FAULTS = {
     "character": (messages(("user", "secretaa \x1b secretbb")), lambda body: "\\u001b" in json.dumps(body)),
@@ -31,6 +32,10 @@ FAULTS = {
     "keyword": (
         {"tools": [*GOOD["tools"], {"type": "function", "function": {"name": "secret_x", "parameters": UNIQUE}}]},
         lambda body: "uniqueItems" in json.dumps(body),
+    ),
+    "pattern": (
+        {"tools": [*GOOD["tools"], {"type": "function", "function": {"name": "secret_x", "parameters": LOOKAHEAD}}]},
+        lambda body: "(?!" in json.dumps(body),
     ),
     "id": (  # The id has the form of the key "tool_calls".
         {"messages": [*GOOD["messages"], *tool_group("chat", "call_abcde", "secret_tool_0", {}, "secretaa")]},

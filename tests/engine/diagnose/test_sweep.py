@@ -43,18 +43,18 @@ def sweep(api, fault, seed):
     return path, diagnose(body, api, judge, counts=seed % 2 == 1)
 
 
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.sweep)])
 @pytest.mark.parametrize("fault", MARKS)
 @pytest.mark.parametrize("api", APIS)
-def test_a_planted_fault_takes_at_most_30_probes(api, fault):
-    for seed in range(2):
-        path, diagnosis = sweep(api, fault, seed)
-        ((culprit,),) = [cause.culprits for cause in diagnosis.causes]
-        assert culprit.path == path[: len(culprit.path)]
-        assert len(culprit.path) >= len(path) - 1  # Arguments and a result's object count as one value.
-        assert diagnosis.prober.spent.probes <= 30
-        assert diagnosis.remedy is not None
-        smallest = json.dumps(diagnosis.causes[0].smallest)
-        assert json.dumps(MARKS[fault])[1:-1] in smallest
-        assert "secret" not in smallest
-        assert not diagnosis.causes[0].holds_text
-        assert len(smallest) < 800
+def test_a_planted_fault_takes_at_most_30_probes(api, fault, seed):
+    path, diagnosis = sweep(api, fault, seed)
+    ((culprit,),) = [cause.culprits for cause in diagnosis.causes]
+    assert culprit.path == path[: len(culprit.path)]
+    assert len(culprit.path) >= len(path) - 1  # Arguments and a result's object count as one value.
+    assert diagnosis.prober.spent.probes <= 30
+    assert diagnosis.remedy is not None
+    smallest = json.dumps(diagnosis.causes[0].smallest)
+    assert json.dumps(MARKS[fault])[1:-1] in smallest
+    assert "secret" not in smallest
+    assert not diagnosis.causes[0].holds_text
+    assert len(smallest) < 800

@@ -58,6 +58,8 @@ def choose(subject: Subject, wishes: Wishes, settings: Settings, environ: Mappin
         owner = route.vendor if provider == GENERIC else provider
         usual = (f"{owner.upper()}_API_KEY", *(name for whose, name in _OTHER_KEYS if whose == owner))
         variable = next((name for name in usual if environ.get(name, "").strip()), None)
+    if variable is not None:
+        _require_a_key(variable, environ)
     chosen = {"api_key_env": variable, "aws_sign": signs, "profile": wishes.profile or own.profile}
     if is_whole := apis.route(url.path) is not None:
         chosen["url"] = url._replace(path=routes.unstreamed(url.path)).geturl()
@@ -75,6 +77,13 @@ def choose(subject: Subject, wishes: Wishes, settings: Settings, environ: Mappin
             raise Failure(f"that URL is a route of {whole.api.title}, and the request is for {subject.api.title}")
         target = target._replace(upstream_path=path.encode(), route=whole, dialect=whole.api)
     return Destination(target, settings, source, variable)
+
+
+def _require_a_key(variable: str, environ: Mapping[str, str]) -> None:
+    if not (key := environ.get(variable, "").strip()):  # It is not quoted, since it may be the key itself.
+        raise Failure("the variable that must hold the key is not set. --api-key-env takes its name, and not the key")
+    if not (key.isascii() and key.isprintable()):
+        raise Failure(f"the key in {inert(variable)} holds a line break, or a character outside ASCII")
 
 
 def _upstream(

@@ -50,7 +50,7 @@ def fits(sign: dict[str, Any], place: Place, value: Any, body: dict[str, Any]) -
         "key": lambda key: place[-1] == key and (len(place) > 1 or key in body),
         "depth": lambda depth: len(place) == depth,
         "json_type": lambda name: type(value).__name__ == name,
-        "digest": lambda wanted: digest(value) == wanted,
+        "digests": lambda wanted: digest(value) in wanted,
         "holds": lambda piece: piece in text or (text[:1] == "{" and json.dumps(piece)[1:-1] in text),
         "named": lambda name: spelt == name,
         "form": lambda wanted: form(spelt) == wanted,

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from turngate.cli.diagnose import saved_rule
 from turngate.cli.diagnose.saved_rule import digest, form, is_broken_json, neighbour, places_of, shape
+from turngate.engine.diagnose import leftovers, words
 from turngate.engine.diagnose.causes import Cause, Culprit
 from turngate.engine.diagnose.search import Diagnosis
 from turngate.model.findings import Json
@@ -134,7 +135,12 @@ def _sign(culprit: Culprit, cause: Cause, view: View) -> Json:
     if kind == "length":
         return {**sign, "at_least": culprit.value}
     is_exact = kind == "value" or (type(value) not in (dict, list) and culprit.value == value)
-    return {**sign, "digest": digest(value)} if is_exact else {**sign, "json_type": type(value).__name__}
+    if not is_exact:
+        return {**sign, "json_type": type(value).__name__}
+    # The smallest request may have this keyword with other words in it, and the provider refused that too.
+    others = words.nodes(with_python_numbers(cause.smallest)) if path[-1] in leftovers.KEYWORDS else ()
+    values = [value, *(one for place, one in others if place[-1:] == path[-1:])]
+    return {**sign, "digests": sorted(set(map(digest, values)))}
 
 
 def _position(culprit: Culprit, cause: Cause, view: View) -> Json:

@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import email.utils
 import json
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
+from urllib.parse import parse_qsl
 
 import httpx
 
@@ -24,6 +26,7 @@ from turngate.proxy.errors import ProxyError
 from turngate.proxy.upstream.link import Link
 
 _NO_REPLY = 503
+_NAMES_A_SECRET = re.compile(r"key|token|secret|auth|sig|password", re.IGNORECASE)
 
 
 class Sender:
@@ -40,7 +43,9 @@ class Sender:
         given |= dict(self._route.headers if self._route else ()) | ({beta: facts.beta} if beta and facts.beta else {})
         pairs = [(name.encode(), value.encode(errors="replace")) for name, value in (given | dict(extra)).items()]
         self._headers = self._link.request_headers(self._target, pairs)
-        self._secrets = [key for key in headers.credentials(self._headers) if len(key) >= 4]
+        named = [*extra, *parse_qsl(self._link.request_target(self._target, b"").partition(b"?")[2].decode("latin-1"))]
+        others = (value.encode() for name, value in named if _NAMES_A_SECRET.search(name))
+        self._secrets = [key for key in (*headers.credentials(self._headers), *others) if len(key) >= 4]
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
@@ -94,6 +99,8 @@ class Sender:
             return Reply(_NO_REPLY, b"the upstream's reply was cut short.")
         for secret in self._secrets:  # Some providers quote the key in an error.
             received = received.replace(secret, b"[key]")
+        if response.is_success and received.lstrip().startswith(b"<"):
+            return Reply(404, b"the upstream answered with a web page, so the request reached no model.")
         if response.is_success:
             return Reply(200, _error_in(received))
         if 300 <= response.status_code < 400:

@@ -7,11 +7,12 @@ from dataclasses import asdict
 import click
 
 from turngate.engine import outline
+from turngate.engine.diagnose import leftovers
 from turngate.engine.diagnose.causes import Cause, Culprit, Remedy
 from turngate.engine.diagnose.search import Diagnosis
 from turngate.engine.drawing import draw
 from turngate.model.findings import Finding, Json, finding_json, show_path
-from turngate.model.json.decoding import with_python_numbers
+from turngate.model.json.decoding import encode, with_python_numbers
 from turngate.model.text import count, inert
 from turngate.telemetry.display import paint
 
@@ -33,7 +34,9 @@ def as_json(diagnosis: Diagnosis, url: str) -> Json:
         ],
         "edit": remedy and {**remedy._asdict(), "edits": list(map(asdict, remedy.edits))},
         "smallest": first and with_python_numbers(first.smallest),
-        "smallest_holds_text": bool(first and first.smallest and first.holds_text),
+        "smallest_holds_text": bool(
+            first and first.smallest and (first.holds_text or leftovers.places(first.smallest))
+        ),
         **asdict(diagnosis.prober.spent),
         "left_out": list(map(show_path, diagnosis.left_out)),
         "notes": diagnosis.notes,
@@ -95,8 +98,11 @@ def _smallest(cause: Cause) -> str:
     """It is shown in ASCII, which is inert in a terminal and keeps an odd character visible."""
     body = json.dumps(with_python_numbers(cause.smallest)).replace("\x7f", "\\u007f")
     if len(body) > _MAX_SHOWN:
-        body = f"It has {count(len(body), 'byte')}. --save writes it to a file."
+        body = f"It has {count(len(encode(cause.smallest)), 'byte')}. --save writes it to a file."
     privacy = "Each word that the error does not need has been replaced."
     if cause.holds_text:
         privacy = "It still holds your text, so read it before you share it."
+    elif places := leftovers.places(cause.smallest or {}):
+        shown = ", ".join(map(show_path, places[:_MAX_EDITS])) + " and more" * (len(places) > _MAX_EDITS)
+        privacy = f"Your own words may remain in {shown}, so read that before you share it."
     return f"{click.style('The smallest request that drew the error:', bold=True)}\n{body}\n{privacy}"

@@ -76,6 +76,8 @@ def _subject(body: object, api: Api | None, facts: Facts, model: str | None) -> 
     name = model or as_text(body.get("model")) or as_text(body.get("modelId")) or facts.model
     if not name:
         raise Failure("the request names no model. Name one with --model")
+    if "online" in name.split(":")[1:]:
+        raise Failure("`:online` makes the provider search the web for each probe. Pass --model with the name alone")
     if is_in_path:
         body = without(body, "modelId")  # boto3 takes it among the fields, and sends it in the path.
     elif model or ("model" not in body and not facts.routed):

@@ -24,6 +24,7 @@ _REQUIRED = frozenset(
 )
 _REQUIRED_IF_STRICT = ("additionalProperties", "required")
 _PROSE = ("content", "text", "output", "description", "title", "system", "instructions", "input", "refusal")
+_THOUGHTS = ("reasoning", "thinking", "summary")  # Each is an option's name too, but in a message it holds text.
 _DATA = ("arguments", "args", "input", "response", "metadata", "default", "const", "enum", "examples", "example")
 _CONTENT = ("content", "parts", "output", "system")
 _BRANCHES = ("anyOf", "oneOf", "allOf", "prefixItems")
@@ -109,6 +110,8 @@ class Details:
         if key in _DATA or (key == "json" and not in_schema):
             return "text" if type(value) is str else "data"
         is_public = options.snake_case(key) in _PUBLIC
+        if type(value) is str and key in _THOUGHTS and path[0] == self._view.key:
+            return "text"
         if type(value) is str:
             return "structure" if is_public else "text" if key in _PROSE or not key else "sealed"
         if type(value) is list:

@@ -1,5 +1,6 @@
 """Makes a request fit to be a probe: it asks for little, stores nothing, and has the provider run no tool."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from turngate import apis
@@ -12,6 +13,7 @@ from turngate.model.request.options import snake_case
 from turngate.model.request.view import WHOLE, Tool, View
 
 _JOINING = ("previous_response_id", "conversation", "thread", "resumption", "background")
+_STORED = ("prompt", "cached_content")  # These may bring tools that the request does not show.
 _RUNNING = (
     *("mcp_servers", "container", "web_search_options", "search_parameters", "enable_search", "plugins"),
     *("data_sources", "agent", "agent_reference"),
@@ -19,7 +21,7 @@ _RUNNING = (
 # The caller runs tools of these types. Any other type may be one that the provider runs.
 _CALLERS_OWN = (
     *("function", "custom", "namespace", "local_shell", "apply_patch"),
-    *("computer", "bash_", "text_editor_", "memory_"),
+    *("computer", "bash_", "text_editor_", "memory_2"),
 )
 _LEAST_OF_FIELD: dict[Path, int] = {("max_output_tokens",): 16}  # OpenAI's Responses takes no lower limit.
 _LEAST_BUDGET = 1024  # Claude takes no lower thinking budget, and wants an output limit above it.
@@ -49,8 +51,7 @@ def with_least_output(body: Json, api: WireApi, usual: str) -> Json:
 
 def harmless(body: Json, api: WireApi) -> Harmless:
     view = apis.read(body, api.name)
-    draft, left_out = Draft(view), [(key,) for key in body if snake_case(key) in (*_JOINING, *_RUNNING) and body[key]]
-    places: list[Path] = [*left_out, *_run_by_provider(view)]
+    draft, places = Draft(view), [*_options_with_effects(body, api), *_run_by_provider(view)]
     if is_stored := body.get("store") is True or (api.stores_by_default and body.get("store") is None):
         draft.set(("store",), False)
         places += [("metadata",)] if "metadata" in body and not api.stores_by_default else []  # It needs `store`.
@@ -64,6 +65,15 @@ def harmless(body: Json, api: WireApi) -> Harmless:
     if any(path[0] == api.tools_path[0] for path in places):
         made = _without_spare_choice(made, view)
     return Harmless(made, places)
+
+
+def _options_with_effects(body: Json, api: WireApi) -> Iterator[Path]:
+    """An empty object counts, since `"web_search_options": {}` is the usual way to turn a search on."""
+    for holder in dict.fromkeys([(), api.vendor_fields]):
+        for key, value in as_object(value_at(body, holder)).items():
+            is_passed_on = bool(holder) and key in ("tools", "tool_choice")  # Bedrock takes a maker's own tools there.
+            if (is_passed_on or snake_case(key) in (*_JOINING, *_STORED, *_RUNNING)) and (value or value == {}):
+                yield (*holder, key)
 
 
 def _is_run_by_provider(tool: Tool) -> bool:

@@ -116,7 +116,7 @@ class Prober:
             if error is None or (self.counts and error.kind != "quota"):
                 return answer
             if error.kind == "key":
-                raise Stop(f"The provider refused the key: {inert(error.text, 300)}")
+                raise Stop(f"The provider refused the key, or wants one: {inert(' '.join(error.text.split()), 300)}")
             known = (one for one in (expected, before) if one and error.status == 500)
             if error.kind not in ("quota", "outage") or any(is_same(one, error) for one in known):
                 return answer

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from typing import Literal
 
 from turngate.engine.check import Checker
-from turngate.engine.diagnose import remedies
+from turngate.engine.diagnose import leftovers, remedies
 from turngate.engine.diagnose.causes import Cause, Culprit, Remedy
 from turngate.engine.diagnose.harmless import harmless, limits_in
 from turngate.engine.diagnose.narrowing import Narrowing
@@ -65,6 +65,16 @@ class Diagnosis:
                 self._explain(answer)
         except Stop as stop:
             self._say(str(stop))
+        with contextlib.suppress(Stop):
+            self._replace_leftovers()
+
+    def _replace_leftovers(self) -> None:
+        cause = self.smallest
+        if cause is None or cause.smallest is None or cause.holds_text:
+            return
+        self.prober.purpose, plainer = "the smallest request, with fewer of your words", leftovers.without_them(cause)
+        if plainer != cause.smallest and (error := self.prober.ask(plainer, expected=cause.error).error):
+            cause.smallest = plainer if is_same(cause.error, error) else cause.smallest
 
     def _say(self, note: str) -> None:
         self.notes += [note] if note not in self.notes else []
