@@ -135,3 +135,8 @@ def test_the_metrics_say_when_they_have_no_room_for_more_rules(monkeypatch, rule
     monkeypatch.setattr(metrics, "_SPARE_RULES", 2)
     counters = metrics.Metrics(["default"], rules=["a"])
     assert (counters.add_rules(["b"]), counters.add_rules(rules)) == (True, fits)
+
+
+@pytest.mark.parametrize("advice", ["risky_tool_pair=warn", "too_many_system_messages=off"])
+def test_explain_offers_a_lower_severity_than_the_rule_has(cli, advice):
+    assert f"--rule {advice}," in cli("explain", advice.partition("=")[0], "--plugin", EXAMPLES).stdout

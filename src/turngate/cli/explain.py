@@ -32,6 +32,8 @@ def explain(text: str, catalogue: Catalogue) -> None:
     ):
         say(f"{label} ({reference.conditions(rule, example)}):\n{reference.shown(example)}\n")
     level = "off" if rule.topic in (Topic.REFUSAL, Topic.PLAIN) or rule.level == "warn" else "warn"
+    if not is_built_in and all(given != "reject" for _, given, _ in catalogue.levels(rule.id)):
+        level = "off"
     say(f"{'Evidence' if is_built_in else 'Defined in'}: {rule.evidence}")
     say(f'To relax it: --rule {rule.id}={level}, or {rule.id} = "{level}" under [rules].')
     if others:
