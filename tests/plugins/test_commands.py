@@ -138,5 +138,6 @@ def test_the_metrics_say_when_they_have_no_room_for_more_rules(monkeypatch, rule
 
 
 @pytest.mark.parametrize("advice", ["risky_tool_pair=warn", "too_many_system_messages=off"])
-def test_explain_offers_a_lower_severity_than_the_rule_has(cli, advice):
-    assert f"--rule {advice}," in cli("explain", advice.partition("=")[0], "--plugin", EXAMPLES).stdout
+def test_explain_offers_a_lower_severity_than_the_rule_has(advice):
+    done = CliRunner().invoke(main, ["explain", advice.partition("=")[0], "--plugin", str(EXAMPLES)])
+    assert f"--rule {advice}," in done.stdout
