@@ -1,5 +1,5 @@
 # Any image with Python 3.11 or later, as python3, and its venv module.
-ARG BASE_IMAGE=python:3.11-slim-bookworm
+ARG BASE_IMAGE=python:3.15-slim-trixie
 
 FROM ${BASE_IMAGE} AS build
 # Set it to 1 to build from the wheels in deploy/wheels alone.

@@ -22,7 +22,7 @@ services:
     restart: unless-stopped
 
   agent:
-    image: python:3.11-slim-bookworm
+    image: python:3.15-slim-trixie
     command: ["sh", "-c", "pip install --quiet openai && python /agent.py"]
     environment:
       OPENAI_BASE_URL: http://turngate:8484/v1

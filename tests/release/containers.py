@@ -2,21 +2,26 @@
 
 import contextlib
 import json
+import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import psutil
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = ROOT / ".cache" / "image"
+PYTHON, DEBIAN = re.search(r"BASE_IMAGE=python:([\d.]+)-slim-(\w+)", (ROOT / "Dockerfile").read_text()).groups()
 TAG = "turngate-check"
 SETTINGS = "TURNGATE_UPSTREAM=mock"
 
 
 def output(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout.strip()
+
+
+def conda_forge(prefix, *wanted):
+    output("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *wanted)
 
 
 def has_docker():
@@ -65,8 +70,8 @@ class Buildah:
         context = folder / "context"
         shutil.copytree(ROOT, context, ignore=shutil.ignore_patterns(".venv", ".git", ".*cache", "wheels"))
         wanted = [f"--requirement={ROOT}/deploy/{name}.txt" for name in ("requirements", "build-requirements")]
-        fitting = ["--only-binary=:all:", "--python-version=3.11", "--no-deps"]
-        output(sys.executable, "-m", "pip", "download", *wanted, *fitting, "--dest", context / "deploy/wheels")
+        pip = [_stand_in() / "usr/local/bin/python3", "-m", "pip"]  # Which wheels fit depends on the Python that asks.
+        output(*pip, "download", *wanted, "--only-binary=:all:", "--no-deps", "--dest", context / "deploy/wheels")
         arguments = ["--build-arg", "BASE_IMAGE=localhost/stand-in", "--build-arg", "PIP_NO_INDEX=1", "--pull-never"]
         output(
             *self._buildah, "build", "--isolation", "chroot", "--format", "docker", *arguments, "--tag", TAG, context
@@ -114,13 +119,16 @@ class Buildah:
 
 
 def _stand_in():
-    root = CACHE / "bookworm"
+    """Like the base image, it is Debian with another Python in /usr/local."""
+    root = CACHE / f"{DEBIAN}-python{PYTHON}"
     if not root.exists():
-        partial = root.with_suffix(".part")
+        partial = CACHE / "partial"
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-        output(
-            "debootstrap", "--variant=minbase", "--include=python3,python3-venv,ca-certificates", "bookworm", partial
+        output("debootstrap", "--variant=minbase", "--include=ca-certificates", DEBIAN, partial)
+        shutil.rmtree(partial / "usr/local")
+        conda_forge(
+            partial / "usr/local", "--relocate-prefix", "/usr/local", "--always-copy", f"python={PYTHON}", "pip"
         )
         partial.rename(root)
     return root

@@ -3,7 +3,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.release.containers import CACHE, ROOT, Buildah, Docker, has_docker, output
+from tests.release.containers import CACHE, ROOT, Buildah, Docker, conda_forge, has_docker, output
 from tests.support.bodies import BAD, GOOD
 
 # 127.0.0.2 is loopback too, and only a listener on 0.0.0.0 answers there.
@@ -41,7 +41,7 @@ def test_the_image(tmp_path):
 def test_the_compose_file():
     program = shutil.which("docker-compose") or CACHE / "compose/bin/docker-compose"
     if not shutil.which(program):
-        output("micromamba", "create", "-qy", "-p", CACHE / "compose", "-c", "conda-forge", "docker-compose")
+        conda_forge(CACHE / "compose", "docker-compose")
     services = json.loads(output(program, "--file", ROOT / "deploy/compose.yaml", "config", "--format", "json"))[
         "services"
     ]

@@ -7,7 +7,7 @@ import sys
 import httpx
 import pytest
 
-from tests.release.containers import ROOT, output
+from tests.release.containers import ROOT, conda_forge, output
 from tests.support.bodies import BAD, GOOD
 
 SUITE = """
@@ -53,9 +53,22 @@ def test_a_clean_install_runs_the_proxy_the_page_and_the_plugin(tmp_path, source
     assert "1 failed" in said
 
 
+def passes_the_tests(python):
+    assert subprocess.run([python, "-m", "pytest", "-q", "-n", "3"], cwd=ROOT).returncode == 0
+
+
 def test_the_lowest_declared_versions_pass_the_tests(tmp_path):
     output(sys.executable, "-m", "venv", tmp_path)
     output(tmp_path / "bin/pip", "install", "uv")
     lowest = ["--resolution", "lowest-direct", "--compile-bytecode", "--python", tmp_path / "bin/python"]
     output(tmp_path / "bin/uv", "pip", "install", *lowest, f"{ROOT}[dev]")
-    assert subprocess.run([tmp_path / "bin/python", "-m", "pytest", "-q", "-n", "3"], cwd=ROOT).returncode == 0
+    passes_the_tests(tmp_path / "bin/python")
+
+
+def test_the_newest_python_passes_the_tests(tmp_path):
+    """We claim every later Python, so this also fails if pip can neither find nor build a dependency for it."""
+    conda_forge(tmp_path / "newest", "python", "pip")
+    python = tmp_path / "newest/bin/python"
+    print(output(python, "--version"))
+    output(python, "-m", "pip", "install", f"{ROOT}[dev]")
+    passes_the_tests(python)
