@@ -8,6 +8,7 @@ from importlib.util import find_spec
 
 from turngate.model.edits.draft import replaced
 from turngate.model.findings import Json
+from turngate.model.request.images import from_base64
 from turngate.model.request.view import Image
 
 USUAL_SIDE = 1568  # In pixels. Anthropic scales a larger image down to this itself, and other providers to about this.
@@ -57,7 +58,7 @@ def _as_jpeg(written: bytes, most_bytes: int, side: int) -> str | None:
     from PIL import ImageOps
 
     try:
-        with pillow.open(io.BytesIO(base64.b64decode(written + b"==", b"-_")), formats=_FORMATS) as opened:
+        with pillow.open(io.BytesIO(from_base64(written)), formats=_FORMATS) as opened:
             # Up to twice its limit, Pillow only warns.
             if pillow.MAX_IMAGE_PIXELS and opened.width * opened.height > pillow.MAX_IMAGE_PIXELS:
                 return None

@@ -14,6 +14,7 @@ _SIGNATURES = {
     b"BM": "image/bmp",
 }
 _MAX_HEADER = 256  # A data: URL has at most this many characters before its comma.
+_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _MAX_JPEG_SEGMENTS = 64
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
@@ -25,11 +26,16 @@ def from_url(url: str, path: Path) -> Image:
     return Image("", url, -1, path)
 
 
+def from_base64(written: bytes) -> bytes:
+    """Decodes both the usual alphabet and the one for URLs, with or without padding. It may raise ValueError."""
+    return base64.b64decode(written.translate(_FROM_URL_SAFE) + b"==")
+
+
 def _bytes(image: Image, offset: int, size: int) -> bytes:
     first, skip = divmod(offset, 3)
     piece = image.text[image.start + 4 * first : image.start + 4 * (first + size // 3 + 2)]
     try:
-        return base64.b64decode(piece + "==", b"-_")[skip : skip + size]
+        return from_base64(piece.encode("ascii"))[skip : skip + size]
     except (binascii.Error, ValueError):
         return b""
 

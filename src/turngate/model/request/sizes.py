@@ -1,6 +1,5 @@
 """How large a request or a part of it is. Tokens are estimated, since each model has a tokenizer of its own."""
 
-import base64
 import heapq
 import re
 from collections.abc import Iterator
@@ -60,7 +59,7 @@ def _pages(text: str) -> int:
     if not text.startswith("JVBERi", start):
         return int(text.startswith(("http", "gs:", "s3:")) and text.partition("?")[0].lower().endswith(".pdf"))
     try:
-        data = base64.b64decode(text[start:] + "==", b"-_")
+        data = images.from_base64(text[start:].encode("ascii"))
     except ValueError:
         return 1
     return len(_PAGE.findall(data)) or 1 + len(data) // _BYTES_PER_PAGE
