@@ -137,7 +137,7 @@ def sockets(data):
     """No message that could carry a transcript passes as a mere signal, and a request keeps its lane."""
     asked, told = _SOCKET.asked(data), _told(data, None)
     try:
-        message, repeated_keys, _ = decode(data)
+        message, repeated_keys, *_ = decode(data)
     except Unreadable:
         assert (asked.purpose, told) == (Purpose.REQUEST, None)
         return
@@ -148,7 +148,7 @@ def sockets(data):
     if type(message) is dict and type(message.get("stream_id")) is str:
         assert asked.lane == (message["stream_id"] or None)
     assert told is None or told.status == 200 or (told.final and 400 <= told.status <= 599)
-    assert _told(encode(_SOCKET.error({}, 400, asked.lane)), asked.lane) == (asked.lane, True, 400)
+    assert _told(encode(_SOCKET.error({}, 400, asked.lane)), asked.lane)[:3] == (asked.lane, True, 400)
 
 
 def sockets_seeds():

@@ -37,7 +37,7 @@ _TARGETS = Targets(resolve_upstreams(Settings(upstream="http://provider.example/
 
 def _decoded(data, **options):
     try:
-        return decode(data, **options)
+        return decode(data, **options)._replace(size=None)  # Only the quick parser gives the size.
     except Unreadable:
         return None
 
