@@ -199,6 +199,13 @@ def _limit(body):
     return min((body[key] for key in _LIMITS if type(body.get(key)) is int and body[key] > 0), default=float("inf"))
 
 
+def _without_clear_thinking(body):
+    """With thinking off there is none to clear, and the provider refuses the request for asking."""
+    management = _object(body.get("context_management"))
+    edits = [one for one in _objects(management.get("edits")) if "clear_thinking" not in str(one.get("type"))]
+    return body | {"context_management": management | {"edits": edits}} if "edits" in management else body
+
+
 def _lifted(before, after, errors):
     kept = _restrictions(after)
     if before.get("tool_choice") == after.get("tool_choice") == "required" and _tools(after):
@@ -206,6 +213,7 @@ def _lifted(before, after, errors):
     yield from (f"restriction: {name}" for name, was in _restrictions(before).items() if was and kept[name] != was)
     if _limit(after) > _limit(before):
         yield "restriction: the output limit"
+    before, after = (one if after.get("thinking") else _without_clear_thinking(one) for one in (before, after))
     for key, value in before.items():
         is_idle = value in (None, [], {}, "") or (key, value) in (("stream", False), ("store", True), ("n", 1))
         if key in _TUNING or key in _READ or is_idle or after.get(key) == value:

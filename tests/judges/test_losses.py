@@ -46,7 +46,7 @@ def swap_results(body):
         (CHAT, lambda body: body["messages"].pop(), ["result"]),
         (CHAT, swap_results, ["result"]),
         (CHAT, lambda body: body["messages"][4].update(role="user"), ["result", "result made user or system text"]),
-        (CHAT, lambda body: body["tools"].pop(), ["restriction", "tool"]),
+        (CHAT, lambda body: body["tools"].pop(), ["tool"]),
         (CHAT, lambda body: body.update(max_tokens=51), ["restriction"]),
         (CHAT, lambda body: body["messages"].append({"role": "user", "content": ""}), ["ends on an empty turn"]),
         (MESSAGES, lambda body: body["messages"][2]["content"][0].pop("is_error"), ["result"]),
@@ -87,3 +87,11 @@ def test_a_plainer_request_has_lost_nothing():
     call = {"type": "function_call", "call_id": "b", "name": "feed", "arguments": '{"input": "flakes"}'}
     result = {"type": "function_call_output", "call_id": "b", "output": "Fed."}
     assert losses(RESPONSES, {"tools": [FEED], "input": [RESPONSES["input"][1], call, result]}) == []
+
+
+@pytest.mark.parametrize(
+    ("edit", "lost"), [("clear_thinking_20251015", []), ("clear_tool_uses_20250919", ["restriction"])]
+)
+def test_only_the_clearing_of_thinking_may_go_with_thinking(edit, lost):
+    before = MESSAGES | {"thinking": {"type": "adaptive"}, "context_management": {"edits": [{"type": edit}]}}
+    assert kinds(before, lambda body: body.update(thinking=None, context_management={"edits": []})) == lost

@@ -199,3 +199,10 @@ def test_a_templates_complaint_about_the_transcript_leaves_the_tools_alone():
     error = "Unable to generate parser for this template. Jinja Exception: System message must be at the beginning."
     done = rescue({"model": "m", "messages": messages, "tools": tools}, "chat", refusing(('"system"', error)))
     assert done.final["tools"] == tools
+
+
+def test_an_option_that_a_gateway_made_from_several_costs_no_tries_on_the_transcript():
+    body = request("messages", "u u a u", thinking={"type": "adaptive"}, output_config={"effort": "low"})
+    error = "UnsupportedParamsError: this model doesn't support `reasoning.effort`."
+    done = rescue(body, "messages", refusing(('"thinking"', error), ('"effort"', error)))
+    assert (len(done.sent), done.rules) == (3, {"plain_options"})

@@ -137,6 +137,13 @@ def _is_likely(refusal: Refusal, step: _Step) -> bool:
     return any(refusal.is_new(one) and (not fields or not fields.isdisjoint(one.path[:1])) for _, one in step.faults)
 
 
+def _names_an_option(refusal: Refusal, step: _Step) -> bool:
+    """A gateway that translates may refuse an option which it has made from several of ours, so all must go."""
+    view = refusal.sent.view
+    places = (one.path for _, one in step.faults if one.path[:1] not in ((view.key,), view.api.tools_path[:1]))
+    return any(refusal.error.says(snake_case(str(key))) for place in places for key in place[-1:] if len(str(key)) > 4)
+
+
 def _alone(refusal: Refusal, step: _Step) -> Iterator[list[Lesson]]:
     """A step that gives up media tries first without what is new, and then without the older half."""
     teaching, view = step.teaching, refusal.taught.mender.reading.view
@@ -162,6 +169,7 @@ def plain_steps(refusal: Refusal) -> Iterator[Proposal]:
     usual = [step for step in steps if not step.way.rare]
     if refusal.is_last_try:
         yield Proposal(_together(refusal, usual))
+    yield from (Proposal([step.teaching.lesson]) for step in usual if _names_an_option(refusal, step))
     likely = [step for step in usual if _is_likely(refusal, step)]
     worded = [step for step in likely if any(part.id in refusal.error.rules for part in step.teaching.parts)]
     lossless = [step for step in likely if not step.way.lossy]
