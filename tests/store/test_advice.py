@@ -157,6 +157,17 @@ def test_counts_from_format_2_promise_nothing_about_requests_that_worked(scratch
     assert verdicts(scratch) == {"bot": ("not_ready", [])}
 
 
+def test_a_client_is_not_ready_if_its_flagged_requests_may_have_lost_its_name(scratch, monkeypatch):
+    monkeypatch.setattr(counts, "MAX_ROWS", 2)
+    monkeypatch.setattr(counts, "MAX_CLIENTS", 1)
+    earlier = now() - 2 * counts.HOUR
+    write(scratch, [record_of(REUSED, earlier, "bot", upstream_status=200)])
+    write(scratch, [], [(earlier, "busy", "m", 9), (earlier, "third", "m", 1)])
+    observe(scratch, [("bot", GOOD, 200)])
+    assert verdicts(scratch)["bot"] == ("not_ready", [])
+    assert verdicts(scratch, since=now() - counts.MINUTE) == {"bot": ("ready", [])}
+
+
 def test_more_rules_than_are_counted_promise_nothing(scratch, monkeypatch):
     monkeypatch.setattr(counts, "_MAX_FLAGGED", 1)
     observe(scratch, [("bot", request("chat", "u c:a r:a u c:a r:a u c:b u"), 200)])

@@ -58,6 +58,17 @@ def advise(name: str, rows: Rows, modes: Collection[str | None]) -> Advice:
     return Advice("ready", text + (f" This is based on only {count(requests, 'request')}." if requests < _FEW else ""))
 
 
+def with_nameless(advice: Advice, nameless: Rows) -> Advice:
+    """In a busy hour the rarest clients lose their names, so some of a client's requests may be among `nameless`."""
+    worked = [row for row in nameless if row[0].event == "would_reject" and row[0].answer == "accepted"]
+    if advice.readiness not in ("ready", "after_rules") or all(
+        _rejecting(fate) <= set(advice.rules) for fate, _ in worked
+    ):
+        return advice
+    doubt = f"Enforcing would reject {_requests(worked)} under {OTHERS} that worked, and some may be this client's."
+    return Advice("not_ready", f"{doubt} Read the report for a time without {OTHERS}.", advice.rules)
+
+
 def _already_enforced(rejected: Rows, tolerated: set[str]) -> Advice:
     text = f"It is in enforce mode already, which has rejected {_requests(rejected)}."
     if needless := [row for row in rejected if tolerated.issuperset(_rejecting(row[0]) or [""])]:

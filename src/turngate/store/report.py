@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from turngate.model.findings import Json
 from turngate.rules.provider.size import giant_entry, request_too_large
 from turngate.store import counts, modes, problems
-from turngate.store.advice import Advice, advise, settings_for
-from turngate.store.clients import name_and_version
+from turngate.store.advice import Advice, advise, settings_for, with_nameless
+from turngate.store.clients import OTHERS, name_and_version
 from turngate.store.counts import Fate, Rows, Seen, total
 from turngate.store.database import Database
 from turngate.store.filters import Filter
@@ -55,9 +55,10 @@ def _advice(database: Database, where: Filter, names: Iterable[str]) -> dict[str
     """A client's settings hold for all its versions, models and upstreams, so only the filter's time counts here."""
     rows = _grouped(counts.fates(database, Filter(since=where.since, until=where.until)), "name")
     known = modes.latest(database)
-    return {
+    advice = {
         name: advise(name, rows[name], {known.get((name, fate.upstream)) for fate, _ in rows[name]}) for name in names
     }
+    return {name: with_nameless(own, rows[OTHERS]) for name, own in advice.items()}
 
 
 def _told(advice: Advice) -> Json:
