@@ -136,13 +136,15 @@ def test_search_explains_an_error_and_finds_its_records(world, page):
             "incurable",
             "no edit can help",
         ),
-        (json.dumps({"error": {"message": "?"}, "request_id": "req_bad_0123456789"}), "req_bad_0", "blind", "diagnose"),
+        (json.dumps({"error": {"message": "?"}, "request_id": "req_bad_0123456789"}), "req_bad_0", "blind", "Leave"),
         (
             f"Error code: 400 - { {'error': {'message': ODD, 'code': 'lunar'}} }",
             "With the same error",
             "failed",
             "turngate diagnose FILE",
         ),
+        (f"API Error: 400 {ODD}", "With the same error", "failed", "turngate diagnose FILE"),
+        (TEMPERATURE, "With the same error", "rescued", "Leave the field out"),
         ("messages: text content blocks must be non-empty", None, None, "empty_text_block"),
         ("You exceeded your current quota", None, None, "no edit helps"),
     ]:
@@ -191,3 +193,18 @@ def test_the_api_takes_the_error_in_its_query_or_in_an_envelope(world):
     assert [rule["incurable"] for rule in verdict["error"]["rules"]] == [True]
     verdict = check(body, error="Error code: 401 - Incorrect API key provided").json()
     assert (verdict["ok"], verdict["error"]["kind"], verdict["error"]["next_step"]) == (False, "key", None)
+
+
+def test_a_turn_that_is_edited_from_memory_says_what_it_lost(serve, upstream, tmp_path):
+    upstream.behave = provider
+    served = serve("--upstream", upstream.url, "--store", tmp_path / "db", "--mode", "rescue")
+    for spec in ("u", "u a u"):
+        reply = served.post(request("chat", spec, model="tuned", temperature=0.2))
+    line = served.event("repaired", reply)
+    served.stop()
+    summary, record = Summary(), Record(**{key: value for key, value in line.items() if key != "level"})
+    event = {"api": "chat", "outcome": "repaired", "upstream_failure": None, "stream_cut": False, "body": None}
+    summary.finished(SimpleNamespace(record=record, later=[], **event))
+    listed = CliRunner().invoke(main, ["logs", "--event", "repaired", "--store", str(tmp_path / "db")]).stdout
+    for text in (listed, summary.text(has_store=True, left_out=())):
+        assert "What it lost: `temperature`: removed the field." in click.unstyle(text)

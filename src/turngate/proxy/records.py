@@ -11,6 +11,7 @@ from turngate.model.findings import MAX_FINDINGS, Json, Report, finding_json
 from turngate.model.provider_error import ProviderError
 from turngate.model.reply.outputs import OutputCall
 from turngate.model.text import inert
+from turngate.providers.errors import message_digests
 from turngate.proxy.headers import joined
 from turngate.proxy.inbound.exchange import Exchange
 from turngate.rules.reply.replies import shown_name
@@ -60,6 +61,7 @@ def _of_attempts(exchange: Exchange, attempts: Attempts) -> Json:
         "upstream_code": first.error.code,
         "upstream_param": first.error.param,
         "upstream_digest": first.error.digest,
+        "upstream_message_digest": next(iter(message_digests(first.error)), None),
         "upstream_kind": first.error.kind,
         "upstream_request_id": first.request_id or first.error.request_id,
         "upstream_url": None if exchange.target.upstream.is_mock else exchange.target.shown_url,

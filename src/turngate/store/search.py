@@ -49,6 +49,9 @@ def search(database: Database, text: str, page: Page, catalogue: Catalogue | Non
         or by_upstream_request_id(database, text, page)
         or _by_error(database, text, account.rules_of(error), page)
     )
+    if found and explained["next_step"] and found["by"] != "rule":  # The proxy had the request too, and so knew more.
+        rules = [record["rule"] for record in found["items"] if record["rule"]]
+        explained = account.error_json(error, catalogue, rules)
     if not found and (traces := trace_ids(text)) and explained["next_step"]:
         return {**_nothing(page, "trace_id", traces, _NO_SUCH_ID), "error": None}
     is_error = explained["next_step"] is None or " " in text.strip()
@@ -110,7 +113,7 @@ def by_upstream_request_id(database: Database, text: str, page: Page) -> Json | 
     wanted = text.strip() if _UPSTREAM_ID.fullmatch(text.strip()) else errors.parse(text).request_id
     if not wanted:
         return None
-    return _found(_refusals_with(database, "upstream_request_id", wanted, page), "upstream_request_id", wanted)
+    return _found(_refusals_with(database, "upstream_request_id", [wanted], page), "upstream_request_id", wanted)
 
 
 def _by_error(database: Database, text: str, rules: Sequence[str], page: Page) -> Json | None:
@@ -118,14 +121,20 @@ def _by_error(database: Database, text: str, rules: Sequence[str], page: Page) -
         if found := _found(record_table.newest(database, Filter(rule=rule_id), page), "rule", rule_id):
             return found
     error = errors.parse(text[max(0, text.find("{")) :])  # An SDK puts words of its own before the provider's body.
-    return _found(_refusals_with(database, "upstream_digest", error.digest, page), "error") if error.text else None
+    if not error.text:
+        return None
+    whole = _found(_refusals_with(database, "upstream_digest", [error.digest], page), "error")
+    return whole or _found(
+        _refusals_with(database, "upstream_message_digest", errors.message_digests(error), page), "error"
+    )
 
 
-def _refusals_with(database: Database, field: str, value: str, page: Page) -> Json:
+def _refusals_with(database: Database, field: str, values: Sequence[str], page: Page) -> Json:
     """The field has no column, so this reads the text of every refusal on record."""
-    written = re.sub(r"[!%_]", r"!\g<0>", f'"{field}":{json.dumps(value)}')
-    clause = "event IN ('upstream_rejected', 'rescued') AND data LIKE ? ESCAPE '!'"
-    return _where(database, page, clause, f"%{written}%")
+    written = [re.sub(r"[!%_]", r"!\g<0>", f'"{field}":{json.dumps(value)}') for value in values]
+    has_one = " OR ".join(["data LIKE ? ESCAPE '!'"] * len(written)) or "FALSE"
+    clause = f"event IN ('upstream_rejected', 'rescued') AND ({has_one})"
+    return _where(database, page, clause, *(f"%{one}%" for one in written))
 
 
 def _with_message(database: Database, said: re.Match[str], text: str) -> list[Json]:

@@ -20,6 +20,7 @@ from turngate.rules.provider.size import request_too_large
 NO_RULE = "No rule is known for this error."
 DIAGNOSE_FILE = "Save the request to a file, and run `turngate diagnose FILE` to find the part that is refused."
 _FEW = 3
+_LOST = "What it lost"
 _KINDS = {
     "too_large": "The request is larger than the model or the provider takes. Shorten it, or lower its output limit.",
     "key": "The provider does not accept the key, or the key may not do this, so no edit helps.",
@@ -127,14 +128,19 @@ def _of_rescue(record: Json, edits: list[Json], tries: list[Json], catalogue: Ca
     rules = tries[-1]["rules"] if tries else [edit["rule"] for edit in edits]
     how = _STRATEGIES.get(tries[-1]["strategy"]) if tries else None
     yield Note("What worked", f"{_names(rules)}{f', {how}' if how else ''}.")
-    lost = [f"`{inert(edit['param'])}`: {inert(edit['message'], 200)}" for edit in edits if edit.get("lossy")]
-    more = [f"And {count(len(lost) - _FEW, 'more lossy edit')}."] if lost[_FEW:] else []
     is_whole = not tries or tries[-1]["edit_count"] <= len(edits)
     nothing = "Nothing." if is_whole else f"Nothing in the first {len(edits):,} edits, which are all that is recorded."
-    yield Note("What it lost", " ".join(f"{one.removesuffix('.')}." for one in (*lost[:_FEW], *more)) or nothing)
+    yield from losses(edits) or [Note(_LOST, nothing)]
     known = _known(catalogue, [record["rule"], *rules])
     if remedies := dict.fromkeys(filter(None, map(_change_after_rescue, known))):
         yield Note("Change in the client", " ".join(remedies))
+
+
+def losses(edits: Sequence[Json] | None) -> list[Note]:
+    """Returns one note if an edit is lossy. After a rescue, the same loss recurs in each turn's `repaired` record."""
+    lost = [f"`{inert(edit['param'])}`: {inert(edit['message'], 200)}" for edit in edits or () if edit.get("lossy")]
+    more = [f"And {count(len(lost) - _FEW, 'more lossy edit')}."] if lost[_FEW:] else []
+    return [Note(_LOST, " ".join(f"{one.removesuffix('.')}." for one in (*lost[:_FEW], *more)))] if lost else []
 
 
 def _change_after_rescue(rule: Rule) -> str:

@@ -10,7 +10,7 @@ from turngate.apis import transcript_key
 from turngate.engine.drawing import draw
 from turngate.model.findings import Json
 from turngate.model.text import inert
-from turngate.telemetry.account import Account, account_of
+from turngate.telemetry.account import Note, account_of
 
 _TONES: dict[str, dict[str, Any]] = {
     "reject": {"fg": "red", "bold": True},
@@ -43,8 +43,8 @@ def headline(record: Json, *keys: str) -> str:
     )
 
 
-def note_lines(account: Account) -> list[str]:
-    return [f"{click.style(label, bold=True)}: {text}" for label, text in account.notes]
+def note_lines(notes: Sequence[Note]) -> list[str]:
+    return [f"{click.style(label, bold=True)}: {text}" for label, text in notes]
 
 
 def describe(record: Json, capture: str = "unknown", store_arguments: Sequence[str] = ()) -> str:
@@ -63,7 +63,7 @@ def describe(record: Json, capture: str = "unknown", store_arguments: Sequence[s
     for edit in record.get("edits") or ():
         kind = paint("lossy edit" if edit.get("lossy") else "edit", "good")
         lines.append(f"{kind} at {inert(edit['param'])}: {inert(edit['message'], 400)}")
-    lines += note_lines(account) if account else []
+    lines += note_lines(account.notes) if account else []
     if record.get("session_change"):
         lines.append(inert(record["session_change"], 2000))
     return "\n".join(lines) + "\n"

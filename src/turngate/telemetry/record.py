@@ -118,6 +118,7 @@ class Record(BaseModel):
     upstream_code: str | None = None
     upstream_param: str | None = None
     upstream_digest: str | None = None  # This distinguishes the provider's errors without storing their text.
+    upstream_message_digest: str | None = None  # Search finds the record by this, from the message without its body.
     upstream_kind: str | None = None  # This is the `Kind` of the provider's error.
     upstream_request_id: str | None = None
     upstream_url: str | None = None  # The refused request went here. It has no password and no query.
@@ -141,6 +142,7 @@ _OCCASIONAL = (
     "upstream_code",
     "upstream_param",
     "upstream_digest",
+    "upstream_message_digest",
     "upstream_kind",
     "upstream_request_id",
     "upstream_url",

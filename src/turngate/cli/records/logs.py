@@ -17,7 +17,7 @@ from turngate.settings import Settings
 from turngate.store import links, problems, record_table, search
 from turngate.store.database import Database
 from turngate.store.filters import DIMENSIONS, Filter, Page
-from turngate.telemetry.account import account_of, arguments_for
+from turngate.telemetry.account import account_of, arguments_for, losses
 from turngate.telemetry.display import EVENT_TONES, describe, local_time, note_lines, paint
 
 _PROBLEMS = 20
@@ -210,7 +210,9 @@ def _list(database: Database, where: Filter, limit: int | None, output: str, sto
         if record["findings"]:
             say(f"  {inert(record['findings'][0]['message'], 600)}")
         if account := account_of(record, _capture(database, record), store_arguments):
-            say("\n".join(f"  {line}" for line in (account.outcome, *note_lines(account))))
+            say("\n".join(f"  {line}" for line in (account.outcome, *note_lines(account.notes))))
+        elif lost := note_lines(losses(record.get("edits"))):
+            say(f"  {lost[0]}")
         say(f"  {_blame(problem['caused_by'])}\n" if problem["caused_by"] else "")
     if listed:
         newest = f"The newest {len(listed):,} of " if total > len(listed) else ""

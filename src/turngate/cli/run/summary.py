@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from turngate.apis import APIS
 from turngate.model.text import count
-from turngate.telemetry.account import account_of, answer_of, arguments_for
+from turngate.telemetry.account import account_of, answer_of, arguments_for, losses
 from turngate.telemetry.display import EVENT_TONES, note_lines, paint
 from turngate.telemetry.event import Event
 from turngate.telemetry.record import Record
@@ -74,8 +74,8 @@ class Summary:
 def _text(record: Record, capture: str, store: str | None) -> str:
     account = account_of(record.as_json(), capture, arguments_for(store))
     if account is None:
-        return _line(record)
-    return "\n      ".join((_line(record), *[account.outcome] * bool(account.tries), *note_lines(account)))
+        return "\n      ".join((_line(record), *note_lines(losses(record.as_json().get("edits")))))
+    return "\n      ".join((_line(record), *[account.outcome] * bool(account.tries), *note_lines(account.notes)))
 
 
 def _line(record: Record) -> str:

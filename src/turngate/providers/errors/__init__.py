@@ -13,9 +13,10 @@ from turngate.providers.errors.places import names_in, paths_in, places_in
 from turngate.providers.errors.unwrapping import Unwrapped
 from turngate.providers.errors.wordings import Wording, Wordings, shipped
 
-__all__ = ["MAX_ERROR_BYTES", "Wording", "Wordings", "parse", "shipped"]
+__all__ = ["MAX_ERROR_BYTES", "Wording", "Wordings", "message_digests", "parse", "shipped"]
 
 MAX_ERROR_BYTES = 64 * 1024  # The proxy does not read a longer error.
+_MAX_LEADING_WORDS, _MIN_WORDS = 6, 3
 _VARYING = re.compile(r"""(?<!\S)[^\s\d]*+\d\S*|'[^']{17,}+'|"[^"]{17,}+\"""")
 
 
@@ -49,3 +50,13 @@ def parse(
         digest=hashlib.sha256(_VARYING.sub("", found.text_with_template).encode(errors="replace")).hexdigest()[:16],
         providers_words=words,
     )
+
+
+def message_digests(error: ProviderError) -> list[str]:
+    """Hash the error's longest line, which is what people copy. Each further hash leaves out one more leading word.
+
+    A client puts a few words of its own before a message, as in "API Error: 400".
+    """
+    words = max((_VARYING.sub("", line).split() for line in error.text.split("\n")), key=len)
+    ends = (words[start:] for start in range(_MAX_LEADING_WORDS + 1) if start == 0 or len(words) - start >= _MIN_WORDS)
+    return [hashlib.sha256(" ".join(end).encode(errors="replace")).hexdigest()[:16] for end in ends if end]
