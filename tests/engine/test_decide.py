@@ -35,9 +35,12 @@ def test_the_session_is_part_of_the_one_verdict(body, mode, level, event, rules)
     assert bool(made.edits) is (made.body is not None) is (event == "repaired")
 
 
-@pytest.mark.parametrize(("body", "mode", "parses"), [(GOOD, "repair", 1), (BAD, "enforce", 1), (BAD, "repair", 2)])
-def test_only_a_body_that_is_rewritten_is_parsed_again(monkeypatch, body, mode, parses):
-    calls = []
+@pytest.mark.parametrize(
+    ("body", "top_p", "mode", "parses"),
+    [(GOOD, 1 / 3, "repair", 1), (BAD, 1 / 3, "enforce", 1), (BAD, 0.3, "repair", 1), (BAD, 1 / 3, "repair", 2)],
+)
+def test_only_a_rewritten_body_with_a_long_number_is_parsed_again(monkeypatch, body, top_p, mode, parses):
+    body, calls = {**body, "top_p": top_p}, []
     for parser in (decision.decode, decision.decode_again):
         monkeypatch.setattr(decision, parser.__name__, lambda *given, parse=parser: calls.append(1) or parse(*given))
     decide(job(body, mode, session=Pin("s", "chat", "direct")))

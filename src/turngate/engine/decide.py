@@ -1,6 +1,6 @@
 """Decides whether to reject a body or which bytes to forward. It does no I/O, so it can run in the process pool.
 
-A body is parsed once. Only one that is to be rewritten is parsed again, by the slower parser that keeps numbers exact.
+A body is parsed once. Only one that is to be rewritten may be parsed again, by a parser that keeps numbers exact.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,16 @@ from turngate.engine.trim.kept import KeptCut, latest_cut
 from turngate.engine.trim.naming import trimmed_before
 from turngate.engine.trim.overflow import Trim
 from turngate.model.findings import MAX_FINDINGS, Api, Fault, Finding, History, Json, Report
-from turngate.model.json.decoding import Document, TooDeep, Unreadable, decode, decode_again, encode, encode_quickly
+from turngate.model.json.decoding import (
+    Document,
+    TooDeep,
+    Unreadable,
+    decode,
+    decode_again,
+    encode,
+    encode_quickly,
+    may_round,
+)
 from turngate.model.reply.outputs import Asked
 from turngate.model.request.projection import project
 from turngate.model.request.route import Facts
@@ -256,8 +265,10 @@ def _session_findings(job: Job) -> list[Finding]:
 def _exact(job: Job, checked: Checked) -> Document:
     """Most bodies have no number that the quick parser rounds, and then what was read of them serves again."""
     assert checked.reading is not None
-    document, exact = checked.reading.context.document, decode_again(job.data)
-    return document if exact == document.value else document._replace(value=exact)
+    document = checked.reading.context.document
+    if may_round(job.data) and (exact := decode_again(job.data)) != document.value:
+        return document._replace(value=exact)
+    return document
 
 
 def _edited(job: Job, checked: Checked, repaired: Repaired | None) -> Json | None:

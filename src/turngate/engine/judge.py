@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from turngate import apis
@@ -113,9 +114,9 @@ def _reply_rules(catalogue: Catalogue, has_calls: bool) -> list[tuple[Rule, Judg
 
 def _findings(checker: Checker, rule: Rule, faults: Iterable[Fault]) -> list[Finding]:
     level = checker.overrides.get(rule.id) or rule.level
-    if level is None or level == "off":
+    if level is None or level == "off" or (first := next(rest := iter(faults), None)) is None:
         return []
-    return findings_of(Active(rule, level, tuple, rule.id in checker.overrides), "", faults)
+    return findings_of(Active(rule, level, tuple, rule.id in checker.overrides), "", chain([first], rest))
 
 
 def _name_forms(checker: Checker, api: Api, model: str) -> list[re.Pattern[str]]:

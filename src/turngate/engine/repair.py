@@ -38,12 +38,13 @@ class Mender(Editor):
             self._latest = self.checker.check_reading(self.reading)
         return self._latest
 
-    def _may_have_faults(self, active: Active) -> bool:
+    @property
+    def _is_partly_checked(self) -> bool:
         """The check has run every rule on this reading, unless it was unreadable or projected."""
-        checked = self._check()
-        if self.reading.view.shape_faults or checked.projected:
-            return True
-        return bool(checked.found) and any(one.rule == active.rule.id for one in checked.found)
+        return bool(self.reading.view.shape_faults) or self._check().projected
+
+    def _may_have_faults(self, active: Active) -> bool:
+        return self._is_partly_checked or active.rule.id in [one.rule for one in self._check().found]
 
     @property
     def is_blocked(self) -> bool:
@@ -78,6 +79,11 @@ class Mender(Editor):
         """Mend what the edits have brought about: a new warning, or the rest of a turn that now ends the request."""
         if self.is_blocked or not self.edits:
             return
+        if self._check().found or self._is_partly_checked:
+            self._mend_new_faults()
+        self.apply(empty_message_content, _DROPS_THE_TURN, self._empty_last_turn, named=False)
+
+    def _mend_new_faults(self) -> None:
         known = {finding.rule for finding in self.checked.report.findings}
         new = [one for one in self.plan if one.rule.id not in known and one.rule.topic != Topic.BODY]
         provider = self.reading.profile.provider  # A warning about the model's maker is too weak to drop a turn for.
@@ -88,7 +94,6 @@ class Mender(Editor):
             named=False,
         )
         self._run(((one, fix) for one, fix in _fixes(new) if not fix.lossy), self.faults, named=False)
-        self.apply(empty_message_content, _DROPS_THE_TURN, self._empty_last_turn, named=False)
 
     def _empty_last_turn(self) -> list[Fault]:
         """A turn of nothing but reasoning is empty too. A safe repair drops it only as the rest of a broken turn."""

@@ -1,5 +1,6 @@
 """Decides which headers cross the proxy, and reads and replaces credentials."""
 
+import functools
 import hashlib
 import re
 import uuid
@@ -80,6 +81,7 @@ def with_readable_encodings(headers: Headers) -> Headers:
     return [*without(headers, b"accept-encoding"), (b"accept-encoding", narrowed)]
 
 
+@functools.lru_cache(maxsize=16)
 def _narrowed(accepted: bytes) -> bytes | None:
     """None means that nothing has to go. A refusal of `identity` goes too, as it could leave the upstream no choice."""
     offers = {offer.partition(b";")[0].strip().lower(): offer.strip() for offer in accepted.split(b",")}

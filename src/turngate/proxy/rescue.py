@@ -149,7 +149,9 @@ def outcome_of(response: httpx.Response, read: Opening | bytes) -> Outcome:
     """`read` is the opening of a 200, or the body of an error. A reply that broke off in its opening is an outage."""
     if isinstance(read, bytes):
         return Outcome(response.status_code, read, _request_id(response))
-    return Outcome(200, read.error, _request_id(response)) if read.is_over else Outcome(502)
+    if read.error is not None:
+        return Outcome(200, read.error, _request_id(response))
+    return Outcome(200 if read.is_over else 502)
 
 
 def _request_id(response: httpx.Response) -> str | None:

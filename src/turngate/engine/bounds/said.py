@@ -8,7 +8,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, count, zip_longest
 
 from turngate.engine.check import Reading
 from turngate.model.api.wire_api import WireApi
@@ -84,11 +84,11 @@ def _words(value: object, api: WireApi) -> Iterator[str]:
 
 def _not_shared(entries: Sequence[Json], others: Sequence[Json]) -> set[int]:
     """Return the indexes of the entries that `others` lacks. One that stands twice must be there twice."""
-    ids, shared = list(map(id, entries)), Counter(map(id, others))
-    if len(set(ids)) == len(ids):
-        return {index for index, one in enumerate(ids) if one not in shared}
-    own = set()
-    for index, one in enumerate(ids):
+    indexes = dict(zip(map(id, entries), count()))
+    if len(indexes) == len(entries):
+        return {indexes[one] for one in indexes.keys() - map(id, others)}
+    own, shared = set(), Counter(map(id, others))
+    for index, one in enumerate(map(id, entries)):
         shared[one] -= 1
         if shared[one] < 0:
             own.add(index)
@@ -149,8 +149,8 @@ class _Results:
         own_words = "\0".join((*lost["user"], *lost["system"]))
         in_words, at = list(lost["tool"]), 0
         for result in _results(self._old):
-            if _pair(result, self._old_calls) in places:
-                at = places[_pair(result, self._old_calls)]
+            if (place := places.get(_pair(result, self._old_calls))) is not None:
+                at = place
                 continue
             if id(result) in self._doubtful:
                 return "a result is dropped, though it is unknown which of them is spare"
@@ -252,7 +252,7 @@ def _calls_of_results(reading: Reading) -> dict[int, Step]:
     calls.update({id(result): call for call, _, result in pairing.late})
     calls.update({id(second): calls[id(first)] for first, second in pairing.duplicate_results})
     shared = {(call.turn, call.id) for _, call in pairing.duplicate_calls}  # Their results cannot be told apart.
-    return {key: call for key, call in calls.items() if (call.turn, call.id) not in shared}
+    return {key: call for key, call in calls.items() if (call.turn, call.id) not in shared} if shared else calls
 
 
 def _pair(result: Step, calls: dict[int, Step]) -> tuple[int, int]:

@@ -1,7 +1,9 @@
 """Converts between bytes and JSON values without loss, and reports what parsers would read differently."""
 
 import codecs
+import hashlib
 import json
+import marshal
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -19,6 +21,10 @@ _WORTH_SHARING = 256 * 1024
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _BETWEEN_VALUES = re.compile(r"[\s,:\ufeff]*")
 _MAX_INT_DIGITS = 4000  # Python refuses to convert integers of over 4,300 digits.
+# This turns the text of a number into its outline: 0 for a digit or a point, e for an exponent, a space around them.
+_OUTLINES = dict.fromkeys(b"0123456789.", b"0") | dict.fromkeys(b"eE", b"e") | dict.fromkeys(b"+-:,[]} \t\r\n", b" ")
+_OUTLINE = b"".join(_OUTLINES.get(byte, b"x") for byte in range(256))
+_LONG_NUMBER, _LONG_EXPONENT = b" " + b"0" * 16, re.compile(rb"0e ?000+ ")
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
@@ -83,6 +89,15 @@ def decode(data: bytes, max_depth: int = MAX_DEPTH, *, exact: bool = False, quic
 def decode_again(data: bytes) -> Any:
     """Decodes bytes exactly that `decode` has already accepted, and skips its checks of depth and repeated keys."""
     return _EXACT.decode(data.decode("utf-8-sig"))
+
+
+def may_round(data: bytes) -> bool:
+    """Returns False only if `decode` keeps every number of this JSON object exact. It costs a fraction of a parse.
+
+    A float holds any number that has at most 15 digits, and at most two in its exponent.
+    """
+    outline = data.translate(_OUTLINE)
+    return _LONG_NUMBER in outline or _LONG_EXPONENT.search(outline) is not None
 
 
 def exact_value_at(text: str, start: int) -> tuple[Any, int]:
@@ -216,6 +231,15 @@ def encode_quickly(value: object) -> bytes:
         return pydantic_core.to_json(value)
     except ValueError:  # The value holds an ExactNumber or a lone surrogate.
         return encode(value)
+
+
+def quick_digest(value: object) -> bytes:
+    """Digests a value without writing it as JSON. marshal is quick, and its version 2 writes equal values alike."""
+    try:
+        data = marshal.dumps(value, 2)  # type: ignore[arg-type]
+    except ValueError:  # The value holds an ExactNumber.
+        data = encode(value)
+    return hashlib.sha256(data).digest()[:16]
 
 
 def _exact_pieces(value: object) -> Iterator[str]:

@@ -5,11 +5,12 @@ A reader fills it in one pass. Pairing, the contract rules, the outline and repa
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import compress, repeat
+from operator import eq, itemgetter
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
 
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.json.decoding import as_list, as_object, as_text, value_at
+from turngate.model.json.decoding import as_list, as_object, as_text, quick_digest, value_at
 from turngate.model.text import kind_of
 
 if TYPE_CHECKING:
@@ -120,6 +121,7 @@ class View:
     inner_keys: set[str] = field(default_factory=set)  # It holds every key of every call or block.
     schemas: list[Schema] | None = None  # This caches the tools' schemas, once a rule has asked for them.
     schema_nodes: list[tuple[Schema, Path, Json]] | None = None  # This caches the nodes of those schemas.
+    digests: dict[str, tuple[object, bytes]] = field(default_factory=dict)  # The views of one request may share this.
     _images: list[tuple[Path, Image]] | None = None
     _parts: list[tuple[Path, Any]] | None = None
     _all_parts: list[tuple[Path, Json]] | None = None
@@ -181,6 +183,13 @@ class View:
         value: _T = self._cache[compute]
         return value
 
+    def digest_of(self, key: str) -> bytes:
+        """Returns the digest of one field of the body. Each value is digested once, however many edits keep it."""
+        value = self.body.get(key)
+        if key not in self.digests or self.digests[key][0] is not value:
+            self.digests[key] = value, quick_digest(value)
+        return self.digests[key][1]
+
     def column(self, key: str) -> list[Any]:
         """Returns one field of every entry, or None. `in`, `any` and `all` search it much faster than a loop could."""
         if key not in self._columns:
@@ -190,19 +199,19 @@ class View:
     def part_column(self, key: str) -> list[Any]:
         """Returns one field of every part in `all_parts`, as `column` does for entries."""
         if key not in self._part_columns:
-            self._part_columns[key] = [part.get(key) for _, part in self.all_parts()]
+            self._part_columns[key] = list(map(dict.get, map(itemgetter(1), self.all_parts()), repeat(key)))
         return self._part_columns[key]
 
     def entries_where(self, key: str, value: object) -> list[tuple[int, Json]]:
         """Returns the entries whose field `key` equals `value`, each with its index."""
         if key not in self.item_keys or value not in self.column(key):
             return []
-        return [(index, item) for index, item in enumerate(self.items) if item.get(key) == value]
+        return list(compress(enumerate(self.items), map(eq, self.column(key), repeat(value))))
 
     def parts_of_type(self, kind: str) -> list[tuple[Path, Json]]:
         if kind not in self.part_column("type"):
             return []
-        return [(path, part) for path, part in self.all_parts() if part.get("type") == kind]
+        return list(compress(self.all_parts(), map(eq, self.part_column("type"), repeat(kind))))
 
     def read_transcript(self, value: object) -> None:
         self.items = self.objects((self.key,), value)

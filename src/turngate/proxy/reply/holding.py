@@ -14,6 +14,7 @@ from turngate.proxy import headers
 from turngate.proxy.inbound.exchange import Exchange
 from turngate.proxy.reply.read_ahead import Replay
 from turngate.proxy.reply.reader import inflated
+from turngate.proxy.upstream.transport import ReplyBody
 
 KEEP_ALIVE_SECONDS = 2.0  # After this long the headers go to the caller, and then a sign of life this often.
 MAX_HOLD_SECONDS = 30.0  # Some clients count only events as signs of life, so the opening events then go on too.
@@ -36,18 +37,25 @@ class Holder:
         """Read the opening, and leave the reply fit to be passed back as it came. Return None if time runs out."""
         assert isinstance(response.stream, httpx.AsyncByteStream)
         opening = Opening(self._replies, self._replies.framing(_content_type(response), streamed=self._streamed))
+        has_arrived = isinstance(response.stream, ReplyBody) and response.stream.has_arrived
         response.stream = replay = Replay(response.stream)
-        timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._begin, response)
         try:
-            async with asyncio.timeout(MAX_HOLD_SECONDS):
+            async with contextlib.nullcontext() if has_arrived else self._waiting(response):
                 await _read(opening, replay, _inflater(response))
         except (UnknownEncoding, Corrupt):
             opening.close()
         except TimeoutError:
             return None
+        return opening
+
+    @contextlib.asynccontextmanager
+    async def _waiting(self, response: httpx.Response) -> AsyncIterator[None]:
+        timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._begin, response)
+        try:
+            async with asyncio.timeout(MAX_HOLD_SECONDS):
+                yield
         finally:
             timer.cancel()
-        return opening
 
     def _begin(self, response: httpx.Response) -> None:
         """Send the headers ahead, unless they belong to a form that was not asked for, which a later try may not have.
@@ -138,8 +146,13 @@ def _error_object(error: bytes | None, status: int) -> Json:
 
 
 def _content_type(response: httpx.Response) -> str:
-    return str(response.headers.get("content-type", "")).lower()
+    return _header(response, b"content-type").decode("latin-1").lower()
 
 
 def _inflater(response: httpx.Response) -> Inflater:
-    return Inflater(response.headers.get("content-encoding", "").encode())
+    return Inflater(_header(response, b"content-encoding"))
+
+
+def _header(response: httpx.Response, name: bytes) -> bytes:
+    """httpx's own look-up first decodes every header, to find their encoding."""
+    return b", ".join([value for key, value in response.headers.raw if key.lower() == name])

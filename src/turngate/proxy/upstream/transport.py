@@ -171,6 +171,11 @@ class ReplyBody(httpx.AsyncByteStream):
             self._pushing.set_result(None)
 
     @property
+    def has_arrived(self) -> bool:
+        """Tells whether the whole body is here, so that reading it cannot wait."""
+        return self._content.is_eof()
+
+    @property
     def _is_open(self) -> bool:
         return not self._content.is_eof() and self._content.exception() is None
 
