@@ -9,7 +9,7 @@ _MAX_KEPT = 4096
 
 
 class CleanTools:
-    """It holds digests, and never text. It saves a sixth of the instructions of an agent's request with 20 tools."""
+    """It holds digests, and never text. With 20 tools, it saves over a tenth of a request's instructions."""
 
     def __init__(self) -> None:
         self._keys: set[Hashable] = set()
