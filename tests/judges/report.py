@@ -66,6 +66,21 @@ def _tally(title, words):
     return f"{title}: {', '.join(f'{word} {count}' for word, count in Counter(words).most_common()) or 'none'}."
 
 
+def _obstacle(refusal):
+    """Names what a dead request has that no edit may change. It need not be what the server refused."""
+    body = refusal["body"]
+    tools = [tool for tool in body.get("tools") or () if isinstance(tool, dict)]
+    if refusal["outcome"] == "rejected":
+        return "a contract fault with no fix"
+    if any(body.get(key) for key in ("previous_response_id", "conversation", "thread")):
+        return "history that a provider stores"
+    if body.get("tool_choice") not in (None, "auto", {"type": "auto"}):
+        return "a tool_choice that forces or forbids"
+    if tools and not any({"function", "parameters", "input_schema"} & tool.keys() for tool in tools):
+        return "only built-in tools"
+    return "none of these"
+
+
 def report(trials):
     groups = {"Judge": True, "No tool role": False}
     groups = {title: [trial for trial in trials if trial.has_tool_role == has] for title, has in groups.items()}
@@ -73,7 +88,9 @@ def report(trials):
     refusals = [one for trial in trials for one in trial.refusals]
     false = [one for trial in trials for one in trial.rejections if one["outcome"] == "false rejection"]
     ended_on = [one.get("ended_on_set_up") for one in refusals if not one["set_up"]]
+    counted = [one for trial in trials if trial.has_tool_role for one in trial.refusals if not one["set_up"]]
     tallies = [
+        _tally("The dead of the first table have", (_obstacle(one) for one in counted if not _back([one]))),
         _tally("Outcomes of all refusals", (one["outcome"] for one in refusals)),
         _tally("Counted as dead, though the last error was the set-up's", filter(None, ended_on)),
         _tally("Lost", (kind for one in refusals for kind in {loss.partition(":")[0] for loss in lost(one)})),

@@ -30,8 +30,8 @@ BUILT_IN = request("messages", tools=[tool("messages"), {"type": "web_search_202
 @pytest.mark.parametrize(
     ("profile", "api", "body", "found"),
     [
-        ("llamacpp", "chat", calling_with('{"a": '), ("arguments_not_json", "reject")),
-        ("llamacpp", "chat", calling_with(""), ("arguments_not_json", "reject")),
+        ("llamacpp", "chat", calling_with('{"a": '), ("arguments_not_json", "warn")),
+        ("llamacpp", "chat", calling_with(""), ("arguments_not_json", "warn")),
         ("llamacpp", "responses", {"model": "m", "input": "\ud83d"}, ("lone_surrogate", "reject")),
         ("llamacpp", "responses", SEARCHED, ("item_type_unsupported", "warn")),
         ("llamacpp", "responses", responses() | {"previous_response_id": "resp_1"}, ("parameter_unsupported", "warn")),
