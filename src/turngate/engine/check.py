@@ -231,7 +231,7 @@ class Checker:
         """A rule that finds a fault is run again to collect them. That saves 6% of a small request's instructions."""
         # An unreadable body would trigger the later rules, and their findings would hide the cause.
         unreadable = bool(view.shape_faults) and self.level(invalid_shape.id, profile.api) == "reject"
-        tools = CleanTools.key(profile, view)
+        tools = CleanTools.key(profile, view.tools)
         found: list[Finding] = []
         for active in self.plan(profile, lacking(view, context.pairing, tools_passed=tools in self._clean_tools)):
             if unreadable and active.rule.topic != Topic.BODY:

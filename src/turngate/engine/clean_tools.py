@@ -1,24 +1,28 @@
 """Caches which sets of tools have passed the rules, since an agent sends the same tools with every request."""
 
-from collections.abc import Hashable
+import hashlib
+import marshal
+from collections.abc import Hashable, Sequence
 
-from turngate.model.request.view import View
+from turngate.model.request.view import Tool
 from turngate.providers import Profile
 
 _MAX_KEPT = 4096
 
 
 class CleanTools:
-    """It holds digests, and never text. With 20 tools, it saves over a tenth of a request's instructions."""
+    """It holds digests, and never text. With 20 tools, it saves a sixth of a request's instructions."""
 
     def __init__(self) -> None:
         self._keys: set[Hashable] = set()
 
     @staticmethod
-    def key(profile: Profile, view: View) -> Hashable | None:
-        """Returns the cache key of a request's tools, which covers the whole of each field that declares one."""
-        fields = dict.fromkeys([tool.path[0] for tool in view.tools])
-        return (profile, *fields, *(view.digest_of(str(key)) for key in fields)) if fields else None
+    def key(profile: Profile, tools: Sequence[Tool]) -> Hashable | None:
+        """Returns the cache key of these tools, or None if they cannot be cached."""
+        try:  # marshal is the quickest. It may write equal values in two ways, which costs only one more check.
+            return (profile, hashlib.sha256(marshal.dumps(list(map(tuple, tools)))).digest()) if tools else None
+        except ValueError:  # The tools hold an ExactNumber.
+            return None
 
     def __contains__(self, key: Hashable | None) -> bool:
         return key in self._keys

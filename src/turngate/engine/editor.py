@@ -70,7 +70,7 @@ class Editor:
 
     def read(self, document: Document) -> Reading:
         reading = self.checker.read(document, self.api, self.facts)
-        reading.context.unanswered, reading.view.digests = self.options.unanswered, self.reading.view.digests
+        reading.context.unanswered = self.options.unanswered
         return reading
 
     def adopt(self, reading: Reading, edits: list[Edit]) -> None:

@@ -1,7 +1,5 @@
 """Reads a Chat Completions request."""
 
-from itertools import count
-
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text
 from turngate.model.request.view import BREAK, CALL, RESULT, WHOLE, Choice, Step, Tool, View
@@ -29,8 +27,9 @@ def _read_messages(view: View) -> None:
     """This runs on every message of every request, so it builds a path only for a fault."""
     steps, after_tool_step = view.steps, False
     has_rare_fields = not view.item_keys.isdisjoint(("function_call", "tools"))
-    columns = map(view.column, ("role", "content", "tool_calls", "tool_call_id"))
-    for index, message, role, content, calls, result_id in zip(count(), view.items, *columns):
+    for index, message in enumerate(view.items):
+        role, calls, result_id = message.get("role"), message.get("tool_calls"), message.get("tool_call_id")
+        content = message.get("content")
         if type(content) is not str and (content is not None or not calls):
             view.structured.append(index)
         if role == "tool":

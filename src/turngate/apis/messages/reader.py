@@ -1,7 +1,5 @@
 """Reads an Anthropic Messages request. The provider merges consecutive messages of one role into one turn."""
 
-from itertools import count
-
 from turngate.model.findings import Fault, Json
 from turngate.model.json.decoding import as_list, as_object, as_text
 from turngate.model.request.view import ASIDE, BREAK, CALL, RESULT, WHOLE, Choice, Step, Tool, View
@@ -82,7 +80,8 @@ def read(view: View) -> None:
 def _read_messages(view: View) -> None:
     steps = view.steps
     previous_role, turn = None, -1
-    for index, message, role, content in zip(count(), view.items, view.column("role"), view.column("content")):
+    for index, message in enumerate(view.items):
+        role, content = message.get("role"), message.get("content")
         if type(role) is not str:
             if not view.was_unreadable(index):
                 view.wrong_type(("messages", index, "role"), role, "a string")

@@ -1,9 +1,11 @@
 """Recognises a conversation in its later requests, and says what has changed since. It keeps only digests."""
 
+import hashlib
+import marshal
 from typing import NamedTuple
 
 from turngate.model.findings import Fault, Json
-from turngate.model.json.decoding import as_list, as_object, as_text, quick_digest
+from turngate.model.json.decoding import as_list, as_object, as_text, encode
 from turngate.model.request.view import View
 
 _OPENING_ENTRIES = 4
@@ -47,20 +49,20 @@ def conversation_of(view: View, model: str, scope: bytes) -> Conversation:
     api, body = view.api, view.body
     spoken = [item for item in view.items[: 4 * _OPENING_ENTRIES] if item.get("role") not in ("system", "developer")]
     opening = spoken[: max(min(len(spoken) - 1, _OPENING_ENTRIES), 1)] or [{api.content_key: body.get(view.key)}]
-    keys = [quick_digest([scope.hex(), api.name, model])]
+    keys = [_digest([scope.hex(), api.name, model])]
     for entry in opening:
-        keys.append(quick_digest([keys[-1].hex(), *_gist(view, entry)]))
+        keys.append(_digest([keys[-1].hex(), *_gist(view, entry)]))
     tools = api.tools_path[0]
     options = {key: value for key, value in body.items() if key not in (view.key, tools, *api.essential_fields)}
-    last = quick_digest(_gist(view, view.items[-1])) if view.items else b""
+    last = _digest(_gist(view, view.items[-1])) if view.items else b""
     return Conversation(
-        keys[0], tuple(keys[1:]), Outline(len(view.items), last, view.digest_of(str(tools)), quick_digest(options))
+        keys[0], tuple(keys[1:]), Outline(len(view.items), last, _digest(body.get(str(tools))), _digest(options))
     )
 
 
 def changes_since(accepted: Outline, view: View, now: Outline) -> Changes | None:
     """Return None if the request does not go on from the accepted one."""
-    if not 0 < accepted.entries <= now.entries or accepted.last_entry != quick_digest(
+    if not 0 < accepted.entries <= now.entries or accepted.last_entry != _digest(
         _gist(view, view.items[accepted.entries - 1])
     ):
         return None
@@ -69,7 +71,7 @@ def changes_since(accepted: Outline, view: View, now: Outline) -> Changes | None
 
 def digest_of_entries(view: View, count: int) -> bytes:
     """Digest the first entries. The end of a long text is left out, since agents add to their newest message."""
-    return quick_digest([[text[:_TELLING] for text in _gist(view, entry)] for entry in view.items[:count]])
+    return _digest([[text[:_TELLING] for text in _gist(view, entry)] for entry in view.items[:count]])
 
 
 def _gist(view: View, entry: Json) -> list[str]:
@@ -77,3 +79,12 @@ def _gist(view: View, entry: Json) -> list[str]:
     parts = map(as_object, (*as_list(content), *as_list(entry.get("tool_calls"))))
     words = "".join([as_text(part.get(key)) for part in parts for key in ("text", "id", "tool_use_id")])
     return [*map(as_text, map(entry.get, ("role", "call_id", "tool_call_id"))), as_text(content) + words]
+
+
+def _digest(value: object) -> bytes:
+    """This runs on every request in `rescue`. marshal is quick, and its version 2 writes equal values alike."""
+    try:
+        data = marshal.dumps(value, 2)  # type: ignore[arg-type]
+    except ValueError:  # The value holds an ExactNumber.
+        data = encode(value)
+    return hashlib.sha256(data).digest()[:16]

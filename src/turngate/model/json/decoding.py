@@ -1,9 +1,7 @@
 """Converts between bytes and JSON values without loss, and reports what parsers would read differently."""
 
 import codecs
-import hashlib
 import json
-import marshal
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -231,15 +229,6 @@ def encode_quickly(value: object) -> bytes:
         return pydantic_core.to_json(value)
     except ValueError:  # The value holds an ExactNumber or a lone surrogate.
         return encode(value)
-
-
-def quick_digest(value: object) -> bytes:
-    """Digests a value without writing it as JSON. marshal is quick, and its version 2 writes equal values alike."""
-    try:
-        data = marshal.dumps(value, 2)  # type: ignore[arg-type]
-    except ValueError:  # The value holds an ExactNumber.
-        data = encode(value)
-    return hashlib.sha256(data).digest()[:16]
 
 
 def _exact_pieces(value: object) -> Iterator[str]:

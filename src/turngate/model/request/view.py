@@ -10,7 +10,7 @@ from operator import eq, itemgetter
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
 
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.json.decoding import as_list, as_object, as_text, quick_digest, value_at
+from turngate.model.json.decoding import as_list, as_object, as_text, value_at
 from turngate.model.text import kind_of
 
 if TYPE_CHECKING:
@@ -121,7 +121,6 @@ class View:
     inner_keys: set[str] = field(default_factory=set)  # It holds every key of every call or block.
     schemas: list[Schema] | None = None  # This caches the tools' schemas, once a rule has asked for them.
     schema_nodes: list[tuple[Schema, Path, Json]] | None = None  # This caches the nodes of those schemas.
-    digests: dict[str, tuple[object, bytes]] = field(default_factory=dict)  # The views of one request may share this.
     _images: list[tuple[Path, Image]] | None = None
     _parts: list[tuple[Path, Any]] | None = None
     _all_parts: list[tuple[Path, Json]] | None = None
@@ -182,13 +181,6 @@ class View:
             self._cache[compute] = compute(self)
         value: _T = self._cache[compute]
         return value
-
-    def digest_of(self, key: str) -> bytes:
-        """Returns the digest of one field of the body. Each value is digested once, however many edits keep it."""
-        value = self.body.get(key)
-        if key not in self.digests or self.digests[key][0] is not value:
-            self.digests[key] = value, quick_digest(value)
-        return self.digests[key][1]
 
     def column(self, key: str) -> list[Any]:
         """Returns one field of every entry, or None. `in`, `any` and `all` search it much faster than a loop could."""
