@@ -6,6 +6,7 @@ from typing import NamedTuple
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_text, encode, value_at
 from turngate.model.request import options
+from turngate.model.request.limits import limit_places
 from turngate.model.request.options import snake_case
 from turngate.model.request.view import Tool, View
 from turngate.model.text import quote
@@ -77,7 +78,7 @@ def _breach_of_fields(before: View, after: View, named: Named) -> str | None:
 
 def _token_limit(view: View) -> float:
     api = view.api
-    limits = [value_at(view.body, api.place_of(view.body, name)) for name in api.token_limits]
+    limits = [value_at(view.body, place) for place in limit_places(view.body, api)]
     limits += (value for name, value in _fields(view).items() if options.is_token_limit(name))
     return min(
         (one for one in limits if type(one) in (int, float) and one >= api.least_token_limit), default=float("inf")

@@ -9,6 +9,7 @@ from turngate.model.api.wire_api import WireApi
 from turngate.model.edits.draft import Draft, replaced
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, value_at, without
+from turngate.model.request.limits import limit_places
 from turngate.model.request.options import snake_case
 from turngate.model.request.view import WHOLE, Tool, View
 
@@ -33,7 +34,7 @@ class Harmless(NamedTuple):
 
 
 def limits_in(body: Json, api: WireApi) -> list[Path]:
-    return [place for name in api.token_limits if value_at(body, place := api.place_of(body, name)) is not None]
+    return [place for place in limit_places(body, api) if value_at(body, place) is not None]
 
 
 def with_least_output(body: Json, api: WireApi, usual: str) -> Json:

@@ -10,6 +10,7 @@ from turngate.model.edits.draft import replaced
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_list, as_object, value_at
 from turngate.model.request import options
+from turngate.model.request.limits import limit_places
 from turngate.model.request.view import RESULT, View
 
 GONE: Final = object()
@@ -49,7 +50,7 @@ class Anatomy:
 
     def _options(self, holder: Json, path: Path, of_tools: set[Path]) -> Iterator[Part]:
         view = self.view
-        limits = [view.api.place_of(view.body, name) for name in view.api.token_limits]
+        limits = limit_places(view.body, view.api)
         for key, value in holder.items():
             place, name = (*path, key), options.snake_case(key)
             if type(value) is dict and not path and (name in _GROUPS_OF_OPTIONS or place in of_tools):

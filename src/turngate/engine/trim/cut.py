@@ -1,6 +1,6 @@
 """A cut says how far each stage goes. It holds no text, and makes the same edits on every later turn."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -11,9 +11,8 @@ from turngate.engine.repair import Mender
 from turngate.engine.trim import groups, stages
 from turngate.engine.trim.stages import Cutting, Reach
 from turngate.model.edits.draft import Draft
-from turngate.model.findings import Path, show_path
-from turngate.model.json.decoding import value_at
-from turngate.model.request.view import View
+from turngate.model.findings import show_path
+from turngate.model.request.limits import output_limits
 from turngate.rules.provider.size import request_too_large
 
 
@@ -46,11 +45,6 @@ class Cut(NamedTuple):
 
     def range_of(self, stage: str) -> range:
         return range(self.of(STAGES[stage].gives_way_to).entries, self.of(stage).entries)
-
-
-def output_limits(view: View) -> Iterator[tuple[Path, int]]:
-    places = (view.api.place_of(view.body, name) for name in view.api.token_limits)
-    return ((place, asked) for place in places if type(asked := value_at(view.body, place)) is int)
 
 
 class Cutter:

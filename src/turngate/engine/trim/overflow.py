@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from turngate.engine.repair import Mender
-from turngate.engine.trim.cut import Cut, Cutter, output_limits
+from turngate.engine.trim.cut import Cut, Cutter
 from turngate.engine.trim.kept import KeptCut, latest_cut
 from turngate.engine.trim.planning import Planner, Target
 from turngate.model.json.decoding import as_list, as_object, as_text, value_at
 from turngate.model.provider_error import Overflow, ProviderError
+from turngate.model.request.limits import highest_limit
 from turngate.model.request.sizes import files_in, size_of
 from turngate.model.request.view import View
 
@@ -91,7 +92,7 @@ def _is_first(state: Trimming, view: View) -> bool:
 
 def _apart_from_output(error: ProviderError, sent: View) -> Overflow | None:
     """Where an error gives only what was "requested", that is the sum of the input and the output limit."""
-    overflow, asked = error.overflow, max((asked for _, asked in output_limits(sent)), default=0)
+    overflow, asked = error.overflow, highest_limit(sent)
     if overflow is None or overflow.unit != "tokens" or overflow.output or not error.says("requested"):
         return overflow
     used = (overflow.used or 0) - asked
@@ -104,14 +105,14 @@ def _deeper(state: Trimming, cutter: Cutter, sent: View, overflow: Overflow | No
     size, cut, whole = size_of(sent.body, unit), state.cut, cutter.mender.reading.view
     share = _LATER_GUESS if state.tries else _FIRST_GUESS
     if unit == "tokens" and used and limit:
-        asked = max((asked for _, asked in output_limits(sent)), default=0)
+        asked = highest_limit(sent)
         useful = _least_output(whole) + _USEFUL_OUTPUT
         # Some servers stop counting at the limit. The room that they leave is then false, so this is tried once.
         if not state.tries and useful <= limit - used < asked:
             return cut._replace(output=max((limit - used) * 3 // 4, useful))
         reserved = 0
         if output or used <= limit:  # The output limit counts, so it gets a quarter of the context at most.
-            wanted = max((asked for _, asked in output_limits(whole)), default=output or 0)
+            wanted = highest_limit(whole, default=output or 0)
             reserved = min(wanted, max(limit // 4, min(useful, _least_output(whole) + limit // 4)))
             cut = cut._replace(output=reserved if reserved < wanted else None)
             if used + reserved <= limit and reserved < asked:

@@ -8,6 +8,7 @@ from turngate.apis.responses.examples import responses
 from turngate.model.examples import ASK, say
 from turngate.model.findings import Fault, Json, Path, show_path
 from turngate.model.json.decoding import as_list, as_number, as_object, as_text, encode, same_value, value_at
+from turngate.model.request.limits import limit_places
 from turngate.model.request.policy import TOKEN_LIMIT_FIELDS, Policy
 from turngate.model.request.view import CALL, View
 from turngate.model.rule import Context, Rule, Topic, rule
@@ -48,7 +49,7 @@ def policy_violation(view: View, context: Context) -> Iterator[Fault]:
         elif body.get("model") is None:
             yield Fault(("model",), "the policy limits the models, and the request names none.")
     api = view.api
-    limits = [api.place_of(body, name) for name in api.token_limits]
+    limits = limit_places(body, api)
     pins = {api.place_of(body, name): value for name, value in policy.pin.items()}
     if cap is not None and all(value_at(body, place) is None for place in limits):
         problem = f"the policy caps the output at {cap} tokens, and the request sets no limit."

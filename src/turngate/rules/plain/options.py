@@ -6,6 +6,7 @@ from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import remove_option, removes, writes
 from turngate.model.findings import Fault, Path
 from turngate.model.json.decoding import as_list, as_object, value_at
+from turngate.model.request.limits import output_limits
 from turngate.model.request.options import LABELS, TUNING, is_idle, snake_case
 from turngate.model.request.view import View
 from turngate.model.rule import Borrowed, Context, Fix, one_by_one, rewrite
@@ -64,8 +65,8 @@ def cache_marker(view: View, context: Context) -> Iterator[Fault]:
 
 
 def _limits_over(view: View, most: int) -> Iterator[Fault]:
-    for place in (view.api.place_of(view.body, name) for name in view.api.token_limits):
-        if type(limit := value_at(view.body, place)) is int and limit > most:
+    for place, limit in output_limits(view):
+        if limit > most:
             yield Fault(place, f"this output limit is over {most:,}.", detail=most)
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from turngate.apis.chat.examples import chat
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import remove_option, removes, writes
-from turngate.model.findings import Fault, Path
+from turngate.model.findings import Fault
 from turngate.model.json.decoding import as_number, as_object, value_at
+from turngate.model.request.limits import highest_limit, output_limits
 from turngate.model.request.view import View
 from turngate.model.rule import Context, Count, Fix, Topic, one_by_one, rule
 from turngate.model.text import quote
@@ -110,16 +111,11 @@ def _remove_hint(draft: Draft, fault: Fault) -> str | None:
     return remove_option(draft, fault) if harmless else None
 
 
-def _token_limits(view: View) -> Iterator[tuple[Path, int]]:
-    places = (view.api.place_of(view.body, name) for name in view.api.token_limits)
-    return ((place, asked) for place in places if type(asked := value_at(view.body, place)) is int)
-
-
 @rule(
     Topic.REFUSAL,
     counts=Count(
         ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens", "output tokens"),
-        lambda view: max((asked for _, asked in _token_limits(view)), default=0),
+        highest_limit,
         least=256,
     ),
     fixes=[writes("the cap that the error gives", lossy=True)],
@@ -130,6 +126,6 @@ def _token_limits(view: View) -> Iterator[tuple[Path, int]]:
     evidence="Quoted errors from several providers in public reports.",
 )
 def token_limit_too_high(view: View, context: Context, *, limit: int = 0) -> Iterator[Fault]:
-    for place, asked in _token_limits(view):
+    for place, asked in output_limits(view):
         if asked > limit:
             yield Fault(place, "this limit is above the model's own.", detail=limit)
