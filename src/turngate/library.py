@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from turngate.engine.check import Active, Checked, Checker, findings_of
+from turngate.engine.check import Checked, Checker, finding_of
 from turngate.engine.editor import Options, Repaired
 from turngate.engine.judge import check_saved
 from turngate.engine.rescue.offline import repair_refused
@@ -149,7 +149,7 @@ def _with_messages(
         found += checker.findings(body_incomplete, api, [fault])
     if messages is None and listed.history:
         fault = Fault((), "the edits cannot be written in the messages' own form.", "Edit the request that is sent.")
-        found[:0] = findings_of(Active(invalid_shape, "reject", tuple), "", [fault])
+        found.insert(0, finding_of(invalid_shape, "reject", "", fault))
     if repaired.report.ok and not Report(found).ok:
         return replace(
             unedited, report=Report(checker.ranked([*found, *unedited.report.findings])), messages=list(listed.messages)

@@ -1,14 +1,13 @@
 """Reads one call of an SDK's `post(path, body=..., options={"extra_json": ...})`, and gives it an edited body."""
 
-import hashlib
 import json
-import uuid
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from turngate import apis
 from turngate.client.values import is_left_out, plain, refuse, replayable, stand_in
 from turngate.engine.check import Checker
+from turngate.engine.rescue.idempotency import idempotency_key
 from turngate.model.findings import Finding
 from turngate.model.json.decoding import as_text, encode
 from turngate.model.request.route import Facts, Route
@@ -31,9 +30,9 @@ class Call(NamedTuple):
         options.pop("extra_json", None)
         if keys := {name: key for name, key in self.headers.items() if name.endswith("idempotency-key") and key}:
             others = {name: value for name, value in (options.get("headers") or {}).items() if name.lower() not in keys}
-            options["headers"] = others | {name: _idempotency_key(key, body) for name, key in keys.items()}
+            options["headers"] = others | {name: idempotency_key(key.encode(), body) for name, key in keys.items()}
         if key := options.get("idempotency_key"):
-            options["idempotency_key"] = _idempotency_key(key, body)
+            options["idempotency_key"] = idempotency_key(key.encode(), body)
         others = {name: value for name, value in self.arguments.items() if name != "content"}
         return {**others, "body": json.loads(body), "options": options}  # The SDK still routes and signs it.
 
@@ -73,8 +72,3 @@ def read_call(client: Any, path: str, arguments: dict[str, Any], checker: Checke
     return Call(
         arguments, headers, route, facts, data, checker.findings(reserved_field_override, route.api.name, faults)
     )
-
-
-def _idempotency_key(callers: str, body: bytes) -> str:
-    """Derives the key that the proxy would. Under the caller's own, a provider would repeat its first error."""
-    return str(uuid.UUID(bytes=hashlib.sha256(b"%b\n%b" % (callers.encode(), body)).digest()[:16], version=4))

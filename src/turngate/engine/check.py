@@ -326,6 +326,11 @@ def findings_of(active: Active, key: str, faults: Iterable[Fault]) -> list[Findi
     return made
 
 
+def finding_of(rule: Rule, severity: Severity, key: str, fault: Fault) -> Finding:
+    """Make a finding of a fault that no check has found. Neither a profile nor the operator sets its severity."""
+    return findings_of(Active(rule, severity, tuple), key, [fault])[0]
+
+
 def _require(what: str, value: object, known: Iterable[str]) -> None:
     if not isinstance(value, str) or value not in known:
         raise ValueError(unknown(what, str(value), known))

@@ -16,6 +16,7 @@ from turngate.formats.reader import Conversation, Form
 from turngate.formats.records import Record
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import Document, as_list, as_object, as_text, value_at, wire_bytes
+from turngate.model.request.roles import INSTRUCTING
 from turngate.model.request.route import NO_FACTS, Facts
 
 _STORED = Facts(stored=True)
@@ -197,7 +198,7 @@ def _seems_continued(saved: Saved) -> bool:
     body = {} if isinstance(saved.document, str) else as_object(saved.document.value)
     entries = map(as_object, saved.conversation.items if saved.conversation else as_list(body.get("input")))
     kinds = [as_text(one.get("role") or one.get("type")) for one in entries]
-    kinds = [kind for kind in kinds if kind not in ("system", "developer")]
+    kinds = [kind for kind in kinds if kind not in INSTRUCTING]
     if saved.conversation:  # It may have gone to any API, so a user's message after the results is a later turn too.
         return set(kinds) == {"tool"}
     is_new = all(kind == "user" or kind.endswith(("_output", "_response")) for kind in kinds)

@@ -7,9 +7,8 @@ from typing import Any
 from turngate.model.findings import Json, Path, show_path
 from turngate.model.json.decoding import Unreadable, as_text, decode, encode, wire_bytes, with_python_numbers
 from turngate.model.request.display import Display
+from turngate.model.request.roles import INSTRUCTING
 from turngate.model.request.view import CALL, RESULT, WHOLE, Step, View
-
-_SYSTEM_ROLES = ("system", "developer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +115,7 @@ def _tools(view: View) -> tuple[Tool, ...]:
     return tuple(
         Tool(
             show_path(tool.entry),
-            tool.name or as_text(tool.spec.get("type")) or ",".join(sorted(tool.spec)),
+            tool.identity,
             as_text(tool.spec.get("description")),
             view.api.json_schema(tool) if tool.schema_key else tool.spec.get("parameters"),
         )
@@ -173,7 +172,7 @@ def _contents(view: View) -> Iterator[tuple[Path, str, object]]:
     for index, entry in enumerate(view.items):
         role = api.role(entry)
         if index not in results and (role or not api.is_assistants(entry)):
-            yield (view.key, index), "system" if role in _SYSTEM_ROLES else role or "user", entry.get(api.content_key)
+            yield (view.key, index), "system" if role in INSTRUCTING else role or "user", entry.get(api.content_key)
 
 
 def _texts(view: View) -> tuple[Text, ...]:

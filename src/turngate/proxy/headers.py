@@ -1,12 +1,11 @@
 """Decides which headers cross the proxy, and reads and replaces credentials."""
 
 import functools
-import hashlib
 import re
-import uuid
 from collections.abc import Mapping
 
 from turngate.apis import APIS
+from turngate.engine.rescue.idempotency import idempotency_key
 from turngate.model.api.wire_api import WireApi
 from turngate.model.json.compression import ENCODINGS
 from turngate.providers import Provider
@@ -151,12 +150,7 @@ def _key_header(sent: set[str], dialect: WireApi, provider: Provider) -> str | N
 
 
 def with_own_idempotency_key(sent: Headers, body: bytes) -> Headers:
-    """An upstream would answer an edited body under the caller's key with the first error, or with a conflict.
-
-    The new key depends only on the old one and the body, so the SDK's retry of the same edit is still recognised.
-    """
-
-    def derived(key: bytes) -> bytes:
-        return str(uuid.UUID(bytes=hashlib.sha256(b"%b\n%b" % (key, body)).digest()[:16], version=4)).encode()
-
-    return [(name, derived(value) if name.endswith(b"idempotency-key") else value) for name, value in sent]
+    return [
+        (name, idempotency_key(value, body).encode() if name.endswith(b"idempotency-key") else value)
+        for name, value in sent
+    ]

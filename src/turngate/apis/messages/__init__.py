@@ -23,6 +23,7 @@ from turngate.model.edits.draft import Draft
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, without
 from turngate.model.request.projection import visible_message
+from turngate.model.request.roles import INSTRUCTING
 from turngate.model.request.route import Route
 from turngate.model.request.view import CALL, Image, Step, View
 from turngate.model.rule import rules_in
@@ -83,7 +84,7 @@ class Messages(BlockApi):
         own = (
             self.has_own_mark(body)
             or as_object(body.get("tool_choice")).get("type") == "none"
-            or (for_claude and opening not in ("system", "developer"))
+            or (for_claude and opening not in INSTRUCTING)
         )
         return Likeness.LIKELY if own and body.get("messages") is not None else Likeness.NONE
 

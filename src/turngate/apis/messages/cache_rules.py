@@ -7,7 +7,8 @@ from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import removes, writes
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.json.decoding import as_list, as_object, value_at
+from turngate.model.json.decoding import as_object, value_at
+from turngate.model.request.roles import system_blocks
 from turngate.model.request.view import View
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import count
@@ -22,7 +23,7 @@ def _cache_markers(view: View) -> list[tuple[Path, object]]:
     Keys inside schemas and tool inputs are no markers.
     """
     holders: list[tuple[Path, Json]] = [(tool.path, tool.spec) for tool in view.tools]
-    holders += [(("system", at), as_object(block)) for at, block in enumerate(as_list(view.body.get("system")))]
+    holders += system_blocks(view)
     if "cache_control" in view.inner_keys:
         holders += [(path, block) for path, block in view.all_parts() if len(path) == 4]
     return [((*path, "cache_control"), _ttl(held)) for path, held in holders if held.get("cache_control") is not None]

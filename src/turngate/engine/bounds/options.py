@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from turngate.model.findings import Json, Path
-from turngate.model.json.decoding import as_text, encode, value_at
+from turngate.model.json.decoding import encode, value_at
 from turngate.model.request import options
 from turngate.model.request.limits import limit_places
 from turngate.model.request.options import snake_case
-from turngate.model.request.view import Tool, View
+from turngate.model.request.view import View
 from turngate.model.text import quote
 
 
@@ -16,22 +16,17 @@ class Named(NamedTuple):
     """What the provider's error has named, or a rejecting finding, which is the error that turngate would give."""
 
     fields: frozenset[str] = frozenset()
-    tools: frozenset[str] = frozenset()  # As `identity` gives them.
+    tools: frozenset[str] = frozenset()  # Each is a `Tool.identity`.
     tool_limit: bool = False  # It has set a limit on the number of tools.
 
     def with_places(self, view: View, places: Sequence[Path], counted: bool) -> "Named":
         """Add the fields and the tools at these places. `counted` says that the error is about their number."""
         whole = set(places)  # A namespace is named with all its tools.
         reached = {place[:length] for place in places for length in range(2, len(place) + 1)}
-        tools = (one for one in view.tools if one.entry in reached or one.entry[:2] in whole)
+        tools = (one.identity for one in view.tools if one.entry in reached or one.entry[:2] in whole)
         fields = (str(key) for place in places for key in place[: len(view.api.vendor_fields) + 1])
         limited = counted and any(place[:1] == view.api.tools_path[:1] for place in places)
-        return Named(self.fields.union(fields), self.tools.union(map(identity, tools)), self.tool_limit or limited)
-
-
-def identity(tool: Tool) -> str:
-    """A tool is known by its name. A built-in one may have only a type, or on Gemini only its fields."""
-    return tool.name or as_text(tool.spec.get("type")) or ",".join(sorted(tool.spec))
+        return Named(self.fields.union(fields), self.tools.union(tools), self.tool_limit or limited)
 
 
 def breach_of_options(before: View, after: View, named: Named, pinned: Sequence[str]) -> str | None:
@@ -94,12 +89,12 @@ def _settings(value: object, path: Path) -> Iterator[tuple[Path, object]]:
 
 def _restrictions(view: View, edited: View) -> set[tuple[Path, bytes]]:
     """Collect the restrictions of `view` that still have something to restrict in `edited`."""
-    kept = set(map(identity, edited.tools))
+    kept = {tool.identity for tool in edited.tools}
     settings = list(_settings(view.body, ()))
     for tool in view.tools:
-        if identity(tool) in kept:
+        if tool.identity in kept:
             schema = tool.schema_keys[:1] or ("parameters",)
-            settings += _settings({k: v for k, v in tool.spec.items() if k not in schema}, ("tools", identity(tool)))
+            settings += _settings({k: v for k, v in tool.spec.items() if k not in schema}, ("tools", tool.identity))
     has_tools = bool(edited.tools or edited.inline_tools or edited.hidden_tools)
     return {
         (path, encode(value))
@@ -127,16 +122,16 @@ def _asks_for_a_tool(value: object) -> bool:
 
 
 def _breach_of_tools(before: View, after: View, named: Named) -> str | None:
-    declared = {identity(tool) for tool in (*after.tools, *after.inline_tools)}
+    declared = {tool.identity for tool in (*after.tools, *after.inline_tools)}
     has_tools = bool(declared) or after.hidden_tools
     wanted, now = _choices(before), _choices(after)
     if [one for one in wanted if has_tools or not one[2]] != [one for one in now if has_tools or not one[2]]:
         return "a tool_choice that forces or forbids has changed"
-    gone = [tool for tool in (*before.tools, *before.inline_tools) if identity(tool) not in declared and tool.spec]
+    gone = [tool for tool in (*before.tools, *before.inline_tools) if tool.identity not in declared and tool.spec]
     chosen = {name for choice in before.choices for _, name in choice.names}
     for tool in gone:
-        if tool.name in chosen or not (named.tool_limit or identity(tool) in named.tools):
-            return f"the tool {quote(identity(tool))} is no longer declared"
+        if tool.name in chosen or not (named.tool_limit or tool.identity in named.tools):
+            return f"the tool {quote(tool.identity)} is no longer declared"
     if gone and (not declared or (any(one.schema_key for one in gone) and not any(one.name for one in after.tools))):
         return "the last tool is gone"
     return None

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from turngate.engine.diagnose import words
 from turngate.engine.diagnose.parts import GONE, Anatomy, Cut, Part
-from turngate.model.edits.draft import replaced
+from turngate.model.edits.shrinking import with_image
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, value_at
 from turngate.model.request import options
@@ -205,11 +205,7 @@ class Details:
         value = value_at(self._view.body, detail.path) if value is None else value
         made = words.masked(value, is_data=detail.holds == "data")
         image = self._view.api.image(value) if detail.holds == "sealed" and type(value) is dict else None
-        if image is None or image.start < 0:
-            return made
-        if image.type_path is None:
-            return replaced(made, image.path, f"data:image/png;base64,{_PIXEL}")
-        return replaced(replaced(made, image.path, _PIXEL), image.type_path, "png" if image.bare_type else "image/png")
+        return made if image is None or image.start < 0 else with_image(made, image, _PIXEL, "png")
 
 
 def _is_key(detail: Detail) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from turngate.model.findings import Fault, Json
 from turngate.model.json.decoding import as_list, as_object, as_text, encode
+from turngate.model.request.roles import INSTRUCTING
 from turngate.model.request.view import View
 
 _OPENING_ENTRIES = 4
@@ -47,7 +48,7 @@ class Conversation(NamedTuple):
 def conversation_of(view: View, model: str, scope: bytes) -> Conversation:
     """The keys leave out what agents change as they go: system text, cache markers, reasoning and the newest entry."""
     api, body = view.api, view.body
-    spoken = [item for item in view.items[: 4 * _OPENING_ENTRIES] if item.get("role") not in ("system", "developer")]
+    spoken = [item for item in view.items[: 4 * _OPENING_ENTRIES] if item.get("role") not in INSTRUCTING]
     opening = spoken[: max(min(len(spoken) - 1, _OPENING_ENTRIES), 1)] or [{api.content_key: body.get(view.key)}]
     keys = [_digest([scope.hex(), api.name, model])]
     for entry in opening:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from turngate.engine.check import Active, Checker, Reading, findings_of
+from turngate.engine.check import Active, Checker, Reading, finding_of
 from turngate.engine.repair import Mender
 from turngate.engine.rescue.conversation import Changes
 from turngate.engine.rescue.lessons import Lesson, Marker, digest
@@ -149,7 +149,7 @@ def _teach(mender: Mender, teaching: Teaching) -> tuple[Lesson, list[Finding]]:
                 mender.apply(rule, fix, wanted, named=lesson.named)
         if len(mender.edits) > before:
             first = faults[0]._replace(remedy=faults[0].remedy or part.remedy)
-            findings += findings_of(Active(rule, "warn", tuple), view.key, [first])
+            findings.append(finding_of(rule, "warn", view.key, first))
             only_options = only_options and all(_is_an_option(view, one) for one in faults)
     loses_nothing = not lesson.lossy and rule.blames is None
     return lesson._replace(marks=seen, for_model=lesson.for_model or loses_nothing or only_options), findings

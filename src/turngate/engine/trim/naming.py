@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from turngate.engine.check import Active, findings_of
+from turngate.engine.check import finding_of
 from turngate.model.findings import Fault, Finding, show_path
 from turngate.model.provider_error import Overflow
 from turngate.model.request.sizes import Unit, largest_entries, size_of
@@ -49,11 +49,11 @@ class Size(NamedTuple):
         if is_a_guess:
             remedy += " If size is not the cause, `turngate diagnose` can find it."
         fault = Fault((key,), problem, remedy)
-        return findings_of(Active(request_too_large, "reject", tuple), key, [fault])[0]
+        return finding_of(request_too_large, "reject", key, fault)
 
 
 def trimmed_before(key: str) -> Finding:
     """This is the finding of a turn that repeats an earlier cut."""
     problem = "this conversation has been refused as too large, so it is trimmed as it was then."
     fault = Fault((key,), problem, "Compact the conversation.")
-    return findings_of(Active(request_too_large, "warn", tuple), key, [fault])[0]
+    return finding_of(request_too_large, "warn", key, fault)

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import accumulate
 from numbers import Real
 
-from turngate.engine.check import Active, Checked, Checker, findings_of
+from turngate.engine.check import Checked, Checker, finding_of
 from turngate.engine.editor import Options, Repaired
 from turngate.engine.repair import Mender, mended, repair
 from turngate.engine.trim.cut import Cut, Cutter
@@ -103,5 +103,5 @@ def _too_large(checked: Checked, least: View, unit: Unit, size: int, limit: int)
     if unit == "bytes" and least.images() and not can_shrink():
         remedy += " With the extra `images`, its images would be shrunk."
     fault = Fault((least.key,), f"{problem} Its largest parts are {largest}.", remedy)
-    found = findings_of(Active(request_too_large, "reject", tuple), least.key, [fault])
-    return Repaired(checked.view.body, [], Report([*found, *checked.report.findings]))
+    found = finding_of(request_too_large, "reject", least.key, fault)
+    return Repaired(checked.view.body, [], Report([found, *checked.report.findings]))

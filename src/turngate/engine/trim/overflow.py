@@ -11,6 +11,7 @@ from turngate.engine.trim.planning import Planner, Target
 from turngate.model.json.decoding import as_list, as_object, as_text, value_at
 from turngate.model.provider_error import Overflow, ProviderError
 from turngate.model.request.limits import highest_limit
+from turngate.model.request.roles import INSTRUCTING
 from turngate.model.request.sizes import files_in, size_of
 from turngate.model.request.view import View
 
@@ -59,7 +60,7 @@ def may_be_size(error: ProviderError, sent: View) -> bool:
 
 def is_compaction(view: View) -> bool:
     """Tell whether the agent is asking for a summary. Some put the whole history into one new message for that."""
-    spoken = (entry for entry in reversed(view.items) if view.api.role(entry) not in ("system", "developer"))
+    spoken = (entry for entry in reversed(view.items) if view.api.role(entry) not in INSTRUCTING)
     last = next(spoken, {view.api.content_key: as_text(view.body.get(view.key))})
     if any(path[1] == len(view.items) - 1 for path in view.api.compactions(view) if len(path) == 2):
         return True
@@ -133,5 +134,5 @@ def _least_output(view: View) -> int:
 
 def _fixed_size(view: View, overflow: Overflow | None) -> float:
     """Measure the tools, the options and the system text, which no cut touches."""
-    system = [entry for entry in view.items if view.api.role(entry) in ("system", "developer")]
+    system = [entry for entry in view.items if view.api.role(entry) in INSTRUCTING]
     return size_of({**view.body, view.key: system}, overflow.unit if overflow else "bytes")

@@ -46,11 +46,14 @@ def shrunk(part: Json, image: Image, most_bytes: int, most_side: int = USUAL_SID
         if sum(200 + len(one or "") for one in list(_cache.values())) > _MAX_CACHED_BYTES:
             _cache.clear()
         data = _cache[key] = _as_jpeg(written, most_bytes, most_side)
-    if data is None:
-        return None
+    return None if data is None else with_image(part, image, data, "jpeg")
+
+
+def with_image(part: Json, image: Image, data: str, kind: str) -> Json:
+    """Return the part with this base64 in place of its image. `kind` is the new image's format, such as "png"."""
     if image.type_path is None:
-        return replaced(part, image.path, f"data:image/jpeg;base64,{data}")
-    return replaced(replaced(part, image.path, data), image.type_path, "jpeg" if image.bare_type else "image/jpeg")
+        return replaced(part, image.path, f"data:image/{kind};base64,{data}")
+    return replaced(replaced(part, image.path, data), image.type_path, kind if image.bare_type else f"image/{kind}")
 
 
 def _as_jpeg(written: bytes, most_bytes: int, side: int) -> str | None:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from turngate.model.findings import Path
+from turngate.model.findings import Json, Path
+from turngate.model.json.decoding import as_list, as_object
 from turngate.model.request.view import View
 
 INSTRUCTING = ("system", "developer")
@@ -26,3 +27,8 @@ def roles_among(view: View, roles: Sequence[str]) -> Iterator[tuple[Path, str]]:
 def is_prefill(view: View, index: object) -> bool:
     """Tells whether the entry at `index` is the assistant's, and ends the request."""
     return index == len(view.items) - 1 and view.api.role(view.items[-1]) == "assistant"
+
+
+def system_blocks(view: View) -> list[tuple[Path, Json]]:
+    """Returns the blocks of the top-level field `system`, each with its place."""
+    return [(("system", at), as_object(block)) for at, block in enumerate(as_list(view.body.get("system")))]

@@ -1,5 +1,6 @@
 """Where the newest part of a transcript begins."""
 
+from turngate.model.request.roles import INSTRUCTING
 from turngate.model.request.view import RESULT, View
 
 
@@ -16,7 +17,7 @@ def last_reply(view: View) -> int:
 def newest_turn(view: View) -> int:
     """Return the index of the last thing that a user said, or of the reply whose results end the transcript."""
     index = len(view.items) - 1
-    while index > 0 and view.api.role(view.items[index]) in ("system", "developer"):
+    while index > 0 and view.api.role(view.items[index]) in INSTRUCTING:
         index -= 1
     if index < 0 or view.api.role(view.items[index]) != "user":
         return last_reply(view)

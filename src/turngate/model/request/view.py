@@ -52,6 +52,11 @@ class Tool(NamedTuple):
     schema_key: str | None  # It is set for the caller's own functions. Dots separate nested keys.
 
     @property
+    def identity(self) -> str:
+        """A tool is known by its name. A built-in one may have only a type, or on Gemini only its fields."""
+        return self.name or as_text(self.spec.get("type")) or ",".join(sorted(self.spec))
+
+    @property
     def schema_keys(self) -> Path:
         return tuple(self.schema_key.split(".")) if self.schema_key else ()
 

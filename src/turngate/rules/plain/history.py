@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from turngate.model.edits.fixes import NOTHING_SAID, REPLACES_THE_PART, removes, writes
 from turngate.model.findings import Fault, Path
 from turngate.model.json.decoding import as_object, as_text
-from turngate.model.request.media import holds_media
+from turngate.model.request.media import is_media
 from turngate.model.request.view import View
 from turngate.model.rule import Borrowed, Context, rewrite
 from turngate.model.text import quote
@@ -24,7 +24,7 @@ _CONTROL_TOKEN = re.compile(r"<\|(\w{1,40})\|>")
 @rewrite("Send such steps back only to the provider that ran them.", REPLACES_THE_PART)
 def provider_step(view: View, context: Context) -> Iterator[Fault]:
     for path, part, kind in odd_parts(view):
-        if kind not in _STAYING and not (view.api.is_media(part) or holds_media(part)):
+        if kind not in _STAYING and not is_media(view, part):
             yield Fault(path, f"only some providers take a {quote(kind)} back.")
 
 

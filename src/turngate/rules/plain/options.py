@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import remove_option, removes, writes
 from turngate.model.findings import Fault, Path
-from turngate.model.json.decoding import as_list, as_object, value_at
+from turngate.model.json.decoding import as_object, value_at
 from turngate.model.request.limits import output_limits
 from turngate.model.request.options import LABELS, TUNING, is_idle, snake_case
+from turngate.model.request.roles import system_blocks
 from turngate.model.request.view import View
 from turngate.model.rule import Borrowed, Context, Fix, one_by_one, rewrite
 from turngate.model.text import quote
@@ -57,9 +58,8 @@ def idle_option(view: View, context: Context) -> Iterator[Fault]:
 
 @rewrite("Send no cache markers to this provider.", removes("the cache marker", lossy=True))
 def cache_marker(view: View, context: Context) -> Iterator[Fault]:
-    system = ((("system", at), as_object(block)) for at, block in enumerate(as_list(view.body.get("system"))))
     tools = ((tool.entry, as_object(value_at(view.body, tool.entry))) for tool in view.tools)
-    for path, holder in (*system, *tools, *view.all_parts()):
+    for path, holder in (*system_blocks(view), *tools, *view.all_parts()):
         if "cache_control" in holder:  # Agents move their markers on each request, so all markers share one subject.
             yield Fault((*path, "cache_control"), "this is a cache marker.", subject="cache marker")
 

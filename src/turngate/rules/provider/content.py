@@ -20,9 +20,10 @@ from turngate.model.edits.fixes import (
 from turngate.model.edits.moving_media import MOVES_MEDIA_OUT
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.json.decoding import as_list, as_object, as_text, encode, value_at, without
+from turngate.model.json.decoding import as_object, as_text, encode, value_at, without
 from turngate.model.provider_error import ProviderError
-from turngate.model.request.roles import is_prefill, turns
+from turngate.model.request.roles import is_prefill, system_blocks, turns
+from turngate.model.request.sizes import strings_in
 from turngate.model.request.view import RESULT, View
 from turngate.model.rule import Change, Context, Example, Topic, rule
 from turngate.model.text import quote
@@ -82,8 +83,7 @@ def _type_as_text(draft: Draft, fault: Fault) -> str | None:
 def empty_text_block(view: View, context: Context) -> Iterator[Fault]:
     kind = view.api.part_kind
     textless: dict[Path, bool] = {}  # This is worked out once for each message, however many blank blocks it has.
-    system = [(("system", at), as_object(block)) for at, block in enumerate(as_list(view.body.get("system")))]
-    for path, block in (*system, *view.all_parts()):
+    for path, block in (*system_blocks(view), *view.all_parts()):
         words = block.get("text")
         if words is None:
             lacks_text = block.get("type") == "text"
@@ -182,14 +182,6 @@ def content_part_unsupported(
             yield Fault(path, "this provider does not fetch images.", "Send the image as a data: URL.")
 
 
-def _with_surrogates(value: object, path: Path) -> Iterator[tuple[Path, str]]:
-    if type(value) is str and _SURROGATE.search(value):
-        yield path, value
-    elif isinstance(value, dict | list):
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _with_surrogates(child, (*path, key))
-
-
 @rule(
     Topic.CONTENT,
     on_any_api=True,
@@ -204,8 +196,9 @@ def _with_surrogates(value: object, path: Path) -> Iterator[tuple[Path, str]]:
 )
 def lone_surrogate(view: View, context: Context) -> Iterator[Fault]:
     if context.document.surrogates:
-        for path, value in _with_surrogates(view.body, ()):
-            yield Fault(path, "this text holds half of a surrogate pair.", detail=_SURROGATE.sub("\ufffd", value))
+        for path, value in strings_in(view.body):
+            if _SURROGATE.search(value):
+                yield Fault(path, "this text holds half of a surrogate pair.", detail=_SURROGATE.sub("\ufffd", value))
 
 
 def _joined(parts: list[object]) -> str:

@@ -8,8 +8,9 @@ from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import DROPS_THE_TOOL, REPLACES_THE_PART, remove_option, writes
 from turngate.model.examples import SCHEMA, say, text
 from turngate.model.findings import Fault, Json, Path
-from turngate.model.json.decoding import as_list, as_object, as_text, encode, value_at
+from turngate.model.json.decoding import as_object, as_text, encode, value_at
 from turngate.model.provider_error import ProviderError
+from turngate.model.request.roles import system_blocks
 from turngate.model.request.schemas import target_of, tool_nodes
 from turngate.model.request.view import CALL, RESULT, WHOLE, View
 from turngate.model.rule import Context, Fix, Topic, one_by_one, rule
@@ -47,9 +48,7 @@ def _holders(view: View) -> Iterator[tuple[str, Path, Json]]:
     """Yields the objects that may have optional fields, each with the kind of place where it stands."""
     for index, item in enumerate(view.items):
         yield "entry", (view.key, index), item
-    for position, block in enumerate(as_list(view.body.get("system"))):
-        yield "part", ("system", position), as_object(block)
-    for path, part in view.all_parts():
+    for path, part in (*system_blocks(view), *view.all_parts()):
         yield "part", path, part
     for call in view.calls:
         if call.slot != WHOLE and view.api.slot_key != view.api.content_key:
