@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from turngate.apis.chat.examples import calls, chat, round_trip
 from turngate.model.edits.fixes import REPLACES_THE_PART, drops_or_fills, removes, writes
 from turngate.model.examples import ASK, say
-from turngate.model.findings import Fault
+from turngate.model.findings import Fault, Path
 from turngate.model.json.decoding import as_object, encode
-from turngate.model.request.roles import INSTRUCTING
+from turngate.model.request.roles import INSTRUCTING, is_prefill, silent_entries
 from turngate.model.request.view import View
 from turngate.model.rule import Context, Topic, rule
 from turngate.model.text import kind_of
@@ -86,11 +86,17 @@ def content_wrong_type(view: View, context: Context) -> Iterator[Fault]:
     fixes=[_MENDS_NULL._replace(description="Drops the message.")],
 )
 def assistant_empty(view: View, context: Context) -> Iterator[Fault]:
-    for index, message in enumerate(view.items):
-        if not message.get("content") and message.get("role") == "assistant" and not view.api.says_something(message):
-            prefill = index == len(view.items) - 1 and message.get("partial") is True
-            if not prefill:
-                yield Fault(("messages", index, "content"), "this assistant message is empty.")
+    for index in silent_entries(view):
+        message = view.items[index]
+        if message.get("role") == "assistant" and not (is_prefill(view, index) and message.get("partial") is True):
+            yield Fault(("messages", index, "content"), "this assistant message is empty.")
+
+
+def content_beside_calls(view: View, content: object) -> Iterator[Path]:
+    """Yields the place of the content in each message that has calls and this content. None also fits an absent one."""
+    for call in view.calls:
+        if call.slot == 0 and view.items[call.index].get("content") == content:
+            yield "messages", call.index, "content"
 
 
 @rule(
@@ -105,9 +111,8 @@ def assistant_empty(view: View, context: Context) -> Iterator[Fault]:
     fixes=[removes("the empty text")],
 )
 def empty_text_beside_calls(view: View, context: Context) -> Iterator[Fault]:
-    for call in view.calls:
-        if call.slot == 0 and view.items[call.index].get("content") == "":
-            yield Fault(("messages", call.index, "content"), "the text beside these calls is an empty string.")
+    for path in content_beside_calls(view, ""):
+        yield Fault(path, "the text beside these calls is an empty string.")
 
 
 @rule(

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from turngate.apis.chat.field_rules import REASONING_FIELDS
+from turngate.apis.chat.message_rules import content_beside_calls
 from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import removes, writes
 from turngate.model.edits.rewrites import declare, foreign_fields, several_system_texts, text_as_parts
@@ -61,16 +62,14 @@ def untyped_tool(view: View, context: Context) -> Iterator[Fault]:
 
 @rewrite("Leave the content out of a message that has only calls.", removes("the empty list"))
 def empty_list_beside_calls(view: View, context: Context) -> Iterator[Fault]:
-    for index, message in view.entries_where("content", []):
-        if message.get("tool_calls"):
-            yield Fault(("messages", index, "content"), "the content beside these calls is an empty list.")
+    for path in content_beside_calls(view, []):
+        yield Fault(path, "the content beside these calls is an empty list.")
 
 
 @rewrite("Send an empty string as the content beside calls.", writes("an empty string"))
 def no_content_beside_calls(view: View, context: Context) -> Iterator[Fault]:
-    for call in view.calls:
-        if call.slot == 0 and view.items[call.index].get("content") is None:
-            yield Fault(("messages", call.index, "content"), "this message has calls and no content.", detail="")
+    for path in content_beside_calls(view, None):
+        yield Fault(path, "this message has calls and no content.", detail="")
 
 
 @rewrite("Send each result as a JSON object.", writes("the result under the key `output`"))

@@ -32,3 +32,11 @@ def is_prefill(view: View, index: object) -> bool:
 def system_blocks(view: View) -> list[tuple[Path, Json]]:
     """Returns the blocks of the top-level field `system`, each with its place."""
     return [(("system", at), as_object(block)) for at, block in enumerate(as_list(view.body.get("system")))]
+
+
+def silent_entries(view: View) -> list[int]:
+    """Returns the indexes of the entries that have no content, and no calls or anything else in its place."""
+    contents, says_something = view.column(view.api.content_key), view.api.says_something
+    if all(contents):
+        return []
+    return [index for index, content in enumerate(contents) if not (content or says_something(view.items[index]))]

@@ -22,7 +22,7 @@ from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_object, as_text, encode, value_at, without
 from turngate.model.provider_error import ProviderError
-from turngate.model.request.roles import is_prefill, system_blocks, turns
+from turngate.model.request.roles import is_prefill, silent_entries, system_blocks, turns
 from turngate.model.request.sizes import strings_in
 from turngate.model.request.view import RESULT, View
 from turngate.model.rule import Change, Context, Example, Topic, rule
@@ -149,15 +149,12 @@ def _remove_empty_blocks(draft: Draft, context: Context, faults: Sequence[Fault]
 def empty_message_content(
     view: View, context: Context, *, roles: Sequence[str] = ("user", "assistant")
 ) -> Iterator[Fault]:
-    key = view.api.content_key
-    if all(view.column(key)):
+    if not (silent := {index for index in silent_entries(view) if not is_prefill(view, index)}):
         return
     for role, turn in turns(view):
-        silent = (at for at in turn if not (view.items[at].get(key) or view.api.says_something(view.items[at])))
-        empty = [index for index in silent if not is_prefill(view, index)]
-        for index in empty[:1] if role in roles else []:
-            mild = role == "assistant" or len(empty) < len(turn)
-            yield Fault((view.key, index, key), f"this {role} message is empty.", mild=mild, detail=empty)
+        if role in roles and (empty := [index for index in turn if index in silent]):
+            path, mild = (view.key, empty[0], view.api.content_key), role == "assistant" or len(empty) < len(turn)
+            yield Fault(path, f"this {role} message is empty.", mild=mild, detail=empty)
 
 
 @rule(
