@@ -1,4 +1,4 @@
-"""What docs/agents.md says is what the code does, and what scripts/interop runs."""
+"""What the manual says of agents is what the code does, and what scripts/interop runs."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,8 @@ from turngate.cli.run.variables import routing
 from turngate.client.frameworks import advice
 from turngate.settings import Settings
 
-PAGE = (Path(__file__).parents[1] / "docs/agents.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[1] / "docs"
+PAGE = (DOCS / "agents.md").read_text(encoding="utf-8")
 
 
 def test_the_versions_are_those_that_are_run():
@@ -24,4 +25,5 @@ def test_every_variable_is_listed():
 def test_the_lines_for_langchain_are_the_guards_advice():
     models = (type("Model", (), {"__module__": name})() for name in ("langchain_openai", "langchain_anthropic"))
     advised = [[line.strip() for line in advice(model).splitlines()[1:]] for model in models]
-    assert [block.splitlines() for block in re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)] == advised
+    section = (DOCS / "library.md").read_text(encoding="utf-8").partition("## Guard a client")[2].partition("\n## ")[0]
+    assert [block.splitlines() for block in re.findall(r"```py\n(.*?)```", section, re.DOTALL)] == advised

@@ -23,7 +23,7 @@ def test_each_alert_is_tested_and_described():
     alerts = set(re.findall(r"alert: (\w+)", RULES))
     firing = r"alertname: (\w+)\n.*\n +exp_alerts:\n"
     assert alerts == set(re.findall(firing, (ROOT / "deploy/alerts.test.yaml").read_text()))
-    assert alerts == set(re.findall(r"`(Turngate\w+)`", (ROOT / "docs/operating.md").read_text()))
+    assert alerts == set(re.findall(r"`(Turngate\w+)`", (ROOT / "docs/deployment.md").read_text()))
 
 
 def test_the_metrics_and_their_labels_exist():

@@ -131,7 +131,7 @@ def test_generated_parts_are_current():
 
 def test_every_field_event_and_metric_is_described():
     metrics = [family.name + "_total" * (family.type == "counter") for family in Metrics(["default"]).collect()]
-    described = set(re.findall(r"`(\w+)`", text_of("logs.md")))
+    described = set(re.findall(r"`(\w+)`", text_of("logs.md") + text_of("deployment.md")))
     assert {*Record.model_fields, *EVENTS, *OUTCOMES, *metrics} - described == set()
 
 
@@ -153,7 +153,7 @@ def test_the_readme_links_to_every_page():
 
 def test_each_frameworks_line_is_the_one_that_is_run():
     agents = "".join(path.read_text() for path in (ROOT / "tests/interop/agents").glob("with_*"))
-    table = text_of("testing.md").partition("## Frameworks")[2]
+    table = text_of("agents.md").partition("## Frameworks")[2].partition("\n## ")[0]
     lines = re.findall(r"\| `(.*BASE_URL.*)` \|", table)
     assert lines
     assert [line for line in lines if line not in agents] == []

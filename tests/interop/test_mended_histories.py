@@ -13,7 +13,7 @@ from tests.interop.coding_agents import SOURCE
 from tests.interop.test_frameworks import AGENTS, QUIET
 from turngate.testing import StrictProvider
 
-MANUAL = (Path(__file__).parents[2] / "docs/frameworks.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/library.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The files and commands of docs/typescript.md, with the real packages."""
+"""The files and commands for TypeScript in docs/testing.md, with the real packages."""
 
 import json
 import os
@@ -12,7 +12,7 @@ import pytest
 from tests.interop.environments import CACHE
 from tests.support.processes import COMMAND
 
-PAGE = (Path(__file__).parents[2] / "docs/typescript.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/testing.md").read_text(encoding="utf-8").partition("## TypeScript\n")[2]
 FILES = dict(re.findall(r"^```ts\n// (\S+)\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL))
 INSTALL, CHECK = (re.search(rf"^{start} .*", PAGE, re.MULTILINE)[0] for start in ("npm install", "turngate run"))
 

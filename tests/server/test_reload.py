@@ -168,6 +168,6 @@ def test_what_counts_as_a_change():
 
 
 def test_the_manual_lists_what_a_reload_changes():
-    manual = (Path(__file__).parents[2] / "docs/operating.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/deployment.md").read_text()
     row = next(line for line in manual.splitlines() if line.startswith("| A reload |"))
     assert set(re.findall(r"`\[?(\w+)\]?`", row)) == RELOADABLE <= set(Settings.model_fields)

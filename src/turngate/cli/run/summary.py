@@ -13,7 +13,7 @@ from turngate.telemetry.record import Record
 _BROKEN = ("rejected", "would_reject", "repaired", "rescued")
 _CHECKED = ("forwarded", "warned", "would_reject", "repaired", "rejected")
 _MAX_KEPT, _MAX_SHOWN = 1000, 10  # These count causes.
-_NONE_CHECKED = "None of them was a request that turngate checks: docs/apis.md lists those routes."
+_NONE_CHECKED = "None of them was a request that turngate checks: docs/relay.md lists those routes."
 _NONE_CAME = (
     "turngate: no request came, so nothing was checked. If the command did call a model, it takes its base URL from "
     "somewhere other than variables such as OPENAI_BASE_URL: docs/agents.md has each agent's set-up."
