@@ -7,7 +7,7 @@ from pathlib import Path
 from turngate.model.provider_error import Kind, plain
 from turngate.model.rule import Rule, Topic
 from turngate.providers import errors
-from turngate.providers.errors.wordings import Entry
+from turngate.providers.errors.wordings import Wording
 from turngate.rules import reference, shipped
 from turngate.settings import MIB, TABLES, Settings
 
@@ -67,7 +67,7 @@ def _quoted(words: str, source: str) -> str:
     return f"{code} ({source})" if source else code
 
 
-def _message(entry: Entry) -> str:
+def _message(entry: Wording) -> str:
     """Return the start of the entry's real message. If that lacks the known words, return those words instead."""
     start = textwrap.shorten(entry.message, _MAX_MESSAGE, placeholder=" ...", break_on_hyphens=False)
     return start if errors.Wordings((entry,)).of_rules_in(plain(start)) else entry.match

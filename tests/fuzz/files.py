@@ -14,7 +14,7 @@ from turngate.engine.check import Checker
 from turngate.engine.repair import Options, repair
 from turngate.formats import files as reading
 from turngate.formats import forms, readings
-from turngate.formats.editing import Editor
+from turngate.formats.editing import LineEditor
 from turngate.formats.entries import NotRead, Saved
 from turngate.formats.verdicts import verdict_on
 
@@ -39,7 +39,7 @@ def files(data):
         if rewrite and saved.is_in_lines(lines):
             repaired = repair(_CHECKER, saved.document, verdict.checked, Options(), saved.facts)
             if repaired.edits:
-                rewrite(saved.conversation, repaired.body[verdict.checked.view.key], editor := Editor(lines))
+                rewrite(saved.conversation, repaired.body[verdict.checked.view.key], editor := LineEditor(lines))
                 assert editor.lines() != lines
 
 

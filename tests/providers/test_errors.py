@@ -268,7 +268,7 @@ def test_the_digest_is_the_same_on_every_turn():
 def test_wordings_are_values_that_can_be_extended():
     mine = shipped().extended({"my_rule": ["frobs ... refused"]})
     assert pickle.loads(pickle.dumps(mine)) == mine != shipped()
-    assert mine.of("my_rule") == (Wording("frobs ... refused"),)
+    assert mine.of("my_rule") == (Wording("frobs ... refused", rules=("my_rule",)),)
     error = parse("Frobs are refused.", 500, wordings=mine)
     assert (error.kind, error.rules) == ("content", ("my_rule",))
     assert pickle.loads(pickle.dumps(error)) == error

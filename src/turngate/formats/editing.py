@@ -8,7 +8,7 @@ from turngate.model.findings import Json
 from turngate.model.json.decoding import as_object, as_text, encode
 
 
-class Editor:
+class LineEditor:
     """Holds the lines of a JSON Lines file while they are edited. A line that is not edited keeps its bytes."""
 
     def __init__(self, lines: Sequence[bytes]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from turngate.apis import transcript_key
-from turngate.formats.editing import Editor
+from turngate.formats.editing import LineEditor
 from turngate.formats.records import Record
 from turngate.model.findings import Api, Json, Path
 
@@ -76,5 +76,9 @@ class Form(NamedTuple):
     name: str  # It completes the sentence "the file looks like ...".
     fits: Callable[[Json], bool]  # This tells whether a record is in this form.
     read: Callable[[Iterable[Record]], Iterable[Conversation]]
-    rewrite: Callable[[Conversation, list[Json], Editor], None] | None = None  # This puts repaired items into the file.
-    forget: Callable[[list[int], Editor], None] | None = None  # This takes the errors on these lines out of the file.
+    rewrite: Callable[[Conversation, list[Json], LineEditor], None] | None = (
+        None  # This puts repaired items into the file.
+    )
+    forget: Callable[[list[int], LineEditor], None] | None = (
+        None  # This takes the errors on these lines out of the file.
+    )

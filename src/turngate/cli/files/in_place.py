@@ -18,7 +18,7 @@ from turngate.engine.check import Checked, Checker
 from turngate.engine.editor import Repaired
 from turngate.formats import files, forms
 from turngate.formats.deaths import death_of, ending_of
-from turngate.formats.editing import Editor
+from turngate.formats.editing import LineEditor
 from turngate.formats.entries import Saved
 from turngate.model.json.decoding import Document
 from turngate.model.text import count, inert
@@ -43,7 +43,7 @@ def mend_file(
     except text_files.UnreadableFile as error:
         raise Failure(str(error)) from None
     lines = before.splitlines(keepends=True)
-    editor, edits, is_dead = Editor(lines), list[str](), False
+    editor, edits, is_dead = LineEditor(lines), list[str](), False
     for request in _conversations(path, lines, model):
         form = next(form for form in forms.SESSIONS if form.name == request.form)
         assert form.rewrite and form.forget and request.conversation and isinstance(request.document, Document)

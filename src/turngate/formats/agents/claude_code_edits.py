@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from turngate.formats.editing import Editor, align
+from turngate.formats.editing import LineEditor, align
 from turngate.formats.reader import Conversation, Place
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text
@@ -32,7 +32,7 @@ def _blocks(items: list[Json]) -> list[_Block]:
     ]
 
 
-def rewrite(conversation: Conversation, items: list[Json], editor: Editor) -> None:
+def rewrite(conversation: Conversation, items: list[Json], editor: LineEditor) -> None:
     old, new = _blocks(conversation.items), _blocks(items)
     places = [conversation.places[block.message, block.slot] for block in old]
     changes: dict[Place, list[Json]] = {}  # This maps a block to what replaces it.
@@ -58,7 +58,7 @@ def rewrite(conversation: Conversation, items: list[Json], editor: Editor) -> No
     remove_lines(emptied, editor)
 
 
-def _change_blocks(changes: dict[Place, list[Json]], editor: Editor) -> list[int]:
+def _change_blocks(changes: dict[Place, list[Json]], editor: LineEditor) -> list[int]:
     """Returns the lines that are left with nothing."""
     for place in sorted(changes, reverse=True):
         message = editor.edit(place.line)["message"]
@@ -67,7 +67,7 @@ def _change_blocks(changes: dict[Place, list[Json]], editor: Editor) -> list[int
     return sorted({place.line for place in changes if not editor.look(place.line)["message"]["content"]})
 
 
-def _add_lines(added: dict[int, list[_Block]], live: list[int], editor: Editor) -> None:
+def _add_lines(added: dict[int, list[_Block]], live: list[int], editor: LineEditor) -> None:
     """The new lines come between a line and its children."""
     adopted: dict[str, str | None] = {}
     for behind, blocks in added.items():
@@ -90,7 +90,7 @@ def _add_lines(added: dict[int, list[_Block]], live: list[int], editor: Editor) 
     _redirect(adopted, editor)
 
 
-def remove_lines(numbers: list[int], editor: Editor) -> None:
+def remove_lines(numbers: list[int], editor: LineEditor) -> None:
     heirs: dict[str, str | None] = {}
     for number in numbers:
         line = editor.look(number)
@@ -109,7 +109,7 @@ def _preserved(line: Json) -> Json:
     return as_object(as_object(line.get("compactMetadata")).get("preservedMessages"))
 
 
-def _redirect(targets: Mapping[str, str | None], editor: Editor) -> None:
+def _redirect(targets: Mapping[str, str | None], editor: LineEditor) -> None:
     for number, line in editor if targets else ():
         for key in _LINKS:
             if as_text(line.get(key)) in targets:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from turngate.formats.editing import Editor, align
+from turngate.formats.editing import LineEditor, align
 from turngate.formats.reader import Conversation, Failure, Form, Place, Prompt
 from turngate.formats.records import Record
 from turngate.model.findings import Json
@@ -100,7 +100,7 @@ def _read(records: Iterable[Record]) -> Iterator[Conversation]:
     yield made
 
 
-def _rewrite(conversation: Conversation, items: list[Json], editor: Editor) -> None:
+def _rewrite(conversation: Conversation, items: list[Json], editor: LineEditor) -> None:
     old = conversation.items
     changes: dict[Place, list[Json]] = {}  # This maps an item to what replaces it.
     last = conversation.places[0,]
@@ -119,7 +119,7 @@ def _rewrite(conversation: Conversation, items: list[Json], editor: Editor) -> N
         _replace(editor, place, changes[place])
 
 
-def _saved(editor: Editor, place: Place) -> Json:
+def _saved(editor: LineEditor, place: Place) -> Json:
     return as_object(value_at(editor.look(place.line), place.path))
 
 
@@ -128,7 +128,7 @@ def _as_saved(item: Json, was: Json, saved: Json) -> Json:
     return {**without(saved, *(key for key in was if key not in item)), **item}
 
 
-def _replace(editor: Editor, place: Place, items: list[Json]) -> None:
+def _replace(editor: LineEditor, place: Place, items: list[Json]) -> None:
     if isinstance(slot := (place.path or ("",))[-1], int):
         as_list(value_at(editor.edit(place.line), place.path[:-1]))[slot : slot + 1] = items
         return
@@ -141,7 +141,7 @@ def _replace(editor: Editor, place: Place, items: list[Json]) -> None:
         editor.add(place.line, {"timestamp": stamp, "type": "response_item", "payload": item})
 
 
-def _forget(lines: list[int], editor: Editor) -> None:
+def _forget(lines: list[int], editor: LineEditor) -> None:
     for line in lines:
         del editor.edit(line)["payload"]["error"]
 

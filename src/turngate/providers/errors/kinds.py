@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from turngate.model.provider_error import Kind, plain
 from turngate.providers.errors.unwrapping import Unwrapped
-from turngate.providers.errors.wordings import Entry, Wordings
+from turngate.providers.errors.wordings import Wording, Wordings
 
 _CONTENT_STATUSES = (400, 422)
 _KIND_OF_STATUS: dict[int, Kind] = {
@@ -50,7 +50,7 @@ _QUOTED_NAME = re.compile(r"""(?<!\w)(['"`])[^\s'"`]{1,200}+\1""")
 _TOKEN = re.compile(r"\w++(?:[./:-]\w++)*+", re.ASCII)
 
 
-def classify(error: Unwrapped, words: str, rule_matches: Sequence[Entry], wordings: Wordings) -> tuple[int, Kind]:
+def classify(error: Unwrapped, words: str, rule_matches: Sequence[Wording], wordings: Wordings) -> tuple[int, Kind]:
     """Return the status and the kind. `words` is the error's text without the caller's names."""
     written = (code for match in _WRITTEN_CODE.findall(words) for code in match if code)
     codes = [code.rpartition("#")[2].lower() for code in (*error.codes, *written) if " " not in code]

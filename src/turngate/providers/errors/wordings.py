@@ -34,15 +34,7 @@ _RULE_ID = re.compile(r"[a-z][a-z0-9_]*")
 
 
 class Wording(NamedTuple):
-    """The words that confirm a rule, a real message that has them, and where that message was seen."""
-
-    match: str
-    message: str = ""
-    source: str = ""
-
-
-class Entry(NamedTuple):
-    """One table of the data."""
+    """Holds one `[[error]]` table."""
 
     match: str = ""
     code: str = ""
@@ -56,29 +48,29 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Wordings:
-    entries: tuple[Entry, ...] = field(default=(), repr=False)
+    entries: tuple[Wording, ...] = field(default=(), repr=False)
 
     def of(self, rule_id: str) -> tuple[Wording, ...]:
-        return tuple(Wording(one.match, one.message, one.source) for one in self.entries if rule_id in one.rules)
+        return tuple(one for one in self.entries if rule_id in one.rules)
 
     def extended(self, fragments: Mapping[str, Iterable[str]]) -> "Wordings":
         """Return these wordings with more fragments, which are given for each rule's id."""
-        added: list[Entry] = []
+        added: list[Wording] = []
         for rule_id, own in fragments.items():
             if isinstance(own, str):
                 raise ValueError(f"the errors of {rule_id} must be a list of strings, and not one string.")
-            added += (_entry({"match": one, "rules": [rule_id]}, f"an error of {rule_id}") for one in own)
+            added += (_wording({"match": one, "rules": [rule_id]}, f"an error of {rule_id}") for one in own)
         return Wordings((*self.entries, *added))
 
-    def of_rules_in(self, text: str) -> list[Entry]:
+    def of_rules_in(self, text: str) -> list[Wording]:
         """Return the rules' entries whose words are in a plain text, the longest first."""
         return [entry for entry, pieces in self._longest_first if entry.rules and _holds(text, pieces)]
 
-    def of_kinds_in(self, text: str) -> list[Entry]:
+    def of_kinds_in(self, text: str) -> list[Wording]:
         """Return the kinds' entries whose words are in a plain text."""
         return [entry for entry, pieces in self._longest_first if entry.kind and _holds(text, pieces)]
 
-    def of_codes(self, codes: Sequence[str]) -> list[Entry]:
+    def of_codes(self, codes: Sequence[str]) -> list[Wording]:
         """Return the entries for these codes, which are in lower case."""
         return [entry for entry in self.entries if entry.code and fnmatch.filter(codes, entry.code.lower())]
 
@@ -88,12 +80,12 @@ class Wordings:
         return frozenset(re.findall(r"[\w$-]+", " ".join(one.match for one in self.entries if one.rules).lower()))
 
     @functools.cached_property
-    def _longest_first(self) -> list[tuple[Entry, list[str]]]:
+    def _longest_first(self) -> list[tuple[Wording, list[str]]]:
         ordered = sorted((entry for entry in self.entries if entry.match), key=lambda entry: -len(entry.match))
         return [(entry, spelling.split(GAP)) for entry in ordered for spelling in _spellings(entry)]
 
 
-def _spellings(entry: Entry) -> Iterable[str]:
+def _spellings(entry: Wording) -> Iterable[str]:
     joiners = " _-" if entry.kind in ("policy", "key", "quota") and GAP not in entry.match else " "
     return dict.fromkeys(plain(entry.match).replace(" ", joiner) for joiner in joiners)
 
@@ -112,13 +104,13 @@ def _holds(text: str, pieces: list[str]) -> bool:
     return True
 
 
-def _entry(table: Mapping[str, Any], where: str) -> Entry:
+def _wording(table: Mapping[str, Any], where: str) -> Wording:
     for key, value in table.items():
         if key not in _TYPES:
             raise ValueError(f"{where} has the unknown key {key!r}.")
         if type(value) is not _TYPES[key]:
             raise ValueError(f"{where} must have a {_TYPES[key].__name__} as its {key}.")
-    entry = Entry(**{**table, "rules": tuple(table.get("rules", ()))})
+    entry = Wording(**{**table, "rules": tuple(table.get("rules", ()))})
     if bool(plain(entry.match).strip(". ")) == bool(entry.code):
         raise ValueError(f"{where} must have either words to match or a code.")
     if bool(entry.rules) == bool(entry.kind) or (entry.code and entry.rules):
@@ -132,10 +124,10 @@ def _entry(table: Mapping[str, Any], where: str) -> Entry:
     return entry
 
 
-def load(text: str, name: str) -> tuple[Entry, ...]:
+def load(text: str, name: str) -> tuple[Wording, ...]:
     """Read and validate one file of the data."""
     tables = tomllib.loads(text)["error"]
-    return tuple(_entry(table, f"error {number} of {name}") for number, table in enumerate(tables, 1))
+    return tuple(_wording(table, f"error {number} of {name}") for number, table in enumerate(tables, 1))
 
 
 @functools.cache
