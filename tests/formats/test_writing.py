@@ -10,7 +10,7 @@ import pytest
 
 from tests.formats.sessions import META, asks, call, chained, claude, codex, output, result, text, use
 from turngate.cli.common import Failure
-from turngate.cli.files import in_place
+from turngate.cli.files import replacing
 
 GO, DONE = ("user", "Go"), ("assistant", text("Done."))
 BAD_ID = GO, ("assistant", use("a.b")), ("user", result("a.b")), DONE
@@ -91,7 +91,7 @@ def test_the_providers_error_confirms_a_lossy_edit(cli, printed, write):
 def test_a_file_that_changed_meanwhile_is_left_alone(tmp_path):
     (path := tmp_path / "s.jsonl").write_bytes(b"old\nand more\n")
     with pytest.raises(Failure, match="changed during the repair"):
-        in_place.replace_file(str(path), b"old\n", b"new\n")
+        replacing.replace_file(str(path), b"old\n", b"new\n")
     assert [one.read_bytes() for one in tmp_path.iterdir()] == [b"old\nand more\n"]
 
 

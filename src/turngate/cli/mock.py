@@ -18,7 +18,8 @@ from turngate.providers import Catalogue
 
 if TYPE_CHECKING:
     from turngate.mock.app import Received
-    from turngate.mock.director import Broken, Director
+    from turngate.mock.director import Director
+    from turngate.mock.search import Broken
 
 
 script_option = click.option(

@@ -1,29 +1,13 @@
 """Chooses the reply to each valid request: a scripted one, an odd one, or the ordinary one."""
 
-import json
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from typing import NamedTuple
 
 from turngate.mock.moves import ORDINARY, Asked, Move, reply_for
 from turngate.mock.script import Reply
-from turngate.mock.search import Search
+from turngate.mock.search import Broken, Search
 from turngate.model.json.decoding import encode
-
-
-class Broken(NamedTuple):
-    """The first broken request of an explored run, and what led to it."""
-
-    description: str
-    moves: list[Move]
-    replies: list[Reply]
-
-    def as_json(self) -> str:
-        return "[\n" + ",\n".join(f"  {json.dumps(reply.entry())}" for reply in self.replies) + "\n]"
-
-    def as_python(self) -> str:
-        return "".join(("strict_provider.script(\n", *(f"    {reply.entry()!r},\n" for reply in self.replies), ")"))
 
 
 class Director:

@@ -4,19 +4,33 @@ The search does not run the test. It yields the moves for each run and is sent t
 in another language can both drive it.
 """
 
+import json
 from collections.abc import Generator, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from turngate.mock.moves import ORDINARY, Move, endless
-
-if TYPE_CHECKING:
-    from turngate.mock.director import Broken
+from turngate.mock.script import Reply
 
 _MOVES_IN_A_RUN = 64  # Ordinary replies follow them, so every tool loop ends.
 _MAX_SHRINKING_RUNS = 100
 
-Search: TypeAlias = Generator[list[Move], "Broken | None", "Broken | None"]
+
+class Broken(NamedTuple):
+    """The first broken request of an explored run, and what led to it."""
+
+    description: str
+    moves: list[Move]
+    replies: list[Reply]
+
+    def as_json(self) -> str:
+        return "[\n" + ",\n".join(f"  {json.dumps(reply.entry())}" for reply in self.replies) + "\n]"
+
+    def as_python(self) -> str:
+        return "".join(("strict_provider.script(\n", *(f"    {reply.entry()!r},\n" for reply in self.replies), ")"))
+
+
+Search: TypeAlias = Generator[list[Move], Broken | None, Broken | None]
 
 
 def search(runs: int) -> Search:
@@ -27,7 +41,7 @@ def search(runs: int) -> Search:
     return None
 
 
-def _shrink(best: "Broken") -> Search:
+def _shrink(best: Broken) -> Search:
     tried = {_trimmed(best.moves)}
     while len(tried) <= _MAX_SHRINKING_RUNS:
         moves = next((moves for moves in map(_trimmed, _simpler(best.moves)) if moves not in tried), None)

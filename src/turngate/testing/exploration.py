@@ -7,9 +7,9 @@ from typing import cast
 import pytest
 from _pytest.runner import runtestprotocol  # pytest has no public way to run a test again with new fixtures.
 
-from turngate.mock.director import Broken, Director
+from turngate.mock.director import Director
 from turngate.mock.moves import Move
-from turngate.mock.search import search
+from turngate.mock.search import Broken, search
 from turngate.model.findings import RequestRejected
 
 _NOT_REPLAYED = (

@@ -13,7 +13,7 @@ from turngate.cli.diagnose.subject import Subject
 from turngate.formats.entries import Address
 from turngate.model.json.decoding import as_text
 from turngate.model.text import inert
-from turngate.providers import GENERIC, Catalogue
+from turngate.providers import GENERIC
 from turngate.proxy.errors import ProxyError
 from turngate.proxy.inbound.target import Target, Targets
 from turngate.settings import DEFAULT_UPSTREAM, MOCK, Settings, UpstreamSettings, base_urls, is_loopback
@@ -45,17 +45,14 @@ class Wishes(NamedTuple):
 
 
 def choose(subject: Subject, wishes: Wishes, settings: Settings, environ: Mapping[str, str]) -> Destination:
-    route, catalogue = routes.usual(subject.api.path_for("model")), settings.catalogue
-    assert route is not None
-    vendors = {vendor.name: vendor for vendor in reversed(base_urls.vendors(environ))}
-    own, source, is_trusted = _upstream(subject, wishes, settings, catalogue, vendors, vendors[route.vendor], environ)
+    own, source, is_trusted = _upstream(subject, wishes, settings, environ)
     if own.url == MOCK:
         raise Failure("the mock has no fault to find. `turngate check` gives its verdict")
     url = urlsplit(own.url)
-    provider = catalogue.profile_of(url.hostname or "", url.port, url.path)
+    provider = settings.catalogue.profile_of(url.hostname or "", url.port, url.path)
     variable, signs = wishes.api_key_env or own.api_key_env, wishes.aws_sign or own.aws_sign
     if variable is None and not signs and is_trusted:  # One provider's key is never sent to another.
-        owner = route.vendor if provider == GENERIC else provider
+        owner = _usual_vendor(subject) if provider == GENERIC else provider
         usual = (f"{owner.upper()}_API_KEY", *(name for whose, name in _OTHER_KEYS if whose == owner))
         variable = next((name for name in usual if environ.get(name, "").strip()), None)
     if variable is not None:
@@ -79,6 +76,17 @@ def choose(subject: Subject, wishes: Wishes, settings: Settings, environ: Mappin
     return Destination(target, settings, source, variable)
 
 
+def _usual_vendor(subject: Subject) -> str:
+    route = routes.usual(subject.api.path_for("model"))
+    assert route is not None
+    return route.vendor
+
+
+def _vendors(environ: Mapping[str, str]) -> dict[str, base_urls.Vendor]:
+    """Of two vendors with one name, the first counts."""
+    return {vendor.name: vendor for vendor in reversed(base_urls.vendors(environ))}
+
+
 def _require_a_key(variable: str, environ: Mapping[str, str]) -> None:
     if not (key := environ.get(variable, "").strip()):  # It is not quoted, since it may be the key itself.
         raise Failure("the variable that must hold the key is not set. --api-key-env takes its name, and not the key")
@@ -87,44 +95,33 @@ def _require_a_key(variable: str, environ: Mapping[str, str]) -> None:
 
 
 def _upstream(
-    subject: Subject,
-    wishes: Wishes,
-    settings: Settings,
-    catalogue: Catalogue,
-    vendors: Mapping[str, base_urls.Vendor],
-    vendor: base_urls.Vendor,
-    environ: Mapping[str, str],
+    subject: Subject, wishes: Wishes, settings: Settings, environ: Mapping[str, str]
 ) -> tuple[UpstreamSettings, str, bool]:
     """Give the upstream, what named it, and whether it may have a key that the user has not named."""
     if wishes.url is not None:
         return _at(wishes.url, "--upstream"), "--upstream", True
     if subject.address is not None:
         url = _url_of(subject.address)
-        hosts = {urlsplit(one.url).hostname for one in vendors.values() if one.url}
+        hosts = {urlsplit(one.url).hostname for one in _vendors(environ).values() if one.url}
         is_vendors = subject.address.host in hosts and subject.address.port in (None, 443)
         if not (is_vendors or wishes.asks):
             raise Failure(f"the file names {inert(url, 500)}. To send probes there with --yes, pass it as --upstream")
         return _at(url, "the file"), "the file", is_vendors
-    configured = _configured(subject, settings, catalogue, vendors, vendor, environ)
+    configured = _configured(subject, settings, environ)
     if url := as_text((subject.record or {}).get("upstream_url")):
         own, there = _at(url, "the record"), urlsplit(url)
         # The settings know the key and the query, but they may have changed since, or be another proxy's.
         if configured and _is_under(there, base := urlsplit(configured[0].url)):
             own = configured[0].model_copy(update={"url": base._replace(path=there.path).geturl()})
             return own, configured[1], True
-        return own, "the record", catalogue.profile_of(there.hostname or "", there.port, there.path) != GENERIC
+        return own, "the record", settings.catalogue.profile_of(there.hostname or "", there.port, there.path) != GENERIC
     if configured is None:
         raise Failure("nothing says where this request was sent. Pass the provider's base URL as --upstream")
     return *configured, True
 
 
 def _configured(
-    subject: Subject,
-    settings: Settings,
-    catalogue: Catalogue,
-    vendors: Mapping[str, base_urls.Vendor],
-    vendor: base_urls.Vendor,
-    environ: Mapping[str, str],
+    subject: Subject, settings: Settings, environ: Mapping[str, str]
 ) -> tuple[UpstreamSettings, str] | None:
     """Give the upstream that the settings or the environment have for this request, and what named it."""
     name = subject.record["upstream"] if subject.record else DEFAULT_UPSTREAM
@@ -134,10 +131,11 @@ def _configured(
         keys = ("profile", "extra_body", "api_key_env", "aws_sign")
         own = UpstreamSettings(url=settings.upstream, **{key: getattr(settings, key) for key in keys})
         return own, "your settings"
-    if (known := vendors.get(name) if subject.record else vendor) is not None:  # `turngate run` names them so.
+    # `turngate run` names each upstream after its vendor.
+    if (known := _vendors(environ).get(name if subject.record else _usual_vendor(subject))) is not None:
         if variable := next(filter(environ.get, known.variables), None):
             return _at(environ[variable], variable), variable
-        maker = catalogue.resolve(GENERIC, subject.api.name, subject.facts.model or "").maker
+        maker = settings.catalogue.resolve(GENERIC, subject.api.name, subject.facts.model or "").maker
         if known.url and (subject.record or known.is_bedrock or maker == known.name):
             return _at(known.url, "the default"), "the default"
     return None

@@ -4,13 +4,13 @@ import click
 
 from turngate.cli import common
 from turngate.cli.files import in_place, sources
-from turngate.cli.files.rewriting import rewrite_file
+from turngate.cli.files.rewriting import as_rewrite, rewrite_file
 from turngate.engine.check import Checked, Checker
 from turngate.engine.editor import Options, Repaired
 from turngate.engine.rescue.offline import repair_refused
 from turngate.formats.deaths import ending_of
 from turngate.formats.entries import Saved
-from turngate.model.findings import Api, History, Json, Level, Report
+from turngate.model.findings import Api, History, Level
 from turngate.model.json.decoding import Document
 from turngate.model.rule import Unanswered
 from turngate.providers import Catalogue
@@ -72,14 +72,8 @@ def repair(
             )
         return repaired
 
-    def rewrite(
-        request: Saved, document: Document, checked: Checked, checker: Checker
-    ) -> tuple[Json, list[str]] | Report:
-        repaired = mend(request, document, checked, checker)
-        return (repaired.body, list(map(str, repaired.edits))) if repaired.report.ok else repaired.report
-
     if not write:
-        rewrite_file(file, sources.options_of(api, inner_path, exact=True), model, checkers, rewrite)
+        rewrite_file(file, sources.options_of(api, inner_path, exact=True), model, checkers, as_rewrite(mend))
     elif inner_path is not None or history != "direct":
         raise common.Failure("--write cannot be combined with --path or --history")
     else:

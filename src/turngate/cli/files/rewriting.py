@@ -11,6 +11,7 @@ from turngate.cli.common import Checkers, Failure, say, warn
 from turngate.cli.files import sources, text_files
 from turngate.cli.files.verdicts import left_unchanged
 from turngate.engine.check import Checked, Checker
+from turngate.engine.editor import Repaired
 from turngate.formats.entries import Foreign, Saved, Skipped
 from turngate.formats.files import Options
 from turngate.formats.forms import titles
@@ -19,6 +20,17 @@ from turngate.model.json.decoding import Document, encode
 
 # Returns the edited body and what was done, or the findings that stand in the way.
 Rewrite = Callable[[Saved, Document, Checked, Checker], tuple[Json, list[str]] | Report]
+Mend = Callable[[Saved, Document, Checked, Checker], Repaired]
+
+
+def as_rewrite(mend: Mend) -> Rewrite:
+    def rewrite(
+        request: Saved, document: Document, checked: Checked, checker: Checker
+    ) -> tuple[Json, list[str]] | Report:
+        repaired = mend(request, document, checked, checker)
+        return (repaired.body, list(map(str, repaired.edits))) if repaired.report.ok else repaired.report
+
+    return rewrite
 
 
 def rewrite_file(
@@ -31,7 +43,7 @@ def rewrite_file(
     keeps_dumps: bool = True,
     trims: bool = False,
 ) -> None:
-    """Without `keeps_dumps`, a framework's dump is printed as a request body. `trims` is for `trim`."""
+    """Without `keeps_dumps`, a framework's dump is printed as a request body. With `trims`, its results show media."""
     source, refused, unread = text_files.name_of(path), False, False
     try:
         requests = _requests(path, options)

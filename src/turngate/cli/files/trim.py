@@ -4,12 +4,12 @@ import click
 
 from turngate.cli import common
 from turngate.cli.files import in_place, sources
-from turngate.cli.files.rewriting import rewrite_file
+from turngate.cli.files.rewriting import as_rewrite, rewrite_file
 from turngate.engine.check import Checked, Checker
 from turngate.engine.editor import Repaired
 from turngate.engine.trim import offline
 from turngate.formats.entries import Saved
-from turngate.model.findings import Api, Json, Level, Report
+from turngate.model.findings import Api, Level
 from turngate.model.json.decoding import Document
 from turngate.providers import Catalogue
 
@@ -56,14 +56,10 @@ def trim(
         has_main = has_main or not request.is_subagent
         return offline.trim(checker, document, checked, request.facts, {"tokens": tokens})
 
-    def rewrite(
-        request: Saved, document: Document, checked: Checked, checker: Checker
-    ) -> tuple[Json, list[str]] | Report:
-        trimmed = shorten(request, document, checked, checker)
-        return (trimmed.body, list(map(str, trimmed.edits))) if trimmed.report.ok else trimmed.report
-
     if not write:
-        rewrite_file(file, sources.options_of(api, inner_path, exact=True), model, checkers, rewrite, trims=True)
+        rewrite_file(
+            file, sources.options_of(api, inner_path, exact=True), model, checkers, as_rewrite(shorten), trims=True
+        )
     elif inner_path is not None:
         raise common.Failure("--write cannot be combined with --path")
     else:
