@@ -28,10 +28,8 @@ def _holders(view: View) -> Iterator[tuple[Path, Json, Collection[str]]]:
     for path, block in view.all_parts():
         kind = as_text(block.get("type"))
         if kind in _FIELDS and (kind not in ("text", "tool_result") or block.get("text") or block.get("content")):
-            by_code = block.get("caller") not in (
-                None,
-                {"type": "direct"},
-            )  # The provider needs to know of such a call.
+            # The provider needs to know of a call that its own code has made.
+            by_code = block.get("caller") not in (None, {"type": "direct"})
             yield path, block, (*_FIELDS[kind], "caller") if by_code else _FIELDS[kind]
 
 

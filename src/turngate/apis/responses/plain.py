@@ -93,10 +93,10 @@ def output_not_text(view: View, context: Context) -> Iterator[Fault]:
 
 
 def _bring_forward(draft: Draft, fault: Fault) -> str:
-    said = fault.detail
-    draft.insert(("input", fault.related[0]), *(draft.view.items[index] for index in said[0]))
-    draft.insert(("input", said[2] + 1), *(draft.view.items[index] for index in said[1]))
-    for index in (*said[0], *said[1]):
+    own, others, last_output = fault.detail
+    draft.insert(("input", fault.related[0]), *(draft.view.items[index] for index in own))
+    draft.insert(("input", last_output + 1), *(draft.view.items[index] for index in others))
+    for index in (*own, *others):
         draft.remove_entry(index)
     return "moved the messages that stood between these calls and their outputs."
 

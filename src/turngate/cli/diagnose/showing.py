@@ -17,7 +17,7 @@ from turngate.model.text import count, inert
 from turngate.telemetry.display import paint
 
 _MAX_EDITS = 8
-_MAX_SHOWN = 4000  # Of a smallest request, in bytes.
+_MAX_SHOWN = 4000  # A smallest request of more bytes is not printed.
 
 
 def as_json(diagnosis: Diagnosis, url: str) -> Json:
@@ -103,6 +103,6 @@ def _smallest(cause: Cause) -> str:
     if cause.holds_text:
         privacy = "It still holds your text, so read it before you share it."
     elif places := leftovers.places(cause.smallest or {}):
-        shown = ", ".join(map(show_path, places[:_MAX_EDITS])) + " and more" * (len(places) > _MAX_EDITS)
+        shown = ", ".join(map(show_path, places[:_MAX_EDITS])) + (" and more" if len(places) > _MAX_EDITS else "")
         privacy = f"Your own words may remain in {shown}, so read that before you share it."
     return f"{click.style('The smallest request that drew the error:', bold=True)}\n{body}\n{privacy}"

@@ -19,9 +19,8 @@ class Culprit(NamedTuple):
     path: Path
     kind: Kind
     message: str
-    value: Any = (
-        None  # The characters, the name or the number that counts, or else what the smallest request has there.
-    )
+    # This is the characters, the name or the number that counts, or else what the smallest request has there.
+    value: Any = None
     around: Sequence[Path] = ()  # These are the other places that take part.
 
 

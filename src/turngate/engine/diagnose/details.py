@@ -29,6 +29,7 @@ _DATA = ("arguments", "args", "input", "response", "metadata", "default", "const
 _CONTENT = ("content", "parts", "output", "system")
 _BRANCHES = ("anyOf", "oneOf", "allOf", "prefixItems")
 _SCHEMAS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "schema", "responseSchema")
+# The values of these fields are words of the API, and not of the caller.
 _PUBLIC = (*(name.rpartition(".")[2] for name in options.TUNING if name != "prompt_cache_key"), "effort", "summary")
 _PUBLIC += ("type", "role", "status", "format", "pattern", "$ref", "$schema", "required", "tool_choice", "service_tier")
 _PUBLIC += ("mode", "ttl", "truncation", "modalities", "response_mime_type", "thinking_level", "anthropic_beta")
@@ -82,20 +83,26 @@ class Details:
         key = "" if is_member else str(path[-1])
         if key in words.NAMING and type(value) is str and (is_required or value in self._names):
             is_of_built_in = path[0] != self._view.key and value not in self._names and "type" in self._holder(path)
-            yield from () if is_of_built_in and "schema" not in self._holder(path) else self._name(path, value)
-            yield from () if is_required or value in self._ids else [Detail(path)]
+            if not is_of_built_in or "schema" in self._holder(path):
+                yield from self._name(path, value)
+            if not is_required and value not in self._ids:
+                yield Detail(path)
         elif holds := self._leaf(path, key, value, in_schema):
             is_plain = holds == "structure" or not value
-            yield from () if is_required and is_plain else [Detail(path, holds, is_required)]
+            if not (is_required and is_plain):
+                yield Detail(path, holds, is_required)
         else:
-            yield from () if is_required else [Detail(path)]
+            if not is_required:
+                yield Detail(path)
             strict = strict or as_object(value).get("strict") is True
             in_schema = in_schema or key in _SCHEMAS
             names_members = in_schema and key in words.DEFINING
-            self._containers += [path] if value and (names_members or type(value) is list) else []
+            if value and (names_members or type(value) is list):
+                self._containers.append(path)
             for inner, child in value.items() if type(value) is dict else enumerate(value):
                 place = (*path, inner)
-                yield from self._name(place, inner) if names_members else ()
+                if names_members:
+                    yield from self._name(place, inner)
                 is_needed = not names_members and (inner in _REQUIRED or (strict and inner in _REQUIRED_IF_STRICT))
                 is_needed = (is_needed and child is not None) or place in self._paired
                 yield from self._within(place, child, is_required=is_needed, in_schema=in_schema, strict=strict)
@@ -129,7 +136,8 @@ class Details:
         alive = {path[:at] for path in (*places, *self._targets(places)) for at in range(len(path) + 1)}
         for details in self.of.values():  # A turn of calls keeps one of them.
             pairs = [one for one in details if one.tied]
-            alive.update([pairs[0].path] if pairs and all(alive.isdisjoint((p.path, *p.tied)) for p in pairs) else [])
+            if pairs and all(alive.isdisjoint((one.path, *one.tied)) for one in pairs):
+                alive.add(pairs[0].path)
         changes: dict[Path, object] = {}
         for one in self.all:
             if one.holds != "name" and alive.isdisjoint((one.path, *one.tied)):
@@ -194,7 +202,7 @@ class Details:
                 made[path] = GONE
         place = (*path[:-1], "required")
         if key == "properties" and changes.get(place) is not GONE and (required := as_list(value_at(body, place))):
-            made[place] = [name for name in required if name not in gone] + [words.FILLER] * is_emptied
+            made[place] = [name for name in required if name not in gone] + ([words.FILLER] if is_emptied else [])
         return made
 
     def masked(self, detail: Detail, value: Any = None) -> Any:

@@ -55,7 +55,8 @@ def harmless(body: Json, api: WireApi) -> Harmless:
     draft, places = Draft(view), [*_options_with_effects(body, api), *_run_by_provider(view)]
     if is_stored := body.get("store") is True or (api.stores_by_default and body.get("store") is None):
         draft.set(("store",), False)
-        places += [("metadata",)] if "metadata" in body and not api.stores_by_default else []  # It needs `store`.
+        if "metadata" in body and not api.stores_by_default:  # It is refused without `store`.
+            places.append(("metadata",))
     for path in places:
         draft.remove(path)
     if is_stored and api.stores_by_default:
@@ -94,8 +95,7 @@ def _run_by_provider(view: View) -> list[Path]:
         found += [
             (*group, other) for other in holder if other != key and "type" not in holder and holder[other] is not None
         ]
-    for entry in {tool.path for tool in view.inline_tools if _is_run_by_provider(tool)}:
-        found += [entry] if entry[2:] else []
+    found += {tool.path for tool in view.inline_tools if len(tool.path) > 2 and _is_run_by_provider(tool)}
     return found
 
 

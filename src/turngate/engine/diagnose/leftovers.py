@@ -47,4 +47,5 @@ def _masks(body: Json) -> Iterator[tuple[Path, str]]:
     for path, value in words.nodes(body):
         if type(value) is str and (path[-2] if isinstance(path[-1], int) else path[-1]) in KEYWORDS:
             mask = _WORD.sub(lambda word: word[1] or words.masked(word[0], is_data=True), value)
-            yield from [(path, mask)] if mask != value else ()
+            if mask != value:
+                yield path, mask

@@ -12,7 +12,7 @@ from turngate.model.findings import Path
 from turngate.model.json.decoding import encode, value_at
 from turngate.model.text import count, inert
 
-_SHORT = 64  # Of a longer text whose words do not matter, the length may.
+_SHORT = 64  # A longer text that is refused whatever its words is taken to be refused for its length.
 _FOR_LATER = 4  # Once the characters are found, at most this many probes follow for one cause.
 _OF_PART = {
     "option": "the provider refuses this option.",
@@ -43,6 +43,7 @@ class Narrowing:
         return True
 
     def _keep(self, cut: Cut) -> bool:
+        """Go on from this cut if it still draws the error, and tell whether it does."""
         if draws := self._draws(cut):
             self._cut = cut
         return draws

@@ -38,6 +38,8 @@ class Cut(NamedTuple):
 
 
 class Anatomy:
+    """Lists the `parts` that a probe may go without, and apart from them the restrictions, which are `held`."""
+
     def __init__(self, reading: Reading) -> None:
         self.view = view = reading.view
         self.pairing = reading.context.pairing
@@ -51,12 +53,13 @@ class Anatomy:
     def _options(self, holder: Json, path: Path, of_tools: set[Path]) -> Iterator[Part]:
         view = self.view
         limits = limit_places(view.body, view.api)
+        transcript = [(view.key,)] if self._is_listed else []  # One that is a plain string counts as an option.
         for key, value in holder.items():
             place, name = (*path, key), options.snake_case(key)
             if type(value) is dict and not path and (name in _GROUPS_OF_OPTIONS or place in of_tools):
                 yield from self._options(value, place, of_tools)
-            elif place not in (*of_tools, *limits) and name not in _NEVER_DROPPED:
-                yield from () if place == (view.key,) and self._is_listed else [Part("option", (place,))]
+            elif place not in (*of_tools, *limits, *transcript) and name not in _NEVER_DROPPED:
+                yield Part("option", (place,))
 
     def _turns(self) -> Iterator[Part]:
         view, items = self.view, self.view.items

@@ -14,7 +14,7 @@ from turngate.model.provider_error import ProviderError
 from turngate.model.request.route import Facts
 from turngate.model.text import inert
 
-_TRIES = 4  # For a probe that meets a rate limit or an outage.
+_TRIES = 4  # A probe that meets a rate limit or an outage is sent at most this often.
 _LONGEST_WAIT = 120
 _VARYING = re.compile(r"""(?<!\S)[^\s\d]*+\d\S*|'[^']{17,}+'|''""")
 
@@ -28,7 +28,7 @@ class Reply(NamedTuple):
 
 
 class Provider(Protocol):
-    """All of the search's I/O."""
+    """Does all the I/O of a diagnosis."""
 
     def send(self, body: Json, purpose: str) -> Reply: ...
 
@@ -73,6 +73,8 @@ def _lines(error: ProviderError) -> set[str]:
 
 
 class Prober:
+    """Sends probes, keeps their answers, and counts what they cost."""
+
     def __init__(self, provider: Provider, checker: Checker, api: WireApi, facts: Facts, budget: int) -> None:
         self.provider, self.checker, self.api, self.facts, self.budget = provider, checker, api, facts, budget
         self.spent = Spent()

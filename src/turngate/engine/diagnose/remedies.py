@@ -56,8 +56,9 @@ def rescued(
             is_harsher = any(edit.lossy for edit in edits) or (is_slight and len(edits) > len(known.edits))
             reply = causes[0][1] if is_harsher else None
         if reply is None:
-            if (sends := sends - 1) < 0:
+            if not sends:
                 return None
+            sends -= 1
             is_about_limit = any(cause.smallest is None for cause, _ in causes)
             error, reply = prober.ask(prober.probe_of(edited, own_limit=is_about_limit), expected=causes[0][0].error)
             if error is None:

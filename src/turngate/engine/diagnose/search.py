@@ -77,7 +77,8 @@ class Diagnosis:
             cause.smallest = plainer if is_same(cause.error, error) else cause.smallest
 
     def _say(self, note: str) -> None:
-        self.notes += [note] if note not in self.notes else []
+        if note not in self.notes:
+            self.notes.append(note)
 
     def _confirm(self) -> Answer | None:
         """Return the refusal to narrow down, or None if all is said."""
@@ -146,8 +147,8 @@ class Diagnosis:
             whole, culprit = narrowing.remainder()
             removed.append(culprit)
             prober.purpose, body = "the whole request, without the cause", self._anatomy.body(whole)
-            prober.draws(body, error := answer.error)
-            answers = (prober.ask(prober.probe_of(body), nth, error) for nth in range(prober.patience))
+            probe, error = prober.probe_of(body), answer.error
+            answers = (prober.ask(probe, nth, error) for nth in range(prober.patience))
             answer = next((one for one in answers if one.error), Answer(None, Reply(200)))
         if answer.error is None:
             self.remedy = remedies.removal(prober, self.reading, self._anatomy.body(whole), removed)
@@ -158,8 +159,11 @@ class Diagnosis:
         prober.purpose = "an edit"
         if self.causes and self.causes[0].error.kind != "too_large":
             known = [(cause, reply) for cause, reply in self._causes if cause.culprits]
-            with contextlib.suppress(*([OutOfProbes] if self.remedy else [])):
+            try:
                 self.remedy = remedies.rescued(prober, self.view.body, known, self.remedy) or self.remedy
+            except OutOfProbes:
+                if self.remedy is None:
+                    raise
 
     def _be_patient(self, error: ProviderError) -> None:
         """An error that comes and goes can be narrowed down only if it never comes without its cause."""
@@ -174,12 +178,13 @@ class Diagnosis:
         assert error is not None
         self._causes.append((Cause(error), answer.reply))
         may_count = len(self._causes) == 1 and prober.patience == 1
+        reserve = min(3, prober.budget // 8)
         while True:
             self._causes[-1] = (cause := Cause(error), answer.reply)
             narrowing = Narrowing(self._anatomy, prober, whole, cause)
             counted = may_count and self._counting_draws(whole, error)
             try:
-                prober.counts, prober.reserve = counted, min(3, prober.budget // 8)
+                prober.counts, prober.reserve = counted, reserve
                 narrowing.run()
             except OutOfProbes as stop:
                 self._say(str(stop))
@@ -194,7 +199,7 @@ class Diagnosis:
                 cause.culprits = []
             finally:
                 prober.counts, prober.reserve = False, 0
-            if cause.culprits or prober.spent.probes >= prober.budget - min(3, prober.budget // 8):
+            if cause.culprits or prober.spent.probes >= prober.budget - reserve:
                 return narrowing if cause.culprits else None
             if not counted and prober.patience > 1:
                 raise Stop("No part of the request draws it reliably.")

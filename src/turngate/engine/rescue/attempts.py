@@ -77,9 +77,9 @@ class Attempts:
         self.size: Size | None = None  # This describes the first overflow.
         self.tries = [Try("first", decision.edits, decision.lessons)]
         self.shape: Sequence[Json] = ()
-        self.has_a_fix = False  # Rescue would have an aimed edit to try.
+        self.has_a_fix = False  # In `rescue` mode, the error would have led to an edit.
         self.is_rescued = False
-        self.learnt: list[Row] = []  # For the store.
+        self.learnt: list[Row] = []  # The driver saves these to the store.
 
     @property
     def cause(self) -> Finding | None:
@@ -118,16 +118,16 @@ class Attempts:
         search = Search(self._job, outcome.status, outcome.error, latest.lessons, latest.blind, self._progress)
         if self._memory is None or self.decision.conversation is None:
             return search
-        return search._replace(
+        search = search._replace(
             tries_left=self._job.attempts - len(self.tries),
             may_go_blind=self._memory.budgets.left(self._scope) >= 1 and len(self.tries) < self._job.attempts,
             changes=self.decision.changes,
-            remembered=self._memory.recall(self._scope).lessons(self.decision.conversation),
-            trimming=self._trimming._replace(known=self._memory.recall(self._scope).cuts(self.decision.conversation)),
+            trimming=self._trimming,
         )
+        return self.with_stored(search, {})
 
     def with_stored(self, search: Search, stored: Mapping[bytes, Iterable[str]]) -> Search:
-        """Add what the store holds under `keys`, so that this worker makes the edits that the others make."""
+        """Add what is remembered, here and in the store under `keys`, so that all workers make the same edits."""
         if self._memory is None or self.decision.conversation is None:
             return search
         self._memory.merge(self._scope, stored)

@@ -3,6 +3,7 @@
 Each yields groups of suspects, the best-founded first. One that finds nothing never blocks the next.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from turngate.engine.check import Active, Checker, Reading, findings_of
 from turngate.model.findings import Fault, Finding, Path
 from turngate.model.provider_error import ProviderError
 from turngate.model.rule import Rule, Topic
+
+_LIMITING = ("maximum", "max", "at most", "limit", "too many", "exceed", "exceeds", "exceeded", "more than", "up to")
 
 
 class Suspect(NamedTuple):
@@ -38,7 +41,6 @@ class Inquiry:
             and (reading.profile.api in checker.catalogue.apis_of(rule) or rule.on_any_api)
         }
         self._worded = [self._rules[rule_id] for rule_id in error.rules if rule_id in self._rules]
-        self._warnings: list[Suspect] | None = None
 
     def by_numbers(self) -> Iterator[list[Suspect]]:
         """The error gives a limit on something that the request has more of."""
@@ -91,11 +93,9 @@ class Inquiry:
         better = self._worded[: self._worded.index(suspect.active.rule)] if suspect else []
         return suspect is not None and all(rule.topic == Topic.REFUSAL for rule in better)
 
-    @property
+    @functools.cached_property
     def warnings(self) -> list[Suspect]:
-        if self._warnings is None:
-            self._warnings = [one._replace(named=False) for one in map(self._suspect, self._plan) if one]
-        return self._warnings
+        return [one._replace(named=False) for one in map(self._suspect, self._plan) if one]
 
     def _suspect(self, active: Active) -> Suspect | None:
         faults = list(active.faults(self._view, self._reading.context))
@@ -120,9 +120,6 @@ class Inquiry:
             return suspect
         faults = list(rule.blames(self._view, self._error, suspect.faults))
         return suspect._replace(faults=faults) if faults else None
-
-
-_LIMITING = ("maximum", "max", "at most", "limit", "too many", "exceed", "exceeds", "exceeded", "more than", "up to")
 
 
 def _touches(faults: Sequence[Fault], paths: set[Path]) -> bool:

@@ -48,7 +48,9 @@ class Teaching:
 
     def _needs_mark(self, view: View, fault: Fault) -> bool:
         """An ordinary rule's check finds the very fault. That of a refusal's rule or a plain step lists suspects."""
-        return self.is_selective and (self.rule.topic >= Topic.REFUSAL or self._marker.is_precious(view, fault))
+        return self.is_selective and (
+            self.rule.topic in (Topic.REFUSAL, Topic.PLAIN) or self._marker.is_precious(view, fault)
+        )
 
     def marks(self, view: View, part: Part, faults: Sequence[Fault]) -> frozenset[bytes]:
         """A plain step that loses nothing is marked by those of its parts that have found something."""

@@ -145,7 +145,8 @@ class Memory:
     def merge(self, scope: bytes, stored: Mapping[bytes, Iterable[str]]) -> None:
         """Add what other workers have put in the store."""
         for key, texts in stored.items():
-            self._add(self.recall(scope), key, list(filter(None, map(_from_text, rows := list(texts)))))
+            rows = list(texts)  # Each is a lesson or a cut.
+            self._add(self.recall(scope), key, list(filter(None, map(_from_text, rows))))
             self._add_cuts(self.recall(scope), key, filter(None, map(KeptCut.from_text, rows)))
 
     def keep_cut(self, scope: bytes, conversation: Conversation, kept: KeptCut) -> Row:

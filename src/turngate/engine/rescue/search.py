@@ -69,6 +69,7 @@ class Search(NamedTuple):
     trimming: Trimming = Trimming()
 
     def run(self) -> Found:
+        """Make the refused request again, read its error, and find the next request or else the cause."""
         job, checker = self.job, self.job.checker
         try:
             document = decode(job.data, checker.max_depth, exact=True)

@@ -9,7 +9,7 @@ from turngate.engine.check import Reading
 from turngate.engine.trim.results import text_results
 from turngate.engine.trim.stages import WHY, Cutting, Reach
 from turngate.model.json.decoding import as_list, as_object
-from turngate.model.request.view import RESULT, WHOLE, View
+from turngate.model.request.view import CALL, RESULT, WHOLE, View
 
 
 class _Group(NamedTuple):
@@ -77,7 +77,7 @@ def _ties(reading: Reading) -> defaultdict[int, list[int]]:
     """List for each entry the others that it may go only together with. One that must stay is tied to -1."""
     view, ties = reading.view, defaultdict[int, list[int]](list)
     partners = {id(one): other for pair in reading.context.pairing.answers for one, other in (pair, pair[::-1])}
-    for step in (step for step in view.steps if step.kind <= RESULT):
+    for step in (step for step in view.steps if step.kind in (CALL, RESULT)):
         ties[step.index].append(partners[id(step)].index if id(step) in partners else -1)
     by_id = defaultdict[str, list[int]](list)
     for step in (step for step in view.unpaired if step.id):

@@ -70,9 +70,9 @@ def trim(
             exact = size_of(view.body, unit) / sizes[unit]
             scales[unit] = 1.1 ** math.floor(math.log(exact, 1.1)) if shorter is whole else 0.95 * exact
         target = _target(whole, unit, limits[unit] * scales[unit], is_first=shorter is whole)
-        if attempt == _ROUNDS or cut == (cut := Planner(cutter, cut, target).plan()):
+        if attempt == _ROUNDS or (deeper := Planner(cutter, cut, target).plan()) == cut:
             break
-        shorter = cutter.trimmed(cut)
+        cut, shorter = deeper, cutter.trimmed(deeper)
     return _too_large(checked, shorter.reading.view, unit, sizes[unit], limits[unit])
 
 

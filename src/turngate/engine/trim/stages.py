@@ -17,7 +17,7 @@ from turngate.model.json.decoding import as_list, as_object, encode, value_at, w
 from turngate.model.reply.outputs import parsed_arguments
 from turngate.model.request.media import media_parts
 from turngate.model.request.sizes import files_in, size_of, strings_in
-from turngate.model.request.view import RESULT, Step, View
+from turngate.model.request.view import CALL, RESULT, Step, View
 
 WHY = "to make the request fit"
 _LEAST_KEPT = 200  # This many characters of a giant text stay, at the least.
@@ -90,7 +90,7 @@ def documents(reading: Reading, reach: Reach, within: range) -> Iterator[Cutting
 def large_images(reading: Reading, reach: Reach, within: range) -> Iterator[Cutting]:
     view = reading.view
     nested = [
-        (view.path(step, *map(str, keys)) + (slot,), as_object(part))  # noqa: RUF005
+        ((*view.path(step), *keys, slot), as_object(part))
         for step in view.steps
         if step.kind == RESULT and step.index in within and (keys := _nested_media(view, step))
         for slot, part in enumerate(value_at(step.raw, keys))
@@ -176,9 +176,10 @@ def _note_for_argument(value: object) -> object:
 def giant_messages(reading: Reading, reach: Reach, within: range) -> Iterator[Cutting]:
     view, message = reading.view, "cut the middle out of this message."
     if type(text := view.body.get(view.key)) is str:
-        yield from _giant_strings(0, (view.key,), text, reach, message) if 0 in within else ()
+        if 0 in within:
+            yield from _giant_strings(0, (view.key,), text, reach, message)
         return
-    others = {id(step.raw) for step in (*view.steps, *view.unpaired) if step.kind <= RESULT}
+    others = {id(step.raw) for step in (*view.steps, *view.unpaired) if step.kind in (CALL, RESULT)}
     others.update(id(part) for _, part in media_parts(view))
     for index, entry in enumerate(view.items):
         if index in within and view.api.role(entry) == "user":

@@ -99,7 +99,8 @@ def _drop_stranded_turn(draft: Draft, context: Context, faults: Sequence[Fault])
     view = draft.view
     for fault in faults:
         index = int(fault.path[1])
-        index -= not view.api.is_assistants(view.items[index])
+        if not view.api.is_assistants(view.items[index]):
+            index -= 1
         while index >= 0 and view.api.is_assistants(view.items[index]):
             draft.remove_entry(index)
             yield (view.key, index), "dropped the rest of the assistant's broken turn."

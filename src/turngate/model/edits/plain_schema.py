@@ -39,7 +39,8 @@ class _Simplifier:
             properties = as_object(told.pop("properties", None)) if goes_on else {}
             made["properties"] = {name: self.plain(one, within, depth + 1) for name, one in properties.items()}
             names = (name for name in as_list(told.pop("required", None)) if type(name) is str and name in properties)
-            made |= {"required": required} if (required := list(dict.fromkeys(names))) else {}
+            if required := list(dict.fromkeys(names)):
+                made["required"] = required
         elif kind == "array":
             items = told.pop("items") if goes_on and type(told.get("items")) is dict else {}
             made["items"] = self.plain(items, within, depth + 1)
@@ -71,10 +72,12 @@ class _Simplifier:
                 required = [name for own in (*branches, node) for name in as_list(own.get("required"))]
                 merged = {name: value for own in branches for name, value in own.items()}
                 node = {**merged, **without(node, key), **({"required": required} if required else {})}
-                node |= {"nullable": True} if len(branches) < len(flat) else {}
+                if len(branches) < len(flat):
+                    node["nullable"] = True
             else:
                 node = {"type": "object" if properties else _type_of(branches[0]), **node, key: branches}
-            node |= {"properties": properties} if properties else {}
+            if properties:
+                node["properties"] = properties
         return node, within
 
 
@@ -89,7 +92,8 @@ def plain_spec(view: View, tool: Tool) -> Json:
     schema = _Simplifier(root).plain(root)
     told = " ".join(filter(None, (as_text(tool.spec.get("description")) or tool.name, schema.pop("description", ""))))
     spec = {**without(tool.spec, *_NOT_FOR_ALL), "description": told}
-    spec |= {"strict": False} if view.api.strict_by_default else {}
+    if view.api.strict_by_default:
+        spec["strict"] = False
     return replaced(spec, tool.schema_keys, schema)
 
 

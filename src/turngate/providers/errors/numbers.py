@@ -62,7 +62,8 @@ def quantities(text: str, status: int) -> tuple[int, ...]:
         number = int(quantity[2])
         if number == status and not _BOUND_FOLLOWS.search(text, max(token.start() - 12, 0), token.start()):
             continue
-        found += [int(quantity[1])] if quantity[1] else []
+        if quantity[1]:
+            found.append(int(quantity[1]))
         found.append(number - 1 if text.startswith(" (exclusive)", token.end()) else number)
     return tuple(dict.fromkeys(found))
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from turngate.model.edits.fixes import NOTHING_SAID, writes
 from turngate.model.edits.rewrites import joined_text, substitutions
 from turngate.model.findings import Fault, Path
-from turngate.model.json.decoding import as_text
 from turngate.model.request.view import RESULT, View
 from turngate.model.rule import Borrowed, Context, rewrite
 
@@ -31,7 +30,7 @@ def result_as_parts(view: View, context: Context) -> Iterator[Fault]:
 @rewrite("Send some text for a tool that returns nothing.", writes("a note in the empty result"))
 def empty_result(view: View, context: Context) -> Iterator[Fault]:
     for path, content in _result_contents(view):
-        if content in (None, []) or (type(content) is str and not as_text(content).strip()):
+        if content in (None, []) or (type(content) is str and not content.strip()):
             yield Fault(path, "this result is empty.", detail=NOTHING_SAID)
 
 

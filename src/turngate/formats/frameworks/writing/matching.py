@@ -66,7 +66,8 @@ def messages(old: Sequence[Any], new: Sequence[Any]) -> list[list[int]]:
     last = -1
     for at, (message, found) in enumerate(zip(map(as_object, new), origins, strict=True)):
         if message.get("role") == "tool":
-            found += [] if found else _result(old, new, origins, at, taken)
+            if not found:
+                found += _result(old, new, origins, at, taken)
         else:
             found += _rewritten(old, message, range(last + 1, len(old)), taken, bool(found))
             found.sort()
@@ -101,5 +102,6 @@ def _rewritten(old: Sequence[Any], message: Json, after: range, taken: set[int],
             break
         if as_object(old[index]).get("role") == message.get("role") and not calls_of(old[index]):
             alike.append(index)
-            joined += [index] if (own := words_of(old[index])) and own in words else []
+            if (own := words_of(old[index])) and own in words:
+                joined.append(index)
     return joined or ([] if has_origin or calls_of(message) else alike[:1])
