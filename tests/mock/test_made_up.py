@@ -25,6 +25,8 @@ class Node(pydantic.BaseModel):
         {"type": "array", "items": {"enum": [1, 2, 3]}, "minItems": 3, "uniqueItems": True},
         {"type": "array", "prefixItems": [{"type": "boolean"}, {"const": None}]},
         {"type": ["null", "string"], "maxLength": 2},
+        {"$defs": {"a b": {"type": "integer"}}, "$ref": "#/$defs/a%20b"},
+        {"type": "array", "prefixItems": [{"type": "integer"}, {"$ref": "#/prefixItems/0"}]},
         {"allOf": [{"properties": {"a": {"type": "number"}}, "required": ["a"]}, {"required": ["b"]}]},
     ],
 )

@@ -6,6 +6,7 @@ from typing import Any
 from turngate.mock.patterns import text_for
 from turngate.model.findings import Json
 from turngate.model.json.decoding import as_list, as_object, as_text
+from turngate.model.request.schemas import target_of
 
 _FORMATS = {
     "date-time": "2026-01-02T03:04:05Z",
@@ -92,10 +93,7 @@ class _Maker:
             if branches := list(map(as_object, as_list(part.get("anyOf")) or as_list(part.get("oneOf")))):
                 waiting.append(min(branches, key=lambda one: (one.get("type") == "null") != (depth > _RICH_DEPTH)))
             if (reference := as_text(part.get("$ref"))).startswith("#"):
-                target = self._root
-                for key in reference.split("/")[1:]:
-                    target = as_object(target.get(key.replace("~1", "/").replace("~0", "~")))
-                waiting.append(target)
+                waiting.append(as_object(target_of(self._root, reference)))
         return merged
 
 

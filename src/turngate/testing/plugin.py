@@ -28,9 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "allow_invalid_requests: this test sends a broken request on purpose")
-    config.addinivalue_line(
-        "markers", "turngate(profile, history, rules, explore): the strict provider's settings for this test"
-    )
+    config.addinivalue_line("markers", f"turngate({', '.join(_OPTIONS)}): the strict provider's settings for this test")
     if config.getoption("strict_provider"):
         _redirect_sdks(config)  # Now, because some suites make their clients on import.
 
