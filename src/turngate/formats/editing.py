@@ -55,26 +55,26 @@ class LineEditor:
         return made
 
 
-class Step(NamedTuple):
+class Match(NamedTuple):
     """Holds a piece's index before and after a repair. A new piece has no `old`, and a removed one has no `new`."""
 
     old: int | None
     new: int | None
 
 
-def align(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Step]:
+def align(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Match]:
     """Matches pieces by identity, since repair copies what it changes. A moved piece counts as removed and added."""
     positions = {id(piece): index for index, piece in enumerate(old)}
     next_old = next_new = 0
     for index, piece in enumerate(new):
         if (position := positions.get(id(piece), -1)) >= next_old:
             yield from _between(old, range(next_old, position), new, range(next_new, index))
-            yield Step(position, index)
+            yield Match(position, index)
             next_old, next_new = position + 1, index + 1
     yield from _between(old, range(next_old, len(old)), new, range(next_new, len(new)))
 
 
-def _between(old: Sequence[Json], gone: range, new: Sequence[Json], come: range) -> Iterator[Step]:
+def _between(old: Sequence[Json], gone: range, new: Sequence[Json], come: range) -> Iterator[Match]:
     """Matches the old and new pieces between two that stayed, by kind and in order.
 
     A call or a result that has kept its id takes its own place, however many before it are gone.
@@ -89,12 +89,12 @@ def _between(old: Sequence[Json], gone: range, new: Sequence[Json], come: range)
         while alike and alike[-1] < at:
             alike.pop()
         if alike:
-            yield from (Step(position, None) for position in range(at, alike[-1]))
-            yield Step(alike[-1], index)
+            yield from (Match(position, None) for position in range(at, alike[-1]))
+            yield Match(alike[-1], index)
             at = alike[-1] + 1
         else:
-            yield Step(None, index)
-    yield from (Step(position, None) for position in range(at, gone.stop))
+            yield Match(None, index)
+    yield from (Match(position, None) for position in range(at, gone.stop))
 
 
 def _call_id(piece: Json) -> str:

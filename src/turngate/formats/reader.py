@@ -76,9 +76,6 @@ class Form(NamedTuple):
     name: str  # It completes the sentence "the file looks like ...".
     fits: Callable[[Json], bool]  # This tells whether a record is in this form.
     read: Callable[[Iterable[Record]], Iterable[Conversation]]
-    rewrite: Callable[[Conversation, list[Json], LineEditor], None] | None = (
-        None  # This puts repaired items into the file.
-    )
-    forget: Callable[[list[int], LineEditor], None] | None = (
-        None  # This takes the errors on these lines out of the file.
-    )
+    # `rewrite` puts repaired items into the file, and `forget` takes the errors on the given lines out of it.
+    rewrite: Callable[[Conversation, list[Json], LineEditor], None] | None = None
+    forget: Callable[[list[int], LineEditor], None] | None = None

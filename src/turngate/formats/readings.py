@@ -13,7 +13,7 @@ from turngate.model.json.decoding import Document
 from turngate.providers import GENERIC
 
 
-class Reading(NamedTuple):
+class OtherReading(NamedTuple):
     api: Api
     report: Report
     unread: bool  # The body holds this API's calls or results, which the first reading passed over.
@@ -23,7 +23,7 @@ def outcome(report: Report) -> str:
     return "would be rejected" if not report.ok else "has warnings" if report.findings else "passes"
 
 
-def others(request: Saved, checked: Checked, checker: Checker) -> Iterator[Reading]:
+def others(request: Saved, checked: Checked, checker: Checker) -> Iterator[OtherReading]:
     """Yields each reading that sees calls which `checked` did not, or that fits as well and has another verdict."""
     if isinstance(request.document, str) or type(body := request.document.value) is not dict:
         return
@@ -40,7 +40,7 @@ def others(request: Saved, checked: Checked, checker: Checker) -> Iterator[Readi
             other = replace(request, document=document, api=api).check(checker)
             fits = other.view is not None and not other.view.shape_faults
             if api in unread or (fits and outcome(other.report) != outcome(checked.report)):
-                yield Reading(api, other.report, api in unread)
+                yield OtherReading(api, other.report, api in unread)
 
 
 def _starts_malformed(body: Json, api: Api) -> bool:

@@ -20,7 +20,8 @@ _MODEL = ("gen_ai.request.model", "llm.model_name", "ai.model.id", f"{_OBSERVED}
 _KIND = "openinference.span.kind"
 _PARAMETERS = ("llm.invocation_parameters", f"{_OBSERVED}.model.parameters")
 _OBSERVATIONS = (
-    *("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL"),
+    *("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL"),
+    *("CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL"),
 )
 _OBSERVED_MODEL = ("model", "providedModelName", "provided_model_name")
 HELD = ("previous_response_id", "conversation")  # With either, the provider holds the start of the conversation.

@@ -19,7 +19,7 @@ from turngate.model.findings import Api, Finding, Json, Report, finding_json
 from turngate.telemetry.display import paint
 
 
-def as_json(source: str, verdict: Verdict, others: Sequence[readings.Reading], dead: Dead | None) -> Json:
+def as_json(source: str, verdict: Verdict, others: Sequence[readings.OtherReading], dead: Dead | None) -> Json:
     request, checked = verdict.request, verdict.checked
     findings = [
         {**finding_json(one), "line": place.line} if (place := verdict.place_of(one)) else finding_json(one)
@@ -49,7 +49,7 @@ def _line(verdict: Verdict, finding: Finding) -> int:
     return place.line if place else verdict.request.line
 
 
-def as_text(source: str, verdict: Verdict, others: Sequence[readings.Reading]) -> str:
+def as_text(source: str, verdict: Verdict, others: Sequence[readings.OtherReading]) -> str:
     request, findings = verdict.request, verdict.checked.report.findings
     heading = replace(request, line=_line(verdict, findings[0])) if findings else request
     lines = [click.style(heading.place(source), bold=True), *([_drawing(verdict)] if findings else [])]
@@ -85,7 +85,7 @@ def _drawing(verdict: Verdict) -> str:
     return draw(shown, entries, transcript_key(verdict.checked.api), len(view.items) if view else 0, paint)
 
 
-def _note_on(verdict: Verdict, other: readings.Reading) -> str:
+def _note_on(verdict: Verdict, other: readings.OtherReading) -> str:
     first, second = titles(verdict.checked.api), titles(other.api)
     if other.unread:
         text = f"read as {first}, so its calls and results in {second} form were not checked."

@@ -75,7 +75,8 @@ def _text(record: Record, capture: str, store: str | None) -> str:
     account = account_of(record.as_json(), capture, arguments_for(store))
     if account is None:
         return "\n      ".join((_line(record), *note_lines(losses(record.as_json().get("edits")))))
-    return "\n      ".join((_line(record), *[account.outcome] * bool(account.tries), *note_lines(account.notes)))
+    outcome = [account.outcome] if account.tries else []
+    return "\n      ".join((_line(record), *outcome, *note_lines(account.notes)))
 
 
 def _line(record: Record) -> str:
