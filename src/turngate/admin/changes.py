@@ -39,10 +39,13 @@ def difference(before: str, after: str) -> list[Json]:
     for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
         if not is_whole and (group[-1][2] == len(old) or group[-1][4] == len(new)):
             break  # Cutting both bodies short makes false differences at the cut.
-        lines += [("gap", "")] if lines else []
+        if lines:
+            lines.append(("gap", ""))
         for tag, old_from, old_to, new_from, new_to in group:
             lines += [(" " if tag == "equal" else "-", line) for line in old[old_from:old_to]]
             lines += [("+", line) for line in new[new_from:new_to] if tag != "equal"]
     if len(lines) > _MAX_SHOWN or not is_whole:
         lines = [*lines[:_MAX_SHOWN], ("gap", "Later changes, if any, are in the list of edits.")]
-    return [{"sign": sign, "text": text[:_MAX_WIDTH] + "..." * (len(text) > _MAX_WIDTH)} for sign, text in lines]
+    return [
+        {"sign": sign, "text": f"{text[:_MAX_WIDTH]}..." if len(text) > _MAX_WIDTH else text} for sign, text in lines
+    ]

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from turngate import apis
 from turngate.model.findings import Json
 from turngate.model.json.decoding import Unreadable, as_list, as_object, as_text, decode
+from turngate.model.request.roles import INSTRUCTING
 from turngate.model.request.view import View
 from turngate.rules import shipped
 from turngate.store.grouping import call_at_fault, position_of
@@ -72,7 +73,7 @@ def _end_of_opening(view: View) -> int:
     for index, role in enumerate(map(view.api.role, view.items)):
         if role == "user":
             last = index
-        elif last >= 0 and role not in ("system", "developer"):
+        elif last >= 0 and role not in INSTRUCTING:
             break
     return last
 

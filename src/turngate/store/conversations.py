@@ -6,7 +6,7 @@ from typing import NamedTuple
 from turngate.model.findings import Json
 from turngate.store import links
 from turngate.store.counts import Kind, Seen, Tally, upsert
-from turngate.store.database import Database, loaded
+from turngate.store.database import Database, loaded, placeholders
 from turngate.store.filters import Clause, Filter, Page
 
 _IN_ONE_QUERY = 500
@@ -38,8 +38,9 @@ def enter(database: Database, visits: Iterable[tuple[Visit, int, str]]) -> list[
     known, keys = set(), list({visit.conversation for visit in tally})
     for start in range(0, len(keys), _IN_ONE_QUERY):
         some = keys[start : start + _IN_ONE_QUERY]
-        marks = ", ".join("?" * len(some))
-        sql = f"SELECT conversation, cause FROM turngate_conversations WHERE conversation IN ({marks})"
+        sql = (
+            f"SELECT conversation, cause FROM turngate_conversations WHERE conversation IN ({placeholders(len(some))})"
+        )
         known.update(database.run(sql, *some))
     rows = ((one.conversation, *one.kind, newest[one], s.count, s.first, s.last) for one, s in tally.items())
     database.run_many(_UPSERT, rows)

@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 from turngate.model.findings import MAX_FINDINGS, Json
 from turngate.model.provider_error import CONTENT_STATUSES
 from turngate.store.clients import OTHERS, name_and_version
-from turngate.store.database import Database, Row, storable
+from turngate.store.database import Database, Row, placeholders, storable
 from turngate.store.filters import Clause, Filter, Page
 from turngate.store.grouping import AFTER_THE_ANSWER
 from turngate.telemetry.record import now, timestamp
@@ -158,7 +158,7 @@ def upsert(table: str, keys: Sequence[str], others: Sequence[str] = (), sums: Se
     """
     added = (*sums, "number")
     columns = (*keys, *others, *added, "first_at", "last_at")
-    return f"""INSERT INTO {table} AS old ({", ".join(columns)}) VALUES ({", ".join("?" * len(columns))})
+    return f"""INSERT INTO {table} AS old ({", ".join(columns)}) VALUES ({placeholders(len(columns))})
         ON CONFLICT ({", ".join(keys)}) DO UPDATE SET {", ".join(f"{c} = old.{c} + excluded.{c}" for c in added)},
         first_at = CASE WHEN excluded.first_at < old.first_at THEN excluded.first_at ELSE old.first_at END,
         last_at = CASE WHEN excluded.last_at > old.last_at THEN excluded.last_at ELSE old.last_at END"""

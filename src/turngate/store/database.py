@@ -48,6 +48,10 @@ def storable(text: str | None) -> str:
     return text.encode(errors="replace").decode().replace("\0", "")
 
 
+def placeholders(number: int) -> str:
+    return ", ".join(["?"] * number)
+
+
 def loaded(data: str) -> Json:
     try:
         record: Json = json.loads(data)

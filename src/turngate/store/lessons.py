@@ -5,7 +5,7 @@ The store does not interpret a lesson. Its key and id are hashes, and its text h
 
 from collections.abc import Sequence
 
-from turngate.store.database import Database
+from turngate.store.database import Database, placeholders
 from turngate.store.pool import Pool
 from turngate.store.threads import StoreThreads, Unavailable
 from turngate.telemetry.losses import Losses
@@ -48,7 +48,7 @@ def find(database: Database, keys: Sequence[bytes]) -> dict[bytes, list[str]]:
     for start in range(0, len(keys), _AT_ONCE):
         some = keys[start : start + _AT_ONCE]
         sql = f"""SELECT key, text FROM turngate_lessons
-            WHERE key IN ({", ".join("?" * len(some))}) AND expires > ? ORDER BY seq DESC"""
+            WHERE key IN ({placeholders(len(some))}) AND expires > ? ORDER BY seq DESC"""
         for key, text in database.run(sql, *some, now()):
             found.setdefault(bytes(key), []).append(bytes(text).decode(errors="surrogatepass"))
     return found

@@ -11,7 +11,7 @@ from dataclasses import replace
 from turngate.model.findings import Json
 from turngate.store import conversations, counts, links
 from turngate.store.counts import Seen, Tally
-from turngate.store.database import Database, loaded, storable
+from turngate.store.database import Database, loaded, placeholders, storable
 from turngate.store.filters import Clause, Filter, Page
 from turngate.store.grouping import Cause, cause_of, id_of
 from turngate.store.record_table import with_index
@@ -168,7 +168,7 @@ def cause_behind(database: Database, record: Json) -> Json | None:
 
 def first_times(database: Database, where: Filter, events: Collection[str]) -> dict[str, str]:
     """Returns, for each client, the start of its oldest cause that had one of these events in the filter's range."""
-    sql, values = counts.on_record_counts(where).also(f"event IN ({', '.join('?' * len(events))})", *events)
+    sql, values = counts.on_record_counts(where).also(f"event IN ({placeholders(len(events))})", *events)
     active = f"SELECT cause FROM turngate_record_counts WHERE {sql}"
     query = f"SELECT name, min(first_at) FROM turngate_causes WHERE cause IN ({active}) GROUP BY name"
     return {name: timestamp(first) for name, first in database.run(query, *values)}

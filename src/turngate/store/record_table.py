@@ -119,9 +119,13 @@ def latest(database: Database, where: Filter, limit: int) -> list[Json]:
 def newest(database: Database, where: Filter, page: Page) -> Json:
     """Returns a page of records, the newest first."""
     clause, values = where.on_records()
+    return newest_where(database, page, clause, *values)
+
+
+def newest_where(database: Database, page: Page, clause: str, *values: object) -> Json:
+    total = database.number(f"SELECT count(*) FROM turngate_records WHERE {clause}", *values)
     sql = f"SELECT data FROM turngate_records WHERE {clause} ORDER BY at DESC, seq DESC LIMIT ? OFFSET ?"
-    found = [loaded(data) for (data,) in database.run(sql, *values, *page)]
-    return page.of(found, database.number(f"SELECT count(*) FROM turngate_records WHERE {clause}", *values))
+    return page.of([loaded(data) for (data,) in database.run(sql, *values, *page)] if total else [], total)
 
 
 def by_request(database: Database, request_id: str) -> list[Json]:

@@ -8,8 +8,9 @@ from turngate.model.findings import Json
 from turngate.providers import Catalogue, errors
 from turngate.rules import shipped
 from turngate.store import record_table
-from turngate.store.database import Database, loaded
+from turngate.store.database import Database
 from turngate.store.filters import Filter, Page, trace_tag
+from turngate.store.record_table import newest_where
 from turngate.telemetry import account
 
 _REQUEST_ID = re.compile(r"tg_[0-9A-Za-z]+")
@@ -70,12 +71,6 @@ def _paged(records: list[Json], page: Page) -> Json:
     return page.of(records[page.offset : page.offset + page.limit], len(records))
 
 
-def _where(database: Database, page: Page, clause: str, *values: object) -> Json:
-    total = database.number(f"SELECT count(*) FROM turngate_records WHERE {clause}", *values)
-    sql = f"SELECT data FROM turngate_records WHERE {clause} ORDER BY at DESC, seq DESC LIMIT ? OFFSET ?"
-    return page.of([loaded(data) for (data,) in database.run(sql, *values, *page)] if total else [], total)
-
-
 def _by_our_words(database: Database, text: str, page: Page) -> Json | None:
     """Looks for our request ids, a trace id, or one of our own error messages."""
     requests = request_ids(text)
@@ -93,7 +88,9 @@ def _by_our_words(database: Database, text: str, page: Page) -> Json | None:
         return None
     start = requests[0]
     if len(start) >= _MIN_ID_START:
-        found = _found(_where(database, page, "substr(request_id, 1, ?) = ?", len(start), start), "id_start", start)
+        found = _found(
+            newest_where(database, page, "substr(request_id, 1, ?) = ?", len(start), start), "id_start", start
+        )
     return found or _nothing(page, "request_id", requests, _NO_SUCH_ID)
 
 
@@ -105,7 +102,7 @@ def _by_name(database: Database, name: str, page: Page) -> Json | None:
     if not _TRACE_START.fullmatch(start := name.lower().rstrip(".…")):
         return None
     clause = "request_id IN (SELECT request_id FROM turngate_tags WHERE substr(tag, 1, ?) = ?)"
-    return _found(_where(database, page, clause, len(trace_tag(start)), trace_tag(start)), "id_start", start)
+    return _found(newest_where(database, page, clause, len(trace_tag(start)), trace_tag(start)), "id_start", start)
 
 
 def by_upstream_request_id(database: Database, text: str, page: Page) -> Json | None:
@@ -134,7 +131,7 @@ def _refusals_with(database: Database, field: str, values: Sequence[str], page: 
     written = [re.sub(r"[!%_]", r"!\g<0>", f'"{field}":{json.dumps(value)}') for value in values]
     has_one = " OR ".join(["data LIKE ? ESCAPE '!'"] * len(written)) or "FALSE"
     clause = f"event IN ('upstream_rejected', 'rescued') AND ({has_one})"
-    return _where(database, page, clause, *(f"%{one}%" for one in written))
+    return newest_where(database, page, clause, *(f"%{one}%" for one in written))
 
 
 def _with_message(database: Database, said: re.Match[str], text: str) -> list[Json]:

@@ -69,7 +69,7 @@ def is_incurable(rule: Rule) -> bool:
 
 def rules_of(error: ProviderError) -> Sequence[str]:
     """Returns the ids of the rules that explain an error."""
-    return error.rules or [request_too_large.id] * (error.kind == "too_large")
+    return error.rules or ([request_too_large.id] if error.kind == "too_large" else [])
 
 
 def rule_json(rule: Rule) -> Json:
@@ -104,7 +104,9 @@ def account_of(
     if record["event"] == "rescued":
         edits = record.get("edits") or []
         lossy = sum(bool(edit.get("lossy")) for edit in edits)
-        edited = count(tries[-1]["edit_count"] if tries else len(edits), "edit") + f" ({lossy:,} lossy)" * bool(lossy)
+        edited = count(tries[-1]["edit_count"] if tries else len(edits), "edit")
+        if lossy:
+            edited += f" ({lossy:,} lossy)"
         outcome = f"The provider first answered {answer}. turngate sent it again after {edited}, and that worked."
         notes = list(_of_rescue(record, edits, tries, catalogue or shipped()))
     elif record["event"] == "upstream_rejected":

@@ -63,7 +63,8 @@ def describe(record: Json, capture: str = "unknown", store_arguments: Sequence[s
     for edit in record.get("edits") or ():
         kind = paint("lossy edit" if edit.get("lossy") else "edit", "good")
         lines.append(f"{kind} at {inert(edit['param'])}: {inert(edit['message'], 400)}")
-    lines += note_lines(account.notes) if account else []
+    if account:
+        lines += note_lines(account.notes)
     if record.get("session_change"):
         lines.append(inert(record["session_change"], 2000))
     return "\n".join(lines) + "\n"

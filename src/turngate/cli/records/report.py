@@ -144,7 +144,8 @@ def _print_tables(found: Json, causes: Json, limit: int) -> None:
 
 def _versions(client: Json) -> str:
     versions = client["versions"]
-    return ", ".join(["..."] * (len(versions) > 3) + list(map(inert, versions[-3:])))
+    latest = ", ".join(map(inert, versions[-3:]))
+    return f"..., {latest}" if len(versions) > 3 else latest
 
 
 def _cause_row(cause: Json) -> tuple[object, ...]:
