@@ -35,7 +35,7 @@ _BUCKETS = {
 _HELP = {
     "requests": "Requests, by what turngate did with them.",
     "findings": "Findings, by rule.",
-    "upstream_rejected": "Requests that passed the check and got 400 or 422 from the upstream.",
+    "upstream_rejected": "Requests that passed the check, and that the upstream refused.",
     "second_tries": "Requests that `rescue` sent again, by whether that worked.",
     "replies": "Successful replies to checked requests, by the verdict of the reply rules.",
     "upstream_errors": "Upstream calls that ended in 502 or 504.",
