@@ -160,3 +160,11 @@ def test_site(case):
 def test_two_edits_are_not_claimed_for_one_message():
     body = minimax(tool_use(), WAIT, tool_use(id="b"), WAIT).body
     assert len(turngate.repair(body, "messages", error="Bad request").edits) == 1
+
+
+def test_a_broken_turn_goes_if_it_is_left_before_a_system_message_that_cannot_move():
+    directive = {**BRIEF, **EFFORT}
+    body = claude(ASK, say("assistant", [WAIT]), say("user", [tool_result()]), directive).body
+    repaired = turngate.repair(body, "messages", profile="anthropic")
+    assert repaired.report.ok
+    assert repaired.body["messages"] == [ASK, directive]
