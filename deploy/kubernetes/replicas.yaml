@@ -19,7 +19,7 @@ spec:
       securityContext: {fsGroup: 10001}
       containers:
         - name: turngate
-          image: turngate:0.2.1 # Build the Dockerfile, and push it to your registry.
+          image: turngate:0.3.0 # Build the Dockerfile, and push it to your registry.
           env:
             - {name: TURNGATE_UPSTREAM, value: "https://api.openai.com/v1"}
             - {name: TURNGATE_DRAIN_TIMEOUT, value: "120"}

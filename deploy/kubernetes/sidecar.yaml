@@ -15,7 +15,7 @@ spec:
       securityContext: {fsGroup: 10001}
       initContainers:
         - name: turngate
-          image: turngate:0.2.1 # Build the Dockerfile, and push it to your registry.
+          image: turngate:0.3.0 # Build the Dockerfile, and push it to your registry.
           restartPolicy: Always
           env:
             - {name: TURNGATE_UPSTREAM, value: "https://api.openai.com/v1"}

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from turngate.plugins.declaring import rule
     from turngate.plugins.request import Request
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 __all__ = [
     "Edit",
     "Finding",
