@@ -434,3 +434,12 @@ def test_references_that_unfold_without_end_stay_small():
     )
     assert "$defs" not in after["tools"][0]["function"]["parameters"]
     assert len(json.dumps(after)) < 1_000_000
+
+
+def test_each_mcp_server_and_custom_tool_is_moved_to_tools():
+    crm, wiki, mail = ({"type": "mcp", "server_label": label} for label in ("crm", "wiki", "mail"))
+    body = responses({"type": "additional_tools", "role": "developer", "tools": [crm, wiki, mail]}, ASK, tools=[crm])
+    assert rewritten(body, "responses", "plain_spelling", "spelling")["tools"] == [crm, wiki, mail]
+    customs = [{"type": "custom", "custom": {"name": name}} for name in ("patch", "shell")]
+    body = chat({"role": "system", "tools": customs}, ASK)
+    assert rewritten(body, "chat", "plain_spelling", "spelling") == chat(tools=customs)

@@ -106,8 +106,10 @@ def declare(draft: Draft, tools: Sequence[object]) -> None:
 
 
 def _name(tool: object) -> str:
-    spec = as_object(as_object(tool).get("function")) or as_object(tool)
-    return as_text(spec.get("name")) or as_text(spec.get("type"))
+    """MCP servers share a type and have no name, so their labels tell them apart."""
+    declared = as_object(tool)
+    spec = as_object(declared.get("function") or declared.get("custom")) or declared
+    return as_text(spec.get("name")) or f"{as_text(spec.get('type'))} {as_text(spec.get('server_label'))}"
 
 
 def _loaded(tool: object) -> object:
