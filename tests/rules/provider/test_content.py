@@ -13,7 +13,7 @@ from tests.support.shorthand import (
 )
 from tests.support.sites import Site, assert_site
 from turngate.apis.chat.examples import calls, round_trip, tool
-from turngate.apis.messages.examples import claude_round_trip, tool_result
+from turngate.apis.messages.examples import claude_round_trip, tool_result, tool_use
 from turngate.apis.responses.examples import OUTPUT, function_call
 from turngate.model.examples import ASK, say, text
 
@@ -266,3 +266,14 @@ def test_many_blank_blocks_beside_text_pass():
 def test_an_image_in_a_result_that_has_to_be_a_string_moves_to_a_user_message():
     *_, result, shown = mended(answered([HI, picture()]), error=f"messages.2.{WANTS_STRING}")["messages"]
     assert (result["content"].partition("\n")[0], shown["role"], shown["content"][1]) == ("Hi", "user", picture())
+
+
+def test_the_place_of_a_lone_surrogate_names_no_key_of_the_arguments():
+    def body(note):
+        return claude(ASK, say("assistant", [tool_use(input={"ada@example.com": note})]), user(tool_result()))
+
+    repaired = turngate.repair(body("Hi \ud83d"), profile="anthropic")
+    assert ([edit.param for edit in repaired.edits], repaired.body) == (
+        ["messages[1].content[0].input"],
+        body("Hi \ufffd"),
+    )

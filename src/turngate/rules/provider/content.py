@@ -18,12 +18,12 @@ from turngate.model.edits.fixes import (
     writes,
 )
 from turngate.model.edits.moving_media import MOVES_MEDIA_OUT
+from turngate.model.edits.rewrites import substitutions
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_object, as_text, encode, value_at, without
 from turngate.model.provider_error import ProviderError
 from turngate.model.request.roles import is_prefill, silent_entries, system_blocks, turns
-from turngate.model.request.sizes import strings_in
 from turngate.model.request.view import RESULT, View
 from turngate.model.rule import Change, Context, Example, Topic, rule
 from turngate.model.text import quote
@@ -193,9 +193,8 @@ def content_part_unsupported(
 )
 def lone_surrogate(view: View, context: Context) -> Iterator[Fault]:
     if context.document.surrogates:
-        for path, value in strings_in(view.body):
-            if _SURROGATE.search(value):
-                yield Fault(path, "this text holds half of a surrogate pair.", detail=_SURROGATE.sub("\ufffd", value))
+        for path, value in substitutions(_SURROGATE, "\ufffd", view.body, ()):
+            yield Fault(path, "this text holds half of a surrogate pair.", detail=value)
 
 
 def _joined(parts: list[object]) -> str:
