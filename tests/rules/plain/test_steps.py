@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import native
 from tests.support.rescue import rewritten
-from tests.support.shorthand import PNG, chat, claude, note_for, picture, responses
+from tests.support.shorthand import PNG, chat, claude, mended, note_for, picture, responses
 from turngate.apis.chat.examples import calls, result, round_trip, tool
 from turngate.apis.messages.examples import tool_result, tool_use
 from turngate.model.examples import ASK, say, text
@@ -443,3 +443,9 @@ def test_each_mcp_server_and_custom_tool_is_moved_to_tools():
     customs = [{"type": "custom", "custom": {"name": name}} for name in ("patch", "shell")]
     body = chat({"role": "system", "tools": customs}, ASK)
     assert rewritten(body, "chat", "plain_spelling", "spelling") == chat(tools=customs)
+
+
+def test_a_request_that_only_warms_up_never_becomes_one_that_generates():
+    warming = responses(prompt_cache_options={"prewarm": True})
+    assert rewritten({**warming, "temperature": 0}, "responses", "plain_options", "options") == warming
+    assert mended(responses(generate=False), "responses", error="Unsupported parameter: 'generate'") is None

@@ -76,6 +76,8 @@ RESTRICTIONS = frozenset(
 RESTRICTING_VALUES: dict[str, tuple[object, ...]] = {
     "prompt_cache_retention": ("in_memory", "in-memory"),
     "disable_fallbacks": (True,),
+    "prewarm": (True,),  # This and the next ask for no reply, so the model runs no tool.
+    "generate": (False,),
     "enable_search": (False,),
     "enable_web_search": (False, "off"),
 }
