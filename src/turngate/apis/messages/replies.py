@@ -118,8 +118,7 @@ class MessagesReplies(Replies):
             if kind == "text":
                 texts.append(as_text(block.get("text")))
             elif kind == "tool_use":
-                # A call that was cut keeps what could be parsed of its input, so only its position shows that it was
-                # cut.
+                # A call that was cut keeps what could be parsed of its input, so only its position gives it away.
                 is_last, grouped = slot == len(blocks) - 1, bool(block.get("toolset_name"))
                 calls.append(
                     OutputCall(path, as_text(block.get("id")), name, block.get("input"), is_last, False, grouped)

@@ -9,7 +9,7 @@ from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import DROPS_REASONING, UNKNOWN_OUTCOME, replace_part
 from turngate.model.examples import ASK
 from turngate.model.findings import Fault, Json
-from turngate.model.json.decoding import as_list, as_text, value_at
+from turngate.model.json.decoding import as_list, as_text
 from turngate.model.provider_error import ProviderError
 from turngate.model.request import call_ids
 from turngate.model.request.view import View
@@ -83,10 +83,10 @@ def put_first(draft: Draft, item: Json) -> None:
         draft.set(("input",), [item, *as_list(view.api.listed(view.body).get("input"))])
 
 
-_MENDS_THE_ID = (
-    Fix("Removes the id from a message, a call or an output.", one_by_one(_omit_id)),
-    Fix("Drops a reasoning item, and rewrites a built-in tool's call as text.", one_by_one(_give_up_item), lossy=True),
+_GIVES_UP_THE_ITEM = Fix(
+    "Drops a reasoning item, and rewrites a built-in tool's call as text.", one_by_one(_give_up_item), lossy=True
 )
+_MENDS_THE_ID = (Fix("Removes the id from a message, a call or an output.", one_by_one(_omit_id)), _GIVES_UP_THE_ITEM)
 
 
 @rule(
@@ -184,7 +184,7 @@ def reasoning_without_follower(view: View, context: Context) -> Iterator[Fault]:
     bad=responses(ASK, {"type": "item_reference", "id": "msg_1"}, store=False),
     good=responses(ASK, {"type": "item_reference", "id": "msg_1"}),
     evidence="Quoted error: https://github.com/vercel/ai/issues/7543",
-    fixes=[_MENDS_THE_ID[1]],
+    fixes=[_GIVES_UP_THE_ITEM],
 )
 def unstored_item_reference(view: View, context: Context) -> Iterator[Fault]:
     if view.body.get("store") is False:
@@ -223,8 +223,7 @@ def previous_response_with_conversation(view: View, context: Context) -> Iterato
 
 def _stored_items(view: View, error: ProviderError, faults: Sequence[Fault]) -> Sequence[Fault]:
     """If one stored id is unknown, the others from its time are too. No fix can mend the id of a summary."""
-    summaries = (as_text(value_at(view.body, (*path, "id"))) for path in view.api.compactions(view))
-    if any(name and name in error.text for name in summaries):
+    if view.api.names_a_summary(view, error.text):
         return ()
     if error.says("without its required reasoning item"):
         return [fault for fault in faults if _can_lose_its_id(view.items[int(fault.path[1])])]

@@ -82,6 +82,11 @@ class Reading(Layout):
         """Yields the place of each summary that replaces earlier history."""
         return ()
 
+    def names_a_summary(self, view: View, words: str) -> bool:
+        """Tells whether an error's words hold the id of one of the `compactions`."""
+        ids = (as_text(value_at(view.body, (*path, "id"))) for path in self.compactions(view))
+        return any(one and one in words for one in ids)
+
     def declared(self, view: View) -> list[Tool]:
         """Returns the tools that share one list and one namespace at the provider."""
         return [tool for tool in view.tools if tool.entry[:-1] == self.tools_path]

@@ -72,7 +72,7 @@ class _Repeating(dict[str, Any]):
 def decode(data: bytes, max_depth: int = MAX_DEPTH, *, exact: bool = False, quickly: bool = True) -> Document:
     """Parse UTF-8 JSON. With `exact`, every number keeps its value through `encode`.
 
-    Out of memory, the quick parser aborts the process, and only the other raises MemoryError.
+    Turn `quickly` off if memory may run out: jiter then aborts the process, where the standard library raises.
     """
     data = data.removeprefix(codecs.BOM_UTF8)
     if quickly and max_depth >= MAX_DEPTH:

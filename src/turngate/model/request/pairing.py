@@ -49,7 +49,8 @@ class Pairing:
 def pair(view: View, *, adjoin: bool, stored: bool = False) -> Pairing:
     """Pairs a view's steps.
 
-    With `adjoin` a result must directly follow its call; with `stored` the last may be absent.
+    With `adjoin`, a result must directly follow its call. With `stored`, the transcript is a saved one, so the calls
+    that end it may still be waiting for their results.
     """
     found = Pairing()
     open_calls: dict[str, Step] = {}

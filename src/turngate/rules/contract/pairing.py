@@ -43,7 +43,7 @@ def _describe(view: View, step: Step) -> str:
     evidence="Quoted error: https://github.com/pydantic/pydantic-ai/issues/2360",
 )
 def interrupted_tool_group(view: View, context: Context, *, results_adjoin: bool = False) -> Iterator[Fault]:
-    """Pairing has taken `results_adjoin` into account."""
+    """A provider's file may set `results_adjoin`. The checker passes that to `pair`, so it is not used here."""
     for between, late in context.pairing.interruptions.values():
         call, answer = late[0]
         yield Fault(

@@ -9,7 +9,7 @@ from turngate.model.edits.draft import Draft
 from turngate.model.edits.fixes import DROPS_REASONING, TURNS_THINKING_OFF, writes
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault
-from turngate.model.json.decoding import as_object, as_text, value_at
+from turngate.model.json.decoding import as_object
 from turngate.model.provider_error import ProviderError
 from turngate.model.request.view import View
 from turngate.model.rule import Change, Context, Topic, rule
@@ -18,14 +18,9 @@ _THOUGHT = {"type": "thinking", "thinking": "Clouds.", "signature": "c2lnbmVk"}
 _ENABLED = {"type": "enabled", "budget_tokens": 2000}
 
 
-def _names_a_summary(view: View, error: ProviderError) -> bool:
-    summaries = (as_text(value_at(view.body, (*path, "id"))) for path in view.api.compactions(view))
-    return any(name and name in error.text for name in summaries)
-
-
 def _voided(view: View, error: ProviderError, faults: Sequence[Fault]) -> Sequence[Fault]:
     """A caller who has set `block_binding` has chosen what happens to thinking whose history has changed."""
-    if _names_a_summary(view, error):
+    if view.api.names_a_summary(view, error.text):
         return ()
     if not error.says("bound to a different conversation"):
         return faults
@@ -106,7 +101,7 @@ def thought_signature_missing(view: View, context: Context, *, optional: bool = 
 
 def _named_summary(view: View, error: ProviderError, faults: Sequence[Fault]) -> list[Fault]:
     """An error about encrypted content that names no item is about the summary if there is no reasoning."""
-    return list(faults) if _names_a_summary(view, error) or not any(view.api.reasoning(view)) else []
+    return list(faults) if view.api.names_a_summary(view, error.text) or not any(view.api.reasoning(view)) else []
 
 
 @rule(
