@@ -184,7 +184,7 @@ def test_a_result_after_a_user_message_never_becomes_the_users():
 
 
 def test_words_in_an_unknown_field_outlive_the_note_that_fills_an_empty_message():
-    body = chat(say("user", "", text="Is it raining?"), model="claude-opus-4-6").body
+    body = chat(say("user", "", question="Is it raining?"), model="claude-opus-4-6").body
     for _ in range(2):
         body = turngate.repair(body, "chat", lossy=True, error="Bad request").body
-    assert body["messages"] == [say("user", "(empty)", text="Is it raining?")]
+    assert body["messages"] == [say("user", "(empty)", question="Is it raining?")]

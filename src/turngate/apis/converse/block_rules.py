@@ -14,7 +14,7 @@ from turngate.apis.converse.examples import (
 )
 from turngate.apis.converse.reader import block_kind
 from turngate.model.edits.draft import Draft
-from turngate.model.edits.fixes import DROPS_REASONING, removes, writes
+from turngate.model.edits.fixes import DROPS_REASONING, has_stray_words, removes, writes
 from turngate.model.findings import Fault, Json
 from turngate.model.json.decoding import as_list, as_object, as_text, value_at
 from turngate.model.request.view import RESULT, View
@@ -50,7 +50,8 @@ def tool_result_malformed(view: View, context: Context) -> Iterator[Fault]:
         path = view.path(step, "toolResult", "content")
         if content in (None, []) or (type(content) is str and not content.strip()):
             note = "The tool failed, and gave no message." if failed else "The tool gave no output."
-            yield Fault(path, f"the result for {quote(step.id)} is empty.", mild=content == [], detail=[{"text": note}])
+            filled = None if has_stray_words(result, "content") else [{"text": note}]
+            yield Fault(path, f"the result for {quote(step.id)} is empty.", mild=content == [], detail=filled)
         else:
             block = {"text": content} if type(content) is str else {"json": {"output": content}}
             yield Fault(path, f"the content of this result is {kind_of(content)}, not a list.", detail=[block])

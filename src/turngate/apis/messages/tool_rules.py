@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from turngate.apis.messages.examples import claude, claude_round_trip, claude_tool, tool_result, tool_use
 from turngate.apis.messages.reader import declares_wait_tool
 from turngate.model.edits.draft import Draft
-from turngate.model.edits.fixes import RELAXES_EVERY_TOOL, replace_part, writes
+from turngate.model.edits.fixes import RELAXES_EVERY_TOOL, has_stray_words, replace_part, writes
 from turngate.model.examples import ASK, say, text
 from turngate.model.findings import Fault
 from turngate.model.json.decoding import as_list, as_object, as_text
@@ -90,7 +90,7 @@ def error_result_empty(view: View, context: Context) -> Iterator[Fault]:
                 problem,
                 mild=content is None,
                 subject=step.id,
-                detail="The tool failed, and gave no message.",
+                detail=None if has_stray_words(step.raw, "content") else "The tool failed, and gave no message.",
             )
 
 

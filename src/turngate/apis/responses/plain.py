@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from turngate.model.edits.draft import Draft
-from turngate.model.edits.fixes import readable, writes
+from turngate.model.edits.fixes import has_stray_words, readable, writes
 from turngate.model.edits.rewrites import declare, foreign_fields, several_system_texts, text_as_parts
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import as_list, as_object, as_text, encode, without
@@ -23,7 +23,8 @@ def _holders(view: View) -> Iterator[tuple[Path, Json, Collection[str]]]:
     """OpenAI ties a reasoning item to the id of the item after it, so that one keeps its id."""
     for index, item in enumerate(view.items):
         known = _FIELDS.get(as_text(item.get("type")), ())
-        if known and (item.get("content") or item.get("call_id")):
+        is_mislaid = "output" in known and not item.get("output") and has_stray_words(item, "output")
+        if known and (item.get("content") or item.get("call_id")) and not is_mislaid:
             follows_reasoning = index > 0 and view.items[index - 1].get("type") == "reasoning"
             yield ("input", index), item, (*known, "id") if follows_reasoning else known
     for path, part in view.all_parts():

@@ -23,6 +23,8 @@ _RESULT_KEYS = (
     *("toolResult", "functionResponse", "function_response", "toolResponse", "tool_response"),
     *("codeExecutionResult", "code_execution_result"),
 )
+# APIs and frameworks keep what a user or a tool said under these names.
+_FOR_WORDS = ("content", "parts", "text", "message", "output", "result", "response", "error")
 _BOOKKEEPING = (
     "type",
     "id",
@@ -56,6 +58,14 @@ def writes(what: str, *, lossy: bool = False, order: int = 10) -> Fix:
     return Fix(f"Writes {what}.", one_by_one(write), lossy, order)
 
 
+def has_stray_words(holder: Json, content_key: str) -> bool:
+    """Tells whether an empty message or result has its words in another field, as {"role": "user", "text": "Hi"} has.
+
+    No fix fills it in. The provider might then accept it, and the model would never read those words.
+    """
+    return any(holder.get(key) for key in _FOR_WORDS if key != content_key)
+
+
 def drops_or_fills(
     description: str, filled: Callable[[WireApi, str], Json], filling: str, *, fault_is: str = "empty"
 ) -> Fix:
@@ -64,10 +74,12 @@ def drops_or_fills(
     A fault that covers several messages lists their indexes in its `detail`.
     """
 
-    def mend(draft: Draft, fault: Fault) -> str:
-        view = draft.view
+    def mend(draft: Draft, fault: Fault) -> str | None:
+        view, indexes = draft.view, fault.detail or [int(fault.path[1])]
         role = view.api.role(draft.at(fault.path[:2]))
-        for index in fault.detail or [int(fault.path[1])]:
+        if role != "assistant" and any(has_stray_words(view.items[index], view.api.content_key) for index in indexes):
+            return None
+        for index in indexes:
             if role == "assistant":
                 draft.remove_entry(index)
             else:

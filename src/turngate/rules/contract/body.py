@@ -5,7 +5,7 @@ from itertools import chain
 
 from turngate.apis.chat.examples import chat
 from turngate.model.edits.draft import Draft
-from turngate.model.edits.fixes import NOTHING_SAID
+from turngate.model.edits.fixes import NOTHING_SAID, has_stray_words
 from turngate.model.examples import say
 from turngate.model.findings import Fault, Json, Path
 from turngate.model.json.decoding import Unreadable, as_list, as_object, decode, same_value, wire_bytes
@@ -109,7 +109,8 @@ def _fill_in(draft: Draft, context: Context, faults: Sequence[Fault]) -> Iterato
             draft.set(view.path(call, *keys), call_ids.UNNAMED)
             yield view.path(call, *keys), f"named the call {quote(call_ids.UNNAMED)}."
     for index, item in enumerate(view.items):
-        if (path := (view.key, index, view.api.content_key)) in broken and draft.at(path) is None:
+        path = (view.key, index, view.api.content_key)
+        if path in broken and draft.at(path) is None and not has_stray_words(item, view.api.content_key):
             draft.set((view.key, index), {**item, **view.api.message("user", NOTHING_SAID)})
             yield path, "wrote a note in the empty message."
 

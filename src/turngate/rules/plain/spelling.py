@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from turngate.model.edits.fixes import NOTHING_SAID, writes
+from turngate.model.edits.fixes import NOTHING_SAID, has_stray_words, writes
 from turngate.model.edits.rewrites import joined_text, substitutions
 from turngate.model.findings import Fault, Path
+from turngate.model.json.decoding import value_at
 from turngate.model.request.view import RESULT, View
 from turngate.model.rule import Borrowed, Context, rewrite
 
@@ -30,7 +31,8 @@ def result_as_parts(view: View, context: Context) -> Iterator[Fault]:
 @rewrite("Send some text for a tool that returns nothing.", writes("a note in the empty result"))
 def empty_result(view: View, context: Context) -> Iterator[Fault]:
     for path, content in _result_contents(view):
-        if content in (None, []) or (type(content) is str and not content.strip()):
+        is_empty = content in (None, []) or (type(content) is str and not content.strip())
+        if is_empty and not has_stray_words(value_at(view.body, path[:-1]), str(path[-1])):
             yield Fault(path, "this result is empty.", detail=NOTHING_SAID)
 
 
