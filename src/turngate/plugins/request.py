@@ -115,7 +115,7 @@ def _tools(view: View) -> tuple[Tool, ...]:
     return tuple(
         Tool(
             show_path(tool.entry),
-            tool.identity,
+            tool.known_as,
             as_text(tool.spec.get("description")),
             view.api.json_schema(tool) if tool.schema_key else tool.spec.get("parameters"),
         )

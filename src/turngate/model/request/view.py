@@ -52,9 +52,15 @@ class Tool(NamedTuple):
     schema_key: str | None  # It is set for the caller's own functions. Dots separate nested keys.
 
     @property
-    def identity(self) -> str:
+    def known_as(self) -> str:
         """A tool is known by its name. A built-in one may have only a type, or on Gemini only its fields."""
         return self.name or as_text(self.spec.get("type")) or ",".join(sorted(self.spec))
+
+    @property
+    def identity(self) -> str:
+        """Tells the tool from the others of its request. MCP servers share one type, so each adds its label."""
+        server = "" if self.name else as_text(self.spec.get("server_label") or self.spec.get("mcp_server_name"))
+        return f"{self.known_as} {server}" if server else self.known_as
 
     @property
     def schema_keys(self) -> Path:
