@@ -146,3 +146,31 @@ def test_a_frameworks_list_is_not_faulted_for_the_reasoning_that_reading_it_leav
     thought = {**made, "additional_kwargs": {"reasoning_content": "Hm."}}
     messages = [{"type": "human", "content": "Hi"}, thought, {"type": "tool", "tool_call_id": "a", "content": "Yes"}]
     assert turngate.check(messages, profile="moonshot", model="kimi-k2.5").findings == []
+
+
+def in_lines(messages):
+    return "\n".join(messages), ()
+
+
+def in_a_string(messages):
+    return json.dumps({"log": f"[{','.join(messages)}]"}), ("--path", "log")
+
+
+def in_a_trace(messages):
+    return json.dumps({"type": "GENERATION", "input": f"[{','.join(messages)}]"}), ()
+
+
+@pytest.mark.parametrize("form", [in_lines, in_a_string, in_a_trace])
+@pytest.mark.parametrize(
+    ("fields", "rule"),
+    [('"content": "Hi \\ud83d"', "lone_surrogate"), ('"content": "a", "content": "b"', "ambiguous_key")],
+)
+def test_a_fault_of_the_json_itself_is_found_wherever_the_messages_stand(found, write, form, fields, rule):
+    text, options = form([f'{{"role": "user", {fields}}}', '{"role": "user", "content": "Well?"}'])
+    assert found(write("f.json", text), "--api=messages", "--profile=anthropic", *options) == [(rule, 1)]
+
+
+def test_repair_does_not_choose_between_two_values_of_a_key(cli, write):
+    lines = '{"role": "user", "content": "a", "content": "b"}', '{"role": "tool", "tool_call_id": "c", "content": ""}'
+    done = cli("repair", write("f.jsonl", *lines))
+    assert done.exit_code == 1 and "ambiguous_key" in done.stderr

@@ -188,7 +188,7 @@ def _session(form: Form, values: Iterable[Value], api: Api | None) -> Iterator[S
 def _requests(values: Iterable[Value], options: Options) -> Iterator[Entry]:
     for is_message, group in groupby(values, _is_lone_message):
         if is_message:
-            yield from _one_to_a_line([value.record() for value in group], options.api)
+            yield from _one_to_a_line(list(group), options.api)
             continue
         for value in group:
             saved = Saved(value.line, value.document, options.api, data=value.data)
@@ -203,8 +203,11 @@ def _is_lone_message(value: Value) -> bool:
     return not isinstance(value.document, str) and requests.is_message(value.document.value)
 
 
-def _one_to_a_line(messages: list[Record], api: Api | None) -> Iterator[Entry]:
-    document = Document([message.value for message in messages])
+def _one_to_a_line(values: list[Value], api: Api | None) -> Iterator[Entry]:
+    messages = [value.record() for value in values]
+    documents = (value.document for value in values if isinstance(value.document, Document))
+    repeated = tuple((index, *path) for index, one in enumerate(documents) for path in one.repeated_keys)
+    document = Document([message.value for message in messages], repeated, surrogates=True)
     saved = Saved(messages[0].line, document, api)
     if form := next(filter(None, map(forms.message_form, document.value)), None):
         for one in requests.rebuilt(saved, form, form.read(messages), surrogates=True):
@@ -234,8 +237,9 @@ def _at_path(values: Iterable[Value], pattern: paths.Pattern, api: Api | None) -
 
 
 def _found_at(match: Record, document: Document, api: Api | None) -> Iterator[Entry]:
-    value, label = json_values.opened(match.value), paths.show(match.path)
-    document = document._replace(value=value)
+    # The path may have led through a string of JSON, whose surrogates the outer document has not seen.
+    document = json_values.opened_document(document._replace(value=match.value, surrogates=True))
+    value, label = document.value, paths.show(match.path)
     saved = Saved(match.line, document, api, label, converted=True)
     if value is None or value == []:
         yield Skipped()

@@ -47,10 +47,15 @@ def _has_room(size: int) -> bool:
 
 def opened(value: object) -> object:
     """Returns `value`, decoded if it is a string of JSON, as it often is in exports."""
-    if type(value) is str and value.lstrip().startswith(("[", "{")):
-        document = parsed(wire_bytes(value), exact=True)
-        return value if isinstance(document, str) else document.value
-    return value
+    return opened_document(Document(value)).value
+
+
+def opened_document(document: Document) -> Document:
+    """Does the same for a document, and keeps what the string's own decoding found, such as a repeated key."""
+    if type(value := document.value) is str and value.lstrip().startswith(("[", "{")):
+        inner = parsed(wire_bytes(value), exact=True)
+        return document if isinstance(inner, str) else inner
+    return document
 
 
 def about_it(problem: str) -> str:

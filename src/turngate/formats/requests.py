@@ -11,7 +11,7 @@ from turngate.formats.entries import MESSAGES, REQUEST, Address, Entry, Foreign,
 from turngate.formats.frameworks import langchain, langgraph, otel
 from turngate.formats.frameworks.writing.dump import Dump
 from turngate.formats.frameworks.writing.history import WRITERS
-from turngate.formats.json_values import opened, parsed
+from turngate.formats.json_values import opened_document, parsed
 from turngate.formats.reader import Conversation, Form
 from turngate.formats.records import Record
 from turngate.model.findings import Json, Path
@@ -155,7 +155,8 @@ def _from_state(saved: Saved, document: Document, record: Record, path: Path) ->
 
 def _from_trace(saved: Saved, name: str, record: Record) -> Iterator[Entry]:
     for found in traces.inputs(record):
-        value, line = opened(found.record.value), found.record.line
+        document = opened_document(Document(found.record.value, surrogates=True))
+        value, line = document.value, found.record.line
         own = replace(_as(saved, name), line=line, label=found.label or saved.label, data=None, converted=True)
         if type(value) is str and value.lstrip().startswith(("[{", '{"')):  # Tracers cut long values short.
             yield replace(own, document=parsed(wire_bytes(value)), wrapped=True)
@@ -163,11 +164,11 @@ def _from_trace(saved: Saved, name: str, record: Record) -> Iterator[Entry]:
             yield Skipped()  # It holds nothing, or plain text such as prompts to complete or to embed.
         else:
             # The lines of what stood in a string or among attributes are not known.
-            for one in _recorded(replace(own, document=Document(value)), found, Record(value, line)):
+            for one in _recorded(replace(own, document=document), found, document, Record(value, line)):
                 yield _as_sent(one, found) if isinstance(one, Saved) else one
 
 
-def _recorded(saved: Saved, found: traces.Input, record: Record) -> Iterator[Entry]:
+def _recorded(saved: Saved, found: traces.Input, document: Document, record: Record) -> Iterator[Entry]:
     if found.is_flattened:
         made = as_chat.conversation()
         for message in record.members():
@@ -176,7 +177,7 @@ def _recorded(saved: Saved, found: traces.Input, record: Record) -> Iterator[Ent
     if found.by_langfuse and (messages := langchain.from_langfuse(as_list(record.value))):
         made_all = langchain.FORM.read(record._replace(value=messages).members())
         return rebuilt(saved, langchain.FORM, made_all, surrogates=True)
-    return within(saved, Document(record.value), record)
+    return within(saved, document, record)
 
 
 def _as_sent(saved: Saved, found: traces.Input) -> Saved:
@@ -186,9 +187,9 @@ def _as_sent(saved: Saved, found: traces.Input) -> Saved:
         held, saved = {"previous_response_id": "resp_not_recorded"}, replace(saved, notes=(_UNRECORDED,))
     if held is not None and chat and chat.api == as_chat.API:
         made = as_responses.conversation(chat, held)
-        saved = replace(saved, document=Document(made.body(), (), True), api=made.api, conversation=made)
+        saved = replace(saved, document=Document(made.body(), surrogates=True), api=made.api, conversation=made)
     elif held and isinstance(saved.document, Document) and "input" in as_object(saved.document.value):
-        saved = replace(saved, document=Document({**held, **saved.document.value}))
+        saved = replace(saved, document=saved.document._replace(value={**held, **saved.document.value}))
     facts = Facts(found.model or None, holds_tools=True)
     return replace(_with_model(saved, found.model), facts=facts, rewrap=lambda body: body, dump=None)
 
