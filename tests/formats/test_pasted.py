@@ -1,3 +1,4 @@
+import base64
 import json
 import pprint
 import shlex
@@ -69,6 +70,7 @@ def test_curl_takes_the_profile_from_its_host(found, write):
         ("{'model': 'm',\n 'messages': open('made', 'w')}", "line 2 cannot be read: it holds code"),
         ("{'messages': [{'role': 'user'}, ...]}", "something left out"),
         ("{'messages': [{'role': 'us", "line 1 cannot be read"),
+        pytest.param("{'a': -0x" + "f" * 5000 + "}", "a number is too long", id="a long number"),
         ("{'a': " + "[" * 500, "Python repr"),
         (f'curl {URL} -d "$(touch made)"', "a file or a variable"),
         (f"curl {URL} -d @made", "a file or a variable"),
@@ -110,3 +112,12 @@ def test_a_debug_log_that_is_not_utf8_is_not_misread(cli, tmp_path):
     (path := tmp_path / "f.txt").write_text(f"Request options: {options!r}\n", encoding="cp1252")
     result = cli("repair", path)
     assert (result.exit_code != 0, "caf\ufffd" in result.stdout, "not UTF-8" in result.output) == (True, False, True)
+
+
+def test_printed_bytes_of_a_file_are_read_as_base64(printed, write):
+    def body(data):
+        document = {"document": {"format": "pdf", "name": "a", "source": {"bytes": data}}}
+        return {"modelId": "m", "messages": [{"role": "user", "content": [{"text": "Read it."}, document]}]}
+
+    data = b"%PDF-1.4\n\xe2\xe3"
+    assert printed(write("f.txt", repr(body(data)))) == body(base64.b64encode(data).decode())

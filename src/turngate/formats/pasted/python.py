@@ -1,9 +1,10 @@
 """Parses dicts and lists as Python prints them, including the objects of SDKs and frameworks."""
 
 import ast
+import base64
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -21,6 +22,8 @@ _NESTING = {**dict.fromkeys("[({", 1), **dict.fromkeys("])}", -1)}
 _DEEP = 100  # The parser's stack holds nearly twice as many levels of brackets.
 _ABSENT = ("NOT_GIVEN", "NotGiven", "Omit", "omit", "_OPAQUE")
 _GONE = object()
+_BINARY_FIELDS = ("bytes", "redactedContent", "data", "thought_signature")  # SDKs send their raw bytes as base64.
+_MAX_INT_BITS = 13_000  # Python writes no integer of over 4,300 digits, though it reads one in hexadecimal.
 
 
 def fits(head: bytes) -> bool:
@@ -72,17 +75,19 @@ def _statement(node: ast.stmt) -> Any:
 
 def _value(node: ast.AST) -> Any:
     match node:
+        case ast.Constant(int() as number) if number.bit_length() > _MAX_INT_BITS:
+            raise SyntaxError("a number is too long", ("", node.lineno, 0, ""))
         case ast.Constant(str() | int() | float() | None as constant):
             return constant
         case ast.Constant(bytes() as data):
             return data.decode(errors="replace")
-        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
-            return -number
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float()) as operand):
+            return -_value(operand)
         case ast.List(members) | ast.Tuple(members) | ast.Set(members):
             return [None if value is _GONE else value for value in map(_value, members)]
         case ast.Dict(keys, members) if all(isinstance(key, ast.Constant) for key in keys):
-            pairs = ((str(_value(key)), _value(member)) for key, member in zip(keys, members, strict=True) if key)
-            return {key: value for key, value in pairs if value is not _GONE}
+            fields = _fields((str(_value(key)), member) for key, member in zip(keys, members, strict=True) if key)
+            return {key: value for key, value in fields.items() if value is not _GONE}
         case ast.Name("true" | "false" | "null" as name):
             return {"true": True, "false": False}.get(name)
         case ast.Name(name) | ast.Call(ast.Name(name)) if name in _ABSENT:
@@ -90,11 +95,20 @@ def _value(node: ast.AST) -> Any:
         case ast.Call(ast.Attribute(ast.Name("datetime"))):
             return _GONE
         case ast.Call(ast.Name(name), arguments, keywords) if name[0].isupper() and all(one.arg for one in keywords):
-            return _object(name, list(map(_value, arguments)), {str(one.arg): _value(one.value) for one in keywords})
+            return _object(name, list(map(_value, arguments)), _fields((str(one.arg), one.value) for one in keywords))
     what = (
         "... stands for something left out" if isinstance(node, ast.Constant) else "it holds code, which is never run"
     )
     raise SyntaxError(what, ("", getattr(node, "lineno", 1), 0, ""))
+
+
+def _fields(pairs: Iterable[tuple[str, ast.expr]]) -> dict[str, Any]:
+    def value(key: str, node: ast.expr) -> Any:
+        if key in _BINARY_FIELDS and isinstance(node, ast.Constant) and type(node.value) is bytes:
+            return base64.b64encode(node.value).decode()
+        return _value(node)
+
+    return {key: value(key, node) for key, node in pairs}
 
 
 def _object(name: str, arguments: list[Any], given: dict[str, Any]) -> Any:
