@@ -13,7 +13,7 @@ from turngate.engine.rescue.offline import repair_refused
 from turngate.engine.trim import offline
 from turngate.formats import forms, objects
 from turngate.model.findings import Api, Fault, History, Json, Level, Report, RequestRejected
-from turngate.model.json.decoding import Document, Unreadable, decode, wire_bytes, with_python_numbers
+from turngate.model.json.decoding import Document, Unreadable, with_python_numbers
 from turngate.model.request import projection
 from turngate.model.request.route import Facts
 from turngate.model.request.sizes import Unit
@@ -124,7 +124,7 @@ def _edited(
     interrupted: bool = False,
 ) -> Repaired:
     """Read the caller's body, edit it, and hand it back in the caller's own types."""
-    document, checked, facts, is_read, listed = _read(checker, body, api, model, exact=True, trims=trims)
+    document, checked, facts, is_read, listed, as_given = _read(checker, body, api, model, exact=True, trims=trims)
     if interrupted and is_read and checked.pairing and checked.pairing.pending:
         facts = facts._replace(stored=False)
         checked = checker.check_document(document, checked.api, facts)
@@ -135,7 +135,7 @@ def _edited(
         repaired = _with_messages(checker, listed, repaired, Repaired(document.value, [], checked.report), checked.api)
     elif isinstance(body, _LISTS):
         repaired = replace(repaired, messages=list(body))
-    return replace(repaired, body=with_python_numbers(repaired.body))
+    return replace(repaired, body=as_given(repaired.body))
 
 
 def _with_messages(
@@ -173,15 +173,16 @@ def check_reply(
     A reply that cannot be read gets the warning `unreadable_reply`. Only a bad option raises ValueError.
     """
     checker = checker_for(profile, "direct", rules, plugins, providers)
-    return check_saved(checker, request, reply, api, Facts(model), TimeLimit().validate)
+    sent, received = map(objects.with_blobs_encoded, (request, reply))
+    return check_saved(checker, sent, received, api, Facts(model), TimeLimit().validate)
 
 
 def project(body: Body, api: Api | None = None, *, model: str | None = None) -> dict[str, Any]:
     """The request without calls, results, reasoning and tools. Raises RequestRejected if it cannot be read."""
-    document, checked, _, is_read, _ = _read(checker_for(), body, api, model, exact=True)
+    document, checked, _, is_read, _, as_given = _read(checker_for(), body, api, model, exact=True)
     if not is_read or checked.view is None or checked.view.shape_faults or document.repeated_keys:
         raise RequestRejected(checked.report)
-    projected: dict[str, Any] = with_python_numbers(projection.project(checked.view))
+    projected: dict[str, Any] = as_given(projection.project(checked.view))
     return projected
 
 
@@ -210,6 +211,7 @@ class _Read(NamedTuple):
     facts: Facts
     is_read: bool = True
     listed: objects.Listed | None = None
+    as_given: Callable[[Json], Any] = with_python_numbers  # This gives an edited body the caller's own types.
 
 
 def _read(
@@ -218,7 +220,9 @@ def _read(
     facts = Facts(model)
     try:
         listed = objects.Listed(list(body), api, exact=exact) if isinstance(body, _LISTS) else None
-        document = listed.saved.document if listed else decode(wire_bytes(body), exact=exact)
+        document, as_given = (
+            (listed.saved.document, with_python_numbers) if listed else objects.read_body(body, exact=exact)
+        )
     except Unreadable as unreadable:
         return _Read(Document({}), checker.unreadable(str(unreadable), api), facts, False)
     assert isinstance(document, Document)
@@ -230,7 +234,8 @@ def _read(
             listed.history.show_media_in_results()
     checked = checker.check_document(document, listed.saved.api if listed else api, facts)
     unread = _unread(checker, document.value, checked) if (listed and listed.form) or api is None else None
-    return _Read(document, replace(checked, report=unread) if unread else checked, facts, unread is None, listed)
+    checked = replace(checked, report=unread) if unread else checked
+    return _Read(document, checked, facts, unread is None, listed, as_given)
 
 
 def _unread(checker: Checker, body: Json, checked: Checked) -> Report | None:

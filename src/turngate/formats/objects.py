@@ -1,14 +1,15 @@
-"""Reads the list of messages that a program passes in, and gives an edited one back in the same types.
+"""Reads the body or the list of messages that a program passes in, and gives an edited one back in the same types.
 
 A framework's objects are read by their shape, so that the framework need not be installed.
 """
 
 import base64
 import contextlib
+import copy
 import dataclasses
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from turngate.apis import as_request, transcript_key
@@ -32,6 +33,27 @@ from turngate.model.request.route import Facts
 
 _Place = tuple[str, str]  # These are the last two keys of a value's path.
 _NOWHERE = ("", "")
+_BLOBS = ("bytes", "redactedContent")  # boto3 takes raw bytes in these fields of a Converse body.
+
+
+def read_body(body: object, *, exact: bool) -> tuple[Document, Callable[[Json], Any]]:
+    """Returns the body as it is sent, and a function that gives an edit of it the caller's types. Raises Unreadable.
+
+    Raw bytes have to come back as bytes, since boto3 would encode their base64 a second time.
+    """
+    try:
+        data = wire_bytes(body)
+    except Unreadable:  # Only now is the body searched for raw bytes, which few have.
+        document = decode(wire_bytes(with_blobs_encoded(body)), exact=exact)
+        return document, lambda edited: copy.deepcopy(_Originals([document.value], [body]).restored(edited))
+    return decode(data, exact=exact), with_python_numbers
+
+
+def with_blobs_encoded(body: object) -> object:
+    """A body that is nested too deeply stays as it is, so that reading it names that fault."""
+    with contextlib.suppress(RecursionError):
+        return _with_base64(body, only_in=_BLOBS)
+    return body
 
 
 class Listed:
@@ -100,7 +122,7 @@ class _Originals:
     def _note(self, read: object, own: object, place: _Place) -> None:
         if type(read) in (dict, list):
             self._own[id(read)] = own
-        if type(own) is bytes:
+        if isinstance(own, bytes | bytearray):
             self._places_of_bytes.add(place)
         elif type(read) is list and isinstance(own, list | tuple):
             for child, own_child in zip(read, own, strict=True):
@@ -122,13 +144,14 @@ class _Originals:
         return with_python_numbers(value)
 
 
-def _with_base64(value: Any) -> Any:
-    """boto3 and Google's SDK take media as raw bytes, and send them as base64."""
-    if type(value) is dict:
-        return {key: _with_base64(child) for key, child in value.items()}
+def _with_base64(value: Any, only_in: Sequence[str] | None = None, field: object = None) -> Any:
+    """boto3 and Google's SDK take media as raw bytes, and send them as base64. `field` is the one that has `value`."""
+    if isinstance(value, dict):
+        return {key: _with_base64(child, only_in, key) for key, child in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_with_base64, value))
-    return base64.b64encode(value).decode() if type(value) is bytes else value
+        return [_with_base64(child, only_in) for child in value]
+    is_media = isinstance(value, bytes | bytearray) and (only_in is None or field in only_in)
+    return base64.b64encode(value).decode() if is_media else value
 
 
 def _dumped(messages: Sequence[Any]) -> Document:
