@@ -54,7 +54,7 @@ class Active(NamedTuple):
 
     rule: Rule
     level: Severity
-    check: Check
+    check: Check  # Where the faults were found in another way, this is never called, and `tuple` stands in.
     overridden: bool = False
     source: str = GENERIC  # This names the provider whose limits these are.
 

@@ -41,19 +41,19 @@ def breach_of_transcript(before: Reading, after: Reading) -> str | None:
     old, new = before.view, after.view
     if old.body.get(old.key) and not new.body.get(new.key):
         return "nothing is left of the conversation"
-    if not all(map(_sealed(new).__contains__, _sealed(old))):
+    if not all(map(sealed_parts(new).__contains__, sealed_parts(old))):
         return "a compaction item or guarded content has changed"
     copies = before.context.pairing.copies.values()
     repeated = {at for first, _, lead in copies for at in range(first.index - lead, first.index)}
-    lost, added = _said_only_in(old, new, repeated), _said_only_in(new, old, set())
-    if _missing(lost["user"], added["user"]):
+    lost, added = said_only_in(old, new, repeated), said_only_in(new, old, set())
+    if is_any_missing(lost["user"], added["user"]):
         return "a user's text is lost"
-    if _missing(lost["system"], added["system"] + added["user"]):
+    if is_any_missing(lost["system"], added["system"] + added["user"]):
         return "system text is lost"
     return _Results(before, after).breach(lost, added)
 
 
-def _sealed(view: View) -> list[object]:
+def sealed_parts(view: View) -> list[object]:
     """A summary stands for the history before it, and guarded content is what a guardrail reads."""
     guarded = (
         [part for _, part in view.all_parts() if "guardContent" in part] if "guardContent" in view.inner_keys else []
@@ -62,19 +62,19 @@ def _sealed(view: View) -> list[object]:
     return [*({key: value for key, value in one.items() if key != "cache_control"} for one in summaries), *guarded]
 
 
-def _words(value: object, api: WireApi) -> Iterator[str]:
+def words_in(value: object, api: WireApi) -> Iterator[str]:
     """Yield each text and number that a model would read in some content, whatever its shape."""
     if type(value) is list:
         for part in value:
             if type(part) is dict and type(part.get("text")) is str:  # If that is empty, any field may hold the words.
                 others = {key: one for key, one in part.items() if type(one) in (str, list, dict)}
-                yield from _words(part["text"] or others, api)
+                yield from words_in(part["text"] or others, api)
             elif type(part) is not dict or not (api.is_media(part) or holds_media(part)):
-                yield from _words(part, api)
+                yield from words_in(part, api)
     elif type(value) is dict:
         for key, child in value.items():
             if key not in _NOT_SAID and not key.startswith("encrypted_"):
-                yield from _words(child, api)
+                yield from words_in(child, api)
     elif type(value) is str:
         if (text := value.strip()) and not BASE64_FILE.fullmatch(text) and not text.startswith(_NOTE_FOR_BILLING):
             yield _NOT_TEXT.sub("\ufffd", text).replace("< |", "<|")  # A fix may disarm a control token with a space.
@@ -95,13 +95,13 @@ def _not_shared(entries: Sequence[Json], others: Sequence[Json]) -> set[int]:
     return own
 
 
-def _said_only_in(view: View, other: View, repeated: set[int]) -> defaultdict[str, list[str]]:
+def said_only_in(view: View, other: View, repeated: set[int]) -> defaultdict[str, list[str]]:
     """Gather by speaker what is said, apart from results, in the entries that `other` does not share."""
     api, said = view.api, defaultdict[str, list[str]](list)
     if (instructions := api.display.instructions(view.body)) is not api.display.instructions(other.body):
-        said["system"] += _words(instructions, api)
+        said["system"] += words_in(instructions, api)
     if type(view.body.get(view.key)) is str:
-        said["user"] += _words(view.body[view.key], api)
+        said["user"] += words_in(view.body[view.key], api)
     own = _not_shared(view.items, other.items) - repeated
     near = [step for step in (*view.steps, *view.unpaired) if step.index in own and step.kind <= RESULT] if own else []
     steps = {id(step.raw) for step in near}
@@ -110,26 +110,23 @@ def _said_only_in(view: View, other: View, repeated: set[int]) -> defaultdict[st
         speaker, content = _SPEAKERS.get(api.role(entry).lower(), "other"), entry.get(api.content_key)
         for part in content if type(content) is list else [content]:
             if id(part) not in steps and not api.part_kind(as_object(part)).endswith(("thinking", "reasoning")):
-                said["tool" if is_a_result(part) else speaker] += _words([part], api)
+                said["tool" if is_a_result(part) else speaker] += words_in([part], api)
     return said
 
 
-def _holds(haystack: str, text: str, start: int = 0) -> int:
-    """Find `text`, as it is or inside JSON. The search begins at `start`, since edits keep the order."""
-    for form, at in ((text, start), (json.dumps(text, ensure_ascii=False)[1:-1], start)):
-        if (found := haystack.find(form, at)) >= 0:
+def position_of(haystack: str, text: str, start: int = 0) -> int:
+    """Find `text`, as it is or inside JSON, or return -1. The search begins at `start`, since edits keep the order."""
+    for form in (text, json.dumps(text, ensure_ascii=False)[1:-1]):
+        if (found := haystack.find(form, start)) >= 0:
             return found
-    return _holds(haystack, text) if start else -1
+    return position_of(haystack, text) if start else -1
 
 
-def _missing(needed: Sequence[str], present: Sequence[str]) -> bool:
+def is_any_missing(needed: Sequence[str], present: Sequence[str]) -> bool:
     """Tell whether one of the texts is gone. It may have been joined to others."""
-    left, haystack, at = (
-        Counter(needed) - Counter(present),
-        "\0".join((Counter(present) - Counter(needed)).elements()),
-        0,
-    )
-    return any((at := _holds(haystack, text, at)) < 0 for text in left)
+    left, at = Counter(needed) - Counter(present), 0
+    haystack = "\0".join((Counter(present) - Counter(needed)).elements())
+    return any((at := position_of(haystack, text, at)) < 0 for text in left)
 
 
 class _Results:
@@ -154,16 +151,18 @@ class _Results:
                 continue
             if id(result) in self._doubtful:
                 return "a result is dropped, though it is unknown which of them is spare"
-            words = list(_words(self._old.api.display.outcome(result).value, self._old.api))
+            words = list(words_in(self._old.api.display.outcome(result).value, self._old.api))
             if (found := self._find(result, words, at)) is not None:
                 at = found
-            elif any(len(one) >= _TELLING and _holds(from_users, one) >= 0 and one not in own_words for one in words):
+            elif any(
+                len(one) >= _TELLING and position_of(from_users, one) >= 0 and one not in own_words for one in words
+            ):
                 return "a tool's result passes for the words of a user or the system"
             elif result.optional or id(result) in self._run_by_provider:
                 in_words += words
             elif id(result) not in self._may_go:
                 return "a tool's result is lost, or has left its call or its error flag"
-        if in_words and _missing(in_words, self._elsewhere(added)):
+        if in_words and is_any_missing(in_words, self._elsewhere(added)):
             return "what a tool said is lost"
         return None
 
@@ -176,18 +175,16 @@ class _Results:
 
     def _text(self, at: int) -> str:
         if at not in self._texts:
-            self._texts[at] = "\0".join(_words(self._new.api.display.outcome(self._results[at]).value, self._new.api))
+            self._texts[at] = "\0".join(words_in(self._new.api.display.outcome(self._results[at]).value, self._new.api))
         return self._texts[at]
 
     def _find(self, result: Step, words: Sequence[str], near: int) -> int | None:
         """Search outwards from where the result before it was found."""
         display, call = self._old.api.display, self._old_calls.get(id(result))
-        failed, outwards = (
-            display.outcome(result).failed,
-            zip_longest(range(near, len(self._results)), range(near - 1, -1, -1)),
-        )
+        failed = display.outcome(result).failed
+        outwards = zip_longest(range(near, len(self._results)), range(near - 1, -1, -1))
         for at in () if self._is_surely_gone(result) else chain.from_iterable(outwards):
-            if at is not None and not _missing(words, [self._text(at)]):
+            if at is not None and not is_any_missing(words, [self._text(at)]):
                 other = self._results[at]
                 if display.outcome(other).failed == failed and self._is_same_call(call, self._new_calls.get(id(other))):
                     return at
@@ -203,7 +200,7 @@ class _Results:
         if old is None or new is None or (new.optional and not old.optional):
             return old is None
         (old_ids, old_asks), (new_ids, new_asks) = self._old_marks, self._new_marks
-        old_id, new_id = _written_id(self._old, old), _written_id(self._new, new)
+        old_id, new_id = written_id(self._old, old), written_id(self._new, new)
         if old_id and old_id == new_id:
             return True
         if new_id in old_ids and old_id in new_ids:
@@ -260,7 +257,7 @@ def _pair(result: Step, calls: dict[int, Step]) -> tuple[int, int]:
     return id(result.raw), id(call.raw if call else None)
 
 
-def _written_id(view: View, call: Step) -> str:
+def written_id(view: View, call: Step) -> str:
     return call.id if value_at(call.raw, view.api.id_keys(call)) == call.id else ""
 
 
@@ -269,7 +266,7 @@ def _ask(call: Step) -> bytes:
 
 
 def _marks(view: View) -> tuple[set[str], set[bytes]]:
-    return {_written_id(view, call) for call in view.calls} - {""}, set(map(_ask, view.calls))
+    return {written_id(view, call) for call in view.calls} - {""}, set(map(_ask, view.calls))
 
 
 def _in_doubt(view: View, orphans: set[int]) -> set[int]:
@@ -279,7 +276,7 @@ def _in_doubt(view: View, orphans: set[int]) -> set[int]:
     """
     runs: defaultdict[tuple[int, str], list[Step]] = defaultdict(list)
     for step in view.steps if orphans else ():
-        if step.kind == RESULT and not _written_id(view, step):
+        if step.kind == RESULT and not written_id(view, step):
             runs[step.turn, step.name].append(step)
     doubtful: set[int] = set()
     for run in runs.values():

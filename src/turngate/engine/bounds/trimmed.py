@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from turngate.engine.bounds.options import Named, breach_of_options
-from turngate.engine.bounds.said import _holds, _missing, _said_only_in, _sealed, _words, _written_id
+from turngate.engine.bounds.said import is_any_missing, position_of, said_only_in, sealed_parts, words_in, written_id
 from turngate.engine.check import Reading
 from turngate.model.json.decoding import encode
 from turngate.model.request.media import media_parts
 from turngate.model.request.turns import newest_turn
 from turngate.model.request.view import RESULT, View
 
+WHY = "to make the request fit"  # Every note that stands for something left out ends with this.
 GIANT = 1000  # A text of fewer bytes is never a giant, however small the limit.
 _NOTE = 200  # A note has fewer characters.
 _ENDS = 32  # At least this many characters stay at each end of a giant text.
@@ -21,24 +22,24 @@ def breach_of_trim(before: Reading, after: Reading) -> str | None:
     old, new, policy = before.view, after.view, before.context.policy
     if breach := breach_of_options(old, new, Named(), tuple(policy.pin) if policy else ()):
         return breach
-    if not all(map(_sealed(new).__contains__, _sealed(old))):
+    if not all(map(sealed_parts(new).__contains__, sealed_parts(old))):
         return "a compaction item or guarded content has changed"
-    lost, added = _said_only_in(old, new, set()), _said_only_in(new, old, set())
-    if _missing(lost["system"], added["system"]):
+    lost, added = said_only_in(old, new, set()), said_only_in(new, old, set())
+    if is_any_missing(lost["system"], added["system"]):
         return "system text is lost"
-    if _missing(_owed(lost["user"], added["user"]), added["user"]):
+    if is_any_missing(_owed(lost["user"], added["user"]), added["user"]):
         return "a user's text is lost"
     fresh = {text[:_ENDS] for text in added["user"] + added["system"] if not _is_a_note(text)}
     fresh -= {text[:_ENDS] for text in lost["user"] + lost["system"]}
     results = "\0".join(_results_from(old, 0)) if fresh else ""
-    if any(_holds(results, text) >= 0 for text in fresh):
+    if any(position_of(results, text) >= 0 for text in fresh):
         return "a tool's result passes for the words of a user or the system"
     return _breach_of_pairs(before, after) or _breach_of_newest_turn(old, new)
 
 
 def _is_a_note(text: str) -> bool:
     """An earlier trim may have left the same note in a result."""
-    return text.startswith("(") and text.endswith("to make the request fit.)") and len(text) < _NOTE
+    return text.startswith("(") and text.endswith(f"{WHY}.)") and len(text) < _NOTE
 
 
 def _owed(texts: Sequence[str], present: Sequence[str]) -> list[str]:
@@ -53,12 +54,12 @@ def _is_giant(text: str) -> bool:
 
 def _results_from(view: View, start: int) -> list[str]:
     results = (step for step in view.steps if step.kind == RESULT and step.index >= start)
-    return [text for step in results for text in _words(view.api.display.outcome(step).value, view.api)]
+    return [text for step in results for text in words_in(view.api.display.outcome(step).value, view.api)]
 
 
 def _pairs(reading: Reading) -> list[tuple[str, str, bool]]:
     view, answers = reading.view, reading.context.pairing.answers
-    return [(call.name, _written_id(view, call), view.api.display.outcome(result).failed) for call, result in answers]
+    return [(call.name, written_id(view, call), view.api.display.outcome(result).failed) for call, result in answers]
 
 
 def _breach_of_pairs(before: Reading, after: Reading) -> str | None:
@@ -79,7 +80,7 @@ def _breach_of_newest_turn(old: View, new: View) -> str | None:
         return "a part of the newest turn is lost"
     results = (step for step in old.steps if step.kind == RESULT and step.index >= start)
     small = (value for step in results if len(encode(value := old.api.display.outcome(step).value)) <= GIANT)
-    if _missing([text for value in small for text in _words(value, old.api)], _results_from(new, moved)):
+    if is_any_missing([text for value in small for text in words_in(value, old.api)], _results_from(new, moved)):
         return "a result of the newest turn is lost"
     return None
 

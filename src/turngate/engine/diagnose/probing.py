@@ -91,7 +91,9 @@ class Prober:
         return safe if own_limit else with_least_output(safe, self.api, self.usual_limit)
 
     def rejecting(self, body: Json) -> set[str]:
-        findings = self.checker.check_document(Document(body, (), True), self.api.name, self.facts).report.findings
+        findings = self.checker.check_document(
+            Document(body, surrogates=True), self.api.name, self.facts
+        ).report.findings
         return {finding.rule for finding in findings if finding.severity == "reject"}
 
     def draws(self, body: Json, error: ProviderError) -> bool:

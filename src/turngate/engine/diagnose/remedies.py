@@ -19,7 +19,7 @@ _TRIES = 24  # Most of rescue's tries leave the culprit as it is, and so are nev
 
 def removal(prober: Prober, before: Reading, after: Json, culprits: Sequence[Culprit]) -> Remedy:
     """Describe the plain removal of these culprits. The probes have named them, as an error would have."""
-    reading = prober.checker.read(Document(after, (), True), prober.api.name, prober.facts)
+    reading = prober.checker.read(Document(after, surrogates=True), prober.api.name, prober.facts)
     named = bounds.Named().with_places(before.view, [path for one in culprits for path in one.around], counted=False)
     return Remedy([edit for one in culprits for edit in _edits(one)], breach=bounds.breach(before, reading, named))
 

@@ -29,7 +29,7 @@ class Diagnosis:
     def __init__(
         self, body: Json, api: Api, facts: Facts, checker: Checker, provider: Provider, budget: int = MAX_PROBES
     ) -> None:
-        self.reading = checker.read(Document(body, (), True), api, facts)
+        self.reading = checker.read(Document(body, surrogates=True), api, facts)
         self.view = view = self.reading.view
         self.prober = prober = Prober(provider, checker, view.api, facts, budget)
         self._anatomy = Anatomy(self.reading)

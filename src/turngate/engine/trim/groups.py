@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from turngate.engine.bounds.trimmed import WHY
 from turngate.engine.check import Reading
 from turngate.engine.trim.results import text_results
-from turngate.engine.trim.stages import WHY, Cutting, Reach
+from turngate.engine.trim.stages import Cutting, Reach
 from turngate.model.json.decoding import as_list, as_object
 from turngate.model.request.view import CALL, RESULT, WHOLE, View
 

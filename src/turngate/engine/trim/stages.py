@@ -7,7 +7,7 @@ import heapq
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from turngate.engine.bounds.trimmed import GIANT
+from turngate.engine.bounds.trimmed import GIANT, WHY
 from turngate.engine.check import Reading
 from turngate.engine.trim.results import keys_of, text_results
 from turngate.model.edits.draft import replaced
@@ -19,7 +19,6 @@ from turngate.model.request.media import media_parts
 from turngate.model.request.sizes import files_in, size_of, strings_in
 from turngate.model.request.view import CALL, RESULT, Step, View
 
-WHY = "to make the request fit"
 _LEAST_KEPT = 200  # This many characters of a giant text stay, at the least.
 _LONG = 300  # A result or an argument of fewer bytes is hardly longer than its note.
 

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from turngate.model.provider_error import Kind, plain
+from turngate.model.provider_error import CONTENT_STATUSES, Kind, plain
 from turngate.providers.errors.unwrapping import Unwrapped
 from turngate.providers.errors.wordings import Wording, Wordings
 
-_CONTENT_STATUSES = (400, 422)
 _KIND_OF_STATUS: dict[int, Kind] = {
     **dict.fromkeys((401, 403, 407), "key"),
     **dict.fromkeys((402, 429), "quota"),
@@ -66,7 +65,7 @@ def classify(error: Unwrapped, words: str, rule_matches: Sequence[Wording], word
     if error.is_page:
         return status or 502, "outage"
 
-    is_refusal = status in _CONTENT_STATUSES or (status is None and not error.in_stream)
+    is_refusal = status in CONTENT_STATUSES or (status is None and not error.in_stream)
     known = [entry for entry in rule_matches if not entry.generic]
     if is_refusal and known:  # A rule's wording outweighs a shorter phrase about a key, a quota or a model.
         outweighed = ("key", "quota", "not_found", "outage")
