@@ -399,3 +399,17 @@ def test_the_samples_only_gain_a_result(printed):
         assert fixed == json.loads(path.read_text())
     snapshot = CASES / "field/exports/valid-langgraph-snapshot-dumps.json"
     assert printed(snapshot) == json.loads(snapshot.read_text())
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [*LangChain().ask("Hi"), None],
+        [one | {"tool_calls": ["w"]} for one in history(LangChain(), ("a", [LangChain().result("a", "Yes", False)]))],
+        history(Vercel(), ("a", [{"type": "new"}])),
+    ],
+    ids=["no message", "no call", "no result"],
+)
+def test_a_malformed_history_is_rejected_and_comes_back_as_it_was(messages):
+    done = turngate.trim(messages, max_bytes=5000, profile="mistral")
+    assert (done.report.ok, done.edits, done.messages) == (False, [], messages)

@@ -49,12 +49,12 @@ class History:
         """Gives such results their parts. As JSON text, which is how Chat has them, an image would count as words."""
         self._shows_media = True
         for item, at in zip(self._items, self._shown, strict=False):
-            if (entry := self._placed[at].entry).role == item.get("role") == "tool" and entry.blocks:
+            if (entry := self._placed[at].entry).role == as_object(item).get("role") == "tool" and entry.blocks:
                 item["content"] = [block.shown for block in entry.blocks if block.shown]
 
     def edited(self, items: Sequence[Any], dump: Callable[[list[Any]], list[Any]] = list) -> list[Any] | None:
         """Returns the messages for the edited transcript, or None if they would not read back as that transcript."""
-        if len(self._shown) != len(self._items):
+        if not self._is_aligned():
             return None
         messages = self._written(items)
         dumps = dump(messages)
@@ -62,6 +62,14 @@ class History:
         if self._shows_media:
             History(self._form, messages, dumps, read_back.items).show_media_in_results()
         return messages if _gists(read_back.items) == _gists(items) else None
+
+    def _is_aligned(self) -> bool:
+        """The reader and the writer may take a malformed message apart in different ways."""
+        entries = [self._placed[at].entry for at in self._shown]
+        return len(entries) == len(self._items) and all(
+            entry.is_chat or entry.role == as_object(item).get("role")
+            for entry, item in zip(entries, self._items, strict=True)
+        )
 
     def _written(self, items: Sequence[Any]) -> list[Any]:
         messages: list[Any] = []

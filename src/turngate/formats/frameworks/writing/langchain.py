@@ -44,7 +44,8 @@ def _content(values: list[Any], old: object) -> str | list[Any]:
 
 
 def _take(waiting: list[Any], key: str, call_id: object) -> Any:
-    at = next((at for at, one in enumerate(waiting) if get(one, _id_key(one) or key) == call_id), None)
+    ids = ((at, one.get(_id_key(one) or key)) for at, one in enumerate(waiting) if isinstance(one, Mapping))
+    at = next((at for at, own in ids if own == call_id), None)
     return None if at is None else waiting.pop(at)
 
 
