@@ -194,3 +194,19 @@ def test_kill_9_at_seeded_points_always_leaves_a_valid_transcript(journalled, lo
         assert (turngate.check(body).findings, edits) == ([], [])
         lengths.append(len(body["messages"]))
     assert max(lengths) > 4
+
+
+@pytest.mark.parametrize("mode", ["enforce", "rescue"])
+@pytest.mark.parametrize("said", ["The moon is full tonight.", "The server is overloaded."])
+def test_an_error_under_the_status_200_leaves_the_session_as_it_was(serve, upstream, tmp_path, mode, said):
+    served = serve(
+        "--upstream", upstream.url, "--store", tmp_path / "db", "--sessions", "--mode", mode, prelude=PATIENT
+    )
+    upstream.behave = lambda call: call.reply(b'{"choices": [{"message": {"role": "assistant", "content": "Yes."}}]}')
+    send(served, request("chat", "u"))
+    exported(served, 2)
+    upstream.behave = lambda call: call.reply(json.dumps({"error": {"message": said}}).encode())
+    assert send(served, request("chat", "u a u a u")).status_code == 200
+    assert served.stop() == 0
+    with contextlib.closing(open_store(str(tmp_path / "db"))) as database:
+        assert [session.length for session in sessions.find(database)] == [2]

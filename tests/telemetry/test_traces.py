@@ -53,6 +53,8 @@ def test_a_span_for_each_checked_request_under_the_callers_trace(serve, upstream
     served.http.get(f"{served.url}/v1/models", headers=traced)
     upstream.behave = lambda call: call.reply(b'{"error": {"message": "SECRET"}}', 429)
     replies.append(served.post(GOOD, headers={"traceparent": "nonsense"}))
+    upstream.behave = lambda call: call.reply(b'{"error": {"message": "SECRET"}}')
+    replies.append(served.post(GOOD))
     assert served.stop() == 0  # Which sends what is left.
 
     assert {(call.target, *call.values("x-team")) for call in collector.calls} == {("/v1/traces", "a")}
@@ -64,10 +66,11 @@ def test_a_span_for_each_checked_request_under_the_callers_trace(serve, upstream
     spans = {
         values(span.attributes)["turngate.request_id"]: span for one in batches for span in one.scope_spans[0].spans
     }
-    good, bad, limited = (spans.pop(reply.headers["x-turngate-request-id"]) for reply in replies)
+    good, bad, limited, refused = (spans.pop(reply.headers["x-turngate-request-id"]) for reply in replies)
     assert not spans
     assert {(span.trace_id.hex(), span.parent_span_id.hex()) for span in (good, bad)} == {(TRACE, PARENT)}
     assert (limited.parent_span_id, values(limited.attributes)["error.type"]) == (b"", "429")
+    assert (values(refused.attributes)["error.type"], refused.status.code) == ("upstream_error", 2)
     assert (good.name, good.status.code, bad.status.code) == (f"chat {GOOD['model']}", 0, 2)
     assert good.start_time_unix_nano < good.end_time_unix_nano
     wanted = {

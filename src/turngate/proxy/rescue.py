@@ -85,8 +85,9 @@ class Rescuer:
         finally:
             for unused in replies:
                 await unused.response.aclose()
-        exchange.event.upstream_status = response.status_code
-        return Tried(holder.to_follow(response, outcome.error if outcome else None), outcome, is_first)
+        error = outcome.error if outcome else None
+        exchange.event.upstream_status, exchange.event.reply_is_error = response.status_code, error is not None
+        return Tried(holder.to_follow(response, error), outcome, is_first)
 
     async def _after(self, exchange: Exchange, attempts: Attempts, outcome: Outcome) -> Send | Deliver:
         return attempts.follow(await self._search(exchange, attempts, outcome))
@@ -107,6 +108,7 @@ class Rescuer:
 
         That is the way of the other modes, and of a reply that took too long to open.
         """
+        exchange.event.reply_is_error = outcome.error is not None
         if attempts.decision.event == "would_reject" and (record := exchange.event.record):  # The cause is known.
             if outcome.error is not None:
                 record.upstream_kind = attempts.read_error(outcome.error, outcome.status).kind

@@ -48,7 +48,9 @@ class Journal:
 
     def finished(self, event: Event) -> None:
         session = self._followed.pop(event.request_id, None)
-        if session is None or event.body is None or event.upstream_status is None or event.upstream_status >= 300:
+        if session is None or event.body is None:
+            return
+        if event.upstream_status is None or event.upstream_status >= 300 or event.reply_is_error:
             return
         if len(event.body) > MAX_JOURNALLED_BYTES:
             self._losses.count("journal", 1)

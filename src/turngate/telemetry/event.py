@@ -36,6 +36,7 @@ class Event:
     upstream_seconds: float | None = None
     upstream_status: int | None = None
     upstream_failure: UpstreamFailure | None = None
+    reply_is_error: bool = False  # This tells an error under the status 200 from a success.
     calls: int = 1  # This counts the calls to the upstream, if it was called at all.
     later: list[Record] = field(default_factory=list)  # These records could be made only after the upstream replied.
     reply: bytes | list[StreamEvent] | None = None  # It is kept if it arrived whole and a consumer wants it.

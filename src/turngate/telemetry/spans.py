@@ -121,4 +121,6 @@ def _error_type(event: Event) -> str | None:
         return "bad_reply"
     if (event.upstream_status or 0) >= 400:
         return str(event.upstream_status)
+    if event.reply_is_error:
+        return "upstream_error"
     return "stream_cut" if event.stream_cut else "internal_error" if event.bug else None
