@@ -15,6 +15,7 @@ from turngate.cli import main
 from turngate.cli.run.summary import Summary
 from turngate.rules import shipped
 from turngate.telemetry.account import account_of
+from turngate.telemetry.event import Event
 from turngate.telemetry.record import Record
 
 TEMPERATURE = "Unsupported parameter: 'temperature' is not supported with this model."
@@ -100,8 +101,7 @@ def test_the_terminal_says_the_same(world, name):
         return CliRunner().invoke(main, ["logs", *arguments, "--store", str(world.store)]).stdout
 
     record, summary = Record(**record_of(world, name)), Summary(max_capture_bytes=1000)
-    event = {"api": "chat", "outcome": "forwarded", "upstream_failure": None, "stream_cut": False, "body": b"{}"}
-    summary.finished(SimpleNamespace(record=None, later=[record], **event))
+    summary.finished(Event(record.request_id, 0, "chat", outcome="forwarded", body=b"{}", later=[record]))
     texts = [
         logs(record.request_id),
         logs(record.upstream_request_id),
@@ -203,8 +203,7 @@ def test_a_turn_that_is_edited_from_memory_says_what_it_lost(serve, upstream, tm
     line = served.event("repaired", reply)
     served.stop()
     summary, record = Summary(), Record(**{key: value for key, value in line.items() if key != "level"})
-    event = {"api": "chat", "outcome": "repaired", "upstream_failure": None, "stream_cut": False, "body": None}
-    summary.finished(SimpleNamespace(record=record, later=[], **event))
+    summary.finished(Event(record.request_id, 0, "chat", outcome="repaired", record=record))
     listed = CliRunner().invoke(main, ["logs", "--event", "repaired", "--store", str(tmp_path / "db")]).stdout
     for text in (listed, summary.text(has_store=True, left_out=())):
         assert "What it lost: `temperature`: removed the field." in click.unstyle(text)

@@ -48,6 +48,30 @@ def test_a_variable_goes_on_to_what_it_held_and_the_streams_are_the_commands(ups
     assert cause.startswith("  2 x rejected: interrupted_tool_group at messages[2]")
 
 
+def test_the_summary_tells_of_a_refusal_and_of_its_cure(upstream, tmp_path):
+    error = b'{"error": {"message": "Unsupported parameter: \'temperature\' is not supported with this model."}}'
+    upstream.behave = lambda call: call.reply(error, 400) if b"temperature" in call.body else call.reply()
+    options = ("run", "--upstream", upstream.url, "--store", tmp_path / "my db")
+    done = run(*options, "--check", *posting({**GOOD, "temperature": 1}))
+    total, cause, outcome, hint = done.stderr.splitlines()
+    assert (done.returncode, total) == (0, "turngate: 1 request, 1 refused by the provider (1 forwarded)")
+    assert cause.startswith("  1 x upstream_rejected: field_refused at temperature")
+    assert outcome.endswith("Rescue mode would edit it and send it again.")
+    assert hint.startswith(f"`turngate logs --store '{tmp_path}/my db'`")
+    done = run(*options, "--mode", "rescue", *posting({**GOOD, "temperature": 1}))
+    assert done.stderr.startswith("turngate: 1 request, 1 broken (1 rescued)\n")
+
+
+def test_the_summary_tells_of_failures_that_leave_no_record(upstream, tmp_path):
+    upstream.behave = lambda call: call.reply(b'{"error": {"message": "Incorrect API key provided"}}', 401)
+    done = run("run", "--upstream", upstream.url, "--store", tmp_path / "db", *posting(GOOD, GOOD))
+    assert done.stderr.splitlines()[1:] == ["  2 x the provider answered 401."]
+    plugin = tmp_path / "mine.py"
+    plugin.write_text('import turngate\n@turngate.rule()\ndef mine(request):\n    "Fails."\n    yield 1 / 0\n')
+    done = run("run", "--upstream", upstream.url, "--plugin", plugin, *posting(GOOD))
+    assert all(word in done.stderr for word in ("1 x internal_error:", "ZeroDivisionError", "mine.py"))
+
+
 @pytest.mark.parametrize(("body", "own", "code"), [(GOOD, 0, 0), (BAD, 0, 1), (BAD, 5, 5)])
 def test_check_fails_only_a_run_that_would_have_passed(upstream, body, own, code):
     command = posting(body, then=f"sys.exit({own})")
