@@ -215,3 +215,21 @@ def test_kill_9_under_load_leaves_a_store_that_opens(serve, location):
     with contextlib.closing(schema.open_store(location)) as database:
         assert problems.problems(database, Filter(), Page())[0]["count"] > 200
         assert database.postgres or database.run("PRAGMA integrity_check") == [("ok",)]
+
+
+@pytest.mark.parametrize(
+    ("form", "said"),
+    [
+        ("me:SEC?RET@{}/db", "cannot use the store postgresql://{}/db:"),
+        ("{}/db?user=me@corp&password=SECRET", "cannot use the store postgresql://{}/db:"),
+        ("{}/db?password=my@SECRET", "cannot use the store postgresql://{}/db:"),
+        ("127.0.0.1:SEC/RET@{}/db", "write @ as %40 and / as %2F"),
+        ("me:my@%2FSECRET@{}/db", "write @ as %40 and / as %2F"),
+    ],
+)
+def test_no_part_of_a_password_is_shown(dead_port, form, said):
+    host = f"127.0.0.1:{dead_port}"
+    with pytest.raises(StoreError) as error:
+        schema.open_store(f"postgresql://{form.format(host)}")
+    assert said.format(host) in str(error.value)
+    assert "SEC" not in str(error.value)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -16,6 +17,9 @@ from turngate.model.text import inert
 Row = tuple[Any, ...]
 _WRITE_LOCK = 0x7475726E67617465  # These bytes spell "turngate".
 _BUSY_SECONDS = 15
+# As libpq reads a URL, the login ends at the first @, unless a / comes before that. The query may hold a password too.
+_URL = re.compile(r"[^:]*://(?:[^@/]*@)?+(?P<place>[^@/?&]*(?:/[^@?]*)?)(?:\?(?:\w+=.*)?)?", re.DOTALL)
+_INVALID_URL = "store is not a valid postgresql:// URL. In a name or a password, write @ as %40 and / as %2F"
 
 
 class StoreError(Exception):
@@ -35,10 +39,11 @@ def is_postgres(location: str) -> bool:
 
 
 def shown(location: str) -> str:
+    """Returns the location without its login or query."""
     if "://" not in location:
         return location
-    scheme, _, rest = location.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+    url = _URL.fullmatch(location)
+    return f"{location.partition('://')[0]}://{url['place'] if url else '...'}"
 
 
 def storable(text: str | None) -> str:
@@ -71,6 +76,8 @@ class Database:
         if "://" in location and not self.postgres:
             raise StoreError(f'store must be a file, a postgresql:// URL or "none", not {inert(shown(location))}')
         if self.postgres:
+            if not _URL.fullmatch(location):  # The driver would take part of the password for the host, and quote it.
+                raise StoreError(_INVALID_URL)
             try:
                 import psycopg
             except ImportError:
@@ -97,7 +104,7 @@ class Database:
             if name.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
                 raise StoreError(f"{self.location} is corrupt, or is no turngate store: {error}") from None
             if self.postgres and self._connection is None and type(error).__name__ == "ProgrammingError":
-                raise StoreError("store is not a valid postgresql:// URL") from None  # The driver would quote it.
+                raise StoreError(_INVALID_URL) from None  # The driver would quote it.
             text = str(error).partition("\n")[0]
             with contextlib.suppress(ValueError):
                 if password := urlsplit(self.location).password:
