@@ -122,3 +122,13 @@ def test_on_a_terminal_the_log_is_coloured_text(serve):
     assert b"\x1b[31m" in shown
     assert b"^^^^ interrupted_tool_group" in shown
     assert b"{" not in shown
+
+
+@pytest.mark.parametrize("text", ["[fd00::1], gate", '[ "[fd00::1]", "gate"]'])
+def test_a_list_may_begin_with_an_ipv6_address(text):
+    assert load({"allowed_hosts": text}, {}, None)[0].allowed_hosts == ("[fd00::1]", "gate")
+
+
+def test_an_error_names_the_flag_as_it_is_typed():
+    with pytest.raises(settings.SettingsError, match=r"\(from --rule\)"):
+        load({"rules": {"nope": "off"}}, {}, None)

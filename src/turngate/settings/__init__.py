@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 from urllib.parse import urlsplit
@@ -62,7 +63,9 @@ def _names(value: object) -> object:
     """A list may also be written as JSON or with commas, for flags and the environment."""
     if not isinstance(value, str):
         return value
-    return json.loads(value) if value.startswith("[") else [name.strip() for name in value.split(",") if name.strip()]
+    if re.match(r'\[\s*["\]]', value):  # An IPv6 address also begins with a bracket.
+        return json.loads(value)
+    return [name.strip() for name in value.split(",") if name.strip()]
 
 
 def _apis(value: object) -> object:

@@ -14,6 +14,7 @@ from turngate.model.text import inert, unknown
 from turngate.settings import TABLES, Settings, SettingsError
 
 _PREFIX = "TURNGATE_"
+_REPEATED_FLAGS = {"rules": "--rule", "plugins": "--plugin"}
 # Kubernetes sets these for every Service whose name starts with "turngate".
 _SERVICE_LINK = re.compile(r"TURNGATE_(\w+_)?(SERVICE_HOST|SERVICE_PORT\w*|PORT_\d+_(TCP|UDP|SCTP)\w*)")
 
@@ -35,7 +36,7 @@ def load(flags: Mapping[str, object], environ: Mapping[str, str], file: Path | N
     for name, value in flags.items():
         if value is not None:
             values[name] = _merged(values.get(name), value)
-            sources[name] = f"--{name.replace('_', '-')}"
+            sources[name] = _REPEATED_FLAGS.get(name) or f"--{name.replace('_', '-')}"
     try:
         return Settings.model_validate(values), warnings
     except ValidationError as error:

@@ -25,7 +25,7 @@ def open_store(location: str, *, create: bool = True, tell: Callable[[str], None
     `tell` gets notices for the user, such as that an upgrade will take a while.
     """
     if "://" not in location:
-        _prepare_file(Path(location).expanduser(), create)
+        _prepare_file(_expanded(location), create)
     database = Database(location)
     try:
         if _version(database) < len(MIGRATIONS):
@@ -58,6 +58,13 @@ def scratch_store() -> Database:
     database = Database("")
     _migrate(database)
     return database
+
+
+def _expanded(location: str) -> Path:
+    try:
+        return Path(location).expanduser()
+    except RuntimeError:
+        raise StoreUnavailable(f"cannot use the store {location}: that home folder is not known") from None
 
 
 def _prepare_file(path: Path, create: bool) -> None:

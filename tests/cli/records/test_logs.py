@@ -79,6 +79,11 @@ def test_reading_makes_no_store(cli, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_store_in_an_unknown_home_is_a_clear_error(cli):
+    done = cli("logs", "--store", "~no-such-user/db")
+    assert (done.exit_code, "that home folder is not known" in done.stderr) == (2, True)
+
+
 def test_follow(serve, location):
     served = serve("--upstream", "mock", "--store", location)
     with subprocess.Popen(
