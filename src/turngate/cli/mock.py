@@ -1,7 +1,6 @@
 """Implements `turngate mock`."""
 
 import asyncio
-import signal
 from typing import TYPE_CHECKING, BinaryIO
 
 import click
@@ -58,7 +57,7 @@ def mock(
     It answers valid requests on every supported API, and needs no key and no network.
     """
     from turngate.mock.app import MAX_BODY_BYTES, ProviderApp
-    from turngate.runtime import listener, process, sockets
+    from turngate.runtime import listener, process, signals, sockets
 
     def on_request(received: "Received") -> None:
         say(f"{'accepted' if received.report.ok else 'refused'} {inert(received.path, 200)}")
@@ -78,14 +77,13 @@ def mock(
         listening = sockets.bind(host, port)
     except sockets.ListenError as error:
         raise Failure(str(error)) from None
-    stops: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda received, frame: stops.append(received))
+    stop = signals.Stop()
+    stop.listen()
     say(f"turngate mock: base_url {sockets.url_of(listening)}/v1, profile {app.checker.profile}", err=True)
 
     async def serve() -> None:
         async with listener.Listener(app, listening, max_frame_bytes=MAX_BODY_BYTES).running():
-            while not stops:
+            while not stop.asked:
                 await asyncio.sleep(0.05)
 
     process.run(serve())

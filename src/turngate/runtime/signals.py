@@ -47,7 +47,7 @@ class HangUps:
         self._pending, self._latest, self._ends_with_terminal = False, -math.inf, False
         if sys.platform != "win32":
             under_nohup = signal.signal(signal.SIGHUP, self._note) == signal.SIG_IGN
-            self._ends_with_terminal = not under_nohup and _has_terminal()
+            self._ends_with_terminal = not under_nohup and has_terminal()
 
     def _note(self, number: int, frame: object) -> None:
         self._pending, self._latest = True, time.monotonic()
@@ -61,10 +61,10 @@ class HangUps:
 
     def terminal_closed(self) -> bool:
         recent = self._pending or time.monotonic() - self._latest < _TERMINAL_LINGERS
-        return self._ends_with_terminal and recent and not _has_terminal()
+        return self._ends_with_terminal and recent and not has_terminal()
 
 
-def _has_terminal() -> bool:
+def has_terminal() -> bool:
     try:
         os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
     except OSError as error:

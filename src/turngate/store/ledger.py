@@ -1,7 +1,7 @@
 """Enters each record into the totals that outlive it: its problem, conversation and cause, the counts, and its tags.
 
-A mark says up to which record that is done. So an upgrade can be cut short and go on, and what a replica of the older
-release still writes is taken in by the next writer.
+The mark is the `seq` of the last record that has been entered. With it, an upgrade that was cut short can go on, and
+the next writer enters the records that a replica of an older release still writes.
 """
 
 import json

@@ -10,8 +10,7 @@ from turngate.store import sessions, transcripts
 from turngate.store.database import Database
 from turngate.store.journal import MAX_JOURNALLED_BYTES
 from turngate.store.sessions import Key, Pinned
-from turngate.store.threads import StoreThreads as StoreThreads
-from turngate.store.threads import Unavailable
+from turngate.store.threads import StoreThreads, Unavailable
 
 T = TypeVar("T")
 WAIT_SECONDS = 0.25  # All of one request's lookups together may take this long.

@@ -17,7 +17,7 @@ from turngate.telemetry.record import now, timestamp
 
 SHARED = "shared"
 MAX_ID_LENGTH = 256
-_FIELDS = -1
+_FIELDS = -1  # The item at this position holds everything in the request but its transcript.
 _KEY = "upstream = ? AND owner = ? AND id = ?"
 _COLUMNS = "seq, upstream, owner, id, api, history, created, updated, length, accepted"
 

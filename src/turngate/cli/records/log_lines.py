@@ -9,7 +9,7 @@ from turngate.model.findings import Json
 from turngate.model.json.decoding import as_text
 from turngate.telemetry.record import EVENTS, Record
 
-_MAX_MISSES = 4  # This many braces in one line may fail to open an event, as those in a prefix do.
+_MAX_MISSES = 4  # A line's prefix may hold braces too, so this many are tried before the line is given up.
 _DECODER = json.JSONDecoder()
 
 

@@ -19,7 +19,7 @@ from turngate.formats.entries import NotRead, only_conversation
 from turngate.model.findings import HISTORIES, Api, History, RequestRejected, finding_json
 from turngate.model.json.decoding import encode
 from turngate.model.text import count, inert
-from turngate.store import sessions as journal
+from turngate.store import sessions as stored
 from turngate.store.database import Database
 from turngate.telemetry.display import local_time, paint
 
@@ -38,11 +38,11 @@ def _session_options(command: Command) -> Command:
 
 
 @contextlib.contextmanager
-def _journal(store: str | None, config: Path | None, *, create: bool = False) -> Iterator[Database]:
+def _opened(store: str | None, config: Path | None, *, create: bool = False) -> Iterator[Database]:
     try:
         with opened(store, config, create=create) as database:
             yield database
-    except (journal.NoSuchSession, journal.AmbiguousSession) as error:
+    except (stored.NoSuchSession, stored.AmbiguousSession) as error:
         raise Failure(str(error)) from None
     except RequestRejected as error:
         drawing = draw(list(map(finding_json, error.report.findings)), [], "", 0, paint)
@@ -55,8 +55,8 @@ def _journal(store: str | None, config: Path | None, *, create: bool = False) ->
 @common.format_option
 def list_(owner: str | None, upstream: str | None, store: str | None, config: Path | None, output: str) -> None:
     """List the sessions, the most recently used first."""
-    with _journal(store, config) as database:
-        found = [session.as_json() for session in journal.find(database, None, owner, upstream, limit=10**9)]
+    with _opened(store, config) as database:
+        found = [session.as_json() for session in stored.find(database, None, owner, upstream, limit=10**9)]
     keys = ("id", "owner", "upstream", "api", "history", "length")
     if output == "json":
         for session in found:
@@ -74,9 +74,9 @@ def list_(owner: str | None, upstream: str | None, store: str | None, config: Pa
 @common.format_option
 def show(id: str, owner: str | None, upstream: str | None, store: str | None, config: Path | None, output: str) -> None:
     """Show a session's settings and the outline of its transcript."""
-    with _journal(store, config) as database:
-        session = journal.one(database, id, owner, upstream)
-        view = apis.read(journal.export(database, session)[0], session.api)
+    with _opened(store, config) as database:
+        session = stored.one(database, id, owner, upstream)
+        view = apis.read(stored.export(database, session)[0], session.api)
     entries = outline.entries(view, range(len(view.items)))
     if output == "json":
         say_json({**session.as_json(), "shape": entries})
@@ -90,8 +90,8 @@ def show(id: str, owner: str | None, upstream: str | None, store: str | None, co
 @_session_options
 def export(id: str, owner: str | None, upstream: str | None, store: str | None, config: Path | None) -> None:
     """Print a session as a request body that is valid to send."""
-    with _journal(store, config) as database:
-        body, edits = journal.export(database, journal.one(database, id, owner, upstream))
+    with _opened(store, config) as database:
+        body, edits = stored.export(database, stored.one(database, id, owner, upstream))
     for edit in edits:
         say(str(edit), err=True)
     click.echo(encode(body))
@@ -133,17 +133,17 @@ def import_(
         raise Failure(str(error)) from None
     for line, cause in saved.conversation.unread if saved.conversation else ():
         warn(f"{text_files.name_of(file)}:{line} was not read: {cause}")
-    with _journal(store, config, create=True) as database:
+    with _opened(store, config, create=True) as database:
         if key_env is not None:
-            owner = journal.owner_of(database, os.fsencode(os.environ[key_env].strip()))
-        key = journal.key_for_import(database, id, owner, upstream)
-        edits = journal.put(database, key, document.value, saved.api, history)
-        length = journal.one(database, key.id, key.owner, key.upstream).length
+            owner = stored.owner_of(database, os.fsencode(os.environ[key_env].strip()))
+        key = stored.key_for_import(database, id, owner, upstream)
+        edits = stored.put(database, key, document.value, saved.api, history)
+        length = stored.one(database, key.id, key.owner, key.upstream).length
     for edit in edits:
         say(str(edit), err=True)
     whose = f"owner {inert(key.owner)}, upstream {inert(key.upstream)}"
     say(f"Imported {count(length, 'message')} as {inert(key.id)} ({whose}).")
-    if owner is None and key.owner == journal.SHARED:
+    if owner is None and key.owner == stored.SHARED:
         warn('callers reach this session only with session_scope = "shared"; --key-env gives it to one caller')
 
 
@@ -152,6 +152,6 @@ def import_(
 @_session_options
 def delete(id: str, owner: str | None, upstream: str | None, store: str | None, config: Path | None) -> None:
     """Delete a session and its messages."""
-    with _journal(store, config) as database:
-        journal.delete(database, journal.one(database, id, owner, upstream))
+    with _opened(store, config) as database:
+        stored.delete(database, stored.one(database, id, owner, upstream))
     say(f"Deleted {inert(id)}.")

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from turngate.cli.common import Failure
 from turngate.model.text import quote
-from turngate.runtime.signals import Stop
+from turngate.runtime.signals import Stop, has_terminal
 
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 _OTHERS = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
@@ -24,7 +24,7 @@ class Child:
     """
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str], stop: Stop) -> None:
-        self._stop, self._shares_group = stop, _has_terminal()
+        self._stop, self._shares_group = stop, sys.platform == "win32" or has_terminal()
         self._process: subprocess.Popen[bytes] | None = None
         self._early: list[int] = []
         for name in (*_FROM_THE_KEYBOARD, *_OTHERS):
@@ -62,13 +62,3 @@ class Child:
                 os.killpg(self._process.pid, number)
         elif signal.Signals(number).name not in _FROM_THE_KEYBOARD:
             self._process.send_signal(number)
-
-
-def _has_terminal() -> bool:
-    if sys.platform == "win32":
-        return True
-    try:
-        os.close(os.open("/dev/tty", os.O_RDONLY))
-    except OSError:
-        return False
-    return True

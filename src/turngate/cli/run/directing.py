@@ -4,7 +4,7 @@ from turngate.mock.director import Director
 from turngate.model.text import inert
 from turngate.telemetry.event import Consumer, Event
 
-_BROKEN = ("rejected", "would_reject", "repaired")
+_FAILED_THE_CHECK = ("rejected", "would_reject", "repaired")
 
 
 class Directing:
@@ -14,7 +14,7 @@ class Directing:
         self._director, self._inner = director, inner
 
     def decided(self, event: Event) -> None:
-        if event.record is not None and event.record.event in _BROKEN and event.record.findings:
+        if event.record is not None and event.record.event in _FAILED_THE_CHECK and event.record.findings:
             first = event.record.findings[0]
             place = f" at {first['param']}" if first["param"] else ""
             self._director.note_broken(inert(f"{first['rule']}{place}: {first['message']}", 1000))

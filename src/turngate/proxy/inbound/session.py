@@ -4,8 +4,9 @@ from turngate.engine.decide import Job, Pin
 from turngate.proxy.inbound.exchange import Exchange
 from turngate.proxy.inbound.request import Request
 from turngate.store.journal import Journal
-from turngate.store.session_lookup import Claim, SessionLookup, StoreThreads
+from turngate.store.session_lookup import Claim, SessionLookup
 from turngate.store.sessions import Pinned
+from turngate.store.threads import StoreThreads
 from turngate.telemetry.event import Event
 
 
