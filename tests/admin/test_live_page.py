@@ -123,3 +123,16 @@ def test_a_refusal_that_rescue_would_mend_and_one_that_it_did(serve, upstream, t
     expect(page.locator(".fate")).to_contain_text("turngate sent it again after 1 edit (1 lossy)")
     expect(page.locator(".edits li")).to_contain_text(["temperature"])
     expect(page.locator(".edits .badge")).to_have_text("lossy")
+
+
+def test_an_observed_request_shows_what_the_providers_error_was_about(serve, upstream, tmp_path, page):
+    served = serve("--upstream", upstream.url, "--store", tmp_path / "db", "--mode", "observe")
+    for status, said, shown in [
+        (200, "Conversation roles must alternate user/assistant/user/assistant/...", "refused it (200 with an error)"),
+        (500, "Conversation roles must alternate user/assistant/user/assistant/...", "refused it (500)"),
+        (400, "Your credit balance is too low to access the Anthropic API.", "answered 400, which does not show"),
+    ]:
+        body = json.dumps({"error": {"message": said}}).encode()
+        upstream.behave = lambda call, body=body, status=status: call.reply(body, status)
+        page.goto(f"{served.admin}/#/record?id={served.post(BAD).headers['x-turngate-request-id']}")
+        expect(page.locator(".fate")).to_contain_text(f"The provider {shown}")

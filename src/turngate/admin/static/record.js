@@ -38,21 +38,24 @@ export function Record({ params, status }) {
       ${data.problem?.count > 1 && html`<${Repeats} problem=${data.problem} params=${params} />`}`}<//>`;
 }
 
-function answered(status) {
+// As in the report, the kind of the provider's error decides. The status decides only where no kind was recorded.
+function answered({ upstream_status: status, upstream_kind: kind }) {
   if (status == null) return "No answer from the provider was recorded.";
-  if (status < 300) return `The provider accepted it (${status}).`;
-  return [400, 422].includes(status) ? `The provider refused it (${status}).` : `The provider answered ${status}, which does not show whether it accepts such a request.`;
+  if (status < 300 && !kind) return `The provider accepted it (${status}).`;
+  const answer = status < 300 ? `${status} with an error` : status;
+  const isRefusal = kind ? kind === "content" : [400, 422].includes(status);
+  return isRefusal ? `The provider refused it (${answer}).` : `The provider answered ${answer}, which does not show whether it accepts such a request.`;
 }
 
 // The server words the outcome of a refusal and of a rescue.
 function outcome(record) {
-  const { event, upstream_status: status, edits = [] } = record;
+  const { event, edits = [] } = record;
   const lossy = edits.filter((edit) => edit.lossy).length;
   const edited = `${count(edits.length, "edit")}${lossy ? ` (${number(lossy)} lossy)` : ""}`;
   return {
     rejected: "turngate rejected this request. It was not sent to the provider.",
-    would_reject: `Forwarded in observe mode. Enforce mode would reject it. ${answered(status)}`,
-    warned: `Forwarded with a warning. ${answered(status)}`,
+    would_reject: `Forwarded in observe mode. Enforce mode would reject it. ${answered(record)}`,
+    warned: `Forwarded with a warning. ${answered(record)}`,
     repaired: `Forwarded after ${edited}.`,
     bad_reply: `The fault is in the model's reply. ${record.reply_withheld ? "The client got an error instead." : "It was passed on to the client."}`,
   }[event];
