@@ -31,7 +31,8 @@ from turngate.settings import (
 )
 from turngate.settings.clients import checker_for_client
 
-_SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|auth|pass|cred", re.IGNORECASE)
+# A query parameter or a header with such a name is taken to hold a secret.
+SECRET_NAME = re.compile(r"key|token|secret|sig|code|auth|pass|cred", re.IGNORECASE)
 
 
 class Upstream(BaseModel):
@@ -161,7 +162,7 @@ def _resolve(name: str, own: UpstreamSettings, settings: Settings, environ: Mapp
         rescue_attempts=settings.rescue_attempts,
         trim=own.trim or settings.trim,
         holds_credential=bool(key or own.aws_sign or parts.username or parts.password)
-        or any(_SECRET_PARAMETER.search(parameter) for parameter, _ in parse_qsl(parts.query)),
+        or any(SECRET_NAME.search(parameter) for parameter, _ in parse_qsl(parts.query)),
     )
     clients = {pattern: _as_client_has_it(upstream, client) for pattern, client in settings.clients.items()}
     for one in (upstream, *clients.values()):

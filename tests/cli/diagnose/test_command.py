@@ -88,9 +88,8 @@ def test_a_named_key_beats_the_usual_one_and_is_never_shown(diagnose, provider, 
 
 def test_a_secret_in_the_query_or_in_a_header_is_not_shown_either(diagnose, provider, file):
     provider.behave = lambda call: call.reply(f"Bad: {call.target} {call.values('x-token')}".encode(), 401)
-    done = diagnose(
-        file, "-y", f"--upstream={provider.url}/v1?api-version=2024&key=hidden-1", "--header=X-Token: hidden-2"
-    )
+    query = "api-version=2024&key=hidden-1&code=hidden-3"
+    done = diagnose(file, "-y", f"--upstream={provider.url}/v1?{query}", "--header=X-Token: hidden-2")
     assert ("api-version=2024" in done.stdout, "hidden" in done.output) == (True, False)
 
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import email.utils
 import json
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import parse_qsl
@@ -24,9 +23,9 @@ from turngate.providers.errors import MAX_ERROR_BYTES
 from turngate.proxy import headers
 from turngate.proxy.errors import ProxyError
 from turngate.proxy.upstream.link import Link
+from turngate.settings.upstreams import SECRET_NAME
 
 _NO_REPLY = 503
-_NAMES_A_SECRET = re.compile(r"key|token|secret|auth|sig|password", re.IGNORECASE)
 
 
 class Sender:
@@ -44,7 +43,7 @@ class Sender:
         pairs = [(name.encode(), value.encode(errors="replace")) for name, value in (given | dict(extra)).items()]
         self._headers = self._link.request_headers(self._target, pairs)
         named = [*extra, *parse_qsl(self._link.request_target(self._target, b"").partition(b"?")[2].decode("latin-1"))]
-        others = (value.encode() for name, value in named if _NAMES_A_SECRET.search(name))
+        others = (value.encode() for name, value in named if SECRET_NAME.search(name))
         self._secrets = [key for key in (*headers.credentials(self._headers), *others) if len(key) >= 4]
 
     @contextlib.contextmanager
