@@ -17,7 +17,7 @@ from turngate.store.database import StoreError
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--check", is_flag=True, help="Exit with 1 if COMMAND succeeds but sent a broken request.")
+@click.option("--check", is_flag=True, help="Exit with 1 if COMMAND succeeds but a request failed the check.")
 @click.option("--require-requests", is_flag=True, help="Exit with 1 if COMMAND succeeds but no request was checked.")
 @script_option
 @explore_option
@@ -76,5 +76,5 @@ def run(check: bool, require_requests: bool, config: Path | None, command: tuple
     if director.broken:
         say(replay_advice(director.broken), err=True)
     sys.stderr.flush()
-    fails = (check and summary.broken > 0) or (require_requests and summary.checked == 0)
+    fails = (check and summary.broken + summary.failed_checks > 0) or (require_requests and summary.checked == 0)
     os._exit(code or int(fails))  # As in `serve`, no thread may hold up the exit.

@@ -26,7 +26,7 @@ class Summary:
 
     def __init__(self, max_capture_bytes: int | None = None, store: str | None = None) -> None:
         self._max_capture_bytes, self._store = max_capture_bytes, store
-        self.broken = self.checked = self._refused = 0
+        self.broken = self.checked = self.failed_checks = self._refused = 0
         self._has_records = False
         self._outcomes: Counter[str] = Counter()
         self._causes: Counter[str] = Counter()
@@ -43,6 +43,7 @@ class Summary:
         self._outcomes["rescued" if "rescued" in kinds else event.outcome or "abandoned"] += 1
         self.checked += event.api in APIS and event.outcome in _CHECKED
         self.broken += event.api != "websocket" and not kinds.isdisjoint(_BROKEN)
+        self.failed_checks += event.check_bug is not None
         self._refused += "upstream_rejected" in kinds
         self._has_records |= bool(records)
         for record in records:
@@ -62,11 +63,15 @@ class Summary:
 
     def text(self, *, has_store: bool, left_out: Sequence[str]) -> str:
         outcomes = ", ".join(f"{number} {outcome}" for outcome, number in self._outcomes.most_common())
-        faults = ((self.broken, "broken"), (self._refused, "refused by the provider"))
+        faults = (
+            (self.broken, "broken"),
+            (self._refused, "refused by the provider"),
+            (self.failed_checks, "that could not be checked"),
+        )
         verdict = ", ".join(f"{number} {words}" for number, words in faults if number) or "0 broken"
         total = f"turngate: {count(self._outcomes.total(), 'request')}, {verdict} ({outcomes})"
         lines = [total if self._outcomes else _NONE_CAME]
-        if self._outcomes and not self.checked:
+        if self._outcomes and not (self.checked or self.failed_checks):
             lines.append(_NONE_CHECKED)
         lines += [f"  {number} x {self._lines[cause]}" for cause, number in self._causes.most_common(_MAX_SHOWN)]
         if len(self._causes) > _MAX_SHOWN:
