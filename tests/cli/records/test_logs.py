@@ -114,3 +114,12 @@ def test_sessions_commands(cli, write, location):
     assert sessions("delete", "s", "--owner", "shared").exit_code == 0
     assert json.loads(sessions("export", "s").stdout) == request("responses")
     assert sessions("show", "other").exit_code == 2
+
+
+@pytest.mark.parametrize("command", ["logs", "report"])
+def test_text_that_is_no_log_is_not_called_clean(cli, history, command):
+    done = cli(command, "--from", "-", input="12:00:01 rejected orphan_tool_result request_id=tg_1\n")
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert "no line of turngate's JSON log" in done.stderr
+    for quiet in ("", history[1][0]):
+        assert cli(command, "--from", "-", input=quiet).exit_code == 0

@@ -13,6 +13,10 @@ _MAX_MISSES = 4  # A line's prefix may hold braces too, so this many are tried b
 _DECODER = json.JSONDecoder()
 
 
+class NotALog(Exception):
+    """The input has text, and no event of the proxy's."""
+
+
 def _events_in(line: str) -> Iterator[Json]:
     """Yields the events in a line, which may hold a list of them.
 
@@ -33,9 +37,11 @@ def _events_in(line: str) -> Iterator[Json]:
 
 def records(lines: Iterable[bytes], on_damaged: Callable[[int], None]) -> Iterator[Record]:
     """`on_damaged` gets the number of each line that looks like one of our records and cannot be read."""
+    has_text = has_events = False
     for number, data in enumerate(lines, 1):
         line = data.decode(errors="replace")
-        events = list(_events_in(line)) if "request_id" in line else []
+        events = list(_events_in(line)) if "request_id" in line or not has_events else []
+        has_text, has_events = has_text or bool(line.strip()), has_events or bool(events)
         if not events and '"request_id":"tg_' in line.replace(" ", ""):
             on_damaged(number)
         for event in events:
@@ -44,3 +50,5 @@ def records(lines: Iterable[bytes], on_damaged: Callable[[int], None]) -> Iterat
                     yield Record.model_validate(event)
                 except ValidationError:
                     on_damaged(number)
+    if has_text and not has_events:
+        raise NotALog

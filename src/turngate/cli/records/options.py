@@ -75,6 +75,11 @@ def read_log(source: str, follow: bool = False) -> Iterator[Record]:
         yield from log_lines.records(text_files.lines(source, follow=follow), on_damaged)
     except text_files.UnreadableFile as error:
         raise Failure(str(error)) from None
+    except log_lines.NotALog:
+        raise Failure(
+            f"{text_files.name_of(source)} holds no line of turngate's JSON log, which it writes to a file or a pipe. "
+            "What it prints on a terminal cannot be read back. For a saved request, use `turngate check`"
+        ) from None
 
 
 @contextlib.contextmanager
