@@ -223,6 +223,7 @@ def test_kill_9_under_load_leaves_a_store_that_opens(serve, location):
         ("me:SEC?RET@{}/db", "cannot use the store postgresql://{}/db:"),
         ("{}/db?user=me@corp&password=SECRET", "cannot use the store postgresql://{}/db:"),
         ("{}/db?password=my@SECRET", "cannot use the store postgresql://{}/db:"),
+        ("me:SECRET@{}/my@db", "cannot use the store postgresql://{}/my@db:"),
         ("127.0.0.1:SEC/RET@{}/db", "write @ as %40 and / as %2F"),
         ("me:my@%2FSECRET@{}/db", "write @ as %40 and / as %2F"),
     ],
