@@ -98,3 +98,8 @@ def test_another_form_is_neither_passed_nor_imported(served):
     mixed = GOOD["messages"] + request("messages", "c:b u")["messages"]
     verdict = call(served, "/api/check", "POST", json=mixed).json()
     assert (verdict["ok"], "in Messages form were not checked" in verdict["unread"]) == (False, True)
+
+
+def test_a_client_that_took_the_wrong_port_is_told(served):
+    reply = call(served, "/v1/chat/completions", "POST", json={})
+    assert (reply.status_code, "Use the proxy's" in reply.text) == (404, True)

@@ -26,6 +26,7 @@ def test_a_rule_is_found_by_its_id_or_an_error(cli, text, rule, fix):
         ("The moon is full.", "`turngate diagnose FILE`"),
         ("You exceeded your current quota", "no edit helps"),
         ("orphan_result", "nearest"),
+        ("upstream_unreachable", "docs/relay.md"),
     ],
 )
 def test_no_rule_is_guessed(cli, text, said):

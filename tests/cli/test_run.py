@@ -195,3 +195,19 @@ def test_the_commands_environment():
     assert "--aws-sign" in routing(Settings(), {"CLAUDE_CODE_USE_BEDROCK": "1"}).left_out[0]
     made = routing(Settings(), {"AWS_REGION": "eu-west-1", "AWS_BEARER_TOKEN_BEDROCK": "k"})
     assert ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME" in made.paths, "only over HTTPS" in made.left_out[0]) == (False, True)
+
+
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_check_fails_a_run_in_which_a_rule_crashed(upstream, tmp_path, mode):
+    (plugin := tmp_path / "theirs.py").write_text(
+        'import turngate\n@turngate.rule()\ndef crashes(request):\n    """It has a bug."""\n    yield request.nothing\n'
+    )
+    done = run("run", "--upstream", upstream.url, "--mode", mode, "--plugin", plugin, "--check", *posting(GOOD))
+    total, cause = done.stderr.splitlines()
+    assert (done.returncode, total) == (1, "turngate: 1 request, 1 that could not be checked (1 internal_error)")
+    assert "theirs.py" in cause
+
+
+def test_trim_without_rescue_draws_a_warning():
+    done = run("run", "--upstream", "mock", "--trim", "stuck", "true")
+    assert "nothing will be trimmed" in done.stderr

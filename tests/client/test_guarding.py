@@ -151,6 +151,8 @@ def test_an_sdk_that_merges_earlier_is_refused_loudly(upstream, monkeypatch):
         turngate.guard(client)
     with pytest.raises(TypeError, match="openai or anthropic client"):
         turngate.guard(object())
+    with pytest.raises(TypeError, match=r"write OpenAI\(\)"):
+        turngate.guard(openai.OpenAI)
     assert upstream.connections == 0
 
 

@@ -201,3 +201,8 @@ def test_the_command_keeps_the_options_and_names_any_file(save, dead):
     assert command.isprintable()
     words = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {command}"], text=True).split("\0")
     assert words[2:-1] == [path, "--write", "--lossy", "--profile", "bedrock", "--rule", "empty_text_block=off"]
+
+
+def test_the_providers_words_are_shown_even_if_the_agents_prefix_is_longer(dead, save):
+    said = 'API Error: 400 {"type": "error", "error": {"message": "Bad request"}}'
+    assert dead(save(claude_ending_on(said)))["cause"].startswith("refused: Bad request")

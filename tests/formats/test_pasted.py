@@ -22,6 +22,7 @@ PASTED = [
     ("curl", f"curl {URL} \\\n  -H 'a: b' \\\n  -d {shlex.quote(LONG)} | jq ."),
     ("curl", "I ran this:\n$ curl $BASE --json \"" + escaped(ONE, '"\\$`') + '"'),
     ("curl", f"curl '{URL}' --data-raw $'" + escaped(ONE, "'\\") + "'"),
+    ("curl", f"curl {URL} --data={shlex.quote(ONE)}"),
     ("curl", f"curl {URL} -sd @- <<'EOF'\n{ONE}\nEOF"),
     ("curl", f'curl ^"{URL}^" ^\n  --data-raw {FOR_CMD}'),
     ("Python repr", repr(BODY)),

@@ -189,6 +189,7 @@ def test_the_api_is_detected_and_the_argument_left_alone(api):
     ("options", "text"),
     [
         ({"profile": "opnai"}, 'the nearest is "openai"'),
+        ({"rules": {"orphan_tool_result": "error"}}, 'the choices are .*"reject"'),
         ({"rules": {"orphan_result": "off"}}, 'the nearest is "orphan_tool_result"'),
         ({"rules": {"orphan_tool_result": "ignore"}}, "unknown severity"),
         ({"history": "none"}, "unknown history"),

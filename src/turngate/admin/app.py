@@ -42,6 +42,10 @@ def application(
     async def status_of_proxy() -> Response:
         return json_reply({**current().described(), "store": pool is not None, "ready": is_ready()})
 
+    @app.post("/v1/{rest:path}")
+    async def meant_for_the_proxy() -> Response:
+        return json_reply({"detail": "This is the port of turngate's web page. Use the proxy's, by default 8484."}, 404)
+
     app.include_router(playground_routes.router(current))
     app.include_router(record_routes.router(pool, current))
     app.include_router(report_routes.router(pool, current))

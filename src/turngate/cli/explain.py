@@ -14,6 +14,7 @@ from turngate.telemetry import account
 from turngate.telemetry.display import paint
 
 _OUR_OWN = re.compile(r"turngate: (\w+)")
+_OWN_CODES = "The codes of the proxy's own errors, such as upstream_timeout, are in docs/relay.md."
 _TRY_REPAIR = "If the error points to a field, `turngate repair FILE --lossy --error TEXT` can fix that."
 
 
@@ -48,7 +49,7 @@ def _rules_for(text: str, catalogue: Catalogue) -> list[Rule]:
     if fitting := [catalogue.rules[rule_id] for rule_id in account.rules_of(error)]:
         return fitting
     if re.fullmatch(r"[\w-]*", text):
-        raise Failure(unknown("rule", text, catalogue.rules))
+        raise Failure(f"{unknown('rule', text, catalogue.rules)}. {_OWN_CODES}")
     if meaning := account.meaning_of_kind(error.kind):
         raise Failure(f"no rule is known for this error. {meaning}")
     raise Failure(f"no rule is known for this error. {account.DIAGNOSE_FILE} {_TRY_REPAIR}")

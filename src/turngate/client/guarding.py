@@ -47,6 +47,8 @@ def guard(
         raise ValueError('the guard does not project: for history="projected", use turngate.project or the proxy')
     # A bad option fails here, and not at the first request.
     base = Checker(profile or "generic", history, rules, catalogue=load(plugins, providers))
+    if isinstance(client, type):
+        raise TypeError(f"turngate.guard takes a client, not its class: write {client.__name__}() with the brackets")
     if not all(callable(getattr(client, name, None)) for name in ("post", "copy", "request")):
         raise TypeError(
             f"turngate.guard takes an openai or anthropic client, not {type(client).__name__}. {advice(client)}"

@@ -8,6 +8,7 @@ from itertools import islice, pairwise
 MAX_SHOWN = 80
 MAX_HINTS = 5  # `nearest` is slow, so a rule asks it about only this many names.
 _SHORTLIST = 4
+_FEW_CHOICES = 6
 
 
 def inert(text: str, limit: int = MAX_SHOWN) -> str:
@@ -48,7 +49,10 @@ def nearest(word: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | 
 
 def unknown(what: str, word: str, candidates: Iterable[str]) -> str:
     """Returns the error message for a name that an operator mistyped."""
-    match = nearest(word, candidates, cutoff=0)
+    known = list(candidates)
+    if 1 < len(known) <= _FEW_CHOICES and not nearest(word, known):
+        return f"unknown {what} {quote(word)}; the choices are {', '.join(map(quote, known))}"
+    match = nearest(word, known, cutoff=0)
     return f"unknown {what} {quote(word)}" + (f"; the nearest is {quote(match)}" if match else "")
 
 

@@ -37,6 +37,9 @@ def prepare(settings: Settings, environ: Mapping[str, str], warn: Callable[[str]
     resolved = resolve_upstreams(settings, environ)
     if settings.workers > 1 and sys.platform == "win32":
         raise SettingsError("workers: Windows can run only one")
+    variants = [one for upstream in resolved.values() for one in (upstream, *upstream.clients.values())]
+    if (trimming := [one for one in variants if one.trim != "off"]) and all(one.mode != "rescue" for one in trimming):
+        warn("`trim` works only in `rescue` mode, so nothing will be trimmed")
     links = _links(settings, resolved)
     with contextlib.ExitStack() as on_failure:
         proxy_socket = on_failure.enter_context(sockets.bind(settings.host, settings.port))

@@ -21,6 +21,7 @@ NO_RULE = "No rule is known for this error."
 DIAGNOSE_FILE = "Save the request to a file, and run `turngate diagnose FILE` to find the part that is refused."
 _FEW = 3
 _LOST = "What it lost"
+TRY_TRIM = "`turngate trim FILE --to TOKENS` shortens a file, and the setting `trim` does it in the proxy."
 _KINDS = {
     "too_large": "The request is larger than the model or the provider takes. Shorten it, or lower its output limit.",
     "key": "The provider does not accept the key, or the key may not do this, so no edit helps.",

@@ -267,3 +267,9 @@ def test_bad_input_sends_nothing(diagnose, provider, write, content, arguments, 
     done = diagnose(write("request.json", *content), *arguments)
     assert (done.exit_code, provider.connections) == (2, 0)
     assert said in done.stderr
+
+
+def test_an_overflow_leads_to_trim(diagnose, provider, file):
+    error = b'{"error": {"code": "context_length_exceeded", "message": "Your input exceeds the context window."}}'
+    provider.behave = lambda call: call.reply(*((error, 400) if len(call.body) > 600 else ()))
+    assert "turngate trim FILE" in diagnose(file, "--yes").stdout

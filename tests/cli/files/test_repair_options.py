@@ -26,6 +26,12 @@ def test_a_confirmed_fault_without_an_allowed_fix_is_named(cli, write):
     result = cli("repair", write("a.json", SIGNED), "--error", BAD_SIGNATURE)
     rule = turngate.repair(SIGNED, error=BAD_SIGNATURE).report.findings[0].rule
     assert (result.exit_code, result.stdout) == (1, "") and f"error[{rule}]" in result.stderr
+    assert "--lossy allows a fix" in result.stderr
+
+
+def test_an_overflow_leads_to_trim(cli, write):
+    result = cli("repair", write("a.json", SIGNED), "--error", "prompt is too long: 210000 tokens > 200000 maximum")
+    assert "turngate trim FILE" in result.stderr
 
 
 def test_an_error_that_leads_to_no_edit_says_so(cli, write):

@@ -14,6 +14,7 @@ from turngate.engine.drawing import draw
 from turngate.model.findings import Finding, Json, finding_json, show_path
 from turngate.model.json.decoding import encode, with_python_numbers
 from turngate.model.text import count, inert
+from turngate.telemetry.account import TRY_TRIM
 from turngate.telemetry.display import paint
 
 _MAX_EDITS = 8
@@ -58,6 +59,8 @@ def _paragraphs(diagnosis: Diagnosis) -> Iterator[str]:
         yield f"{click.style(f'{heading}{together}:', bold=True)}\n{_drawing(diagnosis, cause)}"
     if diagnosis.remedy:
         yield _remedy(diagnosis.remedy)
+    elif diagnosis.causes and diagnosis.causes[0].error.kind == "too_large":
+        yield f"The request is too large. {TRY_TRIM}"
     elif diagnosis.causes and diagnosis.causes[0].culprits[0].kind != "filter":
         yield "No edit was found with which the provider takes the whole request."
     if (first := diagnosis.smallest) and first.smallest is not None:

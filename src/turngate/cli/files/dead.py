@@ -1,6 +1,7 @@
 """The list of dead conversations that `turngate check` prints, each with its cause and the command that cures it."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -16,6 +17,9 @@ from turngate.model.text import count, inert, quote
 from turngate.providers.errors.unwrapping import Unwrapped
 
 _KINDS = {"content": "refused", "too_large": "too large", "policy": "stopped by a content filter"}
+_ONLY_A_STATUS = re.compile(
+    r"[\w ]{,20}:? [45]\d\d\W*"
+)  # An agent writes "API Error: 400" before the provider's words.
 
 
 class Dead(NamedTuple):
@@ -39,7 +43,7 @@ class Dead(NamedTuple):
         if ending is None or (ending.error.kind == "content" and not report.ok):
             return str(report.findings[0])
         sentences = Unwrapped(ending.failure.said, None).text.splitlines()
-        words = max(sentences, key=lambda sentence: (" " in sentence, len(sentence)), default="")
+        words = max(sentences, key=lambda one: (" " in one, not _ONLY_A_STATUS.fullmatch(one), len(one)), default="")
         suspect = self.death.suspect
         guess = f" (the error names no fault, so {suspect.rule} at {suspect.param} is a guess)" if suspect else ""
         return f"{_KINDS[ending.error.kind]}: {inert(words, 300)}{guess}"

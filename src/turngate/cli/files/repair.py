@@ -14,6 +14,7 @@ from turngate.model.findings import Api, History, Level
 from turngate.model.json.decoding import Document
 from turngate.model.rule import Unanswered
 from turngate.providers import Catalogue
+from turngate.telemetry.account import TRY_TRIM
 
 
 @click.command()
@@ -66,7 +67,16 @@ def repair(
         ending = ending_of(request, checked, checker)
         drawn = ending.failure.error if ending and error is None else error
         repaired = repair_refused(checker, document, checked, drawn, options, request.facts)
-        if drawn is not None and repaired.report.ok and not repaired.edits and not request.is_subagent:
+        is_unanswered = drawn is not None and repaired.report.ok and not repaired.edits
+        if request.is_subagent or (repaired.report.ok and not is_unanswered):
+            return repaired
+        with_losses = Options(repair_unanswered, lossy=True)
+        tried = repaired if lossy else repair_refused(checker, document, checked, drawn, with_losses, request.facts)
+        if tried.report.ok and (loss := next((edit for edit in tried.edits if edit.lossy), None)):
+            common.say(f"--lossy allows a fix that loses something: {loss}", err=True)
+        elif drawn is not None and checker.catalogue.read_error(drawn).kind == "too_large":
+            common.say(f"The error says that the request is too large. {TRY_TRIM}", err=True)
+        elif is_unanswered:
             common.say(
                 "The error points to nothing in this request that turngate can fix, so nothing was changed.", err=True
             )

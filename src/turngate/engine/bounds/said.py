@@ -161,7 +161,7 @@ class _Results:
             elif result.optional or id(result) in self._run_by_provider:
                 in_words += words
             elif id(result) not in self._may_go:
-                return "a tool's result is lost, or has left its call or its error flag"
+                return "a tool's result is lost or changed, or has left its call or its error flag"
         if in_words and is_any_missing(in_words, self._elsewhere(added)):
             return "what a tool said is lost"
         return None

@@ -76,6 +76,8 @@ def _arguments(words: list[str]) -> Iterator[tuple[str, str]]:
     for word in rest:
         if word in (*_DATA, "-H", "--header"):
             yield word, next(rest, "")
+        elif (joined := word.partition("="))[0] in (*_DATA[1:], "--header"):
+            yield joined[0], joined[2]
         elif re.fullmatch(r"-[sSLkvifN]+[dH]", word):
             yield f"-{word[-1]}", next(rest, "")
         else:
