@@ -22,6 +22,15 @@ def missing(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
 
 
+@pytest.hookimpl(tryfirst=True)  # It comes before -m chooses.
+def pytest_collection_modifyitems(items):
+    """Every test in a browser or on PostgreSQL counts as long."""
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if {"browser", "postgres_server"} & {*item.fixturenames} or "postgres" in parameters:
+            item.add_marker("sweep")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("needs_cases") and not cases.CASES.is_dir():
         missing(cases.CASES)

@@ -71,6 +71,7 @@ def test_a_bad_setting_names_its_cause(tmp_path, toml, cause):
     assert "SECRET" not in str(error.value)
 
 
+@pytest.mark.sweep
 def test_start_up_failures_are_one_line_and_exit_2(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

@@ -88,6 +88,7 @@ def test_check_fails_only_a_run_that_would_have_passed(upstream, body, own, code
         ("--require-requests", posting(GOOD), 0),
     ],
 )
+@pytest.mark.sweep
 def test_a_run_can_be_required_to_check_a_request(upstream, flag, command, code):
     assert run("run", flag, "--upstream", upstream.url, "--", *command).returncode == code
 

@@ -68,6 +68,7 @@ def test_a_bad_command_is_explained(strict_provider, route, body, said):
     assert (reply.status_code, said in reply.json()["error"]["message"]) == (400, True)
 
 
+@pytest.mark.sweep
 def test_a_client_explores_through_the_proxy_and_the_script_replays(tmp_path):
     assert behind_run().returncode == 0
     found = behind_run(arguments=["drive"])

@@ -39,6 +39,7 @@ def test_a_sound_agent_passes(strict_provider, api, stream):
 
 @pytest.mark.parametrize("bug", BUGS)
 @pytest.mark.parametrize("api", APIS)
+@pytest.mark.sweep
 def test_a_planted_bug_is_found_and_its_script_replays_it(strict_provider, api, bug):
     def test():
         Agent(strict_provider.url, api, bug == "half-streamed call saved", bug).talk()

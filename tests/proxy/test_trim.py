@@ -111,6 +111,7 @@ def test_the_setting_is_reloadable():
 
 
 @pytest.mark.parametrize("size", ["30 MB of text", "a small image"])
+@pytest.mark.sweep
 def test_slow_trimming_is_left_to_the_process_pool(serve, upstream, size):
     """The server's own process can trim nothing here."""
     prelude = "from turngate.engine.trim.cut import Cutter\nfrom turngate.model.edits import shrinking\n" + (

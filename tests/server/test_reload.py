@@ -125,6 +125,7 @@ def test_a_worker_that_is_started_later_has_the_reloaded_settings(serve, upstrea
 
 
 @pytest.mark.parametrize(("workers", "nohup"), [(1, False), (2, False), (1, True)])
+@pytest.mark.sweep
 def test_a_terminal_that_closes_ends_the_server_with_its_records_written(upstream, file, tmp_path, workers, nohup):
     file.write_text(f'upstream = "{upstream.url}"\nport = 0\nworkers = {workers}')
     ours, theirs = pty.openpty()

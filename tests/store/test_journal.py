@@ -75,6 +75,7 @@ sessions.commit = lambda *arguments: (time.sleep(%s), commit(*arguments))
 """
 
 
+@pytest.mark.sweep
 def test_the_backlog_is_written_after_sigterm(serve, upstream, tmp_path):
     served = serve("--upstream", upstream.url, "--store", tmp_path / "db", "--sessions", prelude=SLOW_COMMITS % 0.5)
     for number in range(9):
@@ -84,6 +85,7 @@ def test_the_backlog_is_written_after_sigterm(serve, upstream, tmp_path):
         assert [session.length for session in sessions.find(database)] == [1] * 9
 
 
+@pytest.mark.sweep
 def test_a_backlog_that_cannot_be_written_is_reported(serve, upstream, tmp_path):
     served = serve("--upstream", upstream.url, "--store", tmp_path / "db", "--sessions", prelude=SLOW_COMMITS % 600)
     for _ in range(3):
@@ -163,6 +165,7 @@ def test_a_rejection_says_what_changed(journalled):
     assert "SECRET" not in change
 
 
+@pytest.mark.sweep
 def test_kill_9_at_seeded_points_always_leaves_a_valid_transcript(journalled, location):
     def agent(served, name, progress):
         history = []

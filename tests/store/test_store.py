@@ -92,6 +92,7 @@ print(schema.meta(database, "version"), schema.meta(database, "salt"))
 
 
 @pytest.mark.parametrize("age", ["new", "older"])
+@pytest.mark.sweep
 def test_16_processes_open_one_store_at_once(location, age):
     if age == "older":
         schema.open_store(location).close()
@@ -148,6 +149,7 @@ def _truncated(path):
         (lambda path: path.write_text("x"), "no turngate store"),
     ],
 )
+@pytest.mark.sweep
 def test_an_unusable_file_gets_a_clear_error_and_is_left_untouched(tmp_path, make, cause):
     make(path := tmp_path / "db")
     before = path.read_bytes()
@@ -172,6 +174,7 @@ def test_the_default_store_needs_no_set_up_and_is_not_needed(serve, tmp_path):
 
 @pytest.mark.parametrize("workers", [1, 2])
 @pytest.mark.parametrize("pattern", ["db", "db*"])
+@pytest.mark.sweep
 def test_a_deleted_file_is_reported_and_made_anew(serve, tmp_path, pattern, workers):
     served = serve("--upstream", "mock", "--store", tmp_path / "db", "--workers", workers)
 

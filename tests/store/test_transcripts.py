@@ -37,6 +37,7 @@ def test_a_digest_is_what_stores_already_hold():
     st.sampled_from([None, 1]),
     st.integers(0, 12),
 )
+@pytest.mark.sweep
 def test_the_last_request_changes_nothing_that_is_stored(api, rounds, kept, more, reply, indent, start):
     _, last = journalled(request(api, " ".join(rounds)), api, indent=indent)
     body, said = request(api, " ".join([*rounds[:kept], more]), stream=True), transcript(api, reply)

@@ -91,6 +91,7 @@ schema.open_store(sys.argv[1])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGKILL")
+@pytest.mark.sweep
 def test_kill_9_in_the_new_tables_and_then_among_the_records(old, location):
     for commit, version, entered in ((1, "1", ""), (4, "3", "20")):
         assert subprocess.run([sys.executable, "-c", DYING, location, str(commit)]).returncode == -signal.SIGKILL

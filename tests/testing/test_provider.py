@@ -59,6 +59,7 @@ def test_unscripted_it_honours_tool_choice(ask, api):
 
 
 @pytest.mark.parametrize("profile", shipped().providers)
+@pytest.mark.sweep
 def test_its_own_replies_are_valid_under_every_profile(profile):
     with StrictProvider(profile=profile) as provider, client_for("chat", provider.url) as client:
         assert tool_loop(client, "chat", False) == FINISHED

@@ -39,6 +39,7 @@ def hint(cli, tmp_path):
         ('[rules]\ninterrupted_tool_group = "off"', "chat", {**BAD, "tool_choice": "required"}),
     ],
 )
+@pytest.mark.sweep
 def test_the_hint_gives_the_same_findings(cli, hint, settings, api, body):
     findings, command = hint(settings, api, body)
     printing, checking = (shlex.split(part)[1:] for part in command.split(" | "))

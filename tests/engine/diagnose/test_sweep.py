@@ -46,6 +46,7 @@ def sweep(api, fault, seed):
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.sweep)])
 @pytest.mark.parametrize("fault", MARKS)
 @pytest.mark.parametrize("api", APIS)
+@pytest.mark.sweep
 def test_a_planted_fault_takes_at_most_30_probes(api, fault, seed):
     path, diagnosis = sweep(api, fault, seed)
     ((culprit,),) = [cause.culprits for cause in diagnosis.causes]

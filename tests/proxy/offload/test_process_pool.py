@@ -85,6 +85,7 @@ def test_an_idle_pool_process_ends(serve, upstream):
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.sweep
 def test_no_pool_process_outlives_its_worker(serve, upstream, tmp_path, held, how):
     served = serve("--upstream", upstream.url, "--drain-timeout", 0.1)
     with connected(served, raw_request(body={**LARGE, "hold": 1})):

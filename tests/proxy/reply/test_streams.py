@@ -185,6 +185,7 @@ def test_a_cut_plain_reply_is_not_passed_off_as_whole(proxy, upstream):
     assert aborted_body(proxy, "chat") == b"{"
 
 
+@pytest.mark.sweep
 def test_promise_12_hang_ups_cancel_the_upstream_call_and_leak_nothing(serve, upstream):
     served = serve(
         "--upstream", upstream.url, "--max-requests", 8, "--max-body-bytes", 10**6, "--max-buffered-bytes", 10**6
