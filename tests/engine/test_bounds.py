@@ -135,8 +135,9 @@ def test_a_fix_mends_the_faults_that_it_may_and_leaves_the_others():
     assert mended(body, "responses", error="Unsupported parameters: 'store', 'verbosity'") == without(body, "verbosity")
 
 
-def test_tools_that_the_input_declares_never_become_text():
-    body = responses({"type": "additional_tools", "role": "developer", "tools": [tool("responses")]}, ASK)
+@pytest.mark.parametrize("others", [{}, {"tools": [tool("responses", "clock")]}])
+def test_tools_that_the_input_declares_never_become_text(others):
+    body = responses({"type": "additional_tools", "role": "developer", "tools": [tool("responses")]}, ASK, **others)
     assert mended(body, "responses", error='input[0]: unknown input item type: "additional_tools"') is None
 
 

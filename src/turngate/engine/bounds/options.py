@@ -21,7 +21,8 @@ class Named(NamedTuple):
 
     def with_places(self, view: View, places: Sequence[Path], counted: bool) -> "Named":
         """Add the fields and the tools at these places. `counted` says that the error is about their number."""
-        whole = set(places)  # A namespace is named with all its tools.
+        # A namespace is named with all its tools. An entry of the transcript is not, since its tools can move out.
+        whole = {place for place in places if place[:1] != (view.key,)}
         reached = {place[:length] for place in places for length in range(2, len(place) + 1)}
         tools = (one.identity for one in view.tools if one.entry in reached or one.entry[:2] in whole)
         fields = (str(key) for place in places for key in place[: len(view.api.vendor_fields) + 1])
