@@ -7,6 +7,7 @@ from PIL import Image
 
 import turngate
 from tests.support.long_talks import PROFILES, entries_of, filler, group, loop, media, noise, talk, user
+from turngate.model.request import sizes
 from turngate.rules.provider import size
 
 
@@ -27,8 +28,21 @@ def test_a_long_conversation_and_a_large_image_are_no_giants(api):
     assert giants(talk(api, user(api, "See.", media(api, noise(400)))), api) == []
 
 
+def test_a_giant_is_found_among_many_small_entries():
+    body = loop("chat", 50, then=group("chat", 99, filler("giant", 400_000)))
+    assert giants(body, "chat") == [(f"messages[{len(body['messages']) - 1}]", "warn")]
+
+
+def test_an_image_is_measured_without_a_copy_of_its_data(monkeypatch):
+    written = []
+    monkeypatch.setattr(size, "_may_exceed", lambda *_: pytest.fail("the image was marshalled"))
+    monkeypatch.setattr(sizes, "encode", lambda value: written.append(json.dumps(value)) or written[-1])
+    assert giants(talk("chat", user("chat", "See.", media("chat", noise(400)))), "chat") == []
+    assert 0 < max(map(len, written)) < 1000
+
+
 def test_an_entry_with_an_exact_number_is_measured_too():
-    body = json.dumps(loop("messages", 0, then=group("messages", 0, "ok", {"n": 7, "text": filler("", 400_000)})))
+    body = json.dumps(loop("messages", 50, then=group("messages", 99, "ok", {"n": 7, "text": filler("", 400_000)})))
     findings = turngate.repair(body.replace('"n": 7', '"n": 1e999')).report.findings
     assert "giant_entry" in {one.rule for one in findings}
 

@@ -41,10 +41,18 @@ def files_in(value: object) -> Iterator[Image]:
 def size_of(value: object, unit: Unit) -> float:
     if unit == "pages":
         return sum(_pages(text) for _, text in strings_in(value))
-    size = len(encode(value))
     if unit == "bytes":
-        return size
-    return size / BYTES_PER_TOKEN + sum(file_tokens(one) - len(one.text) / BYTES_PER_TOKEN for one in files_in(value))
+        return len(encode(value))
+    files = list(files_in(value))
+    text = _emptied(value, {id(one.text) for one in files}) if files else value
+    return len(encode(text)) / BYTES_PER_TOKEN + sum(map(file_tokens, files))
+
+
+def _emptied(value: object, ids: set[int]) -> object:
+    """Returns a copy in which the strings with these ids are empty. Writing megabytes of base64 as JSON is slow."""
+    if type(value) is dict:
+        return {key: "" if key in _FILE_KEYS and id(one) in ids else _emptied(one, ids) for key, one in value.items()}
+    return [_emptied(one, ids) for one in value] if type(value) is list else value
 
 
 def file_tokens(file: Image) -> int:

@@ -1,7 +1,7 @@
 """Provider rules on the size of a request."""
 
 import marshal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from turngate.apis.chat.examples import chat
 from turngate.model.examples import say
@@ -9,6 +9,9 @@ from turngate.model.findings import Fault, Json
 from turngate.model.request.sizes import BYTES_PER_TOKEN, size_of
 from turngate.model.request.view import View
 from turngate.model.rule import Context, Rule, Topic, rule
+
+_BATCH = 32
+_LARGE_ENTRY_BYTES = 10_000
 
 
 @rule(
@@ -21,19 +24,28 @@ from turngate.model.rule import Context, Rule, Topic, rule
     evidence="Public reports of conversations that died of one pasted file or one tool's output.",
 )
 def giant_entry(view: View, context: Context, *, most_tokens: int) -> Iterator[Fault]:
-    least_bytes = most_tokens * BYTES_PER_TOKEN
-    if (context.document.size or least_bytes) < least_bytes:
+    least_bytes, size = most_tokens * BYTES_PER_TOKEN, context.document.size
+    if (size or least_bytes) < least_bytes:
         return
-    for index, entry in enumerate(view.items):
-        if _may_exceed(entry, least_bytes) and (tokens := size_of(entry, "tokens")) > most_tokens:
+    # Such large entries mostly hold files, which `size_of` skips and marshal would copy.
+    are_large = (size or 0) > _LARGE_ENTRY_BYTES * len(view.items)
+    for index in range(len(view.items)) if are_large else _suspects(view.items, least_bytes):
+        if (tokens := size_of(view.items[index], "tokens")) > most_tokens:
             yield Fault((view.key, index), f"this entry has about {round(tokens, -3):,.0f} tokens.", subject="size")
 
 
-def _may_exceed(entry: Json, size: float) -> bool:
+def _suspects(entries: Sequence[Json], size: float) -> Iterator[int]:
+    """Yields the index of each entry that may have over `size` bytes. One measure clears a whole batch."""
+    for start in range(0, len(entries), _BATCH):
+        if _may_exceed(batch := entries[start : start + _BATCH], size):
+            yield from (index for index, entry in enumerate(batch, start) if _may_exceed(entry, size))
+
+
+def _may_exceed(value: object, size: float) -> bool:
     """marshal is several times as quick as JSON. It writes no escapes, which can double the length of a text."""
     try:
-        return 2 * len(marshal.dumps(entry, 2)) > size
-    except ValueError:  # The entry holds an ExactNumber.
+        return 2 * len(marshal.dumps(value, 2)) > size
+    except ValueError:  # It holds an ExactNumber.
         return True
 
 
