@@ -1,7 +1,7 @@
 """Provider rules on the size of a request."""
 
 import marshal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from turngate.apis.chat.examples import chat
 from turngate.model.examples import say
@@ -34,14 +34,14 @@ def giant_entry(view: View, context: Context, *, most_tokens: int) -> Iterator[F
             yield Fault((view.key, index), f"this entry has about {round(tokens, -3):,.0f} tokens.", subject="size")
 
 
-def _suspects(entries: Sequence[Json], size: float) -> Iterator[int]:
+def _suspects(entries: list[Json], size: float) -> Iterator[int]:
     """Yields the index of each entry that may have over `size` bytes. One measure clears a whole batch."""
     for start in range(0, len(entries), _BATCH):
         if _may_exceed(batch := entries[start : start + _BATCH], size):
             yield from (index for index, entry in enumerate(batch, start) if _may_exceed(entry, size))
 
 
-def _may_exceed(value: object, size: float) -> bool:
+def _may_exceed(value: Json | list[Json], size: float) -> bool:
     """marshal is several times as quick as JSON. It writes no escapes, which can double the length of a text."""
     try:
         return 2 * len(marshal.dumps(value, 2)) > size
