@@ -227,6 +227,8 @@ def test_kill_9_under_load_leaves_a_store_that_opens(serve, location):
         ("{}/db?user=me@corp&password=SECRET", "cannot use the store postgresql://{}/db:"),
         ("{}/db?password=my@SECRET", "cannot use the store postgresql://{}/db:"),
         ("me:SECRET@{}/my@db", "cannot use the store postgresql://{}/my@db:"),
+        ("me:SECRET@{0},{0}/my@db", "cannot use the store postgresql://{0},{0}/my@db:"),
+        ("me:SECRET@[::1]:{1}/my@db", "cannot use the store postgresql://[::1]:{1}/my@db:"),
         ("127.0.0.1:SEC/RET@{}/db", "write @ as %40 and / as %2F"),
         ("me:my@%2FSECRET@{}/db", "write @ as %40 and / as %2F"),
     ],
@@ -234,6 +236,6 @@ def test_kill_9_under_load_leaves_a_store_that_opens(serve, location):
 def test_no_part_of_a_password_is_shown(dead_port, form, said):
     host = f"127.0.0.1:{dead_port}"
     with pytest.raises(StoreError) as error:
-        schema.open_store(f"postgresql://{form.format(host)}")
-    assert said.format(host) in str(error.value)
+        schema.open_store(f"postgresql://{form.format(host, dead_port)}")
+    assert said.format(host, dead_port) in str(error.value)
     assert "SEC" not in str(error.value)
