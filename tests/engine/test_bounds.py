@@ -141,6 +141,25 @@ def test_tools_that_the_input_declares_never_become_text(others):
     assert mended(body, "responses", error='input[0]: unknown input item type: "additional_tools"') is None
 
 
+_WEATHER = {"type": "tool_reference", "name": "weather"}
+TOOL_CHANGES = [
+    ("responses", "configuration_update", {"type": "configuration_update", "tools": {"remove": ["weather"]}}),
+    ("responses", "configuration_update", {"type": "configuration_update", "tools": {"replace": []}}),
+    ("messages", "tool_addition", say("system", [{"type": "tool_addition", "tool": _WEATHER}])),
+    ("messages", "tool_removal", say("system", [{"type": "tool_removal", "tool": _WEATHER}])),
+    ("converse", "toolAddition", say("system", [{"toolAddition": {"tool": {"name": "weather"}}}])),
+    ("converse", "toolRemoval", say("system", [{"toolRemoval": {"tool": {"name": "weather"}}}])),
+]
+
+
+@pytest.mark.parametrize(("api", "kind", "change"), TOOL_CHANGES)
+def test_a_step_that_adds_or_withdraws_a_tool_never_becomes_text(api, kind, change):
+    body = (native.request if api == "converse" else request)(api, "u a u")
+    body[key(api)].insert(1, change)
+    result = repaired(body, api, error=f'{key(api)}[1]: unknown input item type: "{kind}"')
+    assert change in result.body[key(api)]
+
+
 @pytest.mark.parametrize(("said", "kept"), [("aba", None), ("aab", None), ("abb", "ab"), ("abab", "ab")])
 def test_results_without_ids_are_never_swapped_or_guessed_at(said, kept):
     def body(words):

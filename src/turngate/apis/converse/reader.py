@@ -85,6 +85,8 @@ def _read_messages(view: View) -> None:
             elif kind != "cachePoint":
                 others.append(slot)
                 view.hidden_tools = view.hidden_tools or kind == "toolAddition"
+                if kind in ("toolAddition", "toolRemoval"):
+                    view.tool_changes.append(("messages", index, "content", slot))
         add_entry_steps(view, index, role == "assistant", turn, steps, others)
 
 

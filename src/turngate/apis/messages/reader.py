@@ -138,6 +138,8 @@ def _read_blocks(view: View, index: int, role: str, blocks: list[Json], turn: in
 
 def _read_rare_block(view: View, index: int, slot: int, block: Json) -> None:
     kind = view.text(("messages", index, "content", slot, "type"), block.get("type"), required=False)
+    if kind in ("tool_addition", "tool_removal"):
+        view.tool_changes.append(("messages", index, "content", slot))
     if kind.endswith("_tool_use"):
         view.unpaired.append(Step(CALL, index, slot, block, as_text(block.get("id")), as_text(block.get("name"))))
     elif kind.endswith("_tool_result"):

@@ -94,8 +94,8 @@ def _read_items(view: View) -> None:
                 view.server_state = True
             elif kind in _TOOL_CARRIERS:
                 _read_tools(view, ("input", index, "tools"), item.get("tools"))
-            elif kind == "configuration_update":
-                changes = as_object(item.get("tools"))
+            elif kind == "configuration_update" and (changes := as_object(item.get("tools"))):
+                view.tool_changes.append(("input", index, "tools"))
                 for change in (*as_list(changes.get("replace")), *as_list(changes.get("add"))):
                     view.supply(("input", index, "tools"), as_object(change).get("definition") or change)
             step = _read_other(view, index, item, kind, index if turn < 0 else turn)

@@ -1,8 +1,10 @@
 """The bounds on everything outside the transcript: tools stay declared, and no restriction is lifted."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
+from turngate.engine.bounds.said import words_in
 from turngate.model.findings import Json, Path
 from turngate.model.json.decoding import encode, value_at
 from turngate.model.request import options
@@ -122,6 +124,13 @@ def _asks_for_a_tool(value: object) -> bool:
     return (value.get("type") if type(value) is dict else value) not in (None, "auto", "")
 
 
+def _tool_changes(view: View) -> list[tuple[object, list[str]]]:
+    """Describe in order the steps that add or withdraw tools. One that repeats the step before it changes nothing."""
+    changes = (value_at(view.body, path) for path in view.tool_changes)
+    described = ((one.get("type") or list(one), list(words_in(one, view.api))) for one in changes)
+    return [one for one, _ in groupby(described)]
+
+
 def _breach_of_tools(before: View, after: View, named: Named) -> str | None:
     declared = {tool.identity for tool in (*after.tools, *after.inline_tools)}
     has_tools = bool(declared) or after.hidden_tools
@@ -135,4 +144,6 @@ def _breach_of_tools(before: View, after: View, named: Named) -> str | None:
             return f"the tool {quote(tool.identity)} is no longer declared"
     if gone and (not declared or (any(one.schema_key for one in gone) and not any(one.name for one in after.tools))):
         return "the last tool is gone"
+    if _tool_changes(before) != _tool_changes(after):
+        return "a step that adds or withdraws a tool is lost"
     return None

@@ -119,6 +119,7 @@ class View:
     unpaired: list[Step] = field(default_factory=list)  # These are legacy and server-side calls and results.
     tools: list[Tool] = field(default_factory=list)
     inline_tools: list[Tool] = field(default_factory=list)  # These tools are declared inside the transcript.
+    tool_changes: list[Path] = field(default_factory=list)  # At these places the transcript adds or withdraws tools.
     choices: list[Choice] = field(default_factory=list)
     shape_faults: list[Fault] = field(default_factory=list)
     misplaced: list[Fault] = field(default_factory=list)
