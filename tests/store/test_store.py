@@ -228,6 +228,7 @@ def test_kill_9_under_load_leaves_a_store_that_opens(serve, location):
         ("{}/db?password=my@SECRET", "cannot use the store postgresql://{}/db:"),
         ("me:SECRET@{}/my@db", "cannot use the store postgresql://{}/my@db:"),
         ("me:SECRET@{0},{0}/my@db", "cannot use the store postgresql://{0},{0}/my@db:"),
+        ("me:SECRET@{}/db?%73slmode=disable", "cannot use the store postgresql://{}/db:"),
         ("me:SECRET@[::1]:{1}/my@db", "cannot use the store postgresql://[::1]:{1}/my@db:"),
         ("127.0.0.1:SEC/RET@{}/db", "write @ as %40 and / as %2F"),
         ("me:my@%2FSECRET@{}/db", "write @ as %40 and / as %2F"),

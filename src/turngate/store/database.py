@@ -19,9 +19,9 @@ _WRITE_LOCK = 0x7475726E67617465  # These bytes spell "turngate".
 _BUSY_SECONDS = 15
 # As libpq reads a URL, the login ends at the first @, unless a / comes before that. The query may hold a password too.
 # A later @ may belong to a password that has a /. Only after a proper host and port is it part of the database name.
-_HOST = r"(?:\[[^@/?&\]]*\]|[^@/?&:,\[]*)(?::\d+)?"
+_HOST = r"(?:\[[^@/?&\]]*\]|[^@/?&:,\[]*)(?::\d*)?"
 _PLACE = rf"[^@/?&]*(?:/[^@?]*)?|{_HOST}(?:,{_HOST})*/[^/?]*"
-_URL = re.compile(rf"[^:]*://(?:[^@/]*@)?+(?P<place>{_PLACE})(?:\?(?:\w+=.*)?)?", re.DOTALL)
+_URL = re.compile(rf"[^:]*://(?:[^@/]*@)?+(?P<place>{_PLACE})(?:\?(?:[\w%]+=.*)?)?", re.DOTALL)
 _INVALID_URL = "store is not a valid postgresql:// URL. In a name or a password, write @ as %40 and / as %2F"
 
 
