@@ -96,6 +96,11 @@ def arguments_for(store: str | None) -> list[str]:
     return ["--store", "STORE_URL" if re.search(r"://.*(?::.*@|password=)", store) else store] if store else []
 
 
+def command_line(*words: str) -> str:
+    """Writes a turngate command so that it can be printed, and pasted into a shell."""
+    return shlex.join(inert(word, 4096) for word in ("turngate", *words))
+
+
 def account_of(
     record: Json, capture: str = "unknown", store_arguments: Sequence[str] = (), catalogue: Catalogue | None = None
 ) -> Account | None:
@@ -171,7 +176,7 @@ def _of_refusal(record: Json, diagnose: Note, catalogue: Catalogue) -> Iterator[
 
 
 def _diagnose(request_id: str, capture: str, store_arguments: Sequence[str]) -> Note:
-    command = shlex.join(inert(word, 4096) for word in ("turngate", "diagnose", request_id, *store_arguments))
+    command = command_line("diagnose", request_id, *store_arguments)
     from_file = "save the request to a file, and run `turngate diagnose FILE`."
     by_state = {
         "kept": f"Run `{command}` to find the part that is refused.",

@@ -17,9 +17,8 @@ from turngate.model.text import count, inert, quote
 from turngate.providers.errors.unwrapping import Unwrapped
 
 _KINDS = {"content": "refused", "too_large": "too large", "policy": "stopped by a content filter"}
-_ONLY_A_STATUS = re.compile(
-    r"[\w ]{,20}:? [45]\d\d\W*"
-)  # An agent writes "API Error: 400" before the provider's words.
+# An agent writes "API Error: 400" before the provider's words.
+_ONLY_A_STATUS = re.compile(r"[\w ]{,20}:? [45]\d\d\W*")
 
 
 class Dead(NamedTuple):

@@ -1,12 +1,11 @@
 """Writes the summary that `turngate run` prints at the end."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from turngate.apis import APIS
 from turngate.model.text import count, inert
-from turngate.telemetry.account import account_of, answer_of, arguments_for, losses
+from turngate.telemetry.account import account_of, answer_of, arguments_for, command_line, losses
 from turngate.telemetry.display import EVENT_TONES, note_lines, paint
 from turngate.telemetry.event import Event
 from turngate.telemetry.record import Record
@@ -77,7 +76,7 @@ class Summary:
         if len(self._causes) > _MAX_SHOWN:
             lines.append(f"  and {count(len(self._causes) - _MAX_SHOWN, 'more cause')}")
         if self._has_records and has_store:
-            command = shlex.join(inert(word, 4096) for word in ("turngate", "logs", *arguments_for(self._store)))
+            command = command_line("logs", *arguments_for(self._store))
             lines.append(f"`{command}` shows each in its transcript.")
         return "\n".join((*lines, *left_out))
 
